@@ -1,0 +1,1 @@
+"""Berth: a placement engine for Kubernetes. Only names exported here are public."""

@@ -1,0 +1,1 @@
+"""Typed Kubernetes objects, quantities, selectors, and reading them from files."""

@@ -1,0 +1,132 @@
+"""Reads what `-f` names: files, folders and standard input."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from berth.errors import InputError
+from berth.kube.decode import decode_object
+from berth.kube.documents import Document, as_utf8, is_json, split_documents
+from berth.kube.input_limits import MAX_FILE_BYTES, MAX_OBJECTS
+from berth.kube.inventory import Inventory
+from berth.kube.kinds import KINDS_BY_NAME, api_group
+from berth.kube.meta import KubeObject
+from berth.progress import Progress, silent
+from berth.reason import Reason
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+_SLOW_YAML_BYTES = 10 * 2**20
+_KINDS_IN_ANY_CASE = {name.lower(): kind for name, kind in KINDS_BY_NAME.items()}
+
+
+def read_inventory(paths: Iterable[str], progress: Progress = silent) -> Inventory:
+    inventory = Inventory()
+    count = 0
+    for source, data in read_sources(paths):
+        task = f"Reading {source}"
+        if len(data) > _SLOW_YAML_BYTES and not is_json(data):
+            task += " (JSON is far faster)"
+            fix = "Dump large clusters with -o json, which Berth reads far faster."
+            inventory.warnings.append(Reason("large-yaml", f"{source} is {len(data) // 2**20} MiB of YAML.", fix=fix))
+        count_before = count
+        for document in source_documents(source, data):
+            count += 1
+            if count > MAX_OBJECTS:
+                raise InputError(f"{source}: the input is past the limit of {MAX_OBJECTS:,} objects")
+            if not count % 500:
+                progress(task, count, None)
+            if (found := typed_object(source, document)) is not None:
+                inventory.add(found, source)
+        if count == count_before:
+            inventory.warnings.append(Reason("empty-input", f"{source} holds no objects."))
+    return inventory
+
+
+def read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """Each file's name and its content as UTF-8."""
+    for path in paths:
+        for file in [None] if path == "-" else _files_under(Path(path)):
+            source = "standard input" if file is None else str(file)
+            try:
+                yield source, as_utf8(_read_stream(sys.stdin.buffer) if file is None else _read_file(file))
+            except OSError as error:
+                raise InputError(f"{source}: {error.strerror}") from None
+            except ValueError as error:
+                raise InputError(f"{source}: {error}") from None
+
+
+def source_documents(source: str, data: bytes) -> Iterator[Document]:
+    try:
+        yield from split_documents(data)
+    except ValueError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def typed_object(source: str, document: Document) -> KubeObject | None:
+    """None for a kind that Berth does not read."""
+    try:
+        kind = _kind_of(document)
+        found = None if kind is None else decode_object(kind, document.json)
+        if found is not None and not (found.metadata.name or found.metadata.generate_name):
+            raise ValueError("metadata.name: missing")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source}: {_describe(document)}: {error}") from None
+    return found
+
+
+def _kind_of(document: Document) -> type[KubeObject] | None:
+    kind = _KINDS_IN_ANY_CASE.get(document.kind.lower())
+    if kind is None or (kind.api_version == document.api_version and kind.__name__ == document.kind):
+        return kind
+    group = api_group(document.api_version)
+    if "." in group and group != api_group(kind.api_version):
+        return None  # another project's kind of the same name, such as Knative's Service
+    # Passing over a misspelt or retired version would leave its pods out of the answer.
+    raise ValueError(f"apiVersion and kind: expected {kind.api_version} {kind.__name__}, not {document.api_version}")
+
+
+def _describe(document: Document) -> str:
+    try:
+        metadata = msgspec.json.decode(document.json)["metadata"]
+        return "/".join(str(part) for part in (document.kind, metadata.get("namespace"), metadata["name"]) if part)
+    except (ValueError, LookupError, AttributeError, RecursionError):
+        return document.kind
+
+
+def _files_under(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in _SUFFIXES
+        and not file.is_dir()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    if not files:
+        raise InputError(f"{path}: the folder holds no {', '.join(_SUFFIXES)} files")
+    return files
+
+
+def _read_file(file: Path) -> bytes:
+    if file.is_file():
+        _check_size(file.stat().st_size)
+        return file.read_bytes()
+    with file.open("rb") as stream:
+        return _read_stream(stream)
+
+
+def _read_stream(stream: BinaryIO) -> bytes:
+    data = bytearray()
+    while chunk := stream.read(2**24):
+        data += chunk
+        _check_size(len(data))
+    return bytes(data)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ValueError(f"larger than the limit of {MAX_FILE_BYTES // 2**30} GiB a file")

@@ -1,0 +1,9 @@
+"""How much input Berth takes. docs/input.md states the same figures."""
+
+MAX_FILE_BYTES = 8 * 2**30
+MAX_OBJECTS = 3_000_000
+MAX_NESTING = 200
+MAX_ALIAS_BYTES_PER_OBJECT = 2**20
+MAX_ALIAS_GROWTH = 200  # times the size of the file
+MAX_MADE_UP_PODS = 500_000
+MAX_ADDED_NODES = 20_000

@@ -1,0 +1,73 @@
+"""Nodes, their taints, and the tolerations that answer them."""
+
+from collections.abc import Iterable
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct, field
+
+from berth.kube.meta import Condition, KubeObject, Model
+from berth.kube.quantity import ResourceList
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+NOT_READY_TAINT = "node.kubernetes.io/not-ready"
+UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
+UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
+
+
+class Taint(Struct, frozen=True, omit_defaults=True, gc=False):
+    key: str
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    value: str = ""
+
+
+class Toleration(Struct, frozen=True, gc=False):
+    key: str = ""
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"  # Gt and Lt, from 1.35, tolerate nothing here
+    value: str = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+
+    def covers(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value))
+        )
+
+
+def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> list[Taint]:
+    return [taint for taint in taints if not any(toleration.covers(taint) for toleration in tolerations)]
+
+
+class NodeSpec(Model):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class ContainerImage(Model):
+    names: tuple[str, ...] = ()
+    size_bytes: Annotated[int, Meta(le=2**56)] = 0
+
+
+class NodeStatus(Model):
+    capacity: ResourceList = {}
+    allocatable: ResourceList = {}
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[ContainerImage, ...] = ()
+
+
+class Node(KubeObject):
+    namespaced: ClassVar[bool] = False
+
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+    @property
+    def allocatable(self) -> ResourceList:
+        return self.status.allocatable or self.status.capacity
+
+    def condition(self, condition_type: str) -> str | None:
+        return next((found.status for found in self.status.conditions if found.type == condition_type), None)

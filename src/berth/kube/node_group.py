@@ -1,0 +1,65 @@
+"""Berth's NodeGroup kind. Unlike Kubernetes' own kinds it refuses unknown fields, since a typo here buys nodes."""
+
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta, field
+
+from berth.kube.meta import Count, KubeObject, Labels, Model
+from berth.kube.node import Taint
+from berth.kube.quantity import ResourceList
+from berth.kube.selectors import LabelSelector, Requirement
+
+
+class _Strict(Model, forbid_unknown_fields=True):
+    pass
+
+
+class _StrictRequirement(Requirement, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class _StrictSelector(LabelSelector, forbid_unknown_fields=True):
+    match_expressions: tuple[_StrictRequirement, ...] = ()
+
+
+class _StrictTaint(Taint, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class DeclaredDriver(_Strict):
+    name: str
+    attach_limit: Count | None = None
+    unlimited: bool = False
+
+    def __post_init__(self) -> None:
+        if self.unlimited and self.attach_limit is not None:
+            raise ValueError("set attachLimit or unlimited, not both")
+
+
+class DeclaredTemplate(_Strict):
+    labels: Labels = {}
+    taints: tuple[_StrictTaint, ...] | None = None
+    allocatable: ResourceList = {}
+    csi_drivers: tuple[DeclaredDriver, ...] | None = None
+
+
+class NodeGroupSpec(_Strict):
+    node_selector: _StrictSelector | None = None
+    min_size: Count = 0
+    max_size: Count | None = None
+    price_per_hour: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    template: DeclaredTemplate = field(default_factory=DeclaredTemplate)
+
+    def __post_init__(self) -> None:
+        if self.max_size is not None and self.min_size > self.max_size:
+            raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
+
+
+class NodeGroup(KubeObject, forbid_unknown_fields=True):
+    api_version: ClassVar[str] = "berth.dev/v1alpha1"
+    namespaced: ClassVar[bool] = False
+
+    written_api_version: str = field(name="apiVersion", default="")
+    kind: str = ""
+    spec: NodeGroupSpec = field(default_factory=NodeGroupSpec)
+    status: dict[str, Any] = {}
