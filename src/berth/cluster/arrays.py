@@ -1,0 +1,10 @@
+"""Names for the arrays that hold one entry per node row."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Scores = NDArray[np.int32]
+Rows = Ints | slice

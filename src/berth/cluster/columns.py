@@ -1,0 +1,76 @@
+"""The numbers that change with every placement, as one numpy column each."""
+
+import numpy as np
+
+from berth.cluster.arrays import Ints
+from berth.cluster.node_info import NodeInfo, SlotUse
+
+UNLIMITED = 2**40
+_LARGEST = 2**63 - 1
+_NO_USE = SlotUse()
+
+
+def clamped(amount: int) -> int:
+    """Sums of valid quantities can pass what a column holds."""
+    return amount if -_LARGEST < amount < _LARGEST else _LARGEST if amount > 0 else -_LARGEST
+
+
+class DriverColumns:
+    def __init__(self, driver: str, size: int) -> None:
+        self._driver = driver
+        self.listed = np.zeros(size, dtype=np.bool_)
+        self.refusing = np.zeros(size, dtype=np.bool_)
+        self.free = np.zeros(size, dtype=np.int64)
+        self.free_without_pods = np.zeros(size, dtype=np.int64)
+
+    def write(self, info: NodeInfo) -> None:
+        limits, row = info.attach_limits or {}, info.row
+        limit, use = limits.get(self._driver), info.slots.get(self._driver, _NO_USE)
+        limit = UNLIMITED if limit is None else limit
+        self.listed[row] = self._driver in limits
+        self.refusing[row] = use.refused > 0
+        self.free[row] = limit - use.taken
+        self.free_without_pods[row] = limit - use.attached
+
+
+class Columns:
+    """A resource or driver gets its column when a pod first asks about it."""
+
+    def __init__(self, size: int, infos: dict[str, NodeInfo]) -> None:
+        self._size = size
+        self._infos = infos
+        self._free: dict[str, Ints] = {}
+        self._drivers: dict[str, DriverColumns] = {}
+        self.reported = np.zeros(size, dtype=np.bool_)
+        # CPU and memory, three times: allocatable, requested, and requested with scoring's assumptions.
+        self.load = np.zeros((6, size))
+
+    def free(self, resource: str) -> Ints:
+        if resource not in self._free:
+            column = self._free[resource] = np.zeros(self._size, dtype=np.int64)
+            for info in self._infos.values():
+                column[info.row] = clamped(info.free(resource))
+        return self._free[resource]
+
+    def driver(self, name: str) -> DriverColumns:
+        if name not in self._drivers:
+            columns = self._drivers[name] = DriverColumns(name, self._size)
+            for info in self._infos.values():
+                columns.write(info)
+        return self._drivers[name]
+
+    def write(self, info: NodeInfo) -> None:
+        row, allocatable, requested = info.row, info.allocatable, info.requested
+        for resource, column in self._free.items():
+            column[row] = clamped(info.free(resource))
+        for columns in self._drivers.values():
+            columns.write(info)
+        self.reported[row] = info.attach_limits is not None
+        self.load[:, row] = (
+            allocatable.get("cpu", 0),
+            allocatable.get("memory", 0),
+            requested.get("cpu", 0),
+            requested.get("memory", 0),
+            info.scored_cpu,
+            info.scored_memory,
+        )

@@ -1,0 +1,56 @@
+"""Builds a cluster from objects that were read, as if they had been applied to an API server."""
+
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from berth.cluster.claim_admission import add_claim
+from berth.cluster.pod_admission import PodAdmission
+from berth.cluster.state import Cluster
+from berth.errors import InputError
+from berth.kube.inventory import Inventory
+from berth.kube.kinds import KINDS
+from berth.kube.node import NOT_READY_TAINT, UNREACHABLE_TAINT, Node, Taint
+from berth.kube.pod import Pod
+from berth.kube.storage import PersistentVolumeClaim
+
+_TAINT_FOR_READINESS = {"False": NOT_READY_TAINT, "Unknown": UNREACHABLE_TAINT}
+
+
+def load_cluster(inventory: Inventory) -> Cluster:
+    cluster = Cluster()
+    for kind in KINDS:
+        if kind is Pod:
+            _add_pods(cluster, inventory)
+        elif kind is PersistentVolumeClaim:
+            # A claim that names its volume gets it before another claim can.
+            for claim in sorted(inventory.of(kind), key=lambda claim: not claim.spec.volume_name):
+                add_claim(cluster, claim)
+        else:
+            for found in inventory.of(kind):
+                cluster.upsert(_tainted_if_down(found) if isinstance(found, Node) else found)
+    return cluster
+
+
+def newest_timestamp(cluster: Cluster) -> datetime:
+    """Stands in for the time at which a dump was taken."""
+    stamps = (found.metadata.creation_timestamp for kind in KINDS for found in cluster.all(kind).values())
+    return max(filter(None, stamps), default=datetime.fromtimestamp(0, UTC))
+
+
+def _add_pods(cluster: Cluster, inventory: Inventory) -> None:
+    admission = PodAdmission(cluster)
+    for pod in inventory.of(Pod):
+        try:
+            admitted = admission.admit(pod)
+        except ValueError as error:
+            raise InputError(f"{inventory.locate(pod)}: {error}") from None
+        cluster.upsert(admitted)
+
+
+def _tainted_if_down(node: Node) -> Node:
+    """Scheduling goes by taints, which the node controller would add to a hand-written node."""
+    key = _TAINT_FOR_READINESS.get(node.condition("Ready") or "")
+    if node.admitted or key is None or Taint(key, "NoSchedule") in node.spec.taints:
+        return node
+    return replace(node, spec=replace(node.spec, taints=(*node.spec.taints, Taint(key, "NoSchedule"))))

@@ -1,0 +1,34 @@
+"""Follows a pod's owner references."""
+
+from berth.cluster.store import Store
+from berth.kube.controllers import WORKLOAD_KINDS, Deployment, ReplicaSet, Workload
+from berth.kube.kinds import api_group
+from berth.kube.meta import KubeObject
+
+_KINDS = {kind.__name__: kind for kind in WORKLOAD_KINDS}
+
+
+def controller_of(store: Store, owned: KubeObject) -> Workload | None:
+    """By name, not UID: a manifest that replaces a dumped workload has none."""
+    reference = owned.metadata.controller
+    if reference is None or (kind := _KINDS.get(reference.kind)) is None:
+        return None
+    if reference.api_version and api_group(reference.api_version) != api_group(kind.api_version):
+        return None
+    owner = store.get(kind, f"{owned.metadata.namespace}/{reference.name}")
+    return owner if isinstance(owner, WORKLOAD_KINDS) else None
+
+
+def workload_of(store: Store, owned: KubeObject) -> Workload | None:
+    """The controller, or the Deployment above it."""
+    owner = controller_of(store, owned)
+    above = controller_of(store, owner) if isinstance(owner, ReplicaSet) else None
+    return above if isinstance(above, Deployment) else owner
+
+
+def owner_ref(store: Store, owned: KubeObject) -> str | None:
+    """What to group replicas under, even where the owner is not in the input."""
+    if workload := workload_of(store, owned):
+        return workload.ref
+    reference = owned.metadata.controller
+    return f"{reference.kind}/{owned.metadata.namespace}/{reference.name}" if reference else None

@@ -1,0 +1,128 @@
+"""One cluster. Files and watches both come in through `upsert` and `delete`, in any order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from berth.cluster.grouped import Grouped
+from berth.cluster.node_table import NodeTable
+from berth.cluster.occupancy import Occupancy
+from berth.cluster.pod_search import PodSearch
+from berth.cluster.selector_index import SelectorIndex
+from berth.cluster.slot_ledger import SlotLedger
+from berth.cluster.store import Store
+from berth.cluster.volume_catalog import VolumeCatalog
+from berth.kube.meta import KubeObject
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.kube.policy import Namespace, PodDisruptionBudget, Service
+from berth.kube.selectors import compile_selector, equal_to
+from berth.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
+
+
+@dataclass
+class WhatIf:
+    undo_log: list[tuple[type[KubeObject], str, KubeObject | None]] = field(default_factory=list)
+    kept: bool = False
+
+    def keep(self) -> None:
+        """Let the changes stand. An enclosing what-if still undoes them."""
+        self.kept = True
+
+
+class Cluster(Store):
+    def __init__(self) -> None:
+        super().__init__()
+        self._nodes = NodeTable()
+        self.pods = PodSearch(self)
+        self.occupancy = Occupancy(self._nodes, self.pods)
+        self.volumes = VolumeCatalog(self)
+        self.slots = SlotLedger(self, self._nodes, self.volumes)
+        self.pending: dict[str, Pod] = {}
+        self.nominees: Grouped[str, str, Pod] = Grouped()  # by the node they wait for
+        self.services: SelectorIndex[str] = SelectorIndex()
+        self.budgets: SelectorIndex[str] = SelectorIndex()
+        self._what_ifs: list[WhatIf] = []
+
+    @property
+    def nodes(self) -> NodeTable:
+        self._nodes.sync()
+        return self._nodes
+
+    def upsert(self, found: KubeObject) -> None:
+        self._apply(type(found), found.key, found)
+
+    def delete(self, kind: type[KubeObject], key: str) -> None:
+        self._apply(kind, key, None)
+
+    @contextmanager
+    def what_if(self) -> Iterator[WhatIf]:
+        """Undoes every change made inside. What-ifs nest, and must not span an `await`."""
+        trial = WhatIf()
+        self._what_ifs.append(trial)
+        try:
+            yield trial
+        finally:
+            self._what_ifs.pop()
+            if not trial.kept:
+                for kind, key, old in reversed(trial.undo_log):
+                    self._replace(kind, key, old)
+            elif self._what_ifs:
+                self._what_ifs[-1].undo_log += trial.undo_log
+
+    def _apply(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> None:
+        old = self._replace(kind, key, new)
+        if self._what_ifs:
+            self._what_ifs[-1].undo_log.append((kind, key, old))
+
+    def _replace(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> KubeObject | None:
+        old = self._swap(kind, key, new)
+        if kind is Node:
+            self._nodes.set_node(key, self.get(Node, key))
+            return old
+        for found, change in ((old, -1), (new, 1)):
+            if isinstance(found, Pod):
+                self._count_pod(key, found, change)
+            elif found is not None:
+                self._count_other(key, found, change)
+        if kind is not Pod:
+            self.slots.rebook(kind, key)
+        return old
+
+    def _count_pod(self, key: str, pod: Pod, change: int) -> None:
+        self.pods.count_pod(key, pod, change)
+        if pod.holds_place:
+            info = self._nodes.change(pod.node_name)
+            info.count_pod(key, pod, change)
+            self.occupancy.count_pod(pod, info.row, change)
+            if pod.volumes:
+                self.slots.count(pod, change)
+        elif pod.needs_node and change > 0:
+            self.pending[key] = pod
+            if pod.nominated_node:
+                self.nominees.put(pod.nominated_node, key, pod)
+        elif pod.needs_node:
+            del self.pending[key]
+            if pod.nominated_node:
+                self.nominees.drop(pod.nominated_node, key)
+
+    def _count_other(self, key: str, found: KubeObject, change: int) -> None:
+        self.volumes.count_drivers(found, change)
+        match found:
+            case PersistentVolume():
+                self.volumes.count_volume(found, change)
+                self.slots.rebook(PersistentVolumeClaim, found.claim_key or "")
+            case VolumeAttachment():
+                self.slots.count(found, change)
+            case CSINode():
+                self._nodes.change(key).attach_limits = found.limits if change > 0 else None
+            case Namespace():
+                self.occupancy.namespace_labels_changed()
+            case Service() if change > 0 and found.spec.selector:
+                self.services.add(key, equal_to(found.spec.selector), found.metadata.namespace)
+            case Service():
+                self.services.discard(key)
+            case PodDisruptionBudget() if change > 0:
+                self.budgets.add(key, compile_selector(found.spec.selector), found.metadata.namespace)
+            case PodDisruptionBudget():
+                self.budgets.discard(key)

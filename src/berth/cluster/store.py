@@ -1,0 +1,38 @@
+"""The objects of one cluster, by kind and key."""
+
+from collections import Counter
+from typing import Any
+
+from berth.kube.kinds import KINDS
+from berth.kube.meta import AnyKind, KubeObject, Labels
+from berth.kube.policy import Namespace
+
+
+class Store:
+    def __init__(self) -> None:
+        self._objects: dict[type[KubeObject], dict[str, Any]] = {kind: {} for kind in KINDS}
+        self.revision: Counter[type[KubeObject]] = Counter()
+
+    def get(self, kind: type[AnyKind], key: str) -> AnyKind | None:
+        return self._objects[kind].get(key)
+
+    def all(self, kind: type[AnyKind]) -> dict[str, AnyKind]:
+        """By key, in no fixed order. Not to be changed."""
+        return self._objects[kind]
+
+    def in_order(self, kind: type[AnyKind]) -> list[AnyKind]:
+        return [found for _, found in sorted(self._objects[kind].items())]
+
+    def namespace_labels(self, name: str) -> Labels:
+        namespace = self.get(Namespace, name)
+        return (namespace.metadata.labels if namespace else {}) | {"kubernetes.io/metadata.name": name}
+
+    def _swap(self, kind: type[AnyKind], key: str, new: AnyKind | None) -> AnyKind | None:
+        objects = self._objects[kind]
+        old: AnyKind | None = objects.get(key)
+        if new is not None:
+            objects[key] = new
+        elif old is not None:
+            del objects[key]
+        self.revision[kind] += 1
+        return old

@@ -1,0 +1,62 @@
+"""What a reader of any answer should know about the cluster it was worked out on."""
+
+from collections.abc import Iterator
+
+from berth.cluster.state import Cluster
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
+from berth.reason import Reason, some_of
+
+_DUMP = "Fetch them with `kubectl get {} -A -o json > more.json`, and add `-f more.json`."
+
+
+def cluster_warnings(cluster: Cluster) -> list[Reason]:
+    return [*_missing_objects(cluster), *_nodes_past_limits(cluster)]
+
+
+def _missing_objects(cluster: Cluster) -> Iterator[Reason]:
+    with_volumes = [pod for pod in cluster.all(Pod).values() if pod.volumes]
+    if cluster.all(Node) and not cluster.all(CSINode) and _has_csi_volumes(cluster, with_volumes):
+        yield Reason(
+            "no-csinodes",
+            "There are CSI volumes but no CSINodes, so no node can be given a CSI volume.",
+            fix=_DUMP.format("csinodes,csidrivers,volumeattachments,csistoragecapacities"),
+        )
+    if absent := [info.name for info in cluster.nodes.infos.values() if info.node is None and info.pods]:
+        message = f"Pods run on nodes that are not in the input: {some_of(sorted(absent))}."
+        yield Reason("nodes-missing", message, fix=_DUMP.format("nodes"))
+    claims = cluster.all(PersistentVolumeClaim)
+    if lacking := {key for pod in with_volumes if pod.holds_place for key in pod.claim_keys if key not in claims}:
+        names = some_of(sorted(lacking))
+        message = f"Running pods use claims that are not in the input, so their slots may look free: {names}."
+        yield Reason("claims-missing", message, fix=_DUMP.format("pvc,pv,storageclasses"))
+
+
+def _has_csi_volumes(cluster: Cluster, pods: list[Pod]) -> bool:
+    catalog = cluster.volumes
+    return (
+        bool(cluster.all(VolumeAttachment))
+        or any(volume.id.driver for volume in cluster.all(PersistentVolume).values())
+        or any(volume.csi_id() for pod in pods for volume in pod.volumes)
+        or any(
+            catalog.is_csi_driver(catalog.claim_id(claim).driver, catalog.class_of(claim))
+            for claim in cluster.all(PersistentVolumeClaim).values()
+        )
+    )
+
+
+def _nodes_past_limits(cluster: Cluster) -> Iterator[Reason]:
+    nodes = cluster.nodes
+    for name in nodes.names:
+        info = nodes.infos[name]
+        for driver, limit in sorted((info.attach_limits or {}).items()):
+            use = info.slots.get(driver)
+            if use and limit is not None and use.taken > limit:
+                problem = f"has {use.taken} volumes of {driver} for {limit} slots"
+            elif use and use.refused:
+                problem = f"failed to attach a volume of {driver} for want of a slot"
+            else:
+                continue
+            fix = "Delete the pods that cannot start there, so that they are placed again."
+            yield Reason("node-past-attach-limit", f"Node {name} {problem}; it gets no more.", f"Node/{name}", fix)

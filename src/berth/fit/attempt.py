@@ -1,0 +1,36 @@
+"""What a rule is given, and what it gives back."""
+
+from functools import cached_property
+
+from msgspec import Struct
+
+from berth.cluster.arrays import Mask
+from berth.cluster.state import Cluster
+from berth.cluster.tally import Tally
+from berth.fit.pod_volumes import PodVolumes
+from berth.kube.pod import Pod
+from berth.kube.pod_terms import Term
+from berth.reason import Reason
+
+
+class Rejection(Struct, gc=False):
+    """Rows that hold no node may be marked either way. The mask may be shared, so it is never changed."""
+
+    nodes: Mask
+    reason: Reason
+    curable: Mask | bool = False  # whether evicting pods from the node could lift it
+
+
+class Attempt:
+    """One pod against the cluster as it stands. Holds what several rules need, and is void once the cluster changes."""
+
+    def __init__(self, cluster: Cluster, pod: Pod) -> None:
+        self.cluster = cluster
+        self.nodes = cluster.nodes
+        self.pod = pod
+        self.shape = pod.shape
+        self.terms_against: list[tuple[Term, Tally]] = cluster.occupancy.terms_selecting(pod)
+
+    @cached_property
+    def volumes(self) -> PodVolumes:
+        return PodVolumes(self.cluster, self.pod)

@@ -1,0 +1,23 @@
+"""What keeps a pod off every node, whatever the nodes look like."""
+
+from berth.fit.attempt import Attempt
+from berth.reason import Reason
+
+_DRA = Reason(
+    "resource-claims-not-evaluated",
+    "pod has resource claims (DRA), which Berth does not evaluate",
+    fix="Leave this pod to kube-scheduler.",
+)
+
+
+def hold(attempt: Attempt) -> Reason | None:
+    pod, spec = attempt.pod, attempt.shape.spec
+    if pod.refusal:
+        return pod.refusal
+    if spec.scheduling_gates:
+        gates = " ".join(gate.name for gate in spec.scheduling_gates)
+        fix = "Whatever set the gates must remove them."
+        return Reason("scheduling-gated", f"waiting for scheduling gates: [{gates}]", fix=fix)
+    if spec.resource_claims:
+        return _DRA
+    return attempt.volumes.hold if pod.volumes else None

@@ -1,0 +1,50 @@
+"""Selectors evaluated over all nodes at once."""
+
+from berth.cluster.arrays import Mask
+from berth.cluster.node_table import NodeTable
+from berth.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
+
+
+def match_labels(nodes: NodeTable, selector: Selector) -> Mask:
+    mask = nodes.present.copy()
+    for requirement in selector:
+        mask &= _match_label(nodes, requirement)
+    return mask
+
+
+def match_term(nodes: NodeTable, term: NodeSelectorTerm) -> Mask:
+    if not (term.match_expressions or term.match_fields):
+        return nodes.marking([])
+    mask = match_labels(nodes, term.match_expressions)
+    for field in term.match_fields:
+        named = nodes.named(*field.values) if field.key == "metadata.name" else nodes.marking([])
+        mask &= named if field.operator == "In" else ~named
+    return mask
+
+
+def match_any_term(nodes: NodeTable, selector: NodeSelector | None) -> Mask:
+    """No selector matches every node."""
+
+    def compute() -> Mask:
+        if selector is None:
+            return nodes.present.copy()
+        mask = nodes.marking([])
+        for term in selector.node_selector_terms:
+            mask |= match_term(nodes, term)
+        return mask
+
+    return nodes.memo((match_any_term, selector), compute)
+
+
+def _match_label(nodes: NodeTable, requirement: Requirement) -> Mask:
+    label = nodes.label(requirement.key)
+    match requirement.operator:
+        case "In":
+            return label.among(requirement.values)
+        case "NotIn":
+            return ~label.among(requirement.values)
+        case "Exists":
+            return label.codes > 0
+        case "DoesNotExist":
+            return label.among([None])
+    return label.where(requirement.accepts)

@@ -1,0 +1,95 @@
+"""Whether each of the pod's claims has, or can get, a volume that reaches the node."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from berth.cluster.arrays import Ints, Mask
+from berth.cluster.node_table import NodeTable
+from berth.cluster.state import Cluster
+from berth.fit.attempt import Attempt, Rejection
+from berth.fit.node_match import match_any_term, match_labels
+from berth.fit.pod_volumes import OpenClaim
+from berth.kube.node import Node
+from berth.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, compile_selector
+from berth.kube.storage import (
+    SELECTED_NODE,
+    CSIDriver,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+)
+from berth.reason import Reason
+
+_VOLUME_MISSING = Reason(
+    "volume-missing",
+    "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
+    fix="Add the PersistentVolumes to the input, or restore the one that is gone.",
+)
+_OUT_OF_REACH = Reason("volume-node-affinity", "node(s) didn't match PersistentVolume's node affinity")
+_NO_VOLUME = Reason("no-volume-to-bind", "node(s) didn't find available persistent volumes to bind")
+_NO_SPACE = Reason("storage-capacity", "node(s) did not have enough free storage")
+
+
+def reject(attempt: Attempt) -> Iterator[Rejection]:
+    nodes = attempt.nodes
+    for claim, volume in attempt.volumes.settled:
+        if volume is None:
+            yield Rejection(nodes.present, replace(_VOLUME_MISSING, object=claim.ref))
+        elif volume.node_selector:
+            yield Rejection(~match_any_term(nodes, volume.node_selector), _OUT_OF_REACH if claim.bound else _NO_VOLUME)
+    for waiting in attempt.volumes.open:
+        yield from _reject_provisioning(attempt.cluster, waiting)
+
+
+def claim_writes(attempt: Attempt, row: int) -> list[PersistentVolume | PersistentVolumeClaim]:
+    """The volumes and claims as they must become for the pod to go on this node."""
+    writes: list[PersistentVolume | PersistentVolumeClaim] = []
+    for waiting in attempt.volumes.open:
+        if waiting.static and (volume := waiting.static.volume_on(row)):
+            writes.append(volume.claimed_by(waiting.claim))
+        elif not waiting.selected_node:
+            writes.append(waiting.claim.annotated(SELECTED_NODE, attempt.nodes.at(row).name))
+    return writes
+
+
+def _reject_provisioning(cluster: Cluster, waiting: OpenClaim) -> Iterator[Rejection]:
+    nodes, storage_class = cluster.nodes, waiting.storage_class
+    allowed = _provisionable(nodes, storage_class)
+    if selected := waiting.selected_node:
+        allowed = allowed & nodes.named(selected)
+        if cluster.get(Node, selected) is None:
+            fix = f"The claim waits for node {selected}, which is gone. Remove its {SELECTED_NODE} annotation."
+            yield Rejection(nodes.present, Reason("selected-node-gone", _NO_VOLUME.message, waiting.claim.ref, fix))
+            return
+    yield Rejection(~allowed & waiting.provisioned_on, _NO_VOLUME)
+    driver = cluster.get(CSIDriver, storage_class.provisioner)
+    if driver and driver.spec.storage_capacity and "storage" in waiting.claim.spec.resources.requests:
+        too_small = _largest_volume(cluster, storage_class.name) < waiting.claim.size
+        yield Rejection(too_small & allowed & waiting.provisioned_on, _NO_SPACE)
+
+
+def _provisionable(nodes: NodeTable, storage_class: StorageClass) -> Mask:
+    if not storage_class.can_provision:
+        return nodes.marking([])
+    terms = tuple(
+        NodeSelectorTerm(tuple(Requirement(label.key, "In", label.values) for label in term.match_label_expressions))
+        for term in storage_class.allowed_topologies
+    )
+    return match_any_term(nodes, NodeSelector(terms) if terms else None)
+
+
+def _largest_volume(cluster: Cluster, class_name: str) -> Ints:
+    nodes = cluster.nodes
+
+    def compute() -> Ints:
+        largest = np.full(nodes.size, -1)
+        for capacity in cluster.all(CSIStorageCapacity).values():
+            if capacity.storage_class_name == class_name and capacity.largest_volume is not None:
+                reach = match_labels(nodes, compile_selector(capacity.node_topology))
+                np.maximum(largest, capacity.largest_volume.whole, out=largest, where=reach)
+        return largest
+
+    return nodes.memo((_largest_volume, class_name, cluster.revision[CSIStorageCapacity]), compute)
