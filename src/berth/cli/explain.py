@@ -1,0 +1,33 @@
+"""berth explain"""
+
+from typing import Annotated
+
+import typer
+
+from berth.cli.options import Files, Format, Output, Score, ScoringName
+
+
+def explain(
+    pod: Annotated[str, typer.Argument(metavar="POD", help="namespace/name, or a name in the default namespace.")],
+    files: Files = None,
+    output: Output = Format.TABLE,
+    scoring: Score = ScoringName.SPREAD,
+) -> None:
+    """Give every node's verdict on one pod, for the cluster as it stands.
+
+    Exits 1 if the pod fits on no node.
+
+    Example: berth explain shop/db-3 -f cluster.json
+    """
+    from berth.cli.output import print_result
+    from berth.cli.source import read_cluster
+    from berth.fit.resources import Scoring
+    from berth.report.explain_table import print_explanation
+    from berth.report.progress_line import ProgressLine
+    from berth.schedule.explain import explain as explain_pod
+
+    with ProgressLine() as progress:
+        cluster, warnings = read_cluster(files, progress)
+    result = explain_pod(cluster, pod, Scoring(scoring), warnings)
+    print_result(result, output, print_explanation)
+    raise typer.Exit(0 if any(verdict.fits for verdict in result.nodes) else 1)

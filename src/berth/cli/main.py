@@ -1,0 +1,53 @@
+"""The `berth` command, and how failures become exit statuses."""
+
+import os
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from berth.cli.explain import explain
+from berth.cli.plan import plan
+from berth.errors import BerthError
+
+_FAULT_IN_BERTH = 4
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(plan)
+app.command()(explain)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"berth {version('kube-berth')}")
+        raise typer.Exit
+
+
+@app.callback()
+def berth(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Berth decides where Kubernetes workloads go, within volume attach limits, and says why."""
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads spin, and Berth has no use for them
+    try:
+        app()
+    except BerthError as error:
+        from berth.report.text import printable
+
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except Exception:
+        traceback.print_exc()
+        print("This is a fault in Berth. Please report it with the lines above.", file=sys.stderr)
+        sys.exit(_FAULT_IN_BERTH)

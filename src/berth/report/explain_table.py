@@ -1,0 +1,40 @@
+"""One pod's verdicts for a person: the best nodes, then the others grouped by their reasons."""
+
+from collections import defaultdict
+
+from berth.reason import some_of
+from berth.report.text import Page
+from berth.schedule.explain import Explanation
+
+_SHORT_NAMES = {
+    "NodeResourcesFit": "ROOM",
+    "NodeResourcesBalancedAllocation": "BALANCE",
+    "TaintToleration": "TAINTS",
+    "NodeAffinity": "NODE AFFINITY",
+    "InterPodAffinity": "POD AFFINITY",
+    "PodTopologySpread": "SPREAD",
+    "ImageLocality": "IMAGES",
+}
+
+
+def print_explanation(page: Page, explanation: Explanation) -> None:
+    fitting = [verdict for verdict in explanation.nodes if verdict.fits]
+    page.line(f"Pod {explanation.pod} fits on {len(fitting):,} of {len(explanation.nodes):,} nodes.", style="bold")
+    page.line(f"Requests: {', '.join(f'{key} {amount}' for key, amount in explanation.requests.items()) or 'none'}.")
+    if explanation.bound_to:
+        page.line(f"It is bound to {explanation.bound_to}, and is judged here as if it had to be placed again.")
+    if fitting:
+        page.heading("Fits, best first")
+        plugins = [name for name in _SHORT_NAMES if any(verdict.scores[name] for verdict in fitting)]
+        rows = [(verdict.node, verdict.score, *(verdict.scores[name] for name in plugins)) for verdict in fitting]
+        page.table(("NODE", "SCORE", *(_SHORT_NAMES[name] for name in plugins)), rows)
+    nodes_by_reasons = defaultdict(list)
+    for verdict in explanation.nodes[len(fitting) :]:
+        nodes_by_reasons[tuple(verdict.reasons)].append(verdict.node)
+    groups = sorted(nodes_by_reasons.items(), key=lambda group: -len(group[1]))
+    if groups:
+        page.heading("Does not fit")
+        refused = [(len(nodes), some_of(nodes, 2), "; ".join(each.message for each in why)) for why, nodes in groups]
+        page.table(("COUNT", "NODES", "REASONS"), refused)
+    if not fitting:
+        page.next_steps(reason.fix for reasons, _ in groups for reason in reasons)

@@ -1,0 +1,112 @@
+"""A plan for a person: a summary first, then replicas and equal reasons grouped."""
+
+from collections import Counter, defaultdict
+
+from berth.reason import Reason, counted, some_of
+from berth.report.text import MAX_ROWS, Page
+from berth.scale.plan import Pending, Placement, Plan, ScaleUp
+
+_MAX_REASONS = 8
+
+
+def print_plan(page: Page, plan: Plan) -> None:
+    _summary(page, plan)
+    if plan.scale_up:
+        page.heading("Nodes to add")
+        page.table(("GROUP", "NODES", "ZONES", "ATTACH SLOTS EACH", "COST/HOUR"), list(map(_group_row, plan.scale_up)))
+    if plan.placements:
+        page.heading("Placed")
+        page.table(("WORKLOAD", "PODS", "NODES"), _placement_rows(plan.placements))
+    if plan.preemptions:
+        page.heading("Preemptions")
+        rows = [(entry.pod, entry.node, some_of(entry.victims)) for entry in plan.preemptions]
+        page.table(("POD", "NODE", "EVICTS"), rows)
+    groups = _equal_reasons(plan.pending)
+    for alike in groups[:MAX_ROWS]:
+        _waiting(page, alike)
+    page.left_out(len(groups))
+    steps: list[str | None] = [f"Add {counted(entry.count, 'node')} to group {entry.group}." for entry in plan.scale_up]
+    steps += [reason.fix for alike in groups[:MAX_ROWS] for reason in _deciding(alike[0])]
+    if groups:
+        steps.append(f"See each node's verdict with `berth explain {groups[0][0].pod}` on the same input.")
+    page.next_steps(steps)
+
+
+def _summary(page: Page, plan: Plan) -> None:
+    placed, waiting = len(plan.placements), len(plan.pending)
+    if not placed + waiting:
+        page.line("No pod is waiting for a node.", style="bold")
+        return
+    new_nodes = {node for entry in plan.scale_up for node in entry.nodes}
+    on_new = sum(placement.node in new_nodes for placement in plan.placements)
+    expected = sum(entry.expected_node is not None for entry in plan.pending)
+    page.line(
+        f"{counted(placed + waiting, 'pod')}: {placed:,} placed{f' ({on_new:,} on new nodes)' if on_new else ''}, "
+        f"{waiting:,} waiting{f' ({expected:,} for room that is on its way)' if expected else ''}.",
+        style="bold",
+    )
+    if new_nodes:
+        cost = "" if plan.added_cost_per_hour is None else f", for {plan.added_cost_per_hour:g} more an hour"
+        page.line(f"Add {counted(len(new_nodes), 'node')}{cost}.", style="bold")
+    if victims := sum(len(entry.victims) for entry in plan.preemptions):
+        page.line(f"Preempt {counted(victims, 'running pod')}.", style="bold")
+
+
+def _group_row(entry: ScaleUp) -> tuple[object, ...]:
+    zones = Counter(node.zone for node in entry.details if node.zone)
+    limits = entry.details[0].attach_limits.items()
+    return (
+        entry.group,
+        entry.count,
+        _shares(zones) or "-",
+        ", ".join(f"{limit} {driver}" for driver, limit in limits if limit is not None) or "-",
+        "-" if entry.cost_per_hour is None else f"{entry.cost_per_hour:g}",
+    )
+
+
+def _placement_rows(placements: list[Placement]) -> list[tuple[str, int, str]]:
+    few_bare = sum(placement.owner is None for placement in placements) <= MAX_ROWS
+    nodes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for placement in placements:
+        bare = f"Pod/{placement.pod}" if few_bare else f"bare pods in {placement.pod.partition('/')[0]}"
+        nodes[placement.owner or bare][placement.node] += 1
+    rows = [(workload, counts.total(), _shares(counts)) for workload, counts in nodes.items()]
+    return sorted(rows, key=lambda row: (-row[1], row[0]))
+
+
+def _shares(counts: Counter[str]) -> str:
+    return some_of([f"{name} ({count:,})" if len(counts) > 1 else name for name, count in counts.most_common()])
+
+
+def _equal_reasons(pending: list[Pending]) -> list[list[Pending]]:
+    """Reasons that differ only in the claim or node that they name count as equal."""
+    groups = defaultdict(list)
+    for entry in pending:
+        groups[frozenset(map(_gist, entry.reasons))].append(entry)
+    return sorted(groups.values(), key=lambda alike: -len(alike))
+
+
+def _gist(reason: Reason) -> str:
+    return reason.code if (reason.object or "").startswith(("PersistentVolumeClaim/", "Node/")) else reason.message
+
+
+def _deciding(entry: Pending) -> list[Reason]:
+    """Where room is on its way, the other reasons call for no action."""
+    return entry.reasons[-1:] if entry.expected_node else entry.reasons
+
+
+def _waiting(page: Page, alike: list[Pending]) -> None:
+    first = alike[0]
+    workloads = Counter(entry.owner or f"Pod/{entry.pod}" for entry in alike)
+    names = some_of([name for name, _ in workloads.most_common()], 2)
+    page.heading(f"Waiting: {counted(len(alike), 'pod')}, of {names}")
+    if expected := Counter(entry.expected_node for entry in alike if entry.expected_node):
+        cause = "finish booting" if first.reasons[-1].code == "node-booting" else "be left by preempted pods"
+        page.line(f"Room is coming on {_shares(expected)}, which must first {cause}.", indent=2)
+    reasons = sorted(first.reasons[:-1] if expected else first.reasons, key=lambda reason: -(reason.nodes or 0))
+    if any(entry.message != first.message for entry in alike):
+        page.line(f"For example, {first.pod}:", indent=2)
+    for reason in reasons[:_MAX_REASONS]:
+        page.line(f"{reason.nodes:,} {reason.message}" if reason.nodes else reason.message, indent=2)
+    if len(reasons) > _MAX_REASONS:
+        page.line(f"... and {counted(len(reasons) - _MAX_REASONS, 'more reason')}", indent=2, style="dim")

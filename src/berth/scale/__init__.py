@@ -1,0 +1,1 @@
+"""Node groups, their templates, and which nodes to add."""

@@ -1,0 +1,118 @@
+"""Puts future nodes into the cluster: new ones from a template, and booting ones as they will be."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from berth.cluster.owners import controller_of
+from berth.cluster.pod_admission import PodAdmission
+from berth.cluster.state import Cluster
+from berth.fit.engine import evaluate
+from berth.fit.node_match import match_labels
+from berth.kube.controllers import DaemonSet
+from berth.kube.meta import ObjectMeta
+from berth.kube.node import HOSTNAME, Node, NodeSpec, NodeStatus
+from berth.kube.pod import MIRROR, Pod
+from berth.kube.quantity import Quantity
+from berth.kube.selectors import LabelSelector, compile_selector
+from berth.kube.storage import AttachLimit, CSINode, CSINodeDriver, CSINodeSpec, CSIStorageCapacity
+from berth.scale.templates import Template, is_startup_taint
+from berth.schedule.choice import place
+from berth.schedule.queue import queue_key
+from berth.workloads.daemons import daemon_for, daemon_prototype, wanted_on
+from berth.workloads.factory import ensure_ephemeral_claims
+
+_LONGEST_BOOT = timedelta(minutes=15)
+
+
+class NodeBuilder:
+    def __init__(self, cluster: Cluster, templates: list[Template]) -> None:
+        self._cluster = cluster
+        admission = PodAdmission(cluster)
+        daemon_sets = [found for found in cluster.in_order(DaemonSet) if not found.metadata.deletion_timestamp]
+        declared = [daemon_prototype(admission, daemon_set) for daemon_set in daemon_sets]
+        self._daemons = {each: sorted(declared + self._copied_daemons(each), key=queue_key) for each in templates}
+        self._storage = {each: self._local_storage(each) for each in templates}
+        self._waiting_daemons = defaultdict(list)
+        for pod in cluster.pending.values():
+            self._waiting_daemons[pod.pinned_to].append(pod)
+
+    def add(self, template: Template, name: str, assumed_drivers: Iterable[str] = ()) -> None:
+        """Assumed drivers are listed with no limit, to ask what the node could take if they were there."""
+        meta = ObjectMeta(name, labels=template.labels_for(name))
+        self._cluster.upsert(
+            Node(NodeSpec(template.taints), NodeStatus(allocatable=template.allocatable), metadata=meta)
+        )
+        self._equip(template, name, dict.fromkeys(assumed_drivers) | template.drivers.limits)
+
+    def is_booting(self, template: Template, node: Node, now: datetime) -> bool:
+        """A node that lacks drivers is booting at any age. One that is merely not ready must be young."""
+        young = now - min(node.created, now) < _LONGEST_BOOT
+        starting = young and any(map(is_startup_taint, node.spec.taints))
+        return not node.metadata.deletion_timestamp and (starting or template.lacks_drivers(self._cluster, node))
+
+    def finish_booting(self, template: Template, node: Node) -> None:
+        reported = {name: amount for name, amount in node.allocatable.items() if amount}
+        self._cluster.upsert(
+            Node(
+                replace(node.spec, taints=tuple(taint for taint in node.spec.taints if not is_startup_taint(taint))),
+                replace(node.status, allocatable=template.allocatable | reported),
+                metadata=replace(node.metadata, labels=template.labels_for(node.name) | node.metadata.labels),
+            )
+        )
+        limits = self._cluster.nodes.infos[node.name].attach_limits or {}
+        self._equip(template, node.name, template.drivers.limits | limits)
+
+    def _equip(self, template: Template, name: str, limits: dict[str, int | None]) -> None:
+        cluster = self._cluster
+        drivers = tuple(CSINodeDriver(driver, AttachLimit(limit)) for driver, limit in limits.items())
+        cluster.upsert(CSINode(CSINodeSpec(drivers), metadata=ObjectMeta(name)))
+        here = LabelSelector({HOSTNAME: cluster.all(Node)[name].metadata.labels[HOSTNAME]})
+        for class_name, size in self._storage[template].items():
+            cluster.upsert(CSIStorageCapacity(class_name, here, size, metadata=ObjectMeta(f"{name}/{class_name}")))
+        info = cluster.nodes.infos[name]
+        present = {_series(pod) for pod in (*info.pods.values(), *self._waiting_daemons[name])}
+        for daemon in self._daemons[template]:
+            series = (daemon.metadata.namespace, daemon.metadata.generate_name)
+            if series not in present and wanted_on(cluster, daemon)[info.row]:
+                self._run_daemon(daemon_for(cluster, daemon, name), info.row)
+
+    def _run_daemon(self, pod: Pod, row: int) -> None:
+        ensure_ephemeral_claims(self._cluster, pod)
+        fit = evaluate(self._cluster, pod)
+        if fit.feasible[row]:
+            place(fit, row)
+
+    def _copied_daemons(self, template: Template) -> list[Pod]:
+        """Static pods, and DaemonSet pods whose DaemonSet is not in the input."""
+        cluster, copies = self._cluster, {}
+        for node in template.models[:1]:
+            for _, pod in sorted(cluster.nodes.infos[node.name].pods.items()):
+                if (series := _series(pod)) and not controller_of(cluster, pod):
+                    meta = pod.metadata
+                    bare = ObjectMeta(generate_name=series[1], namespace=meta.namespace, labels=meta.labels)
+                    volumes = tuple(volume for volume in pod.volumes if not volume.persistent_volume_claim)
+                    copies[series] = Pod(pod.shape, volumes=volumes, metadata=bare)
+        return list(copies.values())
+
+    def _local_storage(self, template: Template) -> dict[str, Quantity]:
+        """Capacity that is published per node, by class. The emptiest node is the nearest to a new one."""
+        nodes = self._cluster.nodes
+        largest: dict[str, Quantity] = {}
+        models = nodes.named(*(node.name for node in template.models))
+        for capacity in self._cluster.in_order(CSIStorageCapacity):
+            selector, size = compile_selector(capacity.node_topology), capacity.largest_volume
+            per_node = any(requirement.key in template.name_labels for requirement in selector)
+            if per_node and size is not None and (match_labels(nodes, selector) & models).any():
+                largest[capacity.storage_class_name] = max(size, largest.get(capacity.storage_class_name, size))
+        return largest
+
+
+def _series(pod: Pod) -> tuple[str, str] | None:
+    """Names the set of one-per-node pods that this pod belongs to, if any: a namespace and a name prefix."""
+    meta, owner = pod.metadata, pod.metadata.controller
+    if MIRROR in meta.annotations:
+        return meta.namespace, meta.name.removesuffix(pod.node_name)
+    return (meta.namespace, f"{owner.name}-") if owner and owner.kind == "DaemonSet" else None

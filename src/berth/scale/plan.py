@@ -1,0 +1,157 @@
+"""The whole answer: where each pending pod goes, which nodes to add, and why anything is left."""
+
+import math
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from berth.cluster.owners import owner_ref
+from berth.cluster.state import Cluster
+from berth.fit.engine import describe, evaluate
+from berth.fit.resources import Scoring
+from berth.kube.node import INSTANCE_TYPE, ZONE
+from berth.kube.node_group import NodeGroup
+from berth.kube.pod import Pod
+from berth.progress import Progress, silent
+from berth.reason import Reason, some_of
+from berth.scale.scale_up import Growth, scale_up
+from berth.schedule.batch import Schedule, schedule_pending
+from berth.schedule.preemption import awaits_victims
+from berth.schedule.queue import queue_key
+
+
+class Placement(Struct, gc=False):
+    pod: str
+    node: str
+    owner: str | None
+
+
+class Pending(Struct, rename="camel"):
+    pod: str
+    owner: str | None
+    message: str
+    reasons: list[Reason]
+    expected_node: str | None = None  # a node on which room is already coming
+
+
+class Preemption(Struct):
+    pod: str
+    node: str
+    victims: list[str]
+
+
+class NewNode(Struct, rename="camel"):
+    name: str
+    zone: str | None
+    instance_type: str | None
+    attach_limits: dict[str, int | None]
+
+
+class ScaleUp(Struct, rename="camel"):
+    group: str
+    count: int
+    nodes: list[str]
+    cost_per_hour: float | None
+    details: list[NewNode]
+
+
+class ScaleDown(Struct):
+    node: str
+    group: str
+
+
+class Plan(Struct, rename="camel", kw_only=True):
+    api_version: str = "berth.dev/v1alpha1"
+    kind: str = "Plan"
+    placements: list[Placement]
+    pending: list[Pending]
+    preemptions: list[Preemption]
+    scale_up: list[ScaleUp]
+    scale_down: list[ScaleDown] = []
+    added_cost_per_hour: float | None
+    warnings: list[Reason]
+
+
+def make_plan(
+    cluster: Cluster, now: datetime, scoring: Scoring = Scoring.SPREAD, grow: bool = True, progress: Progress = silent
+) -> Plan:
+    """Changes the cluster into what the plan makes of it. Call it in a what-if to keep the cluster as it is."""
+    schedule = schedule_pending(cluster, scoring, progress)
+    pending, wanting_room = _diagnose(cluster, progress)
+    growth = scale_up(cluster, wanting_room, now, progress) if grow else Growth()
+    placed = dict(schedule.placed)
+    for key, reasons in growth.reasons.items():
+        pending[key].reasons += reasons
+    for key, node in growth.placed.items():
+        if node in growth.booting:
+            # It is not a placement: nothing may be bound there yet, and the node may never report.
+            fix = "Plan again once the node is ready and lists its CSI drivers."
+            _expect(pending[key], node, Reason("node-booting", f"waiting for node {node} to finish booting", None, fix))
+        else:
+            del pending[key]
+            placed[key] = node
+    pods, scale_ups = cluster.all(Pod), _scale_ups(growth)
+    return Plan(
+        placements=[Placement(key, node, owner_ref(cluster, pods[key])) for key, node in placed.items()],
+        pending=list(pending.values()),
+        preemptions=[
+            Preemption(key, eviction.node, [victim.key for victim in eviction.victims])
+            for key, eviction in schedule.evictions.items()
+        ],
+        scale_up=scale_ups,
+        added_cost_per_hour=_total_cost(cluster, scale_ups),
+        warnings=schedule.warnings + _victims_warning(schedule) + growth.warnings,
+    )
+
+
+def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending], list[Pod]]:
+    """Why each pod that is left fits on no node that exists; and those of them that more room could help."""
+    pending, wanting_room = {}, []
+    for done, pod in enumerate(sorted(cluster.pending.values(), key=queue_key)):
+        progress("Working out reasons", done, len(cluster.pending))
+        fit = evaluate(cluster, pod)
+        reasons = fit.summary()
+        message = describe(reasons, len(cluster.nodes.names))
+        reasons = reasons or [Reason("no-nodes", message, fix="Add nodes or a NodeGroup to the input.")]
+        entry = pending[pod.key] = Pending(pod.key, owner_ref(cluster, pod), message, reasons)
+        if awaits_victims(fit):
+            node = pod.nominated_node
+            _expect(entry, node, Reason("awaiting-preemption", f"waiting for preempted pods to leave node {node}"))
+        elif not fit.hold:
+            wanting_room.append(pod)
+    return pending, wanting_room
+
+
+def _expect(entry: Pending, node: str, reason: Reason) -> None:
+    entry.expected_node = node
+    entry.reasons.append(replace(reason, object=f"Node/{node}"))
+
+
+def _scale_ups(growth: Growth) -> list[ScaleUp]:
+    scale_ups = []
+    for group, added in sorted(growth.added.items(), key=lambda entry: entry[0].name):
+        price = group.spec.price_per_hour
+        details = [
+            NewNode(
+                name, each.labels.get(ZONE), each.labels.get(INSTANCE_TYPE), dict(sorted(each.drivers.limits.items()))
+            )
+            for name, each in added.items()
+        ]
+        if added:
+            cost = None if price is None else round(price * len(added), 9)
+            scale_ups.append(ScaleUp(group.name, len(added), list(added), cost, details))
+    return scale_ups
+
+
+def _total_cost(cluster: Cluster, scale_ups: list[ScaleUp]) -> float | None:
+    costs = [entry.cost_per_hour for entry in scale_ups if entry.cost_per_hour is not None]
+    has_prices = any(group.spec.price_per_hour is not None for group in cluster.all(NodeGroup).values())
+    return round(math.fsum(costs), 9) if has_prices and len(costs) == len(scale_ups) else None
+
+
+def _victims_warning(schedule: Schedule) -> list[Reason]:
+    victims = [victim for eviction in schedule.evictions.values() for victim in eviction.victims]
+    returning = [victim.key for victim in victims if victim.metadata.controller and not victim.terminating]
+    message = f"Controllers will replace preempted pods, and this plan holds no room for that: {some_of(returning)}."
+    return [Reason("victims-will-return", message, fix="Plan again after the preemptions.")] if returning else []

@@ -1,0 +1,127 @@
+"""What a group's next node will look like."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from berth.cluster.state import Cluster
+from berth.kube.meta import Labels
+from berth.kube.node import HOSTNAME, INSTANCE_TYPE, NOT_READY_TAINT, ZONE, Node, Taint
+from berth.kube.quantity import ResourceList, parse_quantity
+from berth.scale.drivers import GroupDrivers
+from berth.scale.groups import Group
+
+_DEFAULT_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+_DEFAULT_ALLOCATABLE: ResourceList = {"pods": parse_quantity(110)}
+_STARTUP_TAINTS = (
+    NOT_READY_TAINT,
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cluster.x-k8s.io/uninitialized",
+    "karpenter.sh/unregistered",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/outdated-revision",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "UpdateInProgress",
+    "karpenter.sh/disrupt",
+    "berth.dev/",
+)
+
+
+def is_startup_taint(taint: Taint) -> bool:
+    return taint.key.startswith(_STARTUP_TAINTS) or taint.key.endswith("/agent-not-ready")
+
+
+@dataclass(eq=False)
+class Template:
+    """A group has one for each zone and instance type among its nodes."""
+
+    group: Group
+    drivers: GroupDrivers
+    members: list[Node]
+    models: list[Node]  # the members that are copied: those that have finished booting, if any have
+    labels: Labels = field(default_factory=dict)
+    name_labels: set[str] = field(default_factory=set)  # keys whose value is the node's own name
+    taints: tuple[Taint, ...] = ()
+    allocatable: ResourceList = field(default_factory=dict)
+
+    def labels_for(self, name: str) -> Labels:
+        return self.labels | dict.fromkeys(sorted(self.name_labels), name)
+
+    def lacks_drivers(self, cluster: Cluster, node: Node) -> bool:
+        reported = cluster.nodes.infos[node.name].attach_limits or {}
+        return not reported.keys() >= self.drivers.limits.keys() | self.drivers.without_limit
+
+
+def group_templates(
+    cluster: Cluster, group: Group, drivers: GroupDrivers, zone_keys: dict[str, set[str]]
+) -> list[Template]:
+    declared = group.spec.template.labels
+    variants: defaultdict[tuple[str, ...], list[Node]] = defaultdict(list)
+    for node in group.members:
+        labels = node.metadata.labels | declared
+        variants[labels.get(ZONE, ""), labels.get(INSTANCE_TYPE, "")].append(node)
+    # A node that has only just registered may not have these labels yet.
+    fullest = max((sum(map(bool, key)) for key in variants), default=0)
+    early = [node for key in list(variants) if sum(map(bool, key)) < fullest for node in variants.pop(key)]
+    templates = [Template(group, drivers, members, []) for _, members in sorted(variants.items())]
+    templates = templates or [Template(group, drivers, [], [])]
+    for template in templates:
+        _fill(cluster, template, zone_keys)
+    templates[0].members = templates[0].members + early
+    return templates
+
+
+def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) -> None:
+    """Copies only what all the models agree on, so that one node's hand-made label promises nothing."""
+    settled = [
+        node
+        for node in template.members
+        if not (template.lacks_drivers(cluster, node) or any(map(is_startup_taint, node.spec.taints)))
+    ]
+    models = template.models = settled or template.members
+    spec, first = template.group.spec, models[0] if models else Node()
+    shared = {
+        key: value
+        for key, value in first.metadata.labels.items()
+        if all(node.metadata.labels.get(key) == value for node in models)
+    }
+    selected = spec.node_selector.match_labels if spec.node_selector else {}
+    template.labels = (shared if models else _DEFAULT_LABELS) | selected | spec.template.labels
+    own_names = (first.name, first.metadata.labels.get(HOSTNAME))
+    template.name_labels = {HOSTNAME} | {key for key, value in first.metadata.labels.items() if value in own_names}
+    template.name_labels -= (selected | spec.template.labels).keys() - {HOSTNAME}
+    if zone := template.labels.get(ZONE):
+        for driver in zone_keys:
+            if driver in template.drivers.limits or template.drivers.is_unknown(driver):
+                template.labels = dict.fromkeys(sorted(zone_keys[driver]), zone) | template.labels
+    template.taints = _lasting_taints(template)
+    template.allocatable = _DEFAULT_ALLOCATABLE | _smallest_allocatable(models) | spec.template.allocatable
+
+
+def _lasting_taints(template: Template) -> tuple[Taint, ...]:
+    declared, models = template.group.spec.template.taints, template.models
+    if declared is not None:
+        return tuple(Taint(taint.key, taint.effect, taint.value) for taint in declared if not is_startup_taint(taint))
+    return tuple(
+        taint
+        for taint in (models[0].spec.taints if models else ())
+        if all(taint in node.spec.taints for node in models)
+        and not (is_startup_taint(taint) or taint.key.startswith(_PASSING_TAINTS))
+    )
+
+
+def _smallest_allocatable(nodes: list[Node]) -> ResourceList:
+    """Zero is left out: it is how a node looks before its device plugin has reported."""
+    smallest: ResourceList = {}
+    for node in nodes:
+        smallest |= {
+            name: min(amount, smallest.get(name, amount)) for name, amount in node.allocatable.items() if amount
+        }
+    return smallest

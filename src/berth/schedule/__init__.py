@@ -1,0 +1,1 @@
+"""Queue order, node choice and preemption."""

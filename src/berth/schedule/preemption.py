@@ -1,0 +1,132 @@
+"""Chooses the node on which evicting lower-priority pods does the least harm."""
+
+from collections import Counter
+from datetime import timedelta
+
+import numpy as np
+
+from berth.cluster.arrays import Ints, Mask, Rows
+from berth.cluster.columns import clamped
+from berth.cluster.state import Cluster
+from berth.disruption.budgets import budgets_of, disruptions_allowed
+from berth.fit.attempt import Attempt
+from berth.fit.engine import RESOURCES, Fit
+from berth.kube.meta import END_OF_TIME
+from berth.kube.pod import Pod
+from berth.kube.policy import PodDisruptionBudget
+from berth.schedule.victims import Eviction, VictimSearch
+
+_ENOUGH_CANDIDATES = 100
+
+
+class Preemptor:
+    """Remembers what its evictions have taken from each budget."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._allowed: dict[str, int] = {}
+
+    def find(self, fit: Fit) -> Eviction | None:
+        attempt = fit.attempt
+        priority = attempt.shape.priority
+        if fit.hold or attempt.shape.spec.preemption_policy == "Never" or awaits_victims(fit):
+            return None
+        if min(self._cluster.occupancy.priorities, default=priority) >= priority:
+            return None
+        rows, entangled = _candidate_rows(fit)
+        search = VictimSearch(attempt, self._over_budget)
+        found: list[Eviction] = []
+        within_budget = False
+        for info in attempt.nodes.each(rows):
+            if eviction := search.on(info, short_of_resources_only=not entangled[info.row]):
+                found.append(eviction)
+                within_budget |= not eviction.over_budget
+                if within_budget and len(found) >= _ENOUGH_CANDIDATES:
+                    break
+        return min(found, key=_harm, default=None)
+
+    def spend(self, victims: list[Pod]) -> list[PodDisruptionBudget]:
+        """Call before the victims leave the cluster. Returns the budgets that they break."""
+        broken = {}
+        for victim in victims:
+            for budget in self._budgets_charged(victim):
+                self._allowed[budget.key] = self._allowance(budget) - 1
+                if self._allowed[budget.key] < 0:
+                    broken[budget.key] = budget
+        return list(broken.values())
+
+    def _over_budget(self, pods: list[Pod]) -> set[str]:
+        charged: Counter[str] = Counter()
+        over = set()
+        for pod in pods if self._cluster.all(PodDisruptionBudget) else ():
+            for budget in self._budgets_charged(pod):
+                charged[budget.key] += 1
+                if charged[budget.key] > self._allowance(budget):
+                    over.add(pod.key)
+        return over
+
+    def _budgets_charged(self, pod: Pod) -> list[PodDisruptionBudget]:
+        budgets = [] if pod.terminating else budgets_of(self._cluster, pod)
+        return [budget for budget in budgets if pod.name not in budget.status.disrupted_pods]
+
+    def _allowance(self, budget: PodDisruptionBudget) -> int:
+        if budget.key not in self._allowed:
+            self._allowed[budget.key] = disruptions_allowed(self._cluster, budget)
+        return self._allowed[budget.key]
+
+
+def awaits_victims(fit: Fit) -> bool:
+    """Whether the pod has already preempted, and its victims are still on their way out."""
+    pod = fit.attempt.pod
+    info = fit.attempt.nodes.infos.get(pod.nominated_node)
+    if info is None or fit.hold or not _curable(fit)[info.row]:
+        return False
+    return any(
+        other.terminating and other.preempted and other.shape.priority < pod.shape.priority
+        for other in info.pods.values()
+    )
+
+
+def _curable(fit: Fit) -> Mask:
+    curable = fit.attempt.nodes.present.copy()
+    for _, rejection in fit.rejections:
+        curable &= ~rejection.nodes | rejection.curable
+    return curable
+
+
+def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
+    """Rows worth searching, most promising first; and where more than resources is in the way."""
+    attempt = fit.attempt
+    lowest_priority, *room = _room_without_lower(attempt)
+    candidates = _curable(fit) & (lowest_priority < attempt.shape.priority)
+    for free, amount in zip(room, attempt.shape.requests.values(), strict=True):
+        candidates &= free >= amount
+    entangled = attempt.nodes.marking([])
+    for rule, rejection in fit.rejections:
+        if rule is not RESOURCES:
+            entangled |= rejection.nodes
+    (rows,) = candidates.nonzero()
+    return rows[np.lexsort((attempt.nodes.name_rank[rows], lowest_priority[rows]))], entangled
+
+
+def _room_without_lower(attempt: Attempt) -> Ints:
+    """Each node's lowest priority, then what it would have free of each resource with all lower pods gone."""
+    nodes, priority, resources = attempt.nodes, attempt.shape.priority, tuple(attempt.shape.requests)
+
+    def compute(rows: Rows) -> Ints:
+        table = np.zeros((1 + len(resources), nodes.size if isinstance(rows, slice) else len(rows)), dtype=np.int64)
+        for column, info in enumerate(nodes.each(rows)):
+            lower = [pod.shape for pod in info.pods.values() if pod.shape.priority < priority]
+            freed = (info.free(name) + sum(shape.requests.get(name, 0) for shape in lower) for name in resources)
+            table[:, column] = (min((shape.priority for shape in lower), default=priority), *map(clamped, freed))
+        return table
+
+    return nodes.derived((_room_without_lower, priority, resources), compute)
+
+
+def _harm(eviction: Eviction) -> tuple[int, int, int, int, timedelta, str]:
+    """kube-scheduler's order: budgets broken, top priority, summed priorities, victims, and then the youngest."""
+    first, victims = eviction.victims[0], eviction.victims
+    summed = sum(victim.shape.priority + 2**31 for victim in victims)
+    age = END_OF_TIME - (first.start_time or END_OF_TIME)
+    return eviction.over_budget, first.shape.priority, summed, len(victims), age, eviction.node
