@@ -13,13 +13,14 @@ from berth.progress import silent
 from berth.scale.plan import make_plan
 
 NODES, RUNNING, PENDING, SHAPES = 5000, 50_000, 10_000, 250
-WORKLOADS = ("plain", "volume", "spread")
+WORKLOADS = ("plain", "replica", "volume", "spread")
 
 
 def objects(workload):
     yield from nodes(NODES)
     apps = [App(number, spread=workload == "spread") for number in range(SHAPES)]
-    yield from (app.replica_set() for app in apps)
+    if workload != "plain":  # a pod whose owner is known gets kube-scheduler's default spreading
+        yield from (app.replica_set() for app in apps)
     for number in range(RUNNING + PENDING):
         app, running = apps[number % SHAPES], number < RUNNING
         position = (number // SHAPES * 23 + number % SHAPES * 20) % NODES

@@ -6,5 +6,5 @@ from numpy.typing import NDArray
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Scores = NDArray[np.int32]
+Scores = NDArray[np.int16]
 Rows = Ints | slice

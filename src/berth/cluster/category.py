@@ -40,4 +40,4 @@ class Category(Generic[V]):
         """The tally summed by code, over the counted rows."""
         rows = tally.rows
         weights = tally.counts if counted is None else tally.counts * counted[rows]
-        return np.bincount(self.codes[rows], weights, minlength=len(self.values)).astype(np.float64, copy=False)
+        return np.bincount(self.codes[rows], weights, len(self.values)).astype(np.float64, copy=False)

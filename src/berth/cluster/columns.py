@@ -19,7 +19,8 @@ class DriverColumns:
     def __init__(self, driver: str, size: int) -> None:
         self._driver = driver
         self.listed = np.zeros(size, dtype=np.bool_)
-        self.refusing = np.zeros(size, dtype=np.bool_)
+        self.unlisted_on: set[int] = set()
+        self.refusing_on: set[int] = set()
         self.free = np.zeros(size, dtype=np.int64)
         self.free_without_pods = np.zeros(size, dtype=np.int64)
 
@@ -28,7 +29,8 @@ class DriverColumns:
         limit, use = limits.get(self._driver), info.slots.get(self._driver, _NO_USE)
         limit = UNLIMITED if limit is None else limit
         self.listed[row] = self._driver in limits
-        self.refusing[row] = use.refused > 0
+        (self.unlisted_on.add if info.node and self._driver not in limits else self.unlisted_on.discard)(row)
+        (self.refusing_on.add if use.refused else self.refusing_on.discard)(row)
         self.free[row] = limit - use.taken
         self.free_without_pods[row] = limit - use.attached
 
@@ -42,8 +44,10 @@ class Columns:
         self._free: dict[str, Ints] = {}
         self._drivers: dict[str, DriverColumns] = {}
         self.reported = np.zeros(size, dtype=np.bool_)
-        # CPU and memory, three times: allocatable, requested, and requested with scoring's assumptions.
-        self.load = np.zeros((6, size))
+        # Pairs of CPU and memory: 100 times what is spare under scoring's assumptions; what is requested; twice
+        # what is allocatable, as divisors. Then the weights that leave out a resource which the node lacks.
+        self.load = np.zeros((10, size))
+        self.load[4:8] = 1
 
     def free(self, resource: str) -> Ints:
         if resource not in self._free:
@@ -66,11 +70,12 @@ class Columns:
         for columns in self._drivers.values():
             columns.write(info)
         self.reported[row] = info.attach_limits is not None
+        cpu, memory = allocatable.get("cpu", 0), allocatable.get("memory", 0)
         self.load[:, row] = (
-            allocatable.get("cpu", 0),
-            allocatable.get("memory", 0),
+            (cpu - info.scored_cpu) * 100,
+            (memory - info.scored_memory) * 100,
             requested.get("cpu", 0),
             requested.get("memory", 0),
-            info.scored_cpu,
-            info.scored_memory,
+            *(cpu or 1, memory or 1) * 2,
+            *((0.5, 0.5) if cpu and memory else (1, 0)),
         )

@@ -38,7 +38,7 @@ class NodeTable:
         self._by_row: list[NodeInfo] = []
         self._spare_rows: list[int] = []
         self._stale: set[NodeInfo] = set()
-        self._clock = 0
+        self._changes = 0  # rows written so far
         self._resize(8)
 
     def _resize(self, size: int) -> None:
@@ -46,7 +46,7 @@ class NodeTable:
         self.present: Mask = np.zeros(size, dtype=np.bool_)
         self.columns = Columns(size, self.infos)
         self._name_rank: NDArray[np.int32] | None = None
-        self._changed_at = np.zeros(size, dtype=np.int64)
+        self._recent = np.zeros(size, dtype=np.int64)  # a ring of the rows last written
         self._categories: dict[Hashable, tuple[Category[Any], Callable[[Node], Hashable]]] = {}
         self._derived = Memo(1024)
         self._stale.update(self.infos.values())
@@ -96,11 +96,11 @@ class NodeTable:
     def sync(self) -> None:
         if not self._stale:
             return
-        self._clock += 1
         for info in self._stale:
             self.columns.write(info)
             self.present[info.row] = info.node is not None
-            self._changed_at[info.row] = self._clock
+            self._recent[self._changes % self.size] = info.row
+            self._changes += 1
             if info.unused:
                 del self.infos[info.name]
                 self._spare_rows.append(info.row)
@@ -151,11 +151,16 @@ class NodeTable:
 
     def derived(self, key: Hashable, compute: Callable[[Rows], NDArray[S]]) -> NDArray[S]:
         """An array whose last axis is rows. Only rows that changed since the last call are worked out again."""
-        entry = self._derived(key, lambda: _Derived(compute(slice(None)), self._clock))
-        if entry.as_of != self._clock:
-            (rows,) = (self._changed_at > entry.as_of).nonzero()
-            entry.values[..., rows] = compute(rows)
-            entry.as_of = self._clock
+        entry = self._derived(key, lambda: _Derived(compute(slice(None)), self._changes))
+        behind, start = self._changes - entry.as_of, entry.as_of % self.size
+        if behind >= self.size:
+            entry.values = compute(slice(None))
+        elif behind:
+            rows = self._recent[start : start + behind]
+            if len(rows) < behind:
+                rows = np.concatenate((rows, self._recent[: behind - len(rows)]))
+            entry.values.T[rows] = compute(rows).T
+        entry.as_of = self._changes
         return entry.values
 
 

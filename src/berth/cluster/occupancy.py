@@ -57,7 +57,7 @@ class Occupancy:
                 self._term_index.discard(term)
         if self._censuses:
             for census in self._census_index.matching(pod.metadata.namespace, pod.metadata.labels):
-                if self._counts(census, pod):
+                if self._search.covers(census.queries[0], pod.metadata.namespace) and self._counts(census, pod):
                     self._censuses[census].add(row, change)
 
     def terms_selecting(self, pod: Pod) -> list[tuple[Term, Tally]]:
@@ -72,16 +72,17 @@ class Occupancy:
     def census(self, *queries: PodQuery, with_terminating: bool = True) -> Tally:
         """Pods per node that every query selects. Counted once, then kept current."""
         census = _Census(queries, with_terminating)
-        if census in self._censuses:
+        if (known := self._censuses.get(census)) is not None:
             self._censuses.move_to_end(census)
-            return self._censuses[census]
+            return known
         if len(self._censuses) >= _MAX_CENSUSES:
             self._census_index.discard(self._censuses.popitem(last=False)[0])
         tally = self._censuses[census] = Tally()
         self._census_index.add(census, queries[0].selector, _only_namespace(queries[0]))
+        infos = self._nodes.infos
         for pod in self._search.find(queries[0]):
             if pod.holds_place and self._counts(census, pod):
-                tally.add(self._nodes.infos[pod.node_name].row, 1)
+                tally.add(infos[pod.node_name].row, 1)
         return tally
 
     def namespace_labels_changed(self) -> None:
@@ -91,9 +92,8 @@ class Occupancy:
                 self._census_index.discard(census)
 
     def _counts(self, census: _Census, pod: Pod) -> bool:
-        """The caller has already matched the first query's labels."""
-        return (
-            (census.with_terminating or not pod.terminating)
-            and self._search.covers(census.queries[0], pod.metadata.namespace)
-            and all(self._search.selects(query, pod) for query in census.queries[1:])
+        """The caller has already matched the first query."""
+        queries, with_terminating = census
+        return (with_terminating or not pod.terminating) and (
+            len(queries) == 1 or all(self._search.selects(query, pod) for query in queries[1:])
         )

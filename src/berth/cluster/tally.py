@@ -42,11 +42,11 @@ class Tally:
 
     @property
     def rows(self) -> Ints:
-        return np.array(self._rows, dtype=np.int64)
+        return np.frombuffer(self._rows.tobytes(), np.int64)
 
     @property
     def counts(self) -> Ints:
-        return np.array(self._counts, dtype=np.int64)
+        return np.frombuffer(self._counts.tobytes(), np.int64)
 
 
 class Tallies(dict[K, Tally], Generic[K]):

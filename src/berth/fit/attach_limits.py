@@ -37,19 +37,18 @@ def reject(attempt: Attempt) -> Iterator[Rejection]:
     columns = attempt.nodes.columns
     for name, need in sorted(needs(attempt).items()):
         driver, reasons = columns.driver(name), _reasons(name)
-        unlisted = ~driver.listed if need.driver is True else ~driver.listed & need.driver
-        if unlisted.any():
+        if driver.unlisted_on:
+            unlisted = ~driver.listed & need.driver
             yield Rejection(unlisted & ~columns.reported, _UNREPORTED)
             yield Rejection(unlisted & columns.reported, reasons.absent)
-        full, refusing = driver.free < need.slots, driver.refusing
-        if not isinstance(need.volumes, int):
-            # A node that is past its limit still takes a pod that adds nothing to it.
-            full, refusing = full & (need.volumes > 0), refusing & (need.volumes > 0)
-        elif not need.volumes:
-            continue
+        # A node that is past its limit still takes a pod that adds nothing to it.
+        adds = need.volumes > 0
+        full = driver.free < need.slots
         # An evicted pod's disk keeps its slot until it is detached.
-        yield Rejection(full, reasons.full, curable=driver.free_without_pods >= need.slots)
-        yield Rejection(refusing, reasons.refusing)
+        curable = driver.free_without_pods >= need.slots
+        yield Rejection(full if adds is True else full & adds, reasons.full, curable)
+        if driver.refusing_on:
+            yield Rejection(attempt.nodes.marking(list(driver.refusing_on)) & adds, reasons.refusing)
 
 
 def needs(attempt: Attempt) -> dict[str, Need]:

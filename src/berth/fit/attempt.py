@@ -1,7 +1,5 @@
 """What a rule is given, and what it gives back."""
 
-from functools import cached_property
-
 from msgspec import Struct
 
 from berth.cluster.arrays import Mask
@@ -30,7 +28,4 @@ class Attempt:
         self.pod = pod
         self.shape = pod.shape
         self.terms_against: list[tuple[Term, Tally]] = cluster.occupancy.terms_selecting(pod)
-
-    @cached_property
-    def volumes(self) -> PodVolumes:
-        return PodVolumes(self.cluster, self.pod)
+        self.volumes = PodVolumes(cluster, pod)

@@ -17,6 +17,7 @@ from berth.fit import (
     pod_affinity,
     ports,
     resources,
+    soft_spread,
     taints,
     topology_spread,
     volume_binding,
@@ -59,7 +60,7 @@ RULES = (
 _SCORERS: tuple[tuple[str, int, Callable[[Attempt, Mask], Scores | int]], ...] = (
     ("TaintToleration", 3, taints.score),
     ("NodeAffinity", 2, node_affinity.score),
-    ("PodTopologySpread", 2, topology_spread.score),
+    ("PodTopologySpread", 2, soft_spread.score),
     ("InterPodAffinity", 2, pod_affinity.score),
     ("ImageLocality", 1, images.score),
 )
@@ -77,11 +78,20 @@ class Fit:
             rejected |= rejection.nodes
         self.feasible: Mask = attempt.nodes.marking([]) if held else ~rejected
 
+    def ranking(self, scoring: Scoring) -> Scores:
+        """Orders the feasible rows, of which there must be one, as their summed scores do. All others are 0."""
+        total = resources.score(self.attempt, scoring) + np.int16(1)
+        for _, weight, scorer in _SCORERS:
+            score = scorer(self.attempt, self.feasible)
+            if not isinstance(score, int):
+                total += score if weight == 1 else weight * score
+        total *= self.feasible
+        return total
+
     def plugin_scores(self, scoring: Scoring) -> dict[str, Scores | int]:
-        """Weighted, and meaningful on feasible rows only. At least one row must be feasible."""
-        fit, balance = resources.fit_and_balance(self.attempt, scoring)
-        scores = {name: weight * score(self.attempt, self.feasible) for name, weight, score in _SCORERS}
-        return scores | {"NodeResourcesFit": fit, "NodeResourcesBalancedAllocation": balance}
+        """Weighted, and meaningful on feasible rows only."""
+        scores = {name: weight * scorer(self.attempt, self.feasible) for name, weight, scorer in _SCORERS}
+        return scores | resources.score_parts(self.attempt, scoring)
 
     def reasons_on(self, row: int) -> list[Reason]:
         """Every reason against one node."""

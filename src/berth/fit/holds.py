@@ -20,4 +20,4 @@ def hold(attempt: Attempt) -> Reason | None:
         return Reason("scheduling-gated", f"waiting for scheduling gates: [{gates}]", fix=fix)
     if spec.resource_claims:
         return _DRA
-    return attempt.volumes.hold if pod.volumes else None
+    return attempt.volumes.hold

@@ -22,6 +22,6 @@ def score(attempt: Attempt, feasible: Mask) -> Scores | int:
             total[sizes.rows] += (sizes.counts * (len(sizes) / len(nodes.names))).astype(np.int64)
         largest = _LARGEST_PER_CONTAINER * len(images)
         above = total.clip(_SMALLEST_THAT_COUNTS, largest) - _SMALLEST_THAT_COUNTS
-        return np.asarray(100 * above // (largest - _SMALLEST_THAT_COUNTS), dtype=np.int32)
+        return np.asarray(100 * above // (largest - _SMALLEST_THAT_COUNTS), dtype=np.int16)
 
     return nodes.memo((score, images), compute)

@@ -8,7 +8,7 @@ from berth.cluster.arrays import Mask, Scores
 from berth.cluster.node_table import NodeTable
 from berth.fit.attempt import Attempt, Rejection
 from berth.fit.node_match import match_any_term, match_labels, match_term
-from berth.fit.normalize import share_of_best
+from berth.fit.normalize import Points, share_of_best
 from berth.kube.shape import Shape
 from berth.reason import Reason
 
@@ -36,7 +36,7 @@ def score(attempt: Attempt, feasible: Mask) -> Scores | int:
     if not preferred:
         return 0
 
-    def sum_weights() -> Scores:
+    def sum_weights() -> Points:
         raw = np.zeros(nodes.size, dtype=np.int32)
         for term in preferred:
             raw[match_term(nodes, term.preference)] += term.weight

@@ -46,7 +46,7 @@ def score(attempt: Attempt, feasible: Mask) -> Scores | int:
     lowest, highest = among_feasible.min(), among_feasible.max()
     if lowest == highest:
         return 0
-    scores: Scores = (100 * ((raw - lowest) / (highest - lowest))).astype(np.int32)
+    scores: Scores = (100 * ((raw - lowest) * feasible / (highest - lowest))).astype(np.int16)
     return scores
 
 

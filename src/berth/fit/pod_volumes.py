@@ -7,6 +7,7 @@ from berth.cluster.state import Cluster
 from berth.fit.static_volumes import StaticMatch, match_static_volumes
 from berth.kube.pod import Pod
 from berth.kube.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim, StorageClass
+from berth.kube.volume_sources import VolumeId
 from berth.reason import Reason
 
 
@@ -38,6 +39,8 @@ class PodVolumes:
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
         self.settled: list[SettledClaim] = []
         self.open: list[OpenClaim] = []
+        self.ids: list[tuple[PersistentVolumeClaim, VolumeId]] = []
+        self.hold: Reason | None = None
         claims = {}
         for volume in pod.volumes:
             if key := pod.claim_key(volume):
@@ -46,16 +49,20 @@ class PodVolumes:
                 if self.hold or claim is None:
                     return
                 claims[key] = claim
-        self.hold = self._sort(cluster, sorted(claims.values(), key=lambda claim: claim.size))
+        if claims:
+            self.hold = self._sort(cluster, sorted(claims.values(), key=lambda claim: 0 if claim.bound else claim.size))
 
     def _sort(self, cluster: Cluster, claims: list[PersistentVolumeClaim]) -> Reason | None:
         for claim in claims:
-            volume, storage_class = cluster.volumes.volume_of(claim), cluster.volumes.class_of(claim)
+            volume = cluster.volumes.volume_of(claim)
+            self.ids.append((claim, volume.id if volume else cluster.volumes.claim_id(claim)))
             if claim.bound:
                 self.settled.append(SettledClaim(claim, volume))
-            elif claim.spec.volume_name or not storage_class or storage_class.volume_binding_mode == "Immediate":
+                continue
+            storage_class = cluster.volumes.class_of(claim)
+            if claim.spec.volume_name or not storage_class or storage_class.volume_binding_mode == "Immediate":
                 return _unbound(claim, storage_class)
-            elif volume:
+            if volume:
                 self.settled.append(SettledClaim(claim, volume))
             else:
                 earlier = [other.static for other in self.open if other.static]
@@ -66,6 +73,8 @@ class PodVolumes:
 
 
 def _unusable(pod: Pod, key: str, claim: PersistentVolumeClaim | None, ephemeral: bool) -> Reason | None:
+    if claim and not ephemeral and claim.status.phase != "Lost" and not claim.metadata.deletion_timestamp:
+        return None
     name, ref = key.partition("/")[2], f"PersistentVolumeClaim/{key}"
     if claim is None and ephemeral:
         message = f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'

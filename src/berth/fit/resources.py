@@ -7,6 +7,7 @@ import numpy as np
 
 from berth.cluster.arrays import Floats, Rows, Scores
 from berth.fit.attempt import Attempt, Rejection
+from berth.kube.shape import Shape
 from berth.reason import Reason
 
 
@@ -30,30 +31,40 @@ def _shortage(resource: str) -> Reason:
     return Reason("insufficient-resource", f"Insufficient {resource}", fix="Add nodes, or lower the pod's requests.")
 
 
-def fit_and_balance(attempt: Attempt, scoring: Scoring) -> Scores:
-    """The NodeResourcesFit and NodeResourcesBalancedAllocation scores, as two rows."""
-    shape, load = attempt.shape, attempt.nodes.columns.load
-    cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
-    asked = (cpu, memory, shape.scored_cpu, shape.scored_memory)
+def score(attempt: Attempt, scoring: Scoring) -> Scores:
+    """The sum of the two plugins' scores."""
+    asked, load = _asked(attempt.shape), attempt.nodes.columns.load
 
     def compute(rows: Rows) -> Scores:
-        part = load[:, rows] if isinstance(rows, slice) else load.take(rows, axis=1)
-        return _score(part, np.array(asked, dtype=np.float64)[:, None], scoring, balance=bool(cpu or memory))
+        fit, balance = _scores(load if isinstance(rows, slice) else load.take(rows, axis=1), asked, scoring)
+        return fit + balance
 
     return attempt.nodes.derived((asked, scoring), compute)
 
 
-def _score(load: Floats, asked: Floats, scoring: Scoring, balance: bool) -> Scores:
+def score_parts(attempt: Attempt, scoring: Scoring) -> dict[str, Scores | int]:
+    fit, balance = _scores(attempt.nodes.columns.load, _asked(attempt.shape), scoring)
+    return {"NodeResourcesFit": fit, "NodeResourcesBalancedAllocation": balance}
+
+
+def _asked(shape: Shape) -> tuple[int, int, int, int]:
+    """What the pod adds to the first four rows of the load."""
+    return (
+        -100 * shape.scored_cpu,
+        -100 * shape.scored_memory,
+        shape.requests.get("cpu", 0),
+        shape.requests.get("memory", 0),
+    )
+
+
+def _scores(load: Floats, asked: tuple[int, ...], scoring: Scoring) -> tuple[Scores, Scores | int]:
     # Floats give the same floors as upstream's integers for any node under 90 TB of memory.
-    allocatable = load[:2]
-    divisor = np.maximum(allocatable, 1)
-    used = load[2:] + asked
-    requested, assumed = np.minimum(used[:2], allocatable), np.minimum(used[2:], allocatable)
-    shares = np.floor((assumed if scoring is Scoring.PACK else allocatable - assumed) * 100 / divisor)
-    both = allocatable.all(axis=0)  # a resource that the node lacks is left out
-    scores = np.zeros((2, load.shape[1]), dtype=np.int32)
-    scores[0] = (shares[0] + shares[1]) / (both + 1.0)
-    if balance:
-        fractions = requested / divisor
-        scores[1] = (1 - np.abs(fractions[0] - fractions[1]) * both / 2) * 100
-    return scores
+    shares = load[:4] + np.array(asked, dtype=np.float64)[:, None]
+    shares /= load[4:8]
+    spare = np.maximum(shares[:2], 0)
+    percent = (100 - np.ceil(spare)) * (load[4:6] > 1) if scoring is Scoring.PACK else np.floor(spare)
+    fit = ((percent[0] + percent[1]) * load[8]).astype(np.int16)
+    if not (asked[2] or asked[3]):
+        return fit, 0
+    used = np.minimum(shares[2:], 1)
+    return fit, ((1 - np.abs(used[0] - used[1]) * load[9]) * 100).astype(np.int16)

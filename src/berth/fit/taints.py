@@ -7,7 +7,7 @@ import numpy as np
 from berth.cluster.arrays import Mask, Scores
 from berth.cluster.node_table import NodeTable
 from berth.fit.attempt import Attempt, Rejection
-from berth.fit.normalize import share_of_best
+from berth.fit.normalize import Points, share_of_best
 from berth.kube.node import UNSCHEDULABLE_TAINT, Taint, Toleration, untolerated
 from berth.reason import Reason
 
@@ -36,7 +36,7 @@ def tolerated(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
 def score(attempt: Attempt, feasible: Mask) -> Scores | int:
     nodes, tolerations = attempt.nodes, attempt.shape.spec.tolerations
 
-    def count_discouraging() -> Scores | None:
+    def count_discouraging() -> Points | None:
         category = nodes.taints()
         counts = [
             sum(taint.effect == "PreferNoSchedule" for taint in untolerated(taints or (), tolerations))

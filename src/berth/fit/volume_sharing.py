@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from berth.fit.attempt import Attempt, Rejection
-from berth.kube.storage import PersistentVolumeClaim
 from berth.reason import Reason
 
 _DISK_CONFLICT = Reason("disk-conflict", "node(s) had no available disk")
@@ -21,10 +20,8 @@ def reject_between_pods(attempt: Attempt) -> Iterator[Rejection]:
             for other_read_only in (False,) if disk.read_only else (False, True):
                 if users := cluster.occupancy.disks.get(disk._replace(read_only=other_read_only)):
                     yield Rejection(nodes.marking(users.rows), _DISK_CONFLICT, curable=True)
-    for claim in _claims(attempt):
-        if "ReadWriteOncePod" in claim.spec.access_modes and (
-            users := cluster.slots.mounted.get(cluster.volumes.claim_id(claim))
-        ):
+    for claim, volume_id in attempt.volumes.ids:
+        if "ReadWriteOncePod" in claim.spec.access_modes and (users := cluster.slots.mounted.get(volume_id)):
             reason = Reason("read-write-once-pod", _ONE_POD, claim.ref)
             yield Rejection(nodes.present, reason, curable=nodes.marking(users.rows))
 
@@ -32,13 +29,10 @@ def reject_between_pods(attempt: Attempt) -> Iterator[Rejection]:
 def reject_between_nodes(attempt: Attempt) -> Iterator[Rejection]:
     """Stricter than kube-scheduler, which lets the second pod fail later with a Multi-Attach error."""
     nodes, cluster = attempt.nodes, attempt.cluster
-    for claim in _claims(attempt):
-        volume = cluster.volumes.volume_of(claim)
-        # It is the volume's modes that the attach controller goes by.
-        modes = (volume and volume.spec.access_modes) or claim.spec.access_modes
-        if set(modes) == {"ReadWriteOnce"} and (users := cluster.slots.mounted.get(cluster.volumes.claim_id(claim))):
-            yield Rejection(~nodes.marking(users.rows), Reason("read-write-once", _ONE_NODE, claim.ref, _ONE_NODE_FIX))
-
-
-def _claims(attempt: Attempt) -> list[PersistentVolumeClaim]:
-    return [entry.claim for entry in attempt.volumes.settled] + [entry.claim for entry in attempt.volumes.open]
+    for claim, volume_id in attempt.volumes.ids:
+        if users := cluster.slots.mounted.get(volume_id):
+            volume = cluster.volumes.volume_of(claim)
+            # It is the volume's modes that the attach controller goes by.
+            if set((volume and volume.spec.access_modes) or claim.spec.access_modes) == {"ReadWriteOnce"}:
+                reason = Reason("read-write-once", _ONE_NODE, claim.ref, _ONE_NODE_FIX)
+                yield Rejection(~nodes.marking(users.rows), reason)

@@ -3,22 +3,9 @@
 import numpy as np
 from msgspec.structs import replace
 
-from berth.cluster.arrays import Scores
 from berth.fit.engine import Fit
 from berth.fit.resources import Scoring
 from berth.fit.volume_binding import claim_writes
-
-
-def total_scores(fit: Fit, scoring: Scoring) -> Scores:
-    total = np.zeros(fit.attempt.nodes.size, dtype=np.int32)
-    uniform = 0
-    for score in fit.plugin_scores(scoring).values():
-        if isinstance(score, int):
-            uniform += score
-        else:
-            total += score
-    total += uniform
-    return total
 
 
 def best_row(fit: Fit, scoring: Scoring) -> int | None:
@@ -30,11 +17,9 @@ def best_row(fit: Fit, scoring: Scoring) -> int | None:
     nominated = nodes.infos.get(fit.attempt.pod.nominated_node)
     if nominated and feasible[nominated.row]:
         return nominated.row
-    ranking = total_scores(fit, scoring) + 1  # keeps every feasible node above the zero of the others
-    ranking *= nodes.size
-    ranking -= nodes.name_rank
-    ranking *= feasible
-    return int(ranking.argmax())
+    scores = fit.ranking(scoring)
+    (best,) = (scores == scores[scores.argmax()]).nonzero()
+    return int(best[nodes.name_rank[best].argmin()])
 
 
 def place(fit: Fit, row: int) -> str:
