@@ -1,0 +1,107 @@
+"""Replays plans against the raw manifests, with arithmetic that shares nothing with the engine."""
+
+import random
+from collections import Counter, defaultdict
+
+import pytest
+
+from berth.fit.resources import Scoring
+from berth.kube.quantity import parse_quantity
+from tests.builders import EBS, ZONE, node_group, plan
+from tests.random_cluster import GPU, OTHER_DRIVER, RandomCluster
+
+NEW_ROOM = {"cpu": "6", "memory": "16Gi", "pods": "8", "ephemeral-storage": "10Gi", GPU: "1"}
+NEW_LIMITS = {EBS: 2, OTHER_DRIVER: 1}
+CLASS_DRIVERS = {"gp3": EBS, "zonal": EBS, "legacy": EBS, "immediate": EBS, "measured": OTHER_DRIVER}
+
+
+def groups():
+    drivers = [{"name": name, "attachLimit": limit} for name, limit in NEW_LIMITS.items()]
+    template = {"allocatable": NEW_ROOM, "csiDrivers": drivers}
+    return [node_group(f"in-{zone}", template | {"labels": {ZONE: zone}}, maxSize=4) for zone in "ab"]
+
+
+def by_key(objects, kind):
+    metas = ((found, found["metadata"]) for found in objects if found["kind"] == kind)
+    return {"/".join(filter(None, (meta.get("namespace"), meta["name"]))): found for found, meta in metas}
+
+
+def amounts(resources):
+    return Counter({name: int(parse_quantity(amount)) for name, amount in resources.items()})
+
+
+def requests(spec):
+    def asked(container):
+        return amounts(container["resources"]["limits"] | container["resources"]["requests"])
+
+    sidecars, peak = Counter(), Counter()
+    for container in spec.get("initContainers", []):
+        peak |= sidecars + asked(container)
+        sidecars += asked(container) if "restartPolicy" in container else Counter()
+    total = sum(map(asked, spec["containers"]), sidecars) | peak
+    return total | amounts(spec.get("resources", {}).get("requests", {})) | amounts({"pods": 1})
+
+
+def volumes(key, spec, claims, disks):
+    """Pairs of a driver and a volume. An inline CSI volume needs its driver but no slot."""
+    for source in spec["volumes"]:
+        if "awsElasticBlockStore" in source:
+            yield EBS, f"inline/{source['awsElasticBlockStore']['volumeID']}"
+        elif "ephemeral" in source:
+            yield EBS, f"{key}-{source['name']}"
+        elif "csi" in source:
+            yield source["csi"]["driver"], None
+        elif "persistentVolumeClaim" in source:
+            name = source["persistentVolumeClaim"]["claimName"]
+            claim = claims[f"{key.partition('/')[0]}/{name}"]["spec"]
+            if name in disks:
+                yield disks[name]["spec"]["csi"]["driver"], name
+            elif driver := CLASS_DRIVERS.get(claim["storageClassName"]):
+                yield driver, name
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_no_plan_exceeds_a_resource_or_a_slot(seed):
+    objects = RandomCluster(seed, pending=70, priorities=(0, 0, 10, 20)).objects
+    result = plan(objects, groups(), scoring=list(Scoring)[seed % 2])
+    pods, claims, disks = (by_key(objects, kind) for kind in ("Pod", "PersistentVolumeClaim", "PersistentVolume"))
+    room = {name: node["status"]["allocatable"] for name, node in by_key(objects, "Node").items()}
+    limits = {
+        name: {driver["name"]: driver.get("allocatable", {}).get("count") for driver in found["spec"]["drivers"]}
+        for name, found in by_key(objects, "CSINode").items()
+    }
+    for entry in result["scaleUp"]:
+        assert entry["count"] <= 4
+        room |= dict.fromkeys(entry["nodes"], NEW_ROOM)
+        limits |= dict.fromkeys(entry["nodes"], NEW_LIMITS)
+    victims = {victim for entry in result["preemptions"] for victim in entry["victims"]}
+    running = {key: pod["spec"]["nodeName"] for key, pod in pods.items() if "nodeName" in pod["spec"]}
+    placed = {entry["pod"]: entry["node"] for entry in result["placements"]}
+    assert placed
+    assert sorted([*placed, *(entry["pod"] for entry in result["pending"])]) == sorted(pods.keys() - running.keys())
+
+    used, taken = defaultdict(Counter), defaultdict(set)
+    for attachment in by_key(objects, "VolumeAttachment").values():
+        spec = attachment["spec"]
+        taken[spec["nodeName"], spec["attacher"]].add(spec["source"]["persistentVolumeName"])
+    for key, node in (running | placed).items():
+        if key in victims:
+            continue
+        asked = requests(pods[key]["spec"])
+        used[node] += asked
+        needed = set(volumes(key, pods[key]["spec"], claims, disks))
+        grown = {driver for driver, volume in needed if volume and volume not in taken[node, driver]}
+        for driver, volume in needed:
+            taken[node, driver] |= {volume} - {None}
+        if key in placed:
+            assert all(used[node][name] <= amounts(room[node])[name] for name in asked), key
+            assert {driver for driver, _ in needed} <= limits.get(node, {}).keys(), key
+            assert all(limits[node][name] is None or len(taken[node, name]) <= limits[node][name] for name in grown), (
+                key
+            )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_order_of_the_input_does_not_change_the_plan(seed):
+    objects = [*RandomCluster(seed, pending=50, priorities=(0, 10)).objects, *groups()]
+    assert plan(random.Random(seed).sample(objects, len(objects))) == plan(objects)

@@ -1,0 +1,115 @@
+"""The state depends only on which objects it holds, never on how they got there."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from berth.cluster.load import newest_timestamp
+from berth.cluster.state import Cluster
+from berth.fit.engine import evaluate
+from berth.fit.resources import Scoring
+from berth.kube.kinds import KINDS
+from berth.kube.meta import END_OF_TIME
+from berth.kube.pod import Pod
+from berth.kube.policy import Namespace
+from berth.scale.plan import make_plan
+from tests.builders import EBS, cluster_of, node_group, typed
+from tests.properties.observation import observe
+from tests.random_cluster import RandomCluster
+
+
+def versions(seed):
+    """Objects of two clusters with the same names, so that upserts are often real changes."""
+    chance = random.Random(seed)
+    objects = typed(RandomCluster(seed, nodes=12).objects, RandomCluster(seed + 1000, nodes=12).objects)
+    for found in list(objects):
+        if isinstance(found, Pod) and chance.random() < 0.4:
+            ending = replace(found.metadata, deletion_timestamp=END_OF_TIME)
+            changes = [{"phase": "Succeeded"}, {"metadata": ending}, {"node_name": "n1"}, {"nominated_node": "n2"}]
+            objects.append(replace(found, **chance.choice(changes)))
+        elif isinstance(found, Namespace):
+            objects.append(replace(found, metadata=replace(found.metadata, labels={"team": "blue"})))
+    return objects, chance.sample([found for found in objects if isinstance(found, Pod)], 15)
+
+
+def churn(cluster, objects, probes, chance, steps):
+    for _ in range(steps):
+        found = chance.choice(objects)
+        if chance.random() < 0.25:
+            cluster.delete(type(found), found.key)
+        else:
+            cluster.upsert(found)
+        if chance.random() < 0.01:
+            observe(cluster, probes)  # fills the caches, which must then keep up
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_upserts_and_deletes_give_the_state_of_a_fresh_load(seed):
+    objects, probes = versions(seed)
+    churned, chance = Cluster(), random.Random(seed)
+    for _ in range(4):
+        churn(churned, objects, probes, chance, 250)
+        fresh = Cluster()
+        for kind in KINDS:
+            for found in churned.in_order(kind):
+                fresh.upsert(found)
+        assert observe(churned, probes) == observe(fresh, probes)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_nested_what_ifs_undone_leave_the_state_as_it_was(seed):
+    objects, probes = versions(seed)
+    cluster, chance = Cluster(), random.Random(seed)
+    churn(cluster, objects, probes, chance, 400)
+    before = observe(cluster, probes)
+    with cluster.what_if():
+        churn(cluster, objects, probes, chance, 100)
+        between = observe(cluster, probes)
+        with cluster.what_if():
+            churn(cluster, objects, probes, chance, 100)
+        assert observe(cluster, probes) == between != before
+        with cluster.what_if() as inner:
+            churn(cluster, objects, probes, chance, 100)
+            inner.keep()
+    assert observe(cluster, probes) == before
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_whole_plan_in_a_what_if_is_undone_and_gives_the_same_answer_again(seed):
+    template = {"allocatable": {"cpu": 8, "memory": "32Gi"}, "csiDrivers": [{"name": EBS, "attachLimit": 3}]}
+    cluster = cluster_of(
+        RandomCluster(seed, nodes=3, pending=60, priorities=(0, 5)).objects, node_group("spare", template)
+    )
+    probes = list(cluster.pending.values())[:15]
+    before, plans = observe(cluster, probes), []
+    for _ in range(2):
+        with cluster.what_if():
+            plans.append(make_plan(cluster, newest_timestamp(cluster)))
+    assert plans[0].scale_up
+    assert plans[0] == plans[1]
+    assert observe(cluster, probes) == before
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_deleting_everything_leaves_no_index_entry_behind(seed):
+    objects, probes = versions(seed)
+    cluster = Cluster()
+    churn(cluster, objects, probes, random.Random(seed), 600)
+    for found in objects:
+        cluster.delete(type(found), found.key)
+    occupancy, slots = cluster.occupancy, cluster.slots
+    indexes = [cluster.nodes.infos, cluster.nodes.images, cluster.pending, cluster.nominees, cluster.volumes.available]
+    indexes += [occupancy.ports, occupancy.disks, occupancy.priorities, slots.mounted, slots.attached]
+    assert [dict(index) for index in indexes] == [{}] * len(indexes)
+
+
+@pytest.mark.parametrize("scoring", Scoring)
+@pytest.mark.parametrize("seed", range(5))
+def test_the_ranking_is_the_sum_of_the_scores_that_explain_shows(seed, scoring):
+    cluster = cluster_of(RandomCluster(seed, pending=40).objects)
+    fits = [fit for pod in cluster.pending.values() if (fit := evaluate(cluster, pod)).feasible.any()]
+    assert fits
+    for fit in fits:
+        difference = sum(fit.plugin_scores(scoring).values()) - fit.ranking(scoring)
+        assert len(set(difference[fit.feasible])) == 1
