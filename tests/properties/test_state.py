@@ -14,7 +14,7 @@ from berth.kube.meta import END_OF_TIME
 from berth.kube.pod import Pod
 from berth.kube.policy import Namespace
 from berth.scale.plan import make_plan
-from tests.builders import EBS, cluster_of, node_group, typed
+from tests.builders import EBS, cluster_of, node_group, stateful_set, typed
 from tests.properties.observation import observe
 from tests.random_cluster import RandomCluster
 
@@ -78,9 +78,8 @@ def test_nested_what_ifs_undone_leave_the_state_as_it_was(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_whole_plan_in_a_what_if_is_undone_and_gives_the_same_answer_again(seed):
     template = {"allocatable": {"cpu": 8, "memory": "32Gi"}, "csiDrivers": [{"name": EBS, "attachLimit": 3}]}
-    cluster = cluster_of(
-        RandomCluster(seed, nodes=3, pending=60, priorities=(0, 5)).objects, node_group("spare", template)
-    )
+    objects = RandomCluster(seed, pending=40, priorities=(0, 5)).objects
+    cluster = cluster_of(objects, node_group("spare", template), stateful_set("big", 20, cpu=7))
     probes = list(cluster.pending.values())[:15]
     before, plans = observe(cluster, probes), []
     for _ in range(2):
