@@ -8,13 +8,15 @@ from msgspec.structs import replace
 from berth.cluster.state import Cluster
 from berth.fit.engine import Fit, evaluate
 from berth.fit.resources import Scoring
+from berth.fit.volume_binding import claim_writes
+from berth.kube.meta import KubeObject
 from berth.kube.pod import Pod
 from berth.progress import Progress
 from berth.reason import Reason
 from berth.schedule.choice import best_row, place
 from berth.schedule.preemption import Preemptor
 from berth.schedule.queue import queue_key
-from berth.schedule.victims import Eviction
+from berth.schedule.victims import Eviction, importance
 
 
 @dataclass
@@ -43,6 +45,7 @@ class _Batch:
         self._cluster = cluster
         self._scoring = scoring
         self._preemptor = Preemptor(cluster)
+        self._before_binding: dict[str, list[KubeObject]] = {}  # by pod, its claims and volumes as they were
         self.schedule = Schedule()
         self.freed_room = False
 
@@ -53,7 +56,11 @@ class _Batch:
             fit, row = self._evict_for(pod, eviction), fit.attempt.nodes.infos[eviction.node].row
         if row is None:
             return False
+        if fit.attempt.volumes.open:
+            writes = claim_writes(fit.attempt, row)
+            self._before_binding[pod.key] = [self._cluster.all(type(each))[each.key] for each in writes]
         self.schedule.placed[pod.key] = place(fit, row)
+        self._preemptor.forget_failures()
         self.freed_room |= bool(pod.nominated_node)  # it may have gone elsewhere
         return True
 
@@ -65,14 +72,26 @@ class _Batch:
             fix = "Add room, or give the pod a PriorityClass with preemptionPolicy: Never."
             schedule.warnings.append(Reason("preemption-breaks-budget", message, budget.ref, fix))
         for victim in eviction.victims:
-            if schedule.placed.pop(victim.key, None):
-                cluster.upsert(replace(victim, node_name=""))  # only planned so far, so it just queues again
+            if victim.key in schedule.placed:
+                running += self._requeue(victim)
             else:
                 cluster.delete(Pod, victim.key)
         if running:
-            schedule.evictions[pod.key] = eviction._replace(victims=running)
+            schedule.evictions[pod.key] = eviction._replace(victims=sorted(running, key=importance))
         self.freed_room = True
         return evaluate(cluster, pod)
+
+    def _requeue(self, pod: Pod) -> list[Pod]:
+        """Takes back a placement of this plan. Returns the pod's own victims, whose room goes to its preemptor."""
+        cluster = self._cluster
+        node = self.schedule.placed.pop(pod.key)
+        cluster.upsert(replace(pod, node_name=""))
+        in_use = {key for other in cluster.nodes.infos[node].pods.values() for key in other.claim_keys}
+        before = self._before_binding.pop(pod.key, [])
+        for found in before if in_use.isdisjoint(pod.claim_keys) else ():
+            cluster.upsert(found)
+        eviction = self.schedule.evictions.pop(pod.key, None)
+        return eviction.victims if eviction else []
 
 
 def schedule_pending(cluster: Cluster, scoring: Scoring, progress: Progress) -> Schedule:

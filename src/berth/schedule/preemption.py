@@ -1,7 +1,9 @@
 """Chooses the node on which evicting lower-priority pods does the least harm."""
 
 from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from datetime import timedelta
+from itertools import islice
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from berth.fit.engine import RESOURCES, Fit
 from berth.kube.meta import END_OF_TIME
 from berth.kube.pod import Pod
 from berth.kube.policy import PodDisruptionBudget
+from berth.schedule.likeness import likeness
 from berth.schedule.victims import Eviction, VictimSearch
 
 _ENOUGH_CANDIDATES = 100
@@ -25,6 +28,9 @@ class Preemptor:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._allowed: dict[str, int] = {}
+        self._budgets_spent = 0
+        self._charged: dict[str, list[PodDisruptionBudget]] = {}  # by pod
+        self._failures: set[Hashable] = set()
 
     def find(self, fit: Fit) -> Eviction | None:
         attempt = fit.attempt
@@ -34,16 +40,45 @@ class Preemptor:
         if min(self._cluster.occupancy.priorities, default=priority) >= priority:
             return None
         rows, entangled = _candidate_rows(fit)
+        # Replicas that no eviction helps would each search every node. Volumes are no part of their likeness.
+        on_volumes = any(rule.volumes_only and found.nodes[rows].any() for rule, found in fit.rejections)
+        question = None if on_volumes or len(rows) < _ENOUGH_CANDIDATES else (likeness(attempt), rows.tobytes())
+        if question in self._failures:
+            return None
+        eviction = min(self._candidates(attempt, rows, entangled), key=_harm, default=None)
+        if question and not eviction:
+            self._failures.add(question)
+        return eviction
+
+    def forget_failures(self) -> None:
+        """Call when the cluster has changed."""
+        self._failures.clear()
+
+    def _candidates(self, attempt: Attempt, rows: Ints, entangled: Mask) -> list[Eviction]:
         search = VictimSearch(attempt, self._over_budget)
-        found: list[Eviction] = []
-        within_budget = False
-        for info in attempt.nodes.each(rows):
-            if eviction := search.on(info, short_of_resources_only=not entangled[info.row]):
+
+        def search_on(rows: Ints) -> Iterator[Eviction]:
+            for row in rows:
+                if eviction := search.on(attempt.nodes.at(row), short_of_resources_only=not entangled[row]):
+                    yield eviction
+
+        found = list(islice(search_on(rows), _ENOUGH_CANDIDATES))
+        if len(found) == _ENOUGH_CANDIDATES and all(eviction.over_budget for eviction in found):
+            rest = rows[np.flatnonzero(rows == attempt.nodes.infos[found[-1].node].row)[0] + 1 :]
+            for eviction in search_on(rest[self._may_keep_budgets(attempt)[rest]]):
                 found.append(eviction)
-                within_budget |= not eviction.over_budget
-                if within_budget and len(found) >= _ENOUGH_CANDIDATES:
+                if not eviction.over_budget:
                     break
-        return min(found, key=_harm, default=None)
+        return found
+
+    def _may_keep_budgets(self, attempt: Attempt) -> Mask:
+        """Nodes that would have the room even if every pod under a spent budget stayed."""
+
+        def may_go(pod: Pod) -> bool:
+            return all(self._allowance(budget) > 0 for budget in self._budgets_charged(pod))
+
+        _, *room = _room_without_lower(attempt, (self, self._budgets_spent), may_go)
+        return _enough(attempt, room)
 
     def spend(self, victims: list[Pod]) -> list[PodDisruptionBudget]:
         """Call before the victims leave the cluster. Returns the budgets that they break."""
@@ -51,6 +86,7 @@ class Preemptor:
         for victim in victims:
             for budget in self._budgets_charged(victim):
                 self._allowed[budget.key] = self._allowance(budget) - 1
+                self._budgets_spent += self._allowed[budget.key] == 0
                 if self._allowed[budget.key] < 0:
                     broken[budget.key] = budget
         return list(broken.values())
@@ -66,8 +102,11 @@ class Preemptor:
         return over
 
     def _budgets_charged(self, pod: Pod) -> list[PodDisruptionBudget]:
-        budgets = [] if pod.terminating else budgets_of(self._cluster, pod)
-        return [budget for budget in budgets if pod.name not in budget.status.disrupted_pods]
+        key = pod.key
+        if key not in self._charged:
+            budgets = [] if pod.terminating else budgets_of(self._cluster, pod)
+            self._charged[key] = [budget for budget in budgets if pod.name not in budget.status.disrupted_pods]
+        return self._charged[key]
 
     def _allowance(self, budget: PodDisruptionBudget) -> int:
         if budget.key not in self._allowed:
@@ -98,9 +137,7 @@ def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
     """Rows worth searching, most promising first; and where more than resources is in the way."""
     attempt = fit.attempt
     lowest_priority, *room = _room_without_lower(attempt)
-    candidates = _curable(fit) & (lowest_priority < attempt.shape.priority)
-    for free, amount in zip(room, attempt.shape.requests.values(), strict=True):
-        candidates &= free >= amount
+    candidates = _curable(fit) & (lowest_priority < attempt.shape.priority) & _enough(attempt, room)
     entangled = attempt.nodes.marking([])
     for rule, rejection in fit.rejections:
         if rule is not RESOURCES:
@@ -109,19 +146,29 @@ def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
     return rows[np.lexsort((attempt.nodes.name_rank[rows], lowest_priority[rows]))], entangled
 
 
-def _room_without_lower(attempt: Attempt) -> Ints:
-    """Each node's lowest priority, then what it would have free of each resource with all lower pods gone."""
+def _enough(attempt: Attempt, room: list[Ints]) -> Mask:
+    amounts = attempt.shape.requests.values()
+    return np.asarray(np.all([free >= amount for free, amount in zip(room, amounts, strict=True)], axis=0))
+
+
+def _room_without_lower(attempt: Attempt, key: Hashable = None, may_go: Callable[[Pod], bool] | None = None) -> Ints:
+    """Each node's lowest priority, then what it would have free of each resource with all lower pods gone.
+
+    `may_go` narrows those pods, and `key` names what its answers depend on.
+    """
     nodes, priority, resources = attempt.nodes, attempt.shape.priority, tuple(attempt.shape.requests)
 
     def compute(rows: Rows) -> Ints:
         table = np.zeros((1 + len(resources), nodes.size if isinstance(rows, slice) else len(rows)), dtype=np.int64)
         for column, info in enumerate(nodes.each(rows)):
-            lower = [pod.shape for pod in info.pods.values() if pod.shape.priority < priority]
+            lower = [
+                pod.shape for pod in info.pods.values() if pod.shape.priority < priority and (not may_go or may_go(pod))
+            ]
             freed = (info.free(name) + sum(shape.requests.get(name, 0) for shape in lower) for name in resources)
             table[:, column] = (min((shape.priority for shape in lower), default=priority), *map(clamped, freed))
         return table
 
-    return nodes.derived((_room_without_lower, priority, resources), compute)
+    return nodes.derived((_room_without_lower, key, priority, resources), compute)
 
 
 def _harm(eviction: Eviction) -> tuple[int, int, int, int, timedelta, str]:
