@@ -25,6 +25,7 @@ from berth.workloads.daemons import daemon_for, daemon_prototype, wanted_on
 from berth.workloads.factory import ensure_ephemeral_claims
 
 _LONGEST_BOOT = timedelta(minutes=15)
+_MODELS_SEARCHED = 10  # for DaemonSet pods, since any one node may be between two of them
 
 
 class NodeBuilder:
@@ -46,6 +47,15 @@ class NodeBuilder:
             Node(NodeSpec(template.taints), NodeStatus(allocatable=template.allocatable), metadata=meta)
         )
         self._equip(template, name, dict.fromkeys(assumed_drivers) | template.drivers.limits)
+
+    def remove(self, template: Template, name: str) -> None:
+        cluster = self._cluster
+        for key in list(cluster.nodes.infos[name].pods):
+            cluster.delete(Pod, key)
+        for class_name in self._storage[template]:
+            cluster.delete(CSIStorageCapacity, f"default/{name}/{class_name}")
+        cluster.delete(CSINode, name)
+        cluster.delete(Node, name)
 
     def is_booting(self, template: Template, node: Node, now: datetime) -> bool:
         """A node that lacks drivers is booting at any age. One that is merely not ready must be young."""
@@ -84,13 +94,18 @@ class NodeBuilder:
         fit = evaluate(self._cluster, pod)
         if fit.feasible[row]:
             place(fit, row)
+            return
+        # What holds it back, such as a driver that is not known yet, may pass. Its room is kept.
+        info = self._cluster.nodes.at(row)
+        if all(info.free(resource) >= amount for resource, amount in pod.shape.requests.items()):
+            self._cluster.upsert(replace(pod, node_name=info.name, volumes=()))
 
     def _copied_daemons(self, template: Template) -> list[Pod]:
         """Static pods, and DaemonSet pods whose DaemonSet is not in the input."""
         cluster, copies = self._cluster, {}
-        for node in template.models[:1]:
+        for node in template.models[:_MODELS_SEARCHED]:
             for _, pod in sorted(cluster.nodes.infos[node.name].pods.items()):
-                if (series := _series(pod)) and not controller_of(cluster, pod):
+                if (series := _series(pod)) and series not in copies and not controller_of(cluster, pod):
                     meta = pod.metadata
                     bare = ObjectMeta(generate_name=series[1], namespace=meta.namespace, labels=meta.labels)
                     volumes = tuple(volume for volume in pod.volumes if not volume.persistent_volume_claim)

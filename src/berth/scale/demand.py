@@ -1,7 +1,8 @@
 """Estimates which template gives the waiting pods the most for its cost. The engine checks every choice."""
 
 from collections import Counter
-from itertools import islice
+from collections.abc import Callable
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -65,11 +66,15 @@ class Demand:
         self._bulk = {sort: float((amounts / scale).sum()) for sort, amounts in self._amounts.items()}
         self._node_sizes = _node_sizes(templates)
         self.pods = sorted(pods, key=self._hardest_first)
+        self.start_over()
+
+    def start_over(self) -> None:
         self._waiting = Counter(self._sort_of[pod.key] for pod in self.pods)
 
     def _hardest_first(self, pod: Pod) -> tuple[object, ...]:
+        """A booting node's DaemonSet pods get their room before any other pod, as they do on a new node."""
         sort = self._sort_of[pod.key]
-        return -pod.shape.priority, not pod.pinned_to, sum(sort.suits), -self._bulk[sort], queue_key(pod)
+        return not pod.pinned_to, -pod.shape.priority, sum(sort.suits), -self._bulk[sort], queue_key(pod)
 
     def settle(self, pod: Pod) -> None:
         """Call once for each pod, when its first turn is over."""
@@ -78,16 +83,26 @@ class Demand:
         if self._waiting[sort] <= 0:
             del self._waiting[sort]
 
-    def best_templates(self, pod: Pod, growable: list[bool]) -> list[Template]:
-        """By price where all the candidates have one, else by how little of the node would go unused."""
+    def suitable(self, pod: Pod) -> tuple[Template, ...]:
+        return tuple(compress(self._templates, self._sort_of[pod.key].suits))
+
+    def best_templates(self, pod: Pod, is_open: Callable[[Template], bool], added: Counter[Template]) -> list[Template]:
+        """By price where all the candidates have one, else by how little of the node would go unused.
+
+        Ties go to the smaller node, and then to the template with the fewest nodes, which keeps zones level.
+        """
+        templates = self._templates
         sort = self._sort_of[pod.key]
-        candidates = [index for index, suits in enumerate(sort.suits) if suits and growable[index]]
+        candidates = [index for index, suits in enumerate(sort.suits) if suits and is_open(templates[index])]
         if len(candidates) > 1:
-            prices = [self._templates[index].group.spec.price_per_hour for index in candidates]
-            costs = self._node_sizes[candidates] if None in prices else np.array(prices)
+            prices = [templates[index].group.spec.price_per_hour for index in candidates]
+            sizes = self._node_sizes[candidates]
+            costs = sizes if None in prices else np.array(prices)
             cost_per_bulk = (costs / self._filled(sort)[candidates]).round(9)
-            candidates = [candidates[position] for position in np.lexsort((costs, cost_per_bulk))]
-        return [self._templates[index] for index in candidates]
+            nodes = np.array([len(templates[index].members) + added[templates[index]] for index in candidates])
+            order = np.lexsort((nodes, sizes, costs, cost_per_bulk))
+            candidates = [candidates[position] for position in order]
+        return [templates[index] for index in candidates]
 
     def _filled(self, first: _Sort) -> Floats:
         """How much of what waits one node of each template would take."""

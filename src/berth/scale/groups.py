@@ -8,6 +8,7 @@ from berth.fit.node_match import match_labels
 from berth.kube.node import Node
 from berth.kube.node_group import NodeGroup, NodeGroupSpec
 from berth.kube.selectors import compile_selector
+from berth.reason import Reason, some_of
 
 POOL_LABELS = (
     "karpenter.sh/nodepool",
@@ -64,4 +65,18 @@ def find_groups(cluster: Cluster) -> list[Group]:
     return [
         Group(name, specs.get(name, NodeGroupSpec()), [cluster.all(Node)[member] for member in sorted(names)])
         for name, names in sorted(members.items())
+    ]
+
+
+def overlap_warnings(groups: list[Group]) -> list[Reason]:
+    first_group: dict[str, Group] = {}
+    shared: defaultdict[tuple[Group, Group], list[str]] = defaultdict(list)
+    for group in groups:
+        for node in group.members:
+            if (first := first_group.setdefault(node.name, group)) is not group:
+                shared[first, group].append(node.name)
+    fix = "Narrow their nodeSelectors. Each group's maxSize counts only the new nodes that are added to it."
+    return [
+        Reason("groups-overlap", f"Groups {first.name} and {other.name} share {some_of(names)}.", other.ref, fix)
+        for (first, other), names in shared.items()
     ]

@@ -15,7 +15,8 @@ from berth.kube.node_group import NodeGroup
 from berth.kube.pod import Pod
 from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
-from berth.scale.scale_up import Growth, scale_up
+from berth.scale.growth import Growth
+from berth.scale.scale_up import scale_up
 from berth.schedule.batch import Schedule, schedule_pending
 from berth.schedule.preemption import awaits_victims
 from berth.schedule.queue import queue_key

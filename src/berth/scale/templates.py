@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import eq
 
 from berth.cluster.state import Cluster
 from berth.kube.meta import Labels
 from berth.kube.node import HOSTNAME, INSTANCE_TYPE, NOT_READY_TAINT, ZONE, Node, Taint
 from berth.kube.quantity import ResourceList, parse_quantity
+from berth.kube.selectors import LabelSelector
 from berth.scale.drivers import GroupDrivers
-from berth.scale.groups import Group
+from berth.scale.groups import POOL_LABELS, Group
 
 _DEFAULT_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _DEFAULT_ALLOCATABLE: ResourceList = {"pods": parse_quantity(110)}
+_CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _STARTUP_TAINTS = (
     NOT_READY_TAINT,
     "node.kubernetes.io/network-unavailable",
@@ -40,7 +43,7 @@ def is_startup_taint(taint: Taint) -> bool:
 
 @dataclass(eq=False)
 class Template:
-    """A group has one for each zone and instance type among its nodes."""
+    """A group has one for each zone, instance type and capacity type among its nodes."""
 
     group: Group
     drivers: GroupDrivers
@@ -66,15 +69,17 @@ def group_templates(
     variants: defaultdict[tuple[str, ...], list[Node]] = defaultdict(list)
     for node in group.members:
         labels = node.metadata.labels | declared
-        variants[labels.get(ZONE, ""), labels.get(INSTANCE_TYPE, "")].append(node)
+        variants[labels.get(ZONE, ""), labels.get(INSTANCE_TYPE, ""), labels.get(_CAPACITY_TYPE, "")].append(node)
     # A node that has only just registered may not have these labels yet.
     fullest = max((sum(map(bool, key)) for key in variants), default=0)
-    early = [node for key in list(variants) if sum(map(bool, key)) < fullest for node in variants.pop(key)]
-    templates = [Template(group, drivers, members, []) for _, members in sorted(variants.items())]
-    templates = templates or [Template(group, drivers, [], [])]
+    early = {key: variants.pop(key) for key in list(variants) if sum(map(bool, key)) < fullest}
+    by_key = {key: Template(group, drivers, members, []) for key, members in sorted(variants.items())}
+    templates = list(by_key.values()) or [Template(group, drivers, [], [])]
     for template in templates:
         _fill(cluster, template, zone_keys)
-    templates[0].members = templates[0].members + early
+    for partial, members in early.items():
+        nearest = by_key[max(by_key, key=lambda key: tuple(map(eq, key, partial)))]
+        nearest.members = nearest.members + members
     return templates
 
 
@@ -92,17 +97,22 @@ def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) 
         for key, value in first.metadata.labels.items()
         if all(node.metadata.labels.get(key) == value for node in models)
     }
-    selected = spec.node_selector.match_labels if spec.node_selector else {}
+    selected = _labels_implied(spec.node_selector) if spec.node_selector else {}
     template.labels = (shared if models else _DEFAULT_LABELS) | selected | spec.template.labels
     own_names = (first.name, first.metadata.labels.get(HOSTNAME))
     template.name_labels = {HOSTNAME} | {key for key, value in first.metadata.labels.items() if value in own_names}
-    template.name_labels -= (selected | spec.template.labels).keys() - {HOSTNAME}
+    template.name_labels -= {ZONE, *POOL_LABELS, *selected, *spec.template.labels} - {HOSTNAME}
     if zone := template.labels.get(ZONE):
         for driver in zone_keys:
             if driver in template.drivers.limits or template.drivers.is_unknown(driver):
                 template.labels = dict.fromkeys(sorted(zone_keys[driver]), zone) | template.labels
     template.taints = _lasting_taints(template)
     template.allocatable = _DEFAULT_ALLOCATABLE | _smallest_allocatable(models) | spec.template.allocatable
+
+
+def _labels_implied(selector: LabelSelector) -> Labels:
+    pinned = (each for each in selector.match_expressions if each.operator == "In" and len(each.values) == 1)
+    return {each.key: each.values[0] for each in pinned} | selector.match_labels
 
 
 def _lasting_taints(template: Template) -> tuple[Taint, ...]:

@@ -1,0 +1,66 @@
+"""Says why no group helps each pod that is left, and adds a node where that would teach a limit."""
+
+from berth.cluster.state import Cluster
+from berth.fit.engine import Fit, evaluate
+from berth.kube.input_limits import MAX_ADDED_NODES
+from berth.kube.pod import Pod
+from berth.reason import Reason, some_of
+from berth.scale.builder import NodeBuilder
+from berth.scale.groups import Group
+from berth.scale.growth import Growth
+from berth.scale.probe import RULES_OF_THE_NODE, probe_nodes, slots_needed
+from berth.scale.templates import Template
+
+_DECLARE_LIMIT = "Plan again once a node of the group has reported, or declare spec.template.csiDrivers."
+
+
+def account_for(
+    cluster: Cluster, builder: NodeBuilder, templates: list[Template], pods: list[Pod], growth: Growth
+) -> None:
+    needed = {pod.key: list(slots_needed(cluster, pod)) for pod in pods}
+    with probe_nodes(cluster, builder, templates, set().union(*needed.values())) as rows:
+        for pod in pods:
+            fit, drivers = evaluate(cluster, pod, RULES_OF_THE_NODE), needed[pod.key]
+            suitable = [each for each, fits in zip(templates, fit.feasible[rows], strict=True) if fits]
+            _learn_from(cluster, [each for each in suitable if any(map(each.drivers.is_unknown, drivers))], growth)
+            by_group = {each.group: _why_not_grown(each, drivers, growth) for each in suitable}
+            for template, row in zip(templates, rows, strict=True):
+                if template.group not in by_group:
+                    by_group[template.group] = _unsuitable(template.group, _causes(fit, row))
+            growth.reasons[pod.key] = [by_group[group] for group in sorted(by_group, key=lambda group: group.name)]
+
+
+def _learn_from(cluster: Cluster, unknown: list[Template], growth: Growth) -> None:
+    """One node is enough, and a node that one of these groups already has will do."""
+    growable = [template for template in unknown if growth.can_grow(template.group)]
+    if not growable or any(growth.size(each.group) for each in unknown):
+        return
+    template = min(growable, key=lambda each: (each.group.spec.price_per_hour is None, each.group.spec.price_per_hour))
+    group = template.group
+    growth.add(template, growth.next_name(cluster, group))
+    message = f"The attach limit of group {group.name} is unknown, so the plan adds one node to learn it."
+    growth.warnings.append(Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT))
+
+
+def _causes(fit: Fit, row: int) -> str:
+    return ", ".join(dict.fromkeys(reason.message for reason in fit.reasons_on(row)))
+
+
+def _unsuitable(group: Group, cause: str) -> Reason:
+    return Reason("group-unsuitable", f"a new node of group {group.name} would not help: {cause}", group.ref)
+
+
+def _why_not_grown(template: Template, drivers: list[str], growth: Growth) -> Reason:
+    group = template.group
+    unknown = [driver for driver in drivers if template.drivers.is_unknown(driver)]
+    if unknown and (growth.size(group) or growth.can_grow(group)):
+        teachers = [*(node.name for node in group.members), *growth.added.get(group, ())]
+        until = f" until {some_of(teachers, 2)} reports it" if teachers else ""
+        message = f"the attach limit of group {group.name} for {', '.join(unknown)} is unknown{until}"
+        return Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT)
+    if growth.can_grow(group):
+        return _unsuitable(group, "the pod's spread or affinity rules bar it")
+    if not growth.at_max_size(group):
+        return Reason("too-many-new-nodes", f"a plan adds at most {MAX_ADDED_NODES:,} nodes")
+    message = f"group {group.name} is at its maximum size of {group.spec.max_size}"
+    return Reason("group-at-max-size", message, group.ref, "Raise the group's maxSize.")
