@@ -1,5 +1,6 @@
 """The `berth` command, and how failures become exit statuses."""
 
+import io
 import os
 import sys
 import traceback
@@ -40,6 +41,8 @@ def berth(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads spin, and Berth has no use for them
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show every name
     try:
         app()
     except BerthError as error:

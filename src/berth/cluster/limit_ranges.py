@@ -31,6 +31,8 @@ def violation(spec: PodSpec, limit_range: LimitRange) -> str | None:
     for container in containers:
         if resource := above_limit(container.resources):
             return f"container {container.name} requests more {resource} than the default limit"
+    if resource := above_pod_request(spec):
+        return f"the containers' default requests for {resource} come to more than the pod's own"
     own = spec.resources or Resources()
     whole = Resources(
         peak(spec, container_requests) | own.requests, peak(spec, lambda each: each.resources.limits) | own.limits
@@ -47,6 +49,13 @@ def violation(spec: PodSpec, limit_range: LimitRange) -> str | None:
 def above_limit(resources: Resources) -> str | None:
     """A resource whose request is above its limit."""
     return next((name for name, limit in resources.limits.items() if resources.requests.get(name, 0) > limit), None)
+
+
+def above_pod_request(spec: PodSpec) -> str | None:
+    """A resource of which the containers request more than the pod as a whole."""
+    if spec.resources is None:
+        return None
+    return above_limit(Resources(peak(spec, container_requests), spec.resources.requests))
 
 
 def _out_of_range(resources: Resources, item: LimitRangeItem) -> str | None:

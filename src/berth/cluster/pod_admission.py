@@ -9,6 +9,7 @@ from berth.cluster.store import Store
 from berth.kube.meta import AnyKind, Labels
 from berth.kube.node import NOT_READY_TAINT, UNREACHABLE_TAINT, Toleration
 from berth.kube.pod import Pod
+from berth.kube.pod_resources import pod_level_requests
 from berth.kube.pod_spec import PodAffinity, PodAffinityTerm, PodSpec
 from berth.kube.policy import LimitRange, PriorityClass, RuntimeClass
 from berth.kube.selectors import Requirement, same_values
@@ -54,6 +55,7 @@ class PodAdmission:
     def _admit_shape(self, shape: Shape, namespace: str, stored: bool) -> tuple[Shape, Reason | None]:
         spec = shape.spec
         if not stored:
+            spec = _with_defaults(spec)
             _check_limits(spec)
         try:
             spec = self._with_priority(spec)
@@ -114,6 +116,12 @@ class PodAdmission:
         return found
 
 
+def _with_defaults(spec: PodSpec) -> PodSpec:
+    """Pod-level requests are settled before any LimitRange fills in the containers'."""
+    resources = spec.resources and replace(spec.resources, requests=pod_level_requests(spec))
+    return replace(spec, resources=resources, scheduler_name=spec.scheduler_name or "default-scheduler")
+
+
 def _check_limits(spec: PodSpec) -> None:
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
@@ -121,6 +129,8 @@ def _check_limits(spec: PodSpec) -> None:
                 raise ValueError(f"spec.{field}[{index}].resources.requests[{resource}]: above its limit")
     if spec.resources and (resource := limit_ranges.above_limit(spec.resources)):
         raise ValueError(f"spec.resources.requests[{resource}]: above its limit")
+    if resource := limit_ranges.above_pod_request(spec):
+        raise ValueError(f"spec.resources.requests[{resource}]: below the sum of the containers' requests")
 
 
 def _with_label_keys(shape: Shape, labels: Labels) -> Shape:

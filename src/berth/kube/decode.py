@@ -33,8 +33,8 @@ def decode_object(kind: type[KubeObject], document: Json) -> KubeObject:
     try:
         decoded = decoder.decode(document)
     except msgspec.ValidationError:
-        # Null means unset in every field. It is rare, so it is dealt with here and not in every type.
-        tree = _without_nulls(msgspec.json.decode(document))
+        # Null means unset in every field, and 3.0 is 3. Both are rare, so they are dealt with here, not in every type.
+        tree = _normalized(msgspec.json.decode(document))
         if (problem := _problem(decoder, tree)) is not None:
             raise ValueError(_name_field(problem, decoder, tree)) from None
         decoded = decoder.decode(msgspec.json.encode(tree))
@@ -43,14 +43,14 @@ def decode_object(kind: type[KubeObject], document: Json) -> KubeObject:
     return pod_from_document(decoded) if kind is Pod else decoded
 
 
-def _without_nulls(value: Any, field: str = "") -> Any:
+def _normalized(value: Any, field: str = "") -> Any:
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value if item is not None]
+        return [_normalized(item) for item in value if item is not None]
     if not isinstance(value, dict):
-        return value
+        return int(value) if isinstance(value, float) and value.is_integer() else value
     if field in _STRING_MAPS and not value.keys() & {"matchLabels", "matchExpressions"}:
         return {key: "" if item is None else item for key, item in value.items()}
-    return {key: _without_nulls(item, key) for key, item in value.items() if item is not None}
+    return {key: _normalized(item, key) for key, item in value.items() if item is not None}
 
 
 def _problem(decoder: msgspec.json.Decoder[Any], tree: Any) -> str | None:

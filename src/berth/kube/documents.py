@@ -10,8 +10,9 @@ import msgspec
 from berth.kube.decode import Json
 from berth.kube.input_limits import MAX_NESTING
 
-_STARTS_AS_JSON = re.compile(rb'\s*\{\s*"')
-_YAML_SYNTAX = re.compile(rb"^---|^\s*#|^\s*[A-Za-z]+:\s|,\s*[]}]", re.MULTILINE)
+_STARTS_AS_JSON = re.compile(rb'(?:\s*+\{\s*+\})*+\s*+\{\s*+"')
+_JSON_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*+"?')
+_YAML_SYNTAX = re.compile(rb"^---|#|\w:\s|,\s*+[]}]", re.MULTILINE)
 _HAND_WRITTEN_BYTES = 2**20
 
 
@@ -40,7 +41,9 @@ def as_utf8(data: bytes) -> bytes:
 
 def is_json(data: bytes) -> bool:
     """kubectl also takes YAML that opens like JSON: documents parted by ---, comments, trailing commas."""
-    return bool(_STARTS_AS_JSON.match(data)) and not (len(data) < _HAND_WRITTEN_BYTES and _YAML_SYNTAX.search(data))
+    if not _STARTS_AS_JSON.match(data):
+        return False
+    return len(data) >= _HAND_WRITTEN_BYTES or not _YAML_SYNTAX.search(_JSON_STRING.sub(b'""', data))
 
 
 def split_documents(data: bytes) -> Iterator[Document]:
@@ -80,7 +83,7 @@ def _flatten(value: Json, implied_version: str, implied_kind: str) -> Iterator[D
             yield from _flatten(item, api_version, kind.removesuffix("List"))
     elif kind and api_version:
         yield Document(api_version, kind, value)
-    elif bytes(value) != b"{}":
+    elif msgspec.json.decode(value) != {}:
         raise ValueError(f"an object has no {'apiVersion' if kind else 'kind'}: {_excerpt(value)}")
 
 

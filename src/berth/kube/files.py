@@ -12,14 +12,13 @@ from berth.kube.decode import decode_object
 from berth.kube.documents import Document, as_utf8, is_json, split_documents
 from berth.kube.input_limits import MAX_FILE_BYTES, MAX_OBJECTS
 from berth.kube.inventory import Inventory
-from berth.kube.kinds import KINDS_BY_NAME, api_group
+from berth.kube.kinds import find_kind
 from berth.kube.meta import KubeObject
 from berth.progress import Progress, silent
 from berth.reason import Reason
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _SLOW_YAML_BYTES = 10 * 2**20
-_KINDS_IN_ANY_CASE = {name.lower(): kind for name, kind in KINDS_BY_NAME.items()}
 
 
 def read_inventory(paths: Iterable[str], progress: Progress = silent) -> Inventory:
@@ -48,10 +47,11 @@ def read_inventory(paths: Iterable[str], progress: Progress = silent) -> Invento
 def read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
     """Each file's name and its content as UTF-8."""
     for path in paths:
-        for file in [None] if path == "-" else _files_under(Path(path)):
-            source = "standard input" if file is None else str(file)
+        for file in [None] if path == "-" else _files_under(path):
+            # A file's name need not be UTF-8, and it goes into JSON.
+            source = "standard input" if file is None else str(file).encode(errors="backslashreplace").decode()
             try:
-                yield source, as_utf8(_read_stream(sys.stdin.buffer) if file is None else _read_file(file))
+                yield source, as_utf8(_read_standard_input() if file is None else _read_file(file))
             except OSError as error:
                 raise InputError(f"{source}: {error.strerror}") from None
             except ValueError as error:
@@ -68,24 +68,13 @@ def source_documents(source: str, data: bytes) -> Iterator[Document]:
 def typed_object(source: str, document: Document) -> KubeObject | None:
     """None for a kind that Berth does not read."""
     try:
-        kind = _kind_of(document)
+        kind = find_kind(document.api_version, document.kind)
         found = None if kind is None else decode_object(kind, document.json)
         if found is not None and not (found.metadata.name or found.metadata.generate_name):
             raise ValueError("metadata.name: missing")
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source}: {_describe(document)}: {error}") from None
     return found
-
-
-def _kind_of(document: Document) -> type[KubeObject] | None:
-    kind = _KINDS_IN_ANY_CASE.get(document.kind.lower())
-    if kind is None or (kind.api_version == document.api_version and kind.__name__ == document.kind):
-        return kind
-    group = api_group(document.api_version)
-    if "." in group and group != api_group(kind.api_version):
-        return None  # another project's kind of the same name, such as Knative's Service
-    # Passing over a misspelt or retired version would leave its pods out of the answer.
-    raise ValueError(f"apiVersion and kind: expected {kind.api_version} {kind.__name__}, not {document.api_version}")
 
 
 def _describe(document: Document) -> str:
@@ -96,19 +85,35 @@ def _describe(document: Document) -> str:
         return document.kind
 
 
-def _files_under(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in _SUFFIXES
-        and not file.is_dir()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+def _files_under(name: str) -> list[Path]:
+    if not name:
+        raise InputError("-f was given an empty name; write -f . for the current folder")
+    if name.startswith(("http://", "https://")):
+        raise InputError(f"{name}: Berth does not fetch URLs; download it, or pipe it to -f -")
+    try:
+        files = list(_walk(Path(name))) if Path(name).is_dir() else [Path(name)]
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
     if not files:
-        raise InputError(f"{path}: the folder holds no {', '.join(_SUFFIXES)} files")
+        raise InputError(f"{name}: the folder holds no {', '.join(_SUFFIXES)} files")
     return files
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Unlike `rglob`, it fails on a folder that cannot be listed, whose objects would be missed."""
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from () if entry.is_symlink() else _walk(entry)
+        elif entry.suffix.lower() in _SUFFIXES:
+            yield entry
+
+
+def _read_standard_input() -> bytes:
+    if sys.stdin is None:
+        raise ValueError("closed")
+    return _read_stream(sys.stdin.buffer)
 
 
 def _read_file(file: Path) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any
 
 from berth.kube.kinds import KINDS
 from berth.kube.meta import AnyKind, KubeObject
+from berth.kube.reapply import keep_binding, rollout_warning
 from berth.reason import Reason
 
 
@@ -23,6 +24,11 @@ class Inventory:
             self._generated[meta.generate_name] += 1
             meta.name = f"{meta.generate_name}generated-{self._generated[meta.generate_name]}"
         key = found.key
+        earlier = self._objects[kind].get(key)
+        if earlier is not None and earlier.admitted and not found.admitted:
+            found = keep_binding(earlier, found)
+            if warning := rollout_warning(earlier, found):
+                self.warnings.append(warning)
         self._objects[kind][key] = found
         self._sources[kind][key] = source
 

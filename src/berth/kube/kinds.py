@@ -1,5 +1,8 @@
 """The kinds that Berth reads."""
 
+from difflib import get_close_matches
+from functools import lru_cache
+
 from berth.kube.controllers import WORKLOAD_KINDS
 from berth.kube.meta import KubeObject
 from berth.kube.node import Node
@@ -37,7 +40,30 @@ KINDS: tuple[type[KubeObject], ...] = (
     Pod,
 )
 KINDS_BY_NAME = {kind.__name__: kind for kind in KINDS}
+_KINDS_IN_LOWER_CASE = {name.lower(): kind for name, kind in KINDS_BY_NAME.items()}
 
 
 def api_group(api_version: str) -> str:
     return api_version.rpartition("/")[0]
+
+
+@lru_cache(maxsize=1024)
+def find_kind(api_version: str, name: str) -> type[KubeObject] | None:
+    """None for a kind that Berth does not read.
+
+    Raises ValueError for a misspelt kind or a retired version, since passing over it would leave its pods out.
+    """
+    if not (name.isascii() and name.replace("-", "").isalnum()):
+        raise ValueError("kind: must be ASCII letters and digits")
+    kind = _KINDS_IN_LOWER_CASE.get(name.lower()) or _misspelt(api_version, name)
+    if kind is None or (kind.api_version, kind.__name__) == (api_version, name):
+        return kind
+    group = api_group(api_version)
+    if "." in group and group != api_group(kind.api_version):
+        return None  # another project's kind of the same name, such as Knative's Service
+    raise ValueError(f"apiVersion and kind: expected {kind.api_version} {kind.__name__}, not {api_version} {name}")
+
+
+def _misspelt(api_version: str, name: str) -> type[KubeObject] | None:
+    peers = [kind.__name__ for kind in KINDS if kind.api_version == api_version and not name.endswith("List")]
+    return next((KINDS_BY_NAME[close] for close in get_close_matches(name, peers, n=1, cutoff=0.85)), None)

@@ -43,7 +43,7 @@ def container_requests(container: Container) -> ResourceList:
     return container.resources.limits | container.resources.requests
 
 
-def _pod_level_requests(spec: PodSpec) -> ResourceList:
+def pod_level_requests(spec: PodSpec) -> ResourceList:
     """Under a pod-level limit, a missing request defaults to the containers' sum, or failing that to the limit."""
     if spec.resources is None:
         return {}
@@ -72,7 +72,7 @@ def pod_requests(
             return container_requests(container)
         return _larger({} if resize_infeasible else container_requests(container), granted[container.name])
 
-    pod_level = _pod_level_requests(spec)
+    pod_level = pod_level_requests(spec)
     requests = add_resources(peak(spec, held) | pod_level, spec.overhead)
     assumed = {name: amount for name, amount in _ASSUMED.items() if not (pod_level and name in requests)}
     scored = add_resources(peak(spec, lambda container: assumed | held(container)) | pod_level, spec.overhead)

@@ -17,7 +17,7 @@ _MAX_MILLIS = (2**63 - 1) * 1000
 
 
 class Quantity(int):
-    """An amount in thousandths, rounded up as the API server rounds resource lists."""
+    """An amount in thousandths, rounded up and capped as the API server does in resource lists."""
 
     __slots__ = ()
 
@@ -37,10 +37,7 @@ def parse_quantity(value: object) -> Quantity:
     amount = Fraction(found["number"]) * scale
     if amount < 0:
         raise ValueError(f"{value!r} is negative")
-    millis = math.ceil(amount * 1000)
-    if millis > _MAX_MILLIS:
-        raise ValueError(f"{value!r} is past the largest quantity, 2^63 - 1")
-    return Quantity(millis)
+    return Quantity(min(math.ceil(amount * 1000), _MAX_MILLIS))
 
 
 def scheduler_units(resources: ResourceList) -> dict[str, int]:

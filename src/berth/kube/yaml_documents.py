@@ -1,5 +1,6 @@
 """YAML to JSON documents. It works on the parser's events, so that a List is never held whole."""
 
+import codecs
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("bool", "float"
 
 def yaml_documents(data: bytes) -> Iterator[bytes]:
     """Raises ValueError with the line and the cause."""
+    data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")  # joined files each keep their mark
     try:
         yield from _Reader(data).documents()
     except yaml.MarkedYAMLError as error:
