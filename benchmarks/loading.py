@@ -1,6 +1,7 @@
 """Time and peak memory to load and index 150,000 running pods on 5,000 nodes, beside `json.load` on the same file."""
 
 import argparse
+import gc
 import json
 import resource
 import statistics
@@ -34,6 +35,8 @@ def measure(reader, dump):
     if reader == "berth":
         from berth.cli.source import read_cluster
         from berth.progress import silent
+    if reader == "json-no-gc":
+        gc.disable()
     start = time.process_time()
     if reader == "berth":
         loaded = read_cluster([str(dump)], silent)
@@ -62,11 +65,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for form in ("full", "lean"):
             write_list(dump := Path(folder, "dump.json"), objects(form))
-            (ours, our_peak), (theirs, their_peak) = (medians(each, dump, arguments.runs) for each in ("berth", "json"))
-            print(
-                f"{form} pods, {dump.stat().st_size / 2**20:.0f} MiB: Berth {ours:.2f} s and {our_peak:.0f} MiB; "
-                f"json.load {theirs:.2f} s and {their_peak:.0f} MiB; {ours / theirs:.2f} times the time"
-            )
+            print(f"{form} pods, {dump.stat().st_size / 2**20:.0f} MiB")
+            for reader in ("berth", "json", "json-no-gc"):
+                seconds, peak = medians(reader, dump, arguments.runs)
+                print(f"  {reader:12}{seconds:6.2f} s {peak:6.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -114,3 +114,8 @@ def test_many_stateful_sets_at_once_are_sized_by_slots():
     pool = full_member("n", None, cpu=64, limit=27, labels={"karpenter.sh/nodepool": "work"})
     result = plan(pool, storage_class(), [stateful_set(f"s{n}", 1) for n in range(110)])
     assert sorted(Counter(placed(result).values()).values()) == [2, 27, 27, 27, 27]
+
+
+def test_pods_already_bound_where_their_driver_is_absent_are_warned_of():
+    result = plan(node("a"), csi_node("a"), node("fresh"), bound("disk"), pod("stuck", on="fresh", claims=["disk"]))
+    assert [(found["code"], found["object"]) for found in result["warnings"]] == [("pods-without-driver", "Node/fresh")]

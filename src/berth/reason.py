@@ -13,6 +13,11 @@ class Reason(Struct, frozen=True, omit_defaults=True, gc=False):
     object: str | None = None
     fix: str | None = None
     nodes: int | None = None  # how many nodes the reason rules out, where it sums up several
+    detail: str | None = None  # what kube-scheduler's wording leaves out
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.message}: {self.detail}" if self.detail else self.message
 
 
 def some_of(names: Sequence[str], shown: int = 3) -> str:

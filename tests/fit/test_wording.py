@@ -15,7 +15,7 @@ PEER = pod("other", on="n", labels=WEB)
         "cpu": ([], {"cpu": 9}, "1 Insufficient cpu"),
         "pods": (node("n", room={"pods": 0}), {}, "1 Too many pods"),
         "cordon": (node("n", unschedulable=True), {}, "1 node(s) were unschedulable"),
-        "taint": (node("n", taints=[taint("team", value="a")]), {}, "1 node(s) had untolerated taint {team: a}"),
+        "taint": (node("n", taints=[taint("team", value="a")]), {}, "1 node(s) had untolerated taint(s)"),
         "selector": ([], {"nodeSelector": {"a": "b"}}, "1 node(s) didn't match Pod's node affinity/selector"),
         "port": (
             pod("other", on="n", containers=PORT),
@@ -65,3 +65,8 @@ def test_a_node_counts_under_its_first_filter_and_the_parts_are_sorted_as_text()
 
 def test_no_nodes():
     assert plan(pod("p"))["pending"][0]["message"] == "no nodes available to schedule pods"
+
+
+def test_the_taint_that_the_wording_leaves_out_is_given_as_a_detail():
+    (reason,) = plan(node("n", taints=[taint("team", value="a")]), pod("p"))["pending"][0]["reasons"]
+    assert reason["detail"] == "team=a:NoSchedule"

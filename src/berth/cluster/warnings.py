@@ -6,13 +6,13 @@ from berth.cluster.state import Cluster
 from berth.kube.node import Node
 from berth.kube.pod import Pod
 from berth.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
-from berth.reason import Reason, some_of
+from berth.reason import Reason, counted, some_of
 
 _DUMP = "Fetch them with `kubectl get {} -A -o json > more.json`, and add `-f more.json`."
 
 
 def cluster_warnings(cluster: Cluster) -> list[Reason]:
-    return [*_missing_objects(cluster), *_nodes_past_limits(cluster)]
+    return [*_missing_objects(cluster), *_nodes_past_limits(cluster), *_nodes_without_drivers(cluster)]
 
 
 def _missing_objects(cluster: Cluster) -> Iterator[Reason]:
@@ -60,3 +60,17 @@ def _nodes_past_limits(cluster: Cluster) -> Iterator[Reason]:
                 continue
             fix = "Delete the pods that cannot start there, so that they are placed again."
             yield Reason("node-past-attach-limit", f"Node {name} {problem}; it gets no more.", f"Node/{name}", fix)
+
+
+def _nodes_without_drivers(cluster: Cluster) -> Iterator[Reason]:
+    nodes = cluster.nodes
+    for name in nodes.names if cluster.all(CSINode) else ():
+        info = nodes.infos[name]
+        for driver, use in sorted(info.slots.items()):
+            unattached = use.taken - use.attached
+            if unattached and driver not in (info.attach_limits or {}) and cluster.volumes.is_csi_driver(driver):
+                message = (
+                    f"Pods on node {name} need {counted(unattached, 'volume')} of {driver}, which it does not list."
+                )
+                fix = "They cannot start until the driver registers there."
+                yield Reason("pods-without-driver", message, f"Node/{name}", fix)

@@ -129,7 +129,7 @@ def describe(reasons: list[Reason], node_count: int, fitting: int = 0) -> str:
 
 
 def evaluate(cluster: Cluster, pod: Pod, rules: tuple[Rule, ...] = RULES) -> Fit:
-    """The pod must not hold a place in the cluster itself."""
+    """The pod must not hold a place in the cluster itself. Uses what-ifs, so iterate over a copy of its pods."""
     attempt = Attempt(cluster, pod)
     if held := hold(attempt):
         return Fit(attempt, held, [])

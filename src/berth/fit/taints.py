@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.cluster.arrays import Mask, Scores
 from berth.cluster.node_table import NodeTable
@@ -13,7 +14,9 @@ from berth.reason import Reason
 
 _CORDON = Taint(UNSCHEDULABLE_TAINT, "NoSchedule")
 _CORDONED = Reason("node-unschedulable", "node(s) were unschedulable", fix="Uncordon nodes that are ready for work.")
-_FIX = "Add a toleration if the pod belongs on those nodes."
+_TAINTED = Reason(
+    "taint", "node(s) had untolerated taint(s)", fix="Add a toleration if the pod belongs on those nodes."
+)
 
 
 def reject(attempt: Attempt) -> list[Rejection]:
@@ -57,8 +60,7 @@ def _by_taint(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> list[Rej
     barred_by = defaultdict(list)
     for taints in category.values:
         if taint := _barring(taints, tolerations):
-            barred_by[taint.key, taint.value].append(taints)
+            barred_by[f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"].append(taints)
     return [
-        Rejection(category.among(sets), Reason("taint", f"node(s) had untolerated taint {{{key}: {value}}}", fix=_FIX))
-        for (key, value), sets in sorted(barred_by.items())
+        Rejection(category.among(sets), replace(_TAINTED, detail=taint)) for taint, sets in sorted(barred_by.items())
     ]

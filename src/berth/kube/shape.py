@@ -51,6 +51,20 @@ class Shape:
         return (self.spec.affinity and self.spec.affinity.node_affinity) or NodeAffinity()
 
     @cached_property
+    def named_nodes(self) -> set[str] | None:
+        """The only nodes that its affinity can match, where every term names some."""
+        required = self.node_affinity.required
+        per_term = [
+            [
+                set(field.values)
+                for field in term.match_fields
+                if field.key == "metadata.name" and field.operator == "In"
+            ]
+            for term in (required.node_selector_terms if required else ())
+        ]
+        return set().union(*(set.intersection(*named) for named in per_term)) if per_term and all(per_term) else None
+
+    @cached_property
     def node_selector(self) -> Selector:
         return equal_to(self.spec.node_selector)
 

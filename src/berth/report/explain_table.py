@@ -34,7 +34,7 @@ def print_explanation(page: Page, explanation: Explanation) -> None:
     groups = sorted(nodes_by_reasons.items(), key=lambda group: -len(group[1]))
     if groups:
         page.heading("Does not fit")
-        refused = [(len(nodes), some_of(nodes, 2), "; ".join(each.message for each in why)) for why, nodes in groups]
+        refused = [(len(nodes), some_of(nodes, 2), "; ".join(each.in_full for each in why)) for why, nodes in groups]
         page.table(("COUNT", "NODES", "REASONS"), refused)
     if not fitting:
         page.next_steps(reason.fix for reasons, _ in groups for reason in reasons)

@@ -87,7 +87,7 @@ def _equal_reasons(pending: list[Pending]) -> list[list[Pending]]:
 
 
 def _gist(reason: Reason) -> str:
-    return reason.code if (reason.object or "").startswith(("PersistentVolumeClaim/", "Node/")) else reason.message
+    return reason.code if (reason.object or "").startswith(("PersistentVolumeClaim/", "Node/")) else reason.in_full
 
 
 def _deciding(entry: Pending) -> list[Reason]:
@@ -107,6 +107,6 @@ def _waiting(page: Page, alike: list[Pending]) -> None:
     if any(entry.message != first.message for entry in alike):
         page.line(f"For example, {first.pod}:", indent=2)
     for reason in reasons[:_MAX_REASONS]:
-        page.line(f"{reason.nodes:,} {reason.message}" if reason.nodes else reason.message, indent=2)
+        page.line(f"{reason.nodes:,} {reason.in_full}" if reason.nodes else reason.in_full, indent=2)
     if len(reasons) > _MAX_REASONS:
         page.line(f"... and {counted(len(reasons) - _MAX_REASONS, 'more reason')}", indent=2, style="dim")

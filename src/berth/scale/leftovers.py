@@ -43,7 +43,7 @@ def _learn_from(cluster: Cluster, unknown: list[Template], growth: Growth) -> No
 
 
 def _causes(fit: Fit, row: int) -> str:
-    return ", ".join(dict.fromkeys(reason.message for reason in fit.reasons_on(row)))
+    return ", ".join(dict.fromkeys(reason.in_full for reason in fit.reasons_on(row)))
 
 
 def _unsuitable(group: Group, cause: str) -> Reason:
