@@ -11,3 +11,9 @@ class InputError(BerthError):
     """Bad input or usage."""
 
     exit_status = 2
+
+
+class ClusterError(BerthError):
+    """The cluster could not be reached, or refused."""
+
+    exit_status = 3

@@ -33,4 +33,5 @@ def test_two_waiting_users_of_a_claim_go_to_one_node():
 def test_one_inline_disk_in_two_pods(source, clash):
     volumes = [{"name": "v"} | source]
     found = verdicts(NODES, pod("other", on="a", volumes=volumes), pod("p", volumes=volumes))
-    assert found == {"a": ["disk-conflict"] * clash, "b": []}
+    attaches_to_one_node = clash and not source.keys() & {"iscsi", "rbd"}
+    assert found == {"a": ["disk-conflict"] * clash, "b": ["read-write-once"] * attaches_to_one_node}

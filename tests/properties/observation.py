@@ -1,11 +1,32 @@
-"""All that a decider can see of a cluster, in a form that does not depend on which row a node has."""
+"""Changes to make to a cluster, and all that a decider can see of it, whichever row a node has."""
+
+import random
 
 from msgspec.structs import replace
 
 from berth.fit.engine import evaluate
 from berth.fit.resources import Scoring
 from berth.kube.kinds import KINDS
+from berth.kube.meta import END_OF_TIME
+from berth.kube.pod import Pod
+from berth.kube.policy import Namespace
 from berth.schedule.choice import best_row
+from tests.builders import typed
+from tests.random_cluster import RandomCluster
+
+
+def versions(seed, nodes=12):
+    """Objects of two clusters with the same names, so that upserts are often real changes."""
+    chance = random.Random(seed)
+    objects = typed(RandomCluster(seed, nodes=nodes).objects, RandomCluster(seed + 1000, nodes=nodes).objects)
+    for found in list(objects):
+        if isinstance(found, Pod) and chance.random() < 0.4:
+            ending = replace(found.metadata, deletion_timestamp=END_OF_TIME)
+            changes = [{"phase": "Succeeded"}, {"metadata": ending}, {"node_name": "n1"}, {"nominated_node": "n2"}]
+            objects.append(replace(found, **chance.choice(changes)))
+        elif isinstance(found, Namespace):
+            objects.append(replace(found, metadata=replace(found.metadata, labels={"team": "blue"})))
+    return objects, chance.sample([found for found in objects if isinstance(found, Pod)], 15)
 
 
 def observe(cluster, probes):

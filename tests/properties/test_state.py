@@ -3,34 +3,16 @@
 import random
 
 import pytest
-from msgspec.structs import replace
 
 from berth.cluster.load import newest_timestamp
 from berth.cluster.state import Cluster
 from berth.fit.engine import evaluate
 from berth.fit.resources import Scoring
 from berth.kube.kinds import KINDS
-from berth.kube.meta import END_OF_TIME
-from berth.kube.pod import Pod
-from berth.kube.policy import Namespace
 from berth.scale.plan import make_plan
-from tests.builders import EBS, cluster_of, node_group, stateful_set, typed
-from tests.properties.observation import observe
+from tests.builders import EBS, cluster_of, node_group, stateful_set
+from tests.properties.observation import observe, versions
 from tests.random_cluster import RandomCluster
-
-
-def versions(seed):
-    """Objects of two clusters with the same names, so that upserts are often real changes."""
-    chance = random.Random(seed)
-    objects = typed(RandomCluster(seed, nodes=12).objects, RandomCluster(seed + 1000, nodes=12).objects)
-    for found in list(objects):
-        if isinstance(found, Pod) and chance.random() < 0.4:
-            ending = replace(found.metadata, deletion_timestamp=END_OF_TIME)
-            changes = [{"phase": "Succeeded"}, {"metadata": ending}, {"node_name": "n1"}, {"nominated_node": "n2"}]
-            objects.append(replace(found, **chance.choice(changes)))
-        elif isinstance(found, Namespace):
-            objects.append(replace(found, metadata=replace(found.metadata, labels={"team": "blue"})))
-    return objects, chance.sample([found for found in objects if isinstance(found, Pod)], 15)
 
 
 def churn(cluster, objects, probes, chance, steps):

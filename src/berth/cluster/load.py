@@ -10,7 +10,7 @@ from berth.cluster.state import Cluster
 from berth.errors import InputError
 from berth.kube.inventory import Inventory
 from berth.kube.kinds import KINDS
-from berth.kube.node import NOT_READY_TAINT, UNREACHABLE_TAINT, Node, Taint
+from berth.kube.node import HOSTNAME, NOT_READY_TAINT, UNREACHABLE_TAINT, Node, Taint
 from berth.kube.pod import Pod
 from berth.kube.storage import PersistentVolumeClaim
 
@@ -28,7 +28,7 @@ def load_cluster(inventory: Inventory) -> Cluster:
                 add_claim(cluster, claim)
         else:
             for found in inventory.of(kind):
-                cluster.upsert(_tainted_if_down(found) if isinstance(found, Node) else found)
+                cluster.upsert(_tainted_if_down(_with_hostname(found)) if isinstance(found, Node) else found)
     return cluster
 
 
@@ -46,6 +46,13 @@ def _add_pods(cluster: Cluster, inventory: Inventory) -> None:
         except ValueError as error:
             raise InputError(f"{inventory.locate(pod)}: {error}") from None
         cluster.upsert(admitted)
+
+
+def _with_hostname(node: Node) -> Node:
+    """Every kubelet sets this label, and rules that keep pods apart do nothing without it."""
+    if node.admitted or HOSTNAME in node.metadata.labels:
+        return node
+    return replace(node, metadata=replace(node.metadata, labels=node.metadata.labels | {HOSTNAME: node.name}))
 
 
 def _tainted_if_down(node: Node) -> Node:

@@ -53,6 +53,10 @@ class SlotLedger:
             info.attachments += change
             self._book(info, entry.volumes[0], self.attached, change).refused += change * holder.refused_as_full
 
+    def volumes_of(self, pod: Pod) -> tuple[VolumeId, ...]:
+        """The pod must hold a place, and have volumes."""
+        return self._entries[Pod, pod.key].volumes
+
     def rebook(self, kind: type[KubeObject], key: str) -> None:
         """Call after the object has changed."""
         if (kind, key) in self._dependents:

@@ -55,11 +55,12 @@ class VolumeCatalog:
             self._drivers_named[name] += change
 
     def is_csi_driver(self, name: str, storage_class: StorageClass | None = None) -> bool:
-        """A cluster with no nodes may hold no sign of a driver but its class. No driver's name has a slash."""
+        """With no nodes, a class may be the only sign of a driver. Drivers have domain names, with no slash."""
         if self._drivers_named[name] > 0:
             return True
         parameters = storage_class.parameters if storage_class else {}
-        return "/" not in name and ("csi" in name or any(key.startswith("csi.storage.k8s.io/") for key in parameters))
+        marked = "." in name or "csi" in name or any(key.startswith("csi.storage.k8s.io/") for key in parameters)
+        return marked and "/" not in name
 
     def class_of(self, claim: PersistentVolumeClaim) -> StorageClass | None:
         return self._store.get(StorageClass, claim.class_name or "")

@@ -12,7 +12,12 @@ _DUMP = "Fetch them with `kubectl get {} -A -o json > more.json`, and add `-f mo
 
 
 def cluster_warnings(cluster: Cluster) -> list[Reason]:
-    return [*_missing_objects(cluster), *_nodes_past_limits(cluster), *_nodes_without_drivers(cluster)]
+    return [
+        *_missing_objects(cluster),
+        *_nodes_past_limits(cluster),
+        *_nodes_without_drivers(cluster),
+        *_overcommitted_nodes(cluster),
+    ]
 
 
 def _missing_objects(cluster: Cluster) -> Iterator[Reason]:
@@ -74,3 +79,13 @@ def _nodes_without_drivers(cluster: Cluster) -> Iterator[Reason]:
                 )
                 fix = "They cannot start until the driver registers there."
                 yield Reason("pods-without-driver", message, f"Node/{name}", fix)
+
+
+def _overcommitted_nodes(cluster: Cluster) -> Iterator[Reason]:
+    """A pod that names its node is never checked by a scheduler."""
+    nodes = cluster.nodes
+    for name in nodes.names:
+        info = nodes.infos[name]
+        if short := sorted(resource for resource in info.requested if info.free(resource) < 0):
+            message = f"The pods on node {name} request more {', '.join(short)} than it has."
+            yield Reason("node-overcommitted", message, f"Node/{name}", "Its kubelet will refuse some of them.")

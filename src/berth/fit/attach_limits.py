@@ -11,7 +11,7 @@ from berth.fit.attempt import Attempt, Rejection
 from berth.kube.volume_sources import VolumeId
 from berth.reason import Reason
 
-_UNREPORTED = Reason(
+UNREPORTED = Reason(
     "csi-node-unreported",
     "node(s) have not reported their CSI drivers yet",
     fix="Wait for the node's CSINode to appear. If it does not, check the node's kubelet.",
@@ -39,7 +39,7 @@ def reject(attempt: Attempt) -> Iterator[Rejection]:
         driver, reasons = columns.driver(name), _reasons(name)
         if driver.unlisted_on:
             unlisted = ~driver.listed & need.driver
-            yield Rejection(unlisted & ~columns.reported, _UNREPORTED)
+            yield Rejection(unlisted & ~columns.reported, UNREPORTED)
             yield Rejection(unlisted & columns.reported, reasons.absent)
         # A node that is past its limit still takes a pod that adds nothing to it.
         adds = need.volumes > 0

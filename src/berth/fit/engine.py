@@ -38,6 +38,7 @@ class Rule(NamedTuple):
 
 
 RESOURCES = Rule(resources.reject, gives_all_reasons=True)
+ATTACH_LIMITS = Rule(attach_limits.reject, volumes_only=True)
 SPREAD = Rule(topology_spread.reject)
 POD_AFFINITY = Rule(pod_affinity.reject)
 
@@ -49,13 +50,15 @@ RULES = (
     Rule(ports.reject),
     RESOURCES,
     Rule(volume_sharing.reject_between_pods, volumes_only=True),
-    Rule(attach_limits.reject, volumes_only=True),
+    ATTACH_LIMITS,
     Rule(volume_binding.reject, volumes_only=True, gives_all_reasons=True),
     Rule(volume_zone.reject, volumes_only=True),
     Rule(volume_sharing.reject_between_nodes, volumes_only=True),
     SPREAD,
     POD_AFFINITY,
 )
+# Without the two that depend on where other pods are in the whole cluster.
+RULES_OF_THE_NODE = tuple(rule for rule in RULES if rule not in (SPREAD, POD_AFFINITY))
 # Under kube-scheduler's plugin names, with its weights.
 _SCORERS: tuple[tuple[str, int, Callable[[Attempt, Mask], Scores | int]], ...] = (
     ("TaintToleration", 3, taints.score),

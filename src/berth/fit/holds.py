@@ -20,4 +20,7 @@ def hold(attempt: Attempt) -> Reason | None:
         return Reason("scheduling-gated", f"waiting for scheduling gates: [{gates}]", fix=fix)
     if spec.resource_claims:
         return _DRA
+    if pod.requested_node and attempt.volumes.open:
+        message = "pod sets nodeName, so no scheduler would ever start the provisioning of its claim"
+        return Reason("claim-unbound", message, attempt.volumes.open[0].claim.ref, "Use a nodeSelector, not nodeName.")
     return attempt.volumes.hold

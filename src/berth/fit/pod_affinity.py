@@ -21,7 +21,7 @@ def reject(attempt: Attempt) -> Iterator[Rejection]:
     if required := [term for term in attempt.shape.terms if term.attracts and not term.weight]:
         yield Rejection(~_beside_peers(attempt, required), _NO_PEER)
     for term in attempt.shape.terms:
-        if term.forbids and (others := occupancy.census(term.query)):
+        if term.forbids and (others := occupancy.census(term.own_query)):
             yield Rejection(_sharing_domain(nodes, term, others), _AVOIDS, curable=True)
     for term, holders in attempt.terms_against:
         if term.forbids:
@@ -30,7 +30,7 @@ def reject(attempt: Attempt) -> Iterator[Rejection]:
 
 def score(attempt: Attempt, feasible: Mask) -> Scores | int:
     census = attempt.cluster.occupancy.census
-    pulls = [(term, census(term.query)) for term in attempt.shape.terms if term.weight]
+    pulls = [(term, census(term.own_query)) for term in attempt.shape.terms if term.weight]
     pulls += [(term, holders) for term, holders in attempt.terms_against if not term.forbids]
     raw: Floats | None = None
     for term, pods in pulls:
@@ -61,8 +61,8 @@ def _sharing_domain(nodes: NodeTable, term: Term, pods: Tally) -> Mask:
 def _beside_peers(attempt: Attempt, terms: list[Term]) -> Mask:
     """A peer must match all terms. The first of a group that selects itself may start anywhere."""
     nodes, cluster = attempt.nodes, attempt.cluster
-    peers = cluster.occupancy.census(*(term.query for term in terms))
+    peers = cluster.occupancy.census(*(term.own_query for term in terms))
     near = np.array([_sharing_domain(nodes, term, peers) for term in terms])
-    if not near.any() and all(cluster.pods.selects(term.query, attempt.pod) for term in terms):
+    if not near.any() and all(cluster.pods.selects(term.own_query, attempt.pod) for term in terms):
         near = np.array([nodes.label(term.topology_key).codes > 0 for term in terms])
     return np.asarray(near.all(axis=0))

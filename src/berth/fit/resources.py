@@ -49,12 +49,8 @@ def score_parts(attempt: Attempt, scoring: Scoring) -> dict[str, Scores | int]:
 
 def _asked(shape: Shape) -> tuple[int, int, int, int]:
     """What the pod adds to the first four rows of the load."""
-    return (
-        -100 * shape.scored_cpu,
-        -100 * shape.scored_memory,
-        shape.requests.get("cpu", 0),
-        shape.requests.get("memory", 0),
-    )
+    cpu, memory = shape.scored_incoming
+    return -100 * cpu, -100 * memory, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
 
 
 def _scores(load: Floats, asked: tuple[int, ...], scoring: Scoring) -> tuple[Scores, Scores | int]:

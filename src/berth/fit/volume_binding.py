@@ -11,16 +11,21 @@ from berth.cluster.state import Cluster
 from berth.fit.attempt import Attempt, Rejection
 from berth.fit.node_match import match_any_term, match_labels
 from berth.fit.pod_volumes import OpenClaim
+from berth.kube.meta import ObjectMeta
 from berth.kube.node import Node
-from berth.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, compile_selector
+from berth.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, compile_selector, same_values
 from berth.kube.storage import (
     SELECTED_NODE,
     CSIDriver,
+    CSINode,
     CSIStorageCapacity,
     PersistentVolume,
     PersistentVolumeClaim,
+    PersistentVolumeSpec,
     StorageClass,
+    VolumeNodeAffinity,
 )
+from berth.kube.volume_sources import CSISource
 from berth.reason import Reason
 
 _VOLUME_MISSING = Reason(
@@ -53,6 +58,31 @@ def claim_writes(attempt: Attempt, row: int) -> list[PersistentVolume | Persiste
         elif not waiting.selected_node:
             writes.append(waiting.claim.annotated(SELECTED_NODE, attempt.nodes.at(row).name))
     return writes
+
+
+def shared_volumes_to_come(attempt: Attempt, row: int) -> list[PersistentVolume]:
+    """Stand-ins for what will be provisioned for claims that many nodes may share, so that a plan can go on.
+
+    Each reaches the nodes that have the same values as this one for its driver's topology keys.
+    """
+    cluster, info, volumes = attempt.cluster, attempt.nodes.at(row), []
+    csi_node, labels = cluster.get(CSINode, info.name), info.node.metadata.labels if info.node else {}
+    drivers = {driver.name: driver for driver in (csi_node and csi_node.spec.drivers) or ()}
+    for waiting in attempt.volumes.open:
+        claim, driver = waiting.claim, drivers.get(waiting.storage_class.driver)
+        shared = {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
+        if shared and driver and not (waiting.static and waiting.static.volume_on(row)):
+            place = same_values(driver.topology_keys or (), labels)
+            spec = PersistentVolumeSpec(
+                access_modes=claim.spec.access_modes,
+                capacity=claim.spec.resources.requests,
+                node_affinity=VolumeNodeAffinity(NodeSelector((NodeSelectorTerm(place),))) if place else None,
+                volume_attributes_class_name=claim.spec.volume_attributes_class_name,
+                volume_mode=claim.spec.volume_mode,
+                csi=CSISource(driver.name, f"claim/{claim.key}"),
+            )
+            volumes.append(PersistentVolume(spec, metadata=ObjectMeta(f"for/{claim.key}")).claimed_by(claim))
+    return volumes
 
 
 def _reject_provisioning(cluster: Cluster, waiting: OpenClaim) -> Iterator[Rejection]:

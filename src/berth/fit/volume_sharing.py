@@ -36,3 +36,6 @@ def reject_between_nodes(attempt: Attempt) -> Iterator[Rejection]:
             if set((volume and volume.spec.access_modes) or claim.spec.access_modes) == {"ReadWriteOnce"}:
                 reason = Reason("read-write-once", _ONE_NODE, claim.ref, _ONE_NODE_FIX)
                 yield Rejection(~nodes.marking(users.rows), reason)
+    for source in attempt.pod.volumes:
+        if (disk := source.single_node_disk()) and (users := cluster.slots.mounted.get(disk)):
+            yield Rejection(~nodes.marking(users.rows), Reason("read-write-once", _ONE_NODE, fix=_ONE_NODE_FIX))

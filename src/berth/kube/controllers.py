@@ -72,12 +72,14 @@ class ReplicationController(KubeObject):
 class JobSpec(WorkloadSpec):
     parallelism: Count = 1
     completions: Count | None = None
+    backoff_limit: Count = 6
     suspend: bool = False
     pod_replacement_policy: str = ""
 
 
 class JobStatus(Model):
     succeeded: Count = 0
+    failed: Count = 0
     conditions: tuple[Condition, ...] = ()
 
 

@@ -44,6 +44,12 @@ def read_inventory(paths: Iterable[str], progress: Progress = silent) -> Invento
     return inventory
 
 
+def read_documents(paths: Iterable[str]) -> list[Document]:
+    """Those of the kinds that Berth reads, checked but left as they are."""
+    found = ((source, document) for source, data in read_sources(paths) for document in source_documents(source, data))
+    return [document for source, document in found if typed_object(source, document)]
+
+
 def read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
     """Each file's name and its content as UTF-8."""
     for path in paths:

@@ -6,7 +6,7 @@ from typing import Any
 
 from berth.kube.kinds import KINDS
 from berth.kube.meta import AnyKind, KubeObject
-from berth.kube.reapply import keep_binding, rollout_warning
+from berth.kube.reapply import keep_outcome, rollout_warning
 from berth.reason import Reason
 
 
@@ -26,7 +26,7 @@ class Inventory:
         key = found.key
         earlier = self._objects[kind].get(key)
         if earlier is not None and earlier.admitted and not found.admitted:
-            found = keep_binding(earlier, found)
+            found = keep_outcome(earlier, found)
             if warning := rollout_warning(earlier, found):
                 self.warnings.append(warning)
         self._objects[kind][key] = found

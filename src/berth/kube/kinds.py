@@ -19,21 +19,24 @@ from berth.kube.storage import (
     VolumeAttachment,
 )
 
+STORAGE_KINDS = (
+    StorageClass,
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    VolumeAttachment,
+)
 # Each kind comes after those it refers to. Any order gives the same state; this one does no work twice.
 KINDS: tuple[type[KubeObject], ...] = (
     Namespace,
     PriorityClass,
     RuntimeClass,
     LimitRange,
-    StorageClass,
-    CSIDriver,
     NodeGroup,
     Node,
-    CSINode,
-    CSIStorageCapacity,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    VolumeAttachment,
+    *STORAGE_KINDS,
     Service,
     PodDisruptionBudget,
     *WORKLOAD_KINDS,

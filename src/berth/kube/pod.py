@@ -38,7 +38,9 @@ class Pod(KubeObject):
     phase: str = ""
     start_time: Timestamp | None = None
     ready: bool = False
+    started: bool = False  # its volumes have been mounted
     preempted: bool = False
+    unscheduled: Condition | None = None  # its PodScheduled condition, while that is false
     refusal: Reason | None = None  # why an API server would not accept this hand-written pod
 
     @property
@@ -70,9 +72,14 @@ class Pod(KubeObject):
 def pod_from_document(document: PodDocument) -> Pod:
     spec, status = document.spec, document.status
     ready = preempted = resize_infeasible = False
+    started, unscheduled = status.phase not in ("", "Pending"), None
     for condition in status.conditions:
         if condition.type == "Ready":
             ready = condition.status == "True"
+        elif condition.type == "PodScheduled":
+            unscheduled = None if condition.status == "True" else condition
+        elif condition.type == "PodReadyToStartContainers":
+            started |= condition.status == "True"
         elif condition.type == "DisruptionTarget":
             preempted = condition.status == "True" and condition.reason == "PreemptionByScheduler"
         elif condition.type == "PodResizePending":
@@ -90,7 +97,9 @@ def pod_from_document(document: PodDocument) -> Pod:
         phase=status.phase,
         start_time=status.start_time,
         ready=ready,
+        started=started,
         preempted=preempted,
+        unscheduled=unscheduled,
     )
 
 

@@ -1,6 +1,7 @@
 """What a pod asks of a node, summed as kube-scheduler sums it."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from berth.kube.meta import Model
 from berth.kube.pod_spec import Container, PodSpec, Resources
@@ -54,10 +55,14 @@ def pod_level_requests(spec: PodSpec) -> ResourceList:
     return {name: amount for name, amount in requests.items() if name in _ASSUMED or name.startswith("hugepages-")}
 
 
-def pod_requests(
-    spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_infeasible: bool
-) -> tuple[ResourceList, ResourceList]:
-    """The pod's requests, and the same with scoring's assumptions. During a resize the larger amount counts."""
+class Requests(NamedTuple):
+    actual: ResourceList
+    scored_on_node: ResourceList  # with scoring's assumptions
+    scored_incoming: ResourceList  # the same, but kube-scheduler 1.34 leaves pod-level requests out here
+
+
+def pod_requests(spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_infeasible: bool) -> Requests:
+    """During a resize the larger amount counts."""
     granted = {
         status.name: _larger(status.resources.requests, status.allocated_resources)
         for status in statuses
@@ -74,6 +79,10 @@ def pod_requests(
 
     pod_level = pod_level_requests(spec)
     requests = add_resources(peak(spec, held) | pod_level, spec.overhead)
-    assumed = {name: amount for name, amount in _ASSUMED.items() if not (pod_level and name in requests)}
-    scored = add_resources(peak(spec, lambda container: assumed | held(container)) | pod_level, spec.overhead)
-    return requests, scored
+
+    def scored(assumed: ResourceList, own: ResourceList) -> ResourceList:
+        return add_resources(peak(spec, lambda container: assumed | held(container)) | own, spec.overhead)
+
+    incoming = scored(_ASSUMED, {})
+    unasked = {name: amount for name, amount in _ASSUMED.items() if name not in requests}
+    return Requests(requests, scored(unasked, pod_level) if pod_level else incoming, incoming)

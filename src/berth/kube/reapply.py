@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from berth.kube.controllers import DaemonSet, Scalable
+from berth.kube.controllers import DaemonSet, Job, Scalable
 from berth.kube.meta import KubeObject, ObjectMeta
 from berth.kube.storage import PersistentVolume, PersistentVolumeClaim
 from berth.reason import Reason
 
 
-def keep_binding(stored: KubeObject, manifest: KubeObject) -> KubeObject:
-    """A manifest does not mention the binding, and applying it again does not move the data."""
+def keep_outcome(stored: KubeObject, manifest: KubeObject) -> KubeObject:
+    """Applying a manifest again neither moves the data nor runs the Job again."""
     if isinstance(stored, PersistentVolumeClaim) and isinstance(manifest, PersistentVolumeClaim):
         if stored.bound and manifest.spec.volume_name in ("", stored.spec.volume_name):
             spec = replace(manifest.spec, volume_name=stored.spec.volume_name, storage_class_name=stored.class_name)
@@ -17,6 +17,8 @@ def keep_binding(stored: KubeObject, manifest: KubeObject) -> KubeObject:
     elif isinstance(stored, PersistentVolume) and isinstance(manifest, PersistentVolume) and stored.spec.claim_ref:
         held = replace(manifest.spec, claim_ref=stored.spec.claim_ref)
         return replace(manifest, metadata=_same_object(stored, manifest), spec=held, status=stored.status)
+    elif isinstance(stored, Job) and isinstance(manifest, Job) and not manifest.admitted:
+        return replace(manifest, status=stored.status)
     return manifest
 
 

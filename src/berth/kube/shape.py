@@ -31,10 +31,11 @@ class Shape:
         self._namespace = namespace
         self._resize = (statuses, resize_infeasible)
         self.priority = spec.priority or 0
-        requests, scored = map(scheduler_units, pod_requests(spec, statuses, resize_infeasible))
+        requests, scored, incoming = map(scheduler_units, pod_requests(spec, statuses, resize_infeasible))
         self.requests = {name: amount for name, amount in sorted(requests.items()) if amount} | {"pods": 1}
         self.scored_cpu = scored.get("cpu", 0)
         self.scored_memory = scored.get("memory", 0)
+        self.scored_incoming = (incoming.get("cpu", 0), incoming.get("memory", 0))
         self.terms: tuple[Term, ...] = compile_terms(spec.affinity, namespace) if spec.affinity else ()
         self.host_ports = tuple(
             HostPort(port.protocol or "TCP", number, port.host_ip or ANY_ADDRESS)

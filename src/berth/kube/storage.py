@@ -197,6 +197,7 @@ class CSINode(StorageObject):
 
 
 class CSIDriverSpec(Model):
+    attach_required: bool = True
     storage_capacity: bool = False
 
 

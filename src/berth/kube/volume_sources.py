@@ -81,6 +81,13 @@ class VolumeSources(Model, kw_only=True):
     def csi_id(self) -> VolumeId | None:
         return VolumeId(self.csi.driver, self.csi.volume_handle) if self.csi else self.migrated_id()
 
+    def single_node_disk(self) -> VolumeId | None:
+        """An in-tree block disk, which attaches to one node at a time."""
+        shareable = (
+            self.azure_file or self.portworx_volume or (self.gce_persistent_disk and self.gce_persistent_disk.read_only)
+        )
+        return None if shareable else self.migrated_id()
+
     def migrated_id(self) -> VolumeId | None:
         if self.aws_elastic_block_store:
             return VolumeId(AWS_EBS, self.aws_elastic_block_store.volume_id.rpartition("/")[2])

@@ -13,7 +13,7 @@ from berth.fit.engine import evaluate
 from berth.fit.node_match import match_labels
 from berth.kube.controllers import DaemonSet
 from berth.kube.meta import ObjectMeta
-from berth.kube.node import HOSTNAME, Node, NodeSpec, NodeStatus
+from berth.kube.node import HOSTNAME, ZONE, Node, NodeSpec, NodeStatus
 from berth.kube.pod import MIRROR, Pod
 from berth.kube.quantity import Quantity
 from berth.kube.selectors import LabelSelector, compile_selector
@@ -28,6 +28,10 @@ _LONGEST_BOOT = timedelta(minutes=15)
 _MODELS_SEARCHED = 10  # for DaemonSet pods, since any one node may be between two of them
 
 
+def is_young(node: Node, now: datetime) -> bool:
+    return now - min(node.created, now) < _LONGEST_BOOT
+
+
 class NodeBuilder:
     def __init__(self, cluster: Cluster, templates: list[Template]) -> None:
         self._cluster = cluster
@@ -36,6 +40,7 @@ class NodeBuilder:
         declared = [daemon_prototype(admission, daemon_set) for daemon_set in daemon_sets]
         self._daemons = {each: sorted(declared + self._copied_daemons(each), key=queue_key) for each in templates}
         self._storage = {each: self._local_storage(each) for each in templates}
+        self.daemons_left_out: set[tuple[str, str]] = set()  # a DaemonSet, and a group with no room for its pod
         self._waiting_daemons = defaultdict(list)
         for pod in cluster.pending.values():
             self._waiting_daemons[pod.pinned_to].append(pod)
@@ -59,8 +64,8 @@ class NodeBuilder:
 
     def is_booting(self, template: Template, node: Node, now: datetime) -> bool:
         """A node that lacks drivers is booting at any age. One that is merely not ready must be young."""
-        young = now - min(node.created, now) < _LONGEST_BOOT
-        starting = young and any(map(is_startup_taint, node.spec.taints))
+        awaits_devices = any("/" in name and not node.allocatable.get(name) for name in template.allocatable)
+        starting = is_young(node, now) and (awaits_devices or any(map(is_startup_taint, node.spec.taints)))
         return not node.metadata.deletion_timestamp and (starting or template.lacks_drivers(self._cluster, node))
 
     def finish_booting(self, template: Template, node: Node) -> None:
@@ -77,7 +82,7 @@ class NodeBuilder:
 
     def _equip(self, template: Template, name: str, limits: dict[str, int | None]) -> None:
         cluster = self._cluster
-        drivers = tuple(CSINodeDriver(driver, AttachLimit(limit)) for driver, limit in limits.items())
+        drivers = tuple(CSINodeDriver(driver, AttachLimit(limit), (ZONE,)) for driver, limit in limits.items())
         cluster.upsert(CSINode(CSINodeSpec(drivers), metadata=ObjectMeta(name)))
         here = LabelSelector({HOSTNAME: cluster.all(Node)[name].metadata.labels[HOSTNAME]})
         for class_name, size in self._storage[template].items():
@@ -86,19 +91,21 @@ class NodeBuilder:
         present = {_series(pod) for pod in (*info.pods.values(), *self._waiting_daemons[name])}
         for daemon in self._daemons[template]:
             series = (daemon.metadata.namespace, daemon.metadata.generate_name)
-            if series not in present and wanted_on(cluster, daemon)[info.row]:
-                self._run_daemon(daemon_for(cluster, daemon, name), info.row)
+            wanted = series not in present and wanted_on(cluster, daemon)[info.row]
+            if wanted and not self._run_daemon(daemon_for(cluster, daemon, name), info.row):
+                self.daemons_left_out.add(("/".join(series).removesuffix("-"), template.group.name))
 
-    def _run_daemon(self, pod: Pod, row: int) -> None:
+    def _run_daemon(self, pod: Pod, row: int) -> bool:
         ensure_ephemeral_claims(self._cluster, pod)
         fit = evaluate(self._cluster, pod)
         if fit.feasible[row]:
             place(fit, row)
-            return
+            return True
         # What holds it back, such as a driver that is not known yet, may pass. Its room is kept.
         info = self._cluster.nodes.at(row)
-        if all(info.free(resource) >= amount for resource, amount in pod.shape.requests.items()):
+        if has_room := all(info.free(resource) >= amount for resource, amount in pod.shape.requests.items()):
             self._cluster.upsert(replace(pod, node_name=info.name, volumes=()))
+        return has_room
 
     def _copied_daemons(self, template: Template) -> list[Pod]:
         """Static pods, and DaemonSet pods whose DaemonSet is not in the input."""

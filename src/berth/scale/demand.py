@@ -9,11 +9,11 @@ import numpy as np
 
 from berth.cluster.arrays import Floats
 from berth.cluster.state import Cluster
-from berth.fit.engine import evaluate
+from berth.fit.engine import RULES_OF_THE_NODE, evaluate
 from berth.kube.pod import Pod
 from berth.progress import Progress
 from berth.scale.builder import NodeBuilder
-from berth.scale.probe import RULES_OF_THE_NODE, probe_nodes, slots_needed
+from berth.scale.probe import probe_nodes, slots_needed
 from berth.scale.templates import Template
 from berth.schedule.queue import queue_key
 

@@ -1,14 +1,14 @@
 """Says why no group helps each pod that is left, and adds a node where that would teach a limit."""
 
 from berth.cluster.state import Cluster
-from berth.fit.engine import Fit, evaluate
+from berth.fit.engine import RULES_OF_THE_NODE, Fit, evaluate
 from berth.kube.input_limits import MAX_ADDED_NODES
 from berth.kube.pod import Pod
 from berth.reason import Reason, some_of
 from berth.scale.builder import NodeBuilder
 from berth.scale.groups import Group
 from berth.scale.growth import Growth
-from berth.scale.probe import RULES_OF_THE_NODE, probe_nodes, slots_needed
+from berth.scale.probe import probe_nodes, slots_needed
 from berth.scale.templates import Template
 
 _DECLARE_LIMIT = "Plan again once a node of the group has reported, or declare spec.template.csiDrivers."
@@ -26,7 +26,9 @@ def account_for(
             by_group = {each.group: _why_not_grown(each, drivers, growth) for each in suitable}
             for template, row in zip(templates, rows, strict=True):
                 if template.group not in by_group:
-                    by_group[template.group] = _unsuitable(template.group, _causes(fit, row))
+                    by_group[template.group] = _unsuitable(
+                        template.group, _causes(fit, row), _undeclared(template, pod)
+                    )
             growth.reasons[pod.key] = [by_group[group] for group in sorted(by_group, key=lambda group: group.name)]
 
 
@@ -46,8 +48,15 @@ def _causes(fit: Fit, row: int) -> str:
     return ", ".join(dict.fromkeys(reason.in_full for reason in fit.reasons_on(row)))
 
 
-def _unsuitable(group: Group, cause: str) -> Reason:
-    return Reason("group-unsuitable", f"a new node of group {group.name} would not help: {cause}", group.ref)
+def _undeclared(template: Template, pod: Pod) -> str | None:
+    lacking = ", ".join(name for name in pod.shape.requests if name not in template.allocatable)
+    fix = f"If nodes of group {template.group.name} have {lacking}, declare it in spec.template.allocatable."
+    return fix if lacking and not template.members else None
+
+
+def _unsuitable(group: Group, cause: str, fix: str | None = None) -> Reason:
+    message = f"a new node of group {group.name} would not help: {cause}"
+    return Reason("group-unsuitable", message, group.ref, fix or "Declare a group whose nodes suit the pod.")
 
 
 def _why_not_grown(template: Template, drivers: list[str], growth: Growth) -> Reason:
@@ -59,7 +68,11 @@ def _why_not_grown(template: Template, drivers: list[str], growth: Growth) -> Re
         message = f"the attach limit of group {group.name} for {', '.join(unknown)} is unknown{until}"
         return Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT)
     if growth.can_grow(group):
-        return _unsuitable(group, "the pod's spread or affinity rules bar it")
+        return _unsuitable(
+            group,
+            "the pod's spread or affinity rules bar it, given where its peers are",
+            "Make room near its peers, or relax the rules.",
+        )
     if not growth.at_max_size(group):
         return Reason("too-many-new-nodes", f"a plan adds at most {MAX_ADDED_NODES:,} nodes")
     message = f"group {group.name} is at its maximum size of {group.spec.max_size}"

@@ -83,7 +83,12 @@ def make_plan(
     growth = scale_up(cluster, wanting_room, now, progress) if grow else Growth()
     placed = dict(schedule.placed)
     for key, reasons in growth.reasons.items():
-        pending[key].reasons += reasons
+        # Advice to add nodes gives way to what the groups have to say.
+        own = [
+            replace(each, fix=None) if (each.fix or "").startswith("Add nodes") else each
+            for each in pending[key].reasons
+        ]
+        pending[key].reasons = own + reasons
     for key, node in growth.placed.items():
         if node in growth.booting:
             # It is not a placement: nothing may be bound there yet, and the node may never report.

@@ -8,13 +8,9 @@ import numpy as np
 from berth.cluster.state import Cluster
 from berth.fit import attach_limits
 from berth.fit.attempt import Attempt
-from berth.fit.engine import POD_AFFINITY, RULES, SPREAD
 from berth.kube.pod import Pod
 from berth.scale.builder import NodeBuilder
 from berth.scale.templates import Template
-
-# The other two depend on where the pod's peers end up, and on which nodes are really added.
-RULES_OF_THE_NODE = tuple(rule for rule in RULES if rule not in (SPREAD, POD_AFFINITY))
 
 
 def slots_needed(cluster: Cluster, pod: Pod) -> dict[str, int]:

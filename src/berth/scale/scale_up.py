@@ -1,17 +1,17 @@
 """Finds room for pods that fit nowhere: first on nodes that are booting, then on new ones, one at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from datetime import datetime
 
 from berth.cluster.state import Cluster
 from berth.fit.engine import POD_AFFINITY, SPREAD, Fit, evaluate
 from berth.fit.resources import Scoring
-from berth.kube.node import HOSTNAME
+from berth.kube.node import HOSTNAME, Node
 from berth.kube.pod import Pod
 from berth.progress import Progress
 from berth.reason import Reason
-from berth.scale.builder import NodeBuilder
+from berth.scale.builder import NodeBuilder, is_young
 from berth.scale.companions import find_parties, room_for_all
 from berth.scale.demand import Demand
 from berth.scale.drivers import group_drivers, zone_keys
@@ -41,12 +41,23 @@ def scale_up(cluster: Cluster, pods: list[Pod], now: datetime, progress: Progres
     # No new node helps a pod that is tied to another.
     left = [pod for pod in demand.pods if not (pod.key in growth.placed or pod.pinned_to or pod.requested_node)]
     account_for(cluster, builder, templates, left, growth)
+    growth.warnings += _doubts(cluster, builder, growth, now)
+    return growth
+
+
+def _doubts(cluster: Cluster, builder: NodeBuilder, growth: Growth, now: datetime) -> Iterator[Reason]:
     for group, added in growth.added.items():
         if added and group.spec.max_size is None:
             message = f"Group {group.name} has no known maximum size, so the plan grows it as far as needed."
             fix = f"Add a NodeGroup named {group.name} with spec.maxSize."
-            growth.warnings.append(Reason("group-max-size-unknown", message, group.ref, fix))
-    return growth
+            yield Reason("group-max-size-unknown", message, group.ref, fix)
+        for daemon_set in sorted(name for name, pool in builder.daemons_left_out if added and pool == group.name):
+            message = f"New nodes of group {group.name} have no room for a pod of DaemonSet {daemon_set}."
+            yield Reason("daemon-does-not-fit", message, f"DaemonSet/{daemon_set}", "Lower its requests.")
+    for name in sorted(growth.booting & set(growth.placed.values())):
+        if not is_young(cluster.all(Node)[name], now):
+            message = f"The plan counts on node {name} to finish booting, but it is too old to be just starting."
+            yield Reason("node-booting-for-long", message, f"Node/{name}", "Repair its CSI driver, or cordon it.")
 
 
 def _usable_templates(cluster: Cluster, warnings: list[Reason]) -> list[Template]:

@@ -1,6 +1,6 @@
 """What a group's next node will look like."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from operator import eq
 
@@ -98,6 +98,9 @@ def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) 
         if all(node.metadata.labels.get(key) == value for node in models)
     }
     selected = _labels_implied(spec.node_selector) if spec.node_selector else {}
+    if ZONE in shared:  # drivers repeat the zone under keys of their own, and those follow a declared zone
+        declared_zone = (shared | selected | spec.template.labels)[ZONE]
+        shared |= {key: declared_zone for key, value in shared.items() if value == shared[ZONE] and "zone" in key}
     template.labels = (shared if models else _DEFAULT_LABELS) | selected | spec.template.labels
     own_names = (first.name, first.metadata.labels.get(HOSTNAME))
     template.name_labels = {HOSTNAME} | {key for key, value in first.metadata.labels.items() if value in own_names}
@@ -119,11 +122,12 @@ def _lasting_taints(template: Template) -> tuple[Taint, ...]:
     declared, models = template.group.spec.template.taints, template.models
     if declared is not None:
         return tuple(Taint(taint.key, taint.effect, taint.value) for taint in declared if not is_startup_taint(taint))
+    # Unlike a label, a taint is unsafe to leave out, so one node that lacks it does not remove it.
+    counts = Counter(taint for node in models for taint in node.spec.taints)
     return tuple(
         taint
-        for taint in (models[0].spec.taints if models else ())
-        if all(taint in node.spec.taints for node in models)
-        and not (is_startup_taint(taint) or taint.key.startswith(_PASSING_TAINTS))
+        for taint, count in counts.items()
+        if (count * 2 > len(models)) and not (is_startup_taint(taint) or taint.key.startswith(_PASSING_TAINTS))
     )
 
 

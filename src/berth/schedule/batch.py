@@ -15,7 +15,7 @@ from berth.progress import Progress
 from berth.reason import Reason
 from berth.schedule.choice import best_row, place
 from berth.schedule.preemption import Preemptor
-from berth.schedule.queue import queue_key
+from berth.schedule.queue import in_queue_order
 from berth.schedule.victims import Eviction, importance
 
 
@@ -99,6 +99,6 @@ def schedule_pending(cluster: Cluster, scoring: Scoring, progress: Progress) -> 
     batch = _Batch(cluster, scoring)
     while True:
         batch.freed_room = False
-        until_settled(sorted(cluster.pending.values(), key=queue_key), batch.try_to_place, "Placing pods", progress)
+        until_settled(in_queue_order(cluster), batch.try_to_place, "Placing pods", progress)
         if not batch.freed_room:
             return batch.schedule

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from berth.fit.engine import Fit
 from berth.fit.resources import Scoring
-from berth.fit.volume_binding import claim_writes
+from berth.fit.volume_binding import claim_writes, shared_volumes_to_come
 
 
 def best_row(fit: Fit, scoring: Scoring) -> int | None:
@@ -26,7 +26,7 @@ def place(fit: Fit, row: int) -> str:
     """Puts the pod and its claims on the node, and returns the node's name."""
     attempt = fit.attempt
     node = attempt.nodes.at(row).name
-    for written in claim_writes(attempt, row) if attempt.pod.volumes else ():
+    for written in claim_writes(attempt, row) + shared_volumes_to_come(attempt, row) if attempt.pod.volumes else ():
         attempt.cluster.upsert(written)
     attempt.cluster.upsert(replace(attempt.pod, node_name=node, nominated_node=""))
     return node

@@ -1,0 +1,13 @@
+"""Durations such as 90s, 5m and 1h30m."""
+
+import re
+
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|[hms])")
+
+
+def parse_duration(text: str) -> float:
+    """In seconds. Raises ValueError."""
+    if text != "0" and (not text or _PART.sub("", text)):
+        raise ValueError(f"{text[:60]!r} is not a duration; write it like 90s, 5m or 1h30m")
+    return float(sum(float(amount) * _SECONDS[unit] for amount, unit in _PART.findall(text)))
