@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format benchmark
+.PHONY: demo test lint format benchmark oracle
 
 # Exit 1 means that some pods wait, which is what the example shows.
 demo: .venv/installed
 	$(BIN)/berth plan -f examples/attach-limits || [ $$? -eq 1 ]
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -23,6 +23,9 @@ format: .venv/installed-dev
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.placement
 	$(BIN)/python -m benchmarks.loading
+
+oracle: .venv/installed-dev
+	$(BIN)/python -m tests.oracle.differential
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

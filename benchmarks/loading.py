@@ -34,12 +34,13 @@ def measure(reader, dump):
     """Runs in a process of its own, so that the peak is this reader's alone."""
     if reader == "berth":
         from berth.cli.source import read_cluster
+        from berth.live.target import Target
         from berth.progress import silent
     if reader == "json-no-gc":
         gc.disable()
     start = time.process_time()
     if reader == "berth":
-        loaded = read_cluster([str(dump)], silent)
+        loaded = read_cluster([str(dump)], silent, Target())
     else:
         with dump.open() as file:
             loaded = json.load(file)

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.synthetic import ZONES, App, node_name, nodes, write_list
 from berth.cli.source import read_cluster
 from berth.cluster.load import newest_timestamp
+from berth.live.target import Target
 from berth.progress import silent
 from berth.scale.plan import make_plan
 
@@ -31,7 +32,7 @@ def objects(workload):
 
 
 def milliseconds_per_pod(dump):
-    cluster, _ = read_cluster([str(dump)], silent)
+    cluster, _ = read_cluster([str(dump)], silent, Target())
     now = newest_timestamp(cluster)
     start = time.process_time()
     plan = make_plan(cluster, now)

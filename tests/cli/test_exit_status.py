@@ -25,7 +25,7 @@ def test_a_warning_goes_to_stderr_and_is_no_failure(berth):
 @table(
     ("line", "message"),
     {
-        "no input": ("plan", "-f FILE"),
+        "no input and no cluster": ("plan", "no current-context"),
         "a missing file": ("plan -f gone.json", "gone.json: No such file"),
         "an unknown format": ("plan -f - -o xml", "xml"),
         "a bad time": ("plan -f - --now soon", "2026-01-31T09:00:00Z"),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from berth.cli.options import Files, Format, Output, Score, ScoringName
+from berth.cli.options import Context, Files, Format, Kubeconfig, Output, Score, ScoringName
 
 
 def explain(
@@ -12,6 +12,8 @@ def explain(
     files: Files = None,
     output: Output = Format.TABLE,
     scoring: Score = ScoringName.SPREAD,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Give every node's verdict on one pod, for the cluster as it stands.
 
@@ -22,12 +24,13 @@ def explain(
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster
     from berth.fit.resources import Scoring
+    from berth.live.target import Target
     from berth.report.explain_table import print_explanation
     from berth.report.progress_line import ProgressLine
     from berth.schedule.explain import explain as explain_pod
 
     with ProgressLine() as progress:
-        cluster, warnings = read_cluster(files, progress)
+        cluster, warnings = read_cluster(files, progress, Target(kubeconfig, context))
     result = explain_pod(cluster, pod, Scoring(scoring), warnings)
     print_result(result, output, print_explanation)
     raise typer.Exit(0 if any(verdict.fits for verdict in result.nodes) else 1)

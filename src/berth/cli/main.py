@@ -10,6 +10,9 @@ import typer
 
 from berth.cli.explain import explain
 from berth.cli.plan import plan
+from berth.cli.run import run
+from berth.cli.sandbox import sandbox
+from berth.cli.snapshot import snapshot
 from berth.errors import BerthError
 
 _FAULT_IN_BERTH = 4
@@ -22,6 +25,9 @@ app = typer.Typer(
 )
 app.command()(plan)
 app.command()(explain)
+app.command()(snapshot)
+app.command()(run)
+app.add_typer(sandbox, name="sandbox")
 
 
 def _print_version(wanted: bool) -> None:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,13 +26,31 @@ def _timestamp(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _seconds(text: str) -> float:
+    from berth.kube.duration import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def duration(meaning: str) -> Any:
+    """A flag such as 90s or 5m, which reaches the command in seconds."""
+    return typer.Option(parser=_seconds, metavar="DURATION", help=meaning)
+
+
+Kubeconfig = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Defaults to $KUBECONFIG, ~/.kube/config, or the pod's own account.")
+]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="Defaults to the current context.")]
 Files = Annotated[
     list[str] | None,
-    typer.Option("-f", "--filename", metavar="FILE|DIR|-", help="JSON or YAML to read. Repeatable; later files win."),
+    typer.Option("-f", "--filename", metavar="FILE|DIR|-", help="Read this, not the live cluster. Repeatable."),
 ]
 Output = Annotated[Format, typer.Option("-o", "--output", help="How to print the result.")]
 Score = Annotated[ScoringName, typer.Option("--scoring", help="Prefer the emptiest nodes, or the fullest.")]
 Now = Annotated[
     datetime | None,
-    typer.Option(parser=_timestamp, metavar="TIME", help="The present. Defaults to the input's newest timestamp."),
+    typer.Option(parser=_timestamp, metavar="TIME", help="The present. With -f, it defaults to the newest timestamp."),
 ]

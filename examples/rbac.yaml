@@ -1,0 +1,40 @@
+# What `berth plan`, `explain` and `snapshot` read. The controllers need this role as well as their own.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-reader}
+rules:
+  - apiGroups: [""]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [get, list, watch]
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [berth.dev], resources: [nodegroups], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-scheduler}
+rules:
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}  # preemption
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-scheduler], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-guard}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}  # taints
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}  # only for --rescue
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-guard], verbs: [get, update]}

@@ -1,0 +1,98 @@
+"""berth run"""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from berth.cli.options import Context, Kubeconfig, Score, ScoringName, duration
+from berth.errors import InputError
+
+if TYPE_CHECKING:
+    from berth.live.settings import Address, Webhook
+
+_CONTROLLERS = ("scheduler", "guard")
+
+
+class GuardMode(StrEnum):
+    ENFORCE = "enforce"
+    AUDIT = "audit"
+
+
+def run(
+    controllers: Annotated[str, typer.Option(metavar="LIST", help=f"Any of {','.join(_CONTROLLERS)}.")],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Annotated[
+        str | None, typer.Option("-n", "--namespace", metavar="NAME", help="For Leases. Defaults to the context's.")
+    ] = None,
+    no_leader_elect: Annotated[bool, typer.Option("--no-leader-elect", help="Safe with one replica only.")] = False,
+    metrics_listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. Port 0 picks one and logs it.")
+    ] = "127.0.0.1:0",
+    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="For webhooks. No host is loopback.")] = None,
+    tls_cert: Annotated[str | None, typer.Option(metavar="FILE", help="Reloaded when it changes.")] = None,
+    tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="The key of --tls-cert.")] = None,
+    scheduler_name: Annotated[str, typer.Option(metavar="NAME", help="The schedulerName to serve.")] = "berth",
+    scoring: Score = ScoringName.SPREAD,
+    guard_mode: Annotated[
+        GuardMode, typer.Option(help="Refuse unsafe bindings, or only report them.")
+    ] = GuardMode.ENFORCE,
+    escalate_after: Annotated[float, duration("How long a node is refused before it gets NoSchedule.")] = "30s",  # type: ignore[assignment]
+    max_escalated: Annotated[int, typer.Option(min=0, help="The most nodes to hold NoSchedule at once.")] = 20,
+    rescue: Annotated[bool, typer.Option("--rescue", help="Evict stuck pods that a controller will recreate.")] = False,
+    rescue_after: Annotated[float, duration("How long a pod is stuck before it is evicted.")] = "5m",  # type: ignore[assignment]
+    rescue_interval: Annotated[float, duration("The least time between two evictions.")] = "5s",  # type: ignore[assignment]
+) -> None:
+    """Run controllers against a live cluster, each in its own process and under its own Lease.
+
+    Example: berth run --controllers scheduler
+    """
+    from berth.live.settings import GuardSettings, RunSettings
+    from berth.live.target import Target
+
+    names = list(dict.fromkeys(name.strip() for name in controllers.split(",")))
+    if unknown := [name for name in names if name not in _CONTROLLERS]:
+        raise InputError(f"--controllers: there is no {unknown[0]!r}; choose from {', '.join(_CONTROLLERS)}.")
+    enforce = guard_mode is GuardMode.ENFORCE
+    if (rescue or listen) and "guard" not in names:
+        raise InputError(f"{'--rescue' if rescue else '--listen'} needs the guard among --controllers.")
+    if rescue and not enforce:
+        raise InputError("--rescue evicts pods, and --guard-mode audit only reports. Choose one.")
+    settings = RunSettings(
+        target=Target(kubeconfig, context),
+        namespace=namespace,
+        leader_elect=not no_leader_elect,
+        metrics=_address("--metrics-listen", metrics_listen),
+        webhook=_webhook(listen, tls_cert, tls_key),
+        scheduler_name=scheduler_name,
+        scoring=scoring.value,
+        guard=GuardSettings(enforce, escalate_after, max_escalated, rescue, rescue_after, rescue_interval),
+    )
+    if len(names) == 1:
+        from berth.live.runner import run_controller
+
+        run_controller(names[0], settings)
+    else:
+        from berth.live.supervisor import supervise
+
+        supervise(names, settings)
+
+
+def _webhook(listen: str | None, certificate: str | None, key: str | None) -> "Webhook | None":
+    from berth.live.settings import Webhook
+
+    if listen and certificate and key:
+        return Webhook(_address("--listen", listen), certificate, key)
+    if listen or certificate or key:
+        raise InputError("--listen, --tls-cert and --tls-key go together: an API server calls webhooks only over TLS.")
+    return None
+
+
+def _address(flag: str, text: str) -> "Address":
+    from berth.live.settings import Address
+
+    host, _, port = text.rpartition(":")
+    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
+        raise InputError(f"{flag}: {text!r} is not an address; write it like 127.0.0.1:9443.")
+    return Address(host.strip("[]") or "127.0.0.1", int(port))

@@ -1,0 +1,55 @@
+"""Pods that are bound to a node which cannot attach their volumes."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from berth.cluster.owners import controller_of
+from berth.cluster.state import Cluster
+from berth.kube.controllers import Job, Scalable
+from berth.kube.pod import Pod
+from berth.kube.storage import VolumeAttachment
+from berth.kube.volume_sources import VolumeId
+from berth.reason import Reason
+
+
+def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Reason]]:
+    """Takes bound pods that have not started. On a full node only the excess is stuck, newest first."""
+    stuck = []
+    counted: Counter[tuple[str, str]] = Counter()
+    attached: set[tuple[str, VolumeId]] | None = None
+    for pod in sorted(starting, key=lambda pod: (pod.created, pod.key), reverse=True):
+        info = cluster.nodes.infos[pod.node_name]
+        limits, volumes = info.attach_limits or {}, cluster.slots.volumes_of(pod)
+        drivers = {volume.csi.driver for volume in pod.volumes if volume.csi}
+        drivers |= {volume.driver for volume in volumes if cluster.volumes.is_csi_driver(volume.driver)}
+        if info.node and (absent := sorted(drivers - limits.keys())):
+            message = f"node {info.name} does not list CSI driver {absent[0]}"
+            stuck.append((pod, Reason("csi-driver-absent", message, f"Node/{info.name}")))
+            continue
+        for driver in sorted(drivers & info.slots.keys() & limits.keys()):
+            use, limit = info.slots[driver], limits[driver]
+            excess = max(use.refused, 0 if limit is None else use.taken - limit)
+            if counted[info.name, driver] >= excess:
+                continue
+            attached = _attached(cluster) if attached is None else attached
+            if waiting := [each for each in volumes if each.driver == driver and (info.name, each) not in attached]:
+                counted[info.name, driver] += len(waiting)
+                message = f"node {info.name} is past its attach limit for {driver}"
+                stuck.append((pod, Reason("attach-slots-full", message, f"Node/{info.name}")))
+                break
+    return stuck
+
+
+def will_be_recreated(cluster: Cluster, pod: Pod) -> bool:
+    """And given to a scheduler: a DaemonSet's pod, or one whose template names a node, would come straight back."""
+    owner = controller_of(cluster, pod)
+    if owner is None or owner.metadata.deletion_timestamp or owner.spec.template.spec.node_name:
+        return False
+    if isinstance(owner, Job):
+        return owner.status.failed < owner.spec.backoff_limit  # an evicted pod counts as a failure
+    return isinstance(owner, Scalable)
+
+
+def _attached(cluster: Cluster) -> set[tuple[str, VolumeId]]:
+    attachments = cluster.all(VolumeAttachment).values()
+    return {(each.spec.node_name, cluster.volumes.attachment_id(each)) for each in attachments if each.status.attached}

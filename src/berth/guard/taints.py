@@ -1,0 +1,128 @@
+"""Which nodes to taint. A scheduler that is only refused keeps picking the same empty, unsafe node."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from msgspec.structs import replace
+
+from berth.cluster.arrays import Mask
+from berth.cluster.pod_admission import PodAdmission
+from berth.cluster.state import Cluster
+from berth.fit.engine import ATTACH_LIMITS, evaluate
+from berth.kube.controllers import DaemonSet
+from berth.kube.node import Node, Taint, Toleration, untolerated
+from berth.kube.pod import Pod
+from berth.workloads.daemons import daemon_prototype, wanted_on
+
+DISCOURAGE = Taint("berth.dev/attach-limit", "PreferNoSchedule")
+# cluster-autoscaler leaves taints with this prefix out of its templates, and still counts the node as ready.
+BAR = Taint("status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit", "NoSchedule")
+GUARD_TAINTS = (DISCOURAGE, BAR)
+
+
+class Level(IntEnum):
+    """How many of the guard's taints a node has."""
+
+    NONE = 0
+    DISCOURAGED = 1
+    BARRED = 2
+
+
+def level_of(node: Node) -> Level:
+    taints = node.spec.taints
+    return Level.BARRED if BAR in taints else Level.DISCOURAGED if DISCOURAGE in taints else Level.NONE
+
+
+@dataclass
+class Wanted:
+    levels: list[tuple[Node, Level]] = field(default_factory=list)
+    held_back: list[tuple[Node, str]] = field(default_factory=list)  # due to be barred, and why they are not
+    wake_at: float | None = None
+
+
+class Steering:
+    def __init__(self, cluster: Cluster, escalate_after: float, most_barred: int) -> None:
+        self._cluster = cluster
+        self._escalate_after = escalate_after
+        self._most_barred = most_barred
+        self._refused_pods: dict[str, str] = {}  # their UIDs
+        self._refused_since: dict[str, float] = {}  # by node
+
+    def refused(self, pod: Pod, node: str, now: float) -> None:
+        self._refused_pods[pod.key] = pod.metadata.uid
+        self._refused_since.setdefault(node, now)
+
+    def decide(self, tainted: set[str], now: float) -> Wanted:
+        """`tainted` names the nodes that have the guard's taints now, which an earlier leader may have put there."""
+        wanted, nodes = Wanted(), self._cluster.all(Node)
+        since = {
+            name: self._refused_since.get(name, now) for name in tainted | self._refused_since.keys() if name in nodes
+        }
+        unsafe, useful = self._survey(bool(since))
+        self._refused_since, due = {}, []
+        for name in sorted(since, key=lambda name: (level_of(nodes[name]) != Level.BARRED, since[name], name)):
+            node, row = nodes[name], self._cluster.nodes.infos[name].row
+            if not unsafe[row]:
+                wanted.levels.append((node, Level.NONE))
+                continue
+            self._refused_since[name] = since[name]
+            escalates_at = since[name] + self._escalate_after
+            if level_of(node) != Level.BARRED and now < escalates_at:
+                wanted.wake_at = min(wanted.wake_at or escalates_at, escalates_at)
+            elif not useful[row]:
+                due.append(node)
+                continue
+            wanted.levels.append((node, Level.DISCOURAGED))
+        self._escalate(due, wanted)
+        return wanted
+
+    def _survey(self, needed: bool) -> tuple[Mask, Mask]:
+        """Nodes that would be refused to a waiting pod, and nodes that one could safely take."""
+        cluster = self._cluster
+        unsafe, useful = cluster.nodes.marking([]), cluster.nodes.marking([])
+        refused = self._refused_pods = {
+            key: uid
+            for key, uid in self._refused_pods.items()
+            if key in cluster.pending and cluster.pending[key].metadata.uid == uid
+        }
+        for key, pod in list(cluster.pending.items()) if needed else ():
+            if not (key in refused or (pod.volumes and pod.unscheduled)):
+                continue
+            fit = evaluate(cluster, _past_the_bar(pod))
+            slots, others = cluster.nodes.marking([]), cluster.nodes.marking([])
+            for rule, rejection in fit.rejections:
+                (slots if rule is ATTACH_LIMITS else others)[rejection.nodes] = True
+            # A pod that the taint itself keeps away is never refused, but is waiting all the same.
+            unsafe |= slots if key in refused else slots & ~others
+            useful |= fit.feasible
+        return unsafe, useful
+
+    def _escalate(self, due: list[Node], wanted: Wanted) -> None:
+        daemons, barred = self._daemons_kept_off() if due else [], 0
+        for node in due:
+            row = self._cluster.nodes.infos[node.name].row
+            obstacle = next((f"DaemonSet {key} does not tolerate {BAR.key}" for key, on in daemons if on[row]), None)
+            if obstacle is None and barred >= self._most_barred:
+                obstacle = f"--max-escalated allows {self._most_barred} such nodes"
+            if obstacle:
+                wanted.held_back.append(
+                    (node, f"Pods are refused here, but the node gets no NoSchedule taint: {obstacle}.")
+                )
+            barred += obstacle is None
+            wanted.levels.append((node, Level.DISCOURAGED if obstacle else Level.BARRED))
+
+    def _daemons_kept_off(self) -> list[tuple[str, Mask]]:
+        """Even where its pod runs now: after a restart it could not come back, and it may be the driver's."""
+        admission = PodAdmission(self._cluster)
+        return [
+            (found.key, wanted_on(self._cluster, _past_the_bar(daemon_prototype(admission, found))))
+            for found in self._cluster.in_order(DaemonSet)
+            if untolerated([BAR], found.spec.template.spec.tolerations)
+        ]
+
+
+def _past_the_bar(pod: Pod) -> Pod:
+    spec = pod.shape.spec
+    return replace(
+        pod, shape=pod.shape.with_spec(replace(spec, tolerations=(*spec.tolerations, Toleration(BAR.key, "Exists"))))
+    )

@@ -1,0 +1,1 @@
+"""Keeps another scheduler within attach limits."""

@@ -1,0 +1,44 @@
+"""Whether a pod has a CSI volume, asked of the API server where the cache cannot say."""
+
+from typing import cast
+
+from berth.cluster.state import Cluster
+from berth.kube.decode import decode_object
+from berth.kube.meta import AnyKind
+from berth.kube.pod import Pod
+from berth.kube.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from berth.live.client import ApiClient, ApiError
+from berth.live.paths import api_path
+
+
+def uses_csi(cluster: Cluster, pod: Pod) -> bool:
+    if any(volume.csi_id() for volume in pod.volumes):
+        return True
+    catalog = cluster.volumes
+    claims = filter(None, (cluster.get(PersistentVolumeClaim, key) for key in pod.claim_keys))
+    return any(catalog.is_csi_driver(catalog.claim_id(claim).driver, catalog.class_of(claim)) for claim in claims)
+
+
+async def uses_csi_on_server(client: ApiClient, key: str) -> bool:
+    """Raises ApiError."""
+    view = Cluster()
+    pod = await _fetch(client, view, Pod, key)
+    for claim_key in pod.claim_keys if pod else ():
+        if claim := await _fetch(client, view, PersistentVolumeClaim, claim_key):
+            if claim.spec.volume_name:
+                await _fetch(client, view, PersistentVolume, claim.spec.volume_name)
+            elif claim.class_name:
+                await _fetch(client, view, StorageClass, claim.class_name)
+    return pod is not None and uses_csi(view, pod)
+
+
+async def _fetch(client: ApiClient, view: Cluster, kind: type[AnyKind], key: str) -> AnyKind | None:
+    namespace, _, name = key.rpartition("/")
+    try:
+        document = await client.request("GET", api_path(kind.api_version, kind.__name__, namespace, name), attempts=1)
+    except ApiError as error:
+        if error.status == 404:
+            return None
+        raise
+    view.upsert(found := decode_object(kind, document))
+    return cast(AnyKind, found)

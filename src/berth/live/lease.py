@@ -1,0 +1,124 @@
+"""Leader election on a Lease. The leader stops acting before anyone else may start."""
+
+import asyncio
+import contextlib
+import socket
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import msgspec
+import structlog
+
+from berth.live.client import ApiClient, ApiError
+from berth.live.paths import api_path
+
+T = TypeVar("T")
+_log = structlog.get_logger()
+
+
+class LeaseLostError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class LeaseTiming:
+    duration: int = 15  # how long others wait after the last renewal they saw
+    give_up_after: float = 10  # how long the leader acts after the start of its last successful renewal
+    retry: float = 2
+
+
+class Lease:
+    """Goes by this process's monotonic clock alone, so clocks that disagree do no harm."""
+
+    def __init__(self, client: ApiClient, namespace: str, name: str, timing: LeaseTiming | None = None) -> None:
+        self._client = client
+        self._name = name
+        self._collection = api_path("coordination.k8s.io/v1", "Lease", namespace)
+        self._timing = timing or LeaseTiming()
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self._last_seen: tuple[object, float] = (None, 0)
+        self._valid_until = 0.0
+        self.holder = ""
+
+    @property
+    def held(self) -> bool:
+        """Check this just before acting: a process that was frozen wakes up with tasks not yet cancelled."""
+        return time.monotonic() < self._valid_until
+
+    async def while_held(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Waits for the Lease and does the work. Cancels it, and raises LeaseLostError, if renewal fails."""
+        while not await self._try_to_hold(self._timing.give_up_after):
+            await asyncio.sleep(self._timing.retry)
+        _log.info("leading", lease=self._name)
+        task = asyncio.ensure_future(work())
+        try:
+            while not (await asyncio.wait([task], timeout=min(self._timing.retry, self._time_left())))[0]:
+                await self._try_to_hold(self._time_left())
+                if not self.held:
+                    raise LeaseLostError(f"Lease {self._name} could not be renewed")
+            return task.result()
+        finally:
+            still_held, self._valid_until = self.held, 0
+            task.cancel()
+            await asyncio.wait([task])
+            if still_held:
+                await self._release()
+
+    def _time_left(self) -> float:
+        return max(0, self._valid_until - time.monotonic())
+
+    async def _try_to_hold(self, within: float) -> bool:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(within):
+                taken = await self._take()
+        except (ApiError, TimeoutError) as error:
+            _log.warning("lease not taken", lease=self._name, error=str(error) or "timed out")
+            return False
+        self._valid_until = started + self._timing.give_up_after if taken else 0
+        return taken
+
+    async def _take(self) -> bool:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        mine = {"holderIdentity": self._identity, "leaseDurationSeconds": self._timing.duration, "renewTime": now}
+        lease = await self._read()
+        if lease is None:
+            await self._client.create(self._collection, {"metadata": {"name": self._name}, "spec": mine})
+            return True
+        spec = lease.get("spec", {})
+        if spec != self._last_seen[0]:
+            self._last_seen = (spec, time.monotonic())
+        self.holder = spec.get("holderIdentity", "")
+        if self.holder != self._identity:
+            if self.holder and time.monotonic() - self._last_seen[1] < spec.get("leaseDurationSeconds", 0):
+                return False
+            mine |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
+        await self._write(lease, mine)
+        return True
+
+    async def _release(self) -> None:
+        """Lets the next leader start at once. If this fails, the Lease just runs out."""
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(self._timing.retry):
+                lease = await self._read()
+                if lease and lease["spec"].get("holderIdentity") == self._identity:
+                    await self._write(lease, {"holderIdentity": ""})
+
+    async def _read(self) -> Any:
+        try:
+            return msgspec.json.decode(
+                await self._client.request("GET", f"{self._collection}/{self._name}", attempts=1)
+            )
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    async def _write(self, lease: Any, changes: dict[str, Any]) -> None:
+        """Carries the version that was read, so of two contenders only one succeeds."""
+        body = lease | {"spec": lease.get("spec", {}) | changes}
+        await self._client.request("PUT", f"{self._collection}/{self._name}", body, attempts=1)

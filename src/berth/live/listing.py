@@ -1,0 +1,83 @@
+"""Reads everything that Berth needs from a live cluster, once."""
+
+import asyncio
+
+from berth.errors import ClusterError
+from berth.kube.documents import Document
+from berth.kube.files import typed_object
+from berth.kube.inventory import Inventory
+from berth.kube.kinds import KINDS
+from berth.kube.meta import KubeObject
+from berth.kube.node_group import NodeGroup
+from berth.live.client import ApiClient, ApiError
+from berth.live.credentials import find_context
+from berth.live.paths import collection_path, plural
+from berth.live.target import Target
+from berth.live.watch import list_all
+from berth.progress import Progress
+from berth.reason import Reason
+
+_NOT_MADE_UP = "pods that they are short of are left out"
+_DEFAULTS = "pods that are yet to be made may get the wrong"
+# Nodes and pods are not here: without them there is no answer.
+_WITHOUT = {
+    "Namespace": "affinity terms with a namespace selector may match the wrong pods",
+    "PriorityClass": f"{_DEFAULTS} priority, or wait",
+    "RuntimeClass": f"{_DEFAULTS} overhead, or wait",
+    "LimitRange": f"{_DEFAULTS} requests",
+    "StorageClass": "pods with unbound claims wait",
+    "CSIDriver": "storage capacity is not checked",
+    "NodeGroup": "declared groups, sizes and prices are ignored",
+    "CSINode": "no node can be given a CSI volume",
+    "CSIStorageCapacity": "pods with new claims of drivers that publish capacity wait",
+    "PersistentVolume": "pods with bound claims wait",
+    "PersistentVolumeClaim": "pods with claims wait, and slots may look free",
+    "VolumeAttachment": "slots that departed pods' disks still hold look free",
+    "Service": "pods are not spread by Service",
+    "PodDisruptionBudget": "preemption cannot mind budgets",
+    "DaemonSet": f"{_NOT_MADE_UP}, and a group with no nodes looks roomier than it is",
+    "Deployment": "replicas are counted by their ReplicaSets",
+    "Job": _NOT_MADE_UP,
+    "ReplicaSet": "their pods are not spread by default",
+    "ReplicationController": _NOT_MADE_UP,
+    "StatefulSet": _NOT_MADE_UP,
+}
+
+
+def list_documents(target: Target, progress: Progress) -> tuple[list[Document], list[Reason]]:
+    return asyncio.run(_list_everything(target, progress))
+
+
+def read_live_inventory(target: Target, progress: Progress) -> Inventory:
+    inventory = Inventory()
+    documents, inventory.warnings = list_documents(target, progress)
+    for document in documents:
+        if found := typed_object("the cluster", document):
+            inventory.add(found, "the cluster")
+    return inventory
+
+
+async def _list_everything(target: Target, progress: Progress) -> tuple[list[Document], list[Reason]]:
+    """Pods come first, so that a claim or node made meanwhile is there for every pod that names it."""
+    documents: list[Document] = []
+    warnings = []
+    async with ApiClient(find_context(target), timeout=120) as client:
+        for kind in reversed(KINDS):
+            progress(f"Listing {plural(kind.__name__)}; objects so far", len(documents), None)
+            try:
+                items, _ = await list_all(client, collection_path(kind))
+            except ApiError as error:
+                if error.status == 403 and kind.__name__ in _WITHOUT:
+                    warnings.append(_forbidden(kind))
+                elif not (error.status == 404 and kind is NodeGroup):
+                    listing = f"{plural(kind.__name__)} in context {client.context.name}"
+                    raise ClusterError(f"Could not list {listing}: {error}") from None
+            else:
+                documents[:0] = [Document(kind.api_version, kind.__name__, item) for item in items]
+    return documents, warnings
+
+
+def _forbidden(kind: type[KubeObject]) -> Reason:
+    name = plural(kind.__name__)
+    message = f"You may not list {name}, so {_WITHOUT[kind.__name__]}."
+    return Reason("kind-forbidden", message, kind.__name__, f"Ask for the right to list {name} across the cluster.")

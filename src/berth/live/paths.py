@@ -1,0 +1,27 @@
+"""Where the API server keeps each kind."""
+
+from urllib.parse import quote
+
+from berth.kube.meta import KubeObject
+
+
+def plural(kind_name: str) -> str:
+    name = kind_name.lower()
+    return f"{name}es" if name.endswith("s") else f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
+
+
+def api_path(api_version: str, kind_name: str, namespace: str = "", name: str = "") -> str:
+    parts = ["namespaces", namespace] if namespace else []
+    parts += [plural(kind_name), name] if name else [plural(kind_name)]
+    root = "apis" if "/" in api_version else "api"
+    return f"/{root}/{api_version}/{'/'.join(quote(part, safe='') for part in parts)}"
+
+
+def collection_path(kind: type[KubeObject]) -> str:
+    """Across all namespaces."""
+    return api_path(kind.api_version, kind.__name__)
+
+
+def object_path(found: KubeObject) -> str:
+    namespace = found.metadata.namespace if found.namespaced else ""
+    return api_path(found.api_version, type(found).__name__, namespace, found.name)

@@ -1,0 +1,120 @@
+"""Runs one controller in this process, with its own mirror and Lease."""
+
+import asyncio
+import contextlib
+import gc
+
+import structlog
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
+
+from berth.errors import ClusterError
+from berth.live.client import ApiClient, ApiError
+from berth.live.controller import Controller, Surroundings
+from berth.live.credentials import find_context
+from berth.live.events import Recorder
+from berth.live.guard.controller import Guard
+from berth.live.lease import Lease, LeaseLostError
+from berth.live.mirror import Mirror
+from berth.live.paths import api_path, collection_path, plural
+from berth.live.process import run_until_signalled
+from berth.live.scheduler.controller import Scheduler
+from berth.live.serving import RenewedCertificate, listening
+from berth.live.settings import RunSettings
+
+CONTROLLERS: dict[str, type[Controller]] = {"scheduler": Scheduler, "guard": Guard}
+
+_FLUSH_SECONDS = 3
+_LEADER = Gauge("berth_leader", "1 while this replica acts.", ["controller"])
+_READY = Gauge("berth_ready", "1 while every watch is up.", ["controller"])
+_log = structlog.get_logger()
+
+
+def run_controller(name: str, settings: RunSettings) -> None:
+    run_until_signalled(_connect_and_run(name, settings), controller=name)
+
+
+async def _connect_and_run(name: str, settings: RunSettings) -> None:
+    async with ApiClient(find_context(settings.target)) as client:
+        await _Runner(name, settings, client).run()
+
+
+class _Runner:
+    def __init__(self, name: str, settings: RunSettings, client: ApiClient) -> None:
+        self._name, self._settings, self._client = name, settings, client
+        self._namespace = settings.namespace or client.context.namespace
+        # Schedulers with different names serve different pods, so they must not share a Lease.
+        suffix = f"-{settings.scheduler_name}" if name == "scheduler" and settings.scheduler_name != "berth" else ""
+        self._lease_name = f"berth-{name}{suffix}"
+        lease = self._lease = Lease(client, self._namespace, self._lease_name) if settings.leader_elect else None
+        self._mirror = Mirror(client, CONTROLLERS[name].kinds)
+        self._events = Recorder(client, f"berth-{name}")
+        around = Surroundings(settings, client, self._mirror, self._events, lambda: lease is None or lease.held)
+        self._controller = CONTROLLERS[name](around)
+        _READY.labels(name).set_function(self._mirror.current.is_set)
+        _LEADER.labels(name).set(0)
+
+    async def run(self) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            background = [self._mirror.run, self._events.run]
+            health = [web.get("/healthz", self._healthy), web.get("/readyz", self._ready)]
+            await stack.enter_async_context(listening([*health, web.get("/metrics", _metrics)], self._settings.metrics))
+            if (webhook := self._settings.webhook) and (routes := self._controller.webhooks()):
+                certificate = RenewedCertificate(webhook)
+                await stack.enter_async_context(listening(routes + health, webhook.address, certificate.context))
+                background.append(certificate.follow)
+            await self._check_access()
+            async with asyncio.TaskGroup() as group:
+                # A stop cancels this task alone, so the watches and events outlive the controller's clean-up.
+                for work in background:
+                    group.create_task(work())
+                try:
+                    await self._campaign()
+                finally:
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(self._events.flush(), _FLUSH_SECONDS)
+
+    async def _check_access(self) -> None:
+        """A missing right would otherwise show only as a process that never gets ready."""
+        reads = {plural(kind.__name__): collection_path(kind) for kind in self._controller.kinds}
+        if self._lease:
+            reads["its Lease"] = api_path("coordination.k8s.io/v1", "Lease", self._namespace, self._lease_name)
+        for what, path in reads.items():
+            try:
+                await self._client.request("GET", path, params={"limit": "1"})
+            except ApiError as error:
+                if error.status != 404 or what != "its Lease":
+                    raise ClusterError(f"The {self._name} cannot read {what}: {error}") from None
+
+    async def _campaign(self) -> None:
+        await self._mirror.current.wait()
+        gc.freeze()  # the first list is most of what will ever be kept, and a full collection over it takes seconds
+        if self._lease is None:
+            await self._lead()
+        while self._lease:
+            try:
+                await self._lease.while_held(self._lead)
+            except LeaseLostError as error:
+                _log.warning("standing by", cause=str(error))
+
+    async def _lead(self) -> None:
+        if self._lease:
+            await self._mirror.catch_up()
+        _LEADER.labels(self._name).set(1)
+        try:
+            await self._controller.lead()
+        finally:
+            _LEADER.labels(self._name).set(0)
+            self._mirror.assumptions.forget_all()
+
+    async def _healthy(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _ready(self, _: web.Request) -> web.Response:
+        if self._mirror.current.is_set():
+            return web.Response(text="ok\n")
+        return web.Response(status=503, text="the caches are not current\n")
+
+
+async def _metrics(_: web.Request) -> web.Response:
+    return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -1,0 +1,1 @@
+"""Berth as a scheduler."""

@@ -1,0 +1,40 @@
+"""What `berth run` was told."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from berth.live.target import Target
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+class Webhook(Struct):
+    address: Address
+    certificate: str
+    key: str
+
+
+class GuardSettings(Struct):
+    """Times are in seconds."""
+
+    enforce: bool
+    escalate_after: float
+    most_escalated: int
+    rescue: bool
+    rescue_after: float
+    rescue_interval: float
+
+
+class RunSettings(Struct):
+    target: Target
+    namespace: str | None
+    leader_elect: bool
+    metrics: Address | str  # a path is a Unix socket, on which a supervisor collects from its children
+    webhook: Webhook | None
+    scheduler_name: str
+    scoring: str
+    guard: GuardSettings

@@ -1,0 +1,8 @@
+"""Which cluster a command was pointed at."""
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    kubeconfig: str | None = None
+    context: str | None = None

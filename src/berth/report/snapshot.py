@@ -1,0 +1,29 @@
+"""Writes documents as one List, an item at a time."""
+
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import msgspec
+
+from berth.kube.documents import Document
+from berth.kube.scrub import scrubbed
+from berth.reason import Reason
+from berth.report.data import as_yaml
+
+
+def write_snapshot(stream: BinaryIO, documents: list[Document], warnings: list[Reason], as_json: bool) -> None:
+    head = {"apiVersion": "v1", "kind": "List", "warnings": warnings}
+    items: Iterable[object] = (
+        {"apiVersion": each.api_version, "kind": each.kind} | scrubbed(msgspec.json.decode(each.json))
+        for each in documents
+    )
+    if as_json:
+        stream.write(msgspec.json.encode(head).removesuffix(b"}") + b',"items":[')
+        stream.writelines(
+            (b",\n" if number else b"\n") + msgspec.json.encode(item) for number, item in enumerate(items)
+        )
+        stream.write(b"\n]}\n")
+    else:
+        stream.write(as_yaml(head) + (b"items:\n" if documents else b"items: []\n"))
+        stream.writelines(as_yaml([item]) for item in items)
+    stream.flush()

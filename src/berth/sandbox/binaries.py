@@ -1,0 +1,61 @@
+"""Finds the Kubernetes programs, fetching them once if need be."""
+
+import asyncio
+import os
+import platform
+import sys
+from pathlib import Path
+
+from berth.errors import BerthError, InputError
+
+VERSION = "1.34.3"
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+_PACKAGES = (f"kubernetes-server={VERSION}", f"kubernetes-client={VERSION}", "etcd")
+
+
+class FetchError(BerthError):
+    exit_status = 3
+
+
+def unavailable_because() -> str | None:
+    if os.environ.get("KUBEBUILDER_ASSETS") or (sys.platform, platform.machine()) == ("linux", "x86_64"):
+        return None
+    return (
+        f"conda-forge has no complete control plane for {sys.platform} on {platform.machine()}. "
+        f"Set KUBEBUILDER_ASSETS to a folder that holds {', '.join(PROGRAMS)}."
+    )
+
+
+def find_binaries() -> Path:
+    if reason := unavailable_because():
+        raise InputError(reason)
+    if not (assets := os.environ.get("KUBEBUILDER_ASSETS")):
+        return _fetched()
+    if missing := [name for name in PROGRAMS if not Path(assets, name).is_file()]:
+        raise InputError(f"KUBEBUILDER_ASSETS is {assets}, which lacks {', '.join(missing)}.")
+    return Path(assets).absolute()
+
+
+def _fetched() -> Path:
+    import fcntl
+
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "berth")
+    prefix = cache / f"kubernetes-{VERSION}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "complete").exists():
+            print(f"Fetching Kubernetes {VERSION} from conda-forge into {prefix}. This happens once.", file=sys.stderr)
+            asyncio.run(_install(prefix))
+            (prefix / "complete").touch()
+    return prefix / "bin"
+
+
+async def _install(prefix: Path) -> None:
+    import rattler
+
+    try:
+        records = await rattler.solve(["conda-forge"], _PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, target_prefix=prefix, show_progress=False)
+    except Exception as error:  # py-rattler's errors share no base class
+        raise FetchError(f"Kubernetes could not be fetched: {error}. KUBEBUILDER_ASSETS can name a copy.") from None

@@ -1,0 +1,49 @@
+"""Runs each thing that is due once, after its delay, unless it stops being due first."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from typing import NamedTuple
+
+import structlog
+
+from berth.live.client import ApiError
+
+_RETRY_SECONDS = 1
+_log = structlog.get_logger()
+
+
+class Chore(NamedTuple):
+    identity: Hashable
+    delay: float
+    do: Callable[[], Awaitable[object]]
+
+
+class Chores:
+    def __init__(self, tasks: asyncio.TaskGroup) -> None:
+        self._tasks = tasks
+        self._started: dict[Hashable, dict[Hashable, asyncio.Task[None]]] = {}
+        self._at_once = asyncio.Semaphore(32)
+
+    def set(self, subject: Hashable, due: list[Chore]) -> None:
+        """A finished chore is remembered while it is still due, since the watch may not show its effect yet."""
+        before = self._started.pop(subject, {})
+        now = {}
+        for chore in due:
+            started = before.pop(chore.identity, None)
+            now[chore.identity] = started or self._tasks.create_task(self._run(chore))
+        for task in before.values():
+            task.cancel()
+        if now:
+            self._started[subject] = now
+
+    async def _run(self, chore: Chore) -> None:
+        await asyncio.sleep(chore.delay)
+        while True:
+            try:
+                async with self._at_once:
+                    await chore.do()
+            except ApiError as error:
+                _log.warning("chore failed", chore=chore.identity, error=str(error))
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                return

@@ -1,0 +1,138 @@
+"""Creates a dump's objects on an API server, owners first, with their references and statuses."""
+
+import asyncio
+from collections.abc import Iterable
+
+import msgspec
+
+from berth.errors import InputError
+from berth.kube.files import read_sources, source_documents, typed_object
+from berth.live.client import ApiClient, ApiError
+from berth.live.paths import api_path
+from berth.reason import Reason, some_of
+from berth.sandbox.recreate import Manifest, for_creation, implied_by
+from berth.sandbox.settings import check_settings
+
+_Key = tuple[str, str, str]
+
+# Each step needs those before it. The classes and ranges that would change a dumped pod come after the pods.
+_STEPS = (
+    ("Namespace",),
+    ("ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass", "CSIDriver", "NodeGroup", "Node"),
+    ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicationController", "Service", "CSINode"),
+    ("ReplicaSet", "CSIStorageCapacity", "PodDisruptionBudget"),
+    ("stored Pod",),
+    ("LimitRange",),
+    ("Pod",),
+    ("PersistentVolumeClaim",),
+    ("PersistentVolume", "VolumeAttachment"),
+)
+_STATUS_IS_KEPT = ("Job", "PersistentVolume", "PersistentVolumeClaim", "Pod", "PodDisruptionBudget", "VolumeAttachment")
+_AT_ONCE = 16
+_NODE_GROUP_CRD = {
+    "metadata": {"name": "nodegroups.berth.dev"},
+    "spec": {
+        "group": "berth.dev",
+        "scope": "Cluster",
+        "names": {"kind": "NodeGroup", "plural": "nodegroups"},
+        "versions": [
+            {
+                "name": "v1alpha1",
+                "served": True,
+                "storage": True,
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+            }
+        ],
+    },
+}
+
+
+def read_manifests(paths: Iterable[str]) -> tuple[list[Manifest], list[Reason]]:
+    """Only the kinds that Berth reads: a dumped webhook or APIService would make the sandbox call other hosts."""
+    manifests: dict[_Key, Manifest] = {}
+    skipped = set()
+    for source, data in read_sources(paths):
+        for document in source_documents(source, data):
+            if (found := typed_object(source, document)) is None:
+                skipped.add(document.kind)
+                continue
+            try:
+                check_settings(found)
+            except ValueError as error:
+                raise InputError(f"{source}: {found.ref}: metadata.annotations: {error}") from None
+            manifest = msgspec.json.decode(document.json) | {"apiVersion": document.api_version, "kind": document.kind}
+            name = found.name or f"{found.metadata.generate_name}generated-{len(manifests)}"
+            manifest["metadata"] |= {"name": name, "namespace": found.metadata.namespace if found.namespaced else ""}
+            manifests[_key(manifest)] = manifest
+    message = f"The sandbox loads only the kinds that Berth reads, and left out: {some_of(sorted(skipped), 8)}."
+    return list(manifests.values()), [Reason("kinds-not-loaded", message)] if skipped else []
+
+
+def _key(manifest: Manifest) -> _Key:
+    return manifest["kind"], manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
+
+
+def _step(manifest: Manifest) -> str:
+    return "stored Pod" if manifest["kind"] == "Pod" and "uid" in manifest["metadata"] else str(manifest["kind"])
+
+
+async def install_node_groups(client: ApiClient) -> None:
+    await client.create(api_path("apiextensions.k8s.io/v1", "CustomResourceDefinition"), _NODE_GROUP_CRD)
+    async with asyncio.timeout(60):
+        while True:
+            try:
+                await client.get(api_path("berth.dev/v1alpha1", "NodeGroup"))
+            except ApiError:
+                await asyncio.sleep(0.1)
+            else:
+                return
+
+
+class Loader:
+    def __init__(self, client: ApiClient) -> None:
+        self._client = client
+        self._uids: dict[_Key, str] = {}
+        self.refused: list[Reason] = []
+        self.missing_owners: set[str] = set()
+
+    async def load(self, manifests: list[Manifest]) -> None:
+        implied = {_key(found): found for manifest in manifests for found in implied_by(manifest)}
+        everything = (implied | {_key(manifest): manifest for manifest in manifests}).values()
+        oldest_first = sorted(everything, key=lambda found: str(found["metadata"].get("creationTimestamp") or "~"))
+        for kinds in _STEPS:
+            waiting = iter([manifest for manifest in oldest_first if _step(manifest) in kinds])
+            await asyncio.gather(*(self._create_each(waiting) for _ in range(_AT_ONCE)))
+
+    async def _create_each(self, manifests: Iterable[Manifest]) -> None:
+        for manifest in manifests:
+            try:
+                await self._create(manifest)
+            except ApiError as error:
+                if error.inconclusive:
+                    raise
+                if error.status != 409:  # the server makes a few objects itself, such as the default namespace
+                    ref = "/".join(filter(None, _key(manifest)))
+                    self.refused.append(Reason("object-refused", f"The API server refused {ref}: {error}", ref))
+
+    async def _create(self, dumped: Manifest) -> None:
+        kind, namespace, name = key = _key(dumped)
+        manifest = for_creation(dumped)
+        owners = manifest["metadata"].get("ownerReferences") or ()
+        manifest["metadata"]["ownerReferences"] = [self._relinked(owner, namespace) for owner in owners]
+        if kind == "PersistentVolume" and (holder := manifest["spec"].get("claimRef")):
+            uid = self._uids.get(("PersistentVolumeClaim", holder.get("namespace", ""), holder.get("name", "")))
+            manifest["spec"]["claimRef"] = holder | ({"uid": uid} if uid else {})
+        created = await self._client.create(api_path(dumped["apiVersion"], kind, namespace), manifest)
+        self._uids[key] = created["metadata"]["uid"]
+        path = api_path(dumped["apiVersion"], kind, namespace, name)
+        if kind in _STATUS_IS_KEPT and dumped.get("status"):
+            await self._client.patch(f"{path}/status", {"status": dumped["status"]})
+        if dumped["metadata"].get("deletionTimestamp"):
+            await self._client.delete(path)
+
+    def _relinked(self, owner: Manifest, namespace: str) -> Manifest:
+        kind, name = owner.get("kind", ""), owner.get("name", "")
+        uid = self._uids.get((kind, namespace, name)) or self._uids.get((kind, "", name))
+        if uid is None:
+            self.missing_owners.add(f"{kind}/{name}")
+        return owner | {"uid": uid or owner.get("uid") or name}

@@ -1,0 +1,40 @@
+"""How the simulated nodes behave."""
+
+from msgspec import Struct
+
+from berth.kube.duration import parse_duration
+from berth.kube.meta import KubeObject
+from berth.kube.node import Node
+
+DRIVERS = "sandbox.berth.dev/csi-drivers"
+DRIVER_DELAY = "sandbox.berth.dev/driver-delay"
+
+
+class Delays(Struct):
+    """In seconds."""
+
+    pod_start: float = 1
+    pod_stop: float = 1
+    driver: float = 10
+    detach: float = 1
+
+
+def installed_drivers(node: Node) -> dict[str, int | None]:
+    """The drivers that will register, with their true limits, from `name=limit,name`. Raises ValueError."""
+    entries = (entry.strip().partition("=") for entry in node.metadata.annotations.get(DRIVERS, "").split(","))
+    drivers = {name: limit for name, _, limit in entries if name}
+    if not all(limit.isdecimal() for limit in drivers.values() if limit):
+        raise ValueError(f"{DRIVERS}: write it like ebs.csi.aws.com=25,efs.csi.aws.com")
+    return {name: int(limit) if limit else None for name, limit in drivers.items()}
+
+
+def driver_delay(node: Node, delays: Delays) -> float:
+    written = node.metadata.annotations.get(DRIVER_DELAY)
+    return delays.driver if written is None else parse_duration(written)
+
+
+def check_settings(found: KubeObject) -> None:
+    """Raises ValueError."""
+    if isinstance(found, Node):
+        installed_drivers(found)
+        driver_delay(found, Delays())

@@ -1,0 +1,103 @@
+"""The process that plays every node and the storage cloud. Run as `python -m berth.sandbox.simulator`."""
+
+import asyncio
+import sys
+
+import msgspec
+import structlog
+
+from berth.cluster.grouped import Grouped
+from berth.kube.meta import KubeObject
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.kube.storage import (
+    CSIDriver,
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+    VolumeAttachment,
+)
+from berth.live.client import ApiClient
+from berth.live.credentials import find_context
+from berth.live.mirror import Mirror
+from berth.live.target import Target
+from berth.sandbox.chores import Chore, Chores
+from berth.sandbox.cloud import Cloud
+from berth.sandbox.kubelets import Kubelets
+from berth.sandbox.settings import Delays
+
+_KINDS = (StorageClass, CSIDriver, Node, CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment, Pod)
+_PAUSE_SECONDS = 0.02
+_log = structlog.get_logger()
+
+
+class Simulator:
+    def __init__(self, client: ApiClient, delays: Delays) -> None:
+        self._mirror = Mirror(client, _KINDS)
+        self._cluster = self._mirror.cluster
+        self._kubelets = Kubelets(client, self._cluster, delays)
+        self._cloud = Cloud(client, self._cluster, delays)
+        self._attachments: Grouped[str, str, VolumeAttachment] = Grouped()
+        self._touched: set[tuple[type[KubeObject], str]] = set()
+        self._work = asyncio.Event()
+        self._mirror.assumptions.listeners.append(self._note)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._mirror.run())
+            chores = Chores(tasks)
+            while True:
+                await self._work.wait()
+                await self._mirror.current.wait()
+                self._work.clear()
+                while self._touched:
+                    subject = self._touched.pop()
+                    try:
+                        chores.set(subject, self._due(*subject))
+                    except ValueError as error:
+                        _log.error("bad annotation", node=subject[1], error=str(error))
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _note(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if isinstance(old, VolumeAttachment):
+            self._attachments.drop(old.spec.node_name, old.name)
+        if isinstance(new, VolumeAttachment):
+            self._attachments.put(new.spec.node_name, new.name, new)
+        found = new or old
+        match found:
+            case Node() | CSINode():
+                self._touched.add((Node, found.name))
+            case Pod() if found.node_name:
+                self._touched.add((Node, found.node_name))
+            case VolumeAttachment():
+                self._touched.add((Node, found.spec.node_name))
+            case PersistentVolumeClaim() | PersistentVolume():
+                self._touched.add((type(found), found.key))
+                volume = found.id if isinstance(found, PersistentVolume) else self._cluster.volumes.claim_id(found)
+                if users := self._cluster.slots.mounted.get(volume):
+                    self._touched.update((Node, info.name) for info in self._cluster.nodes.each(users.rows))
+            case StorageClass():
+                self._touched.update((PersistentVolumeClaim, key) for key in self._cluster.all(PersistentVolumeClaim))
+        self._work.set()
+
+    def _due(self, kind: type[KubeObject], key: str) -> list[Chore]:
+        found = self._cluster.get(kind, key)
+        if isinstance(found, PersistentVolumeClaim):
+            return self._cloud.claim_chores(found)
+        if isinstance(found, PersistentVolume):
+            return self._cloud.volume_chores(found)
+        if kind is not Node:
+            return []
+        attachments = list(self._attachments.get(key, {}).values())
+        on_node = self._kubelets.chores(found, attachments) if isinstance(found, Node) else []
+        return on_node + self._cloud.attachment_chores(key, attachments)
+
+
+async def _simulate(kubeconfig: str, delays: str) -> None:
+    async with ApiClient(find_context(Target(kubeconfig))) as client:
+        await Simulator(client, msgspec.json.decode(delays, type=Delays)).run()
+
+
+if __name__ == "__main__":
+    asyncio.run(_simulate(*sys.argv[1:]))

@@ -1,0 +1,91 @@
+"""A plain client for a sandbox, which shares no code with the one under test but for the paths."""
+
+import http.client
+import json
+import ssl
+import time
+
+from berth.live.paths import api_path
+from tests.builders import flatten
+
+CLUSTER_SCOPED = {"Namespace", "Node", "PersistentVolume"}
+VERSIONS = {
+    "CSINode": "storage.k8s.io/v1",
+    "DaemonSet": "apps/v1",
+    "Deployment": "apps/v1",
+    "Lease": "coordination.k8s.io/v1",
+    "PodDisruptionBudget": "policy/v1",
+    "ReplicaSet": "apps/v1",
+    "StatefulSet": "apps/v1",
+    "VolumeAttachment": "storage.k8s.io/v1",
+}
+CLUSTER_SCOPED_GROUPS = ("storage.k8s.io", "scheduling.k8s.io", "admissionregistration.k8s.io", "berth.dev")
+
+
+class RefusedError(Exception):
+    pass
+
+
+def eventually(check, timeout=60, every=0.2):
+    """Repeats until `check` gives something true or None without a failed assertion. The timeout only ends a hang."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            result = check()
+            assert result is None or result
+            return result
+        except (AssertionError, RefusedError, OSError, http.client.HTTPException):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(every)
+
+
+def path_of(kind, name="", namespace="default", api_version=None):
+    api_version = api_version or VERSIONS.get(kind, "v1")
+    whole_cluster = (
+        kind in CLUSTER_SCOPED or kind.startswith("Cluster") or api_version.startswith(CLUSTER_SCOPED_GROUPS)
+    )
+    return api_path(api_version, kind, "" if whole_cluster else namespace, name)
+
+
+class Api:
+    def __init__(self, plane):
+        tls = ssl.create_default_context(cafile=plane.folder / "serving.crt")
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self.connection = http.client.HTTPSConnection("127.0.0.1", plane.port, timeout=60, context=tls)
+        self.token = json.loads(plane.kubeconfig.read_text())["users"][0]["user"]["token"]
+
+    def call(self, method, path, body=None):
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
+        try:
+            self.connection.request(method, path, None if body is None else json.dumps(body), headers)
+            response = self.connection.getresponse()
+            answer = json.load(response)
+        except (OSError, http.client.HTTPException):
+            self.connection.close()
+            raise
+        if response.status >= 300:
+            raise RefusedError(answer["message"])
+        return answer
+
+    def create(self, *manifests):
+        for found in flatten(manifests):
+            namespace = found["metadata"].get("namespace", "default")
+            self.call("POST", path_of(found["kind"], "", namespace, found["apiVersion"]), found)
+
+    def get(self, kind, name, **where):
+        return self.call("GET", path_of(kind, name, **where))
+
+    def list(self, kind, **where):
+        return self.get(kind, "", **where)["items"]
+
+    def patch(self, kind, name, body, **where):
+        return self.call("PATCH", path_of(kind, name, **where), body)
+
+    def delete(self, kind, name, **where):
+        self.call("DELETE", path_of(kind, name, **where))
+
+
+def scheduled_condition(pod):
+    return next((found for found in pod["status"].get("conditions", []) if found["type"] == "PodScheduled"), {})

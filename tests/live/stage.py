@@ -1,0 +1,192 @@
+"""A sandbox, the Berth processes on it, and what the cluster shows of their work."""
+
+import base64
+import subprocess
+import sys
+import urllib.request
+from collections import Counter
+from pathlib import Path
+
+import yaml
+
+from berth.sandbox.certificates import write_certificate
+from berth.sandbox.control_plane import free_ports, remove_sandbox
+from berth.sandbox.load import read_manifests
+from berth.sandbox.settings import DRIVER_DELAY, DRIVERS, Delays
+from berth.sandbox.up import start_sandbox
+from tests import builders as make
+from tests.api import Api, eventually, scheduled_condition
+
+BERTH = [sys.executable, "-m", "berth"]
+EXAMPLES = Path(__file__).parents[2] / "examples"
+QUICK = Delays(pod_start=0.1, pod_stop=0.1, driver=0.1, detach=0.1)
+
+
+def csi_node(name, limit, delay="0", **fields):
+    """A node whose driver registers after the delay, and whose cloud attaches no more than the limit."""
+    annotations = {DRIVERS: f"{make.EBS}={limit}", DRIVER_DELAY: delay}
+    return make.node(name, zone="a", meta={"annotations": annotations}, **fields)
+
+
+def burst(name, replicas, **pod_fields):
+    workload = make.stateful_set(name, replicas, cpu="10m", memory="10Mi", **pod_fields)
+    workload["spec"]["podManagementPolicy"] = "Parallel"
+    return workload
+
+
+class Running:
+    def __init__(self, command, log):
+        (self.port,) = free_ports(1)
+        self.log = log
+        with log.open("w") as file:
+            self.process = subprocess.Popen([*command, "--metrics-listen", f":{self.port}"], stderr=file)
+
+    def fetch(self, path):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+            return response.read().decode()
+
+    def metric(self, name, label=""):
+        samples = (line.rpartition(" ") for line in self.fetch("/metrics").splitlines())
+        return sum(float(value) for key, _, value in samples if key.partition("{")[0] == name and label in key)
+
+    def leading(self, controllers=1):
+        eventually(lambda: self.metric("berth_leader") == controllers)
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+
+class Stage:
+    def __init__(self, folder):
+        self.folder = folder
+        self.running = []
+
+    def up(self, *manifests, delays=QUICK, scheduler=True):
+        (dump := self.folder / "dump.json").write_text(make.as_list(*manifests))
+        self.sandbox = start_sandbox(self.folder / "sandbox", read_manifests([str(dump)])[0], delays, scheduler)
+        assert self.sandbox.refused == []
+        self.plane, self.api = self.sandbox.plane, Api(self.sandbox.plane)
+        return self.api
+
+    def close(self):
+        for running in self.running:
+            running.process.kill()
+            running.process.wait()
+            print(running.log.read_text()[-4000:])  # pytest shows it if the test failed
+        remove_sandbox(self.folder / "sandbox")
+
+    def berth(self, *arguments, kubeconfig=None):
+        """Runs a command to its end."""
+        command = [*BERTH, *arguments, "--kubeconfig", kubeconfig or self.plane.kubeconfig]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+    def run(self, controllers, *flags, kubeconfig=None):
+        command = [*BERTH, "run", "--controllers", controllers, "--kubeconfig", kubeconfig or self.plane.kubeconfig]
+        self.running.append(Running([*command, *flags], self.folder / f"berth-{len(self.running)}.log"))
+        return self.running[-1]
+
+    def guard(self, *flags, controllers="guard", kubeconfig=None):
+        certificate, key = self.folder / "webhook.crt", self.folder / "webhook.key"
+        if not certificate.exists():
+            write_certificate(certificate, key)
+        (port,) = free_ports(1)
+        tls = ["--listen", f"127.0.0.1:{port}", "--tls-cert", certificate, "--tls-key", key]
+        running = self.run(controllers, *tls, *flags, kubeconfig=kubeconfig)
+        running.webhook_port = port
+        return running
+
+    def install_webhook(self, guard):
+        """Returns once the API server calls it."""
+        url = f"https://127.0.0.1:{guard.webhook_port}/validate-binding"
+        authority = base64.b64encode((self.folder / "webhook.crt").read_bytes()).decode()
+        webhook = {
+            "name": "guard.berth.dev",
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": {"url": url, "caBundle": authority},
+            "rules": [
+                {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
+            ],
+            "sideEffects": "NoneOnDryRun",
+            "failurePolicy": "Fail",
+        }
+        kind = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
+        self.api.create(make.manifest(*kind, "berth-guard", webhooks=[webhook]))
+
+        def is_called():
+            self.api.create(make.pod("probe", schedulerName="nobody"))
+            self.bind("probe", "nowhere")
+            self.api.call("DELETE", "/api/v1/namespaces/default/pods/probe?gracePeriodSeconds=0")
+            return guard.metric("berth_guard_bindings_total") > 0
+
+        eventually(is_called)
+
+    def bind(self, pod, node, query=""):
+        body = {"metadata": {"name": pod}, "target": {"kind": "Node", "name": node}}
+        self.api.call("POST", f"/api/v1/namespaces/default/pods/{pod}/binding{query}", body)
+
+    def account(self, name, rules):
+        """A kubeconfig for a service account with only these rights."""
+        rbac, subject = "rbac.authorization.k8s.io", {"kind": "ServiceAccount", "name": name, "namespace": "default"}
+        role = {"apiGroup": rbac, "kind": "ClusterRole", "name": name}
+        self.api.create(
+            make.manifest("v1", "ServiceAccount", name),
+            make.manifest(f"{rbac}/v1", "ClusterRole", name, rules=rules),
+            make.manifest(f"{rbac}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=[subject]),
+        )
+        issued = self.api.call("POST", f"/api/v1/namespaces/default/serviceaccounts/{name}/token", {"spec": {}})
+        return self.plane.write_kubeconfig(name, issued["status"]["token"])
+
+    def account_for(self, controller):
+        """With the rights that the examples give the controller."""
+        with (EXAMPLES / "rbac.yaml").open() as file:
+            roles = {found["metadata"]["name"]: found["rules"] for found in yaml.safe_load_all(file)}
+        return self.account(f"berth-{controller}", roles["berth-reader"] + roles[f"berth-{controller}"])
+
+    def census(self):
+        """Running pods by node. Other bound pods count as stuck, and the rest by their condition's reason."""
+        return dict(
+            Counter(
+                pod["spec"]["nodeName"]
+                if pod["status"]["phase"] == "Running"
+                else "stuck"
+                if "nodeName" in pod["spec"]
+                else scheduled_condition(pod).get("reason", "new")
+                for pod in self.api.list("Pod")
+            )
+        )
+
+    def settles_at(self, expected):
+        def check():
+            assert self.census() == expected
+
+        eventually(check, timeout=120, every=0.5)
+
+    def bound_per_node(self):
+        return Counter(pod["spec"]["nodeName"] for pod in self.api.list("Pod") if "nodeName" in pod["spec"])
+
+    def taints(self):
+        listed = {node["metadata"]["name"]: node["spec"].get("taints", []) for node in self.api.list("Node")}
+        return {name: sorted(taint["effect"] for taint in taints) for name, taints in listed.items() if taints}
+
+    def events(self, reason):
+        return [event for event in self.api.list("Event") if event["reason"] == reason]
+
+    def set_driver_delay(self, node, delay):
+        self.api.patch("Node", node, {"metadata": {"annotations": {DRIVER_DELAY: delay}}})
+
+    def stop_driver(self, node):
+        """It registers again once its delay is set back."""
+        self.set_driver_delay(node, "1h")
+        self.api.patch("CSINode", node, {"spec": {"drivers": []}})
+
+    def nodes_settled(self, with_driver):
+        def check():
+            assert {
+                found["metadata"]["name"] for found in self.api.list("CSINode") if found["spec"]["drivers"]
+            } == with_driver
+            assert self.taints() == {}
+
+        eventually(check)

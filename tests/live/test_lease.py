@@ -1,0 +1,69 @@
+import asyncio
+
+import pytest
+
+from berth.live.lease import Lease, LeaseLostError, LeaseTiming
+from berth.sandbox.up import client_of
+
+TIMING = LeaseTiming(duration=4, give_up_after=2.5, retry=0.2)
+
+
+@pytest.fixture(scope="module")
+def live(shared_stage):
+    shared_stage.up(scheduler=False)
+    return shared_stage
+
+
+def test_contenders_take_turns_and_never_overlap(live):
+    log = []
+
+    async def work():
+        log.append("in")
+        await asyncio.sleep(0.5)
+        log.append("out")
+
+    async def run():
+        async with client_of(live.plane) as client:
+            await asyncio.gather(*(Lease(client, "default", "turns", TIMING).while_held(work) for _ in range(4)))
+
+    asyncio.run(run())
+    assert log == ["in", "out"] * 4
+
+
+def test_a_leader_cut_off_from_the_server_stops_before_another_starts(live):
+    log = []
+
+    class Unreliable:
+        """Its requests hang once the line is cut."""
+
+        def __init__(self, client):
+            self.client, self.create, self.cut = client, client.create, False
+
+        async def request(self, *arguments, **options):
+            if self.cut:
+                await asyncio.Event().wait()
+            return await self.client.request(*arguments, **options)
+
+    async def run():
+        async with client_of(live.plane) as client:
+            line, leading = Unreliable(client), asyncio.Event()
+
+            async def lead_until_cancelled():
+                line.cut = True
+                leading.set()
+                try:
+                    await asyncio.Event().wait()
+                finally:
+                    log.append("first stopped")
+
+            async def take_over():
+                log.append("second started")
+
+            first = asyncio.create_task(Lease(line, "default", "cut", TIMING).while_held(lead_until_cancelled))
+            await leading.wait()
+            await Lease(client, "default", "cut", TIMING).while_held(take_over)
+            with pytest.raises(LeaseLostError):
+                await first
+
+    asyncio.run(run())
+    assert log == ["first stopped", "second started"]
