@@ -46,6 +46,8 @@ def test_a_pod_in_its_init_containers_has_started_so_a_driver_restart_does_not_m
         ("ReplicaSet", {}, True),
         ("Job", {}, True),
         ("Job", {"backoffLimit": 0}, False),
+        ("Job", {"backoffLimitPerIndex": 0}, False),
+        ("Job", {"podFailurePolicy": {"rules": []}}, False),
         ("DaemonSet", {}, False),
         ("ReplicaSet", {"template": pod_spec(nodeName="n")}, False),
     ],

@@ -85,3 +85,8 @@ def test_a_node_with_a_slot_that_another_waiting_pod_could_take_is_not_barred():
 def test_taints_that_an_earlier_leader_left(cpu, level):
     _, steering = refusing(node("fresh", taints=BOTH), pod("p", cpu=cpu, claims=["disk"], status=UNSCHEDULABLE), on=())
     assert levels(steering, 0, ["fresh"]) == {"fresh": level}
+
+
+def test_the_bar_is_lifted_for_a_pod_without_volumes_that_it_shuts_out():
+    _, steering = refusing(node("fresh", taints=BOTH), pod("dns", status=UNSCHEDULABLE))
+    assert levels(steering, 200, ["fresh"]) == {"fresh": "DISCOURAGED"}

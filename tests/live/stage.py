@@ -88,11 +88,11 @@ class Stage:
         self.running.append(Running([*command, *flags], self.folder / f"berth-{len(self.running)}.log"))
         return self.running[-1]
 
-    def guard(self, *flags, controllers="guard", kubeconfig=None):
+    def guard(self, *flags, controllers="guard", kubeconfig=None, port=None):
         certificate, key = self.folder / "webhook.crt", self.folder / "webhook.key"
         if not certificate.exists():
             write_certificate(certificate, key)
-        (port,) = free_ports(1)
+        port = port or free_ports(1)[0]
         tls = ["--listen", f"127.0.0.1:{port}", "--tls-cert", certificate, "--tls-key", key]
         running = self.run(controllers, *tls, *flags, kubeconfig=kubeconfig)
         running.webhook_port = port

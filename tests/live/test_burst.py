@@ -45,9 +45,8 @@ def test_the_stock_scheduler_alone_leaves_pods_stuck_and_rescue_clears_them(stag
 
     # Room for the rescued pods, so that every one of them ends up running.
     stage.api.create(csi_node("spare", 30))
-    listen = ["--listen", f"127.0.0.1:{watcher.webhook_port}"]
     rescue = ["--rescue", "--rescue-after", "2s", "--rescue-interval", "100ms"]
-    guard = stage.guard(*listen, *rescue, kubeconfig=stage.account_for("guard"))
+    guard = stage.guard(*rescue, port=watcher.webhook_port, kubeconfig=stage.account_for("guard"))
     stage.settles_at({"ready": LIMIT, "restarting": LIMIT, "fresh": LIMIT, "spare": 30})
     assert started < {pod["metadata"]["uid"] for pod in stage.api.list("Pod")}
     eventually(lambda: guard.metric("berth_guard_stuck_pods") == 0 and stage.taints() == {})

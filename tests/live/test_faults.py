@@ -31,7 +31,7 @@ def test_berth_killed_mid_burst(stage, controller):
     berth.process.wait()
     assert stage.bound_per_node().total() < PODS
     if controller == "guard":
-        stage.guard("--listen", f"127.0.0.1:{berth.webhook_port}")
+        stage.guard(port=berth.webhook_port)
     else:
         stage.run("scheduler")
     stage.settles_at(LIMITS)

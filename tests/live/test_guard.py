@@ -88,6 +88,18 @@ def test_a_dry_run_gets_the_real_answer_and_changes_nothing(live):
     assert live.leader.metric("berth_guard_bindings_total") == reviewed + 1
 
 
+def test_an_allowed_binding_that_has_not_landed_keeps_its_slot_and_its_pod(live):
+    for name in ("held", "other"):
+        add_node(live, name, 1)
+    first, second = pods_with_disks(live, "in-flight", 2)
+    assert eventually(lambda: review(live.leader, first, "held")["allowed"])
+    assert "may still go through" in review(live.leader, first, "other")["status"]["message"]
+    assert "exceed max volume count" in review(live.leader, second, "held")["status"]["message"]
+    for name in (first, second):
+        live.api.delete("Pod", name)
+    eventually(lambda: live.leader.metric("berth_guard_reservations") == 0)
+
+
 def test_only_pods_with_csi_volumes_are_ever_refused_even_by_a_replica_that_stands_by(live):
     add_node(live, "roomy", 5)
     live.api.create(make.node("silent"), make.pod("plain"))
@@ -135,9 +147,7 @@ def test_a_clean_stop_takes_the_taints_away_and_both_controllers_can_share_one_c
     assert live.leader.stop() == 0
     assert live.taints() == {}
 
-    both = live.leader = live.guard("--listen", f":{live.leader.webhook_port}", controllers="scheduler,guard").leading(
-        2
-    )
+    both = live.leader = live.guard(port=live.leader.webhook_port, controllers="scheduler,guard").leading(2)
     assert both.fetch("/readyz") == "ok\n"
     add_node(live, "together", 1)
     live.api.create(

@@ -31,6 +31,7 @@ def leaky_deployment():
     notes = {
         "kubectl.kubernetes.io/last-applied-configuration": json.dumps({"password": PASSWORD}),
         "kubernetes.io/change-cause": f"kubectl set env PASSWORD={PASSWORD}",
+        "nginx.ingress.kubernetes.io/auth-url": f"https://app:{PASSWORD}@login",
         "example.com/url": f"postgres://app:{PASSWORD}@db",
     }
     template = {"containers": [container], "initContainers": [container | {"name": "init", "restartPolicy": "Always"}]}

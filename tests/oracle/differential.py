@@ -220,7 +220,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             compare_cluster(Path(folder, "plane"), seed, arguments.pods, result)
         print(f"seed {seed}: {dict(result.counts)}, {len(result.differences)} differences", flush=True)
-    print(*result.differences, sep="\n")
+        sys.stdout.writelines(f"{line}\n" for line in result.differences if line.startswith(f"seed {seed},"))
     sys.exit(bool(result.differences))
 
 

@@ -6,7 +6,7 @@ from berth.cluster.assumptions import Assumptions
 from berth.fit.engine import evaluate
 from berth.kube.pod import Pod
 from berth.schedule.waiting_room import WaitingRoom
-from tests.builders import cluster_of, csi_node, node, pod, typed
+from tests.builders import bound, cluster_of, csi_node, node, pod, typed
 from tests.properties.observation import versions
 from tests.random_cluster import RandomCluster
 
@@ -72,7 +72,7 @@ def pods_woken_to_fit(seed):
                 woken += key in asleep
                 assumptions.observe(Pod, key, None)
             else:
-                room.park(fit.attempt.pod, [reason.code for reason in fit.summary()] or ["no-nodes"], 0)
+                room.park(fit.attempt.pod, fit.codes(), 0)
                 asleep.add(key)
         assert [
             waiting.key for waiting in list(cluster.pending.values()) if evaluate(cluster, waiting).feasible.any()
@@ -80,3 +80,15 @@ def pods_woken_to_fit(seed):
         found = chance.choice(objects)
         assumptions.observe(type(found), found.key, None if chance.random() < 0.3 else found)
     return woken
+
+
+def test_a_pod_short_of_cpu_is_woken_by_the_driver_that_would_let_it_preempt():
+    cluster = cluster_of(
+        node("n", cpu=1), pod("low", on="n", cpu=1), bound("disk"), pod("p", claims=["disk"], priority=9)
+    )
+    room, (waiting,) = WaitingRoom("default-scheduler"), cluster.pending.values()
+    room.notice(None, waiting)
+    room.pop(0)
+    room.park(waiting, evaluate(cluster, waiting).codes(), 0)
+    room.notice(None, *typed(csi_node("n")))
+    assert drain(room, 1) == ["default/p"]

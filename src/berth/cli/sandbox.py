@@ -33,7 +33,7 @@ def up(
 ) -> None:
     """Start a sandbox, and print the path of its kubeconfig. Exits 1 if it refused some objects.
 
-    Example: export KUBECONFIG=$(berth sandbox up -f cluster.json)
+    Example: sandbox=$(berth sandbox up -f cluster.json) && berth plan --kubeconfig "$sandbox"
     """
     folder = _prepare(folder)
     from berth.report.text import print_warnings

@@ -60,7 +60,7 @@ def needs(attempt: Attempt) -> dict[str, Need]:
             by_driver[source.csi.driver].driver = True  # an inline volume is mounted, never attached
         elif migrated := source.migrated_id():
             everywhere.add(migrated)
-    everywhere.update(volume.id for _, volume in attempt.volumes.settled if volume and volume.id.driver)
+    everywhere.update(volume.id for _, volume in attempt.volumes.settled if volume.id.driver)
     for volume_id in everywhere:
         _add(attempt, by_driver[volume_id.driver], volume_id, True)
     for waiting in attempt.volumes.open:

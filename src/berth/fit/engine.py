@@ -102,6 +102,12 @@ class Fit:
             return [self.hold]
         return list(dict.fromkeys(rejection.reason for _, rejection in self.rejections if rejection.nodes[row]))
 
+    def codes(self) -> set[str]:
+        """Of every reason against any node. Lifting one that a summary hides may still let the pod preempt."""
+        present = self.attempt.nodes.present
+        found = {rejection.reason.code for _, rejection in self.rejections if (rejection.nodes & present).any()}
+        return {self.hold.code} if self.hold else found or {"no-nodes"}
+
     def summary(self) -> list[Reason]:
         """As kube-scheduler sums up: each node counts under the first rule that rejects it."""
         if self.hold:

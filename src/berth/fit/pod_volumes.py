@@ -15,7 +15,7 @@ class SettledClaim(NamedTuple):
     """Bound, or with a volume reserved for it."""
 
     claim: PersistentVolumeClaim
-    volume: PersistentVolume | None  # None where the claim is bound to a volume that does not exist
+    volume: PersistentVolume
 
 
 class OpenClaim(NamedTuple):
@@ -53,11 +53,15 @@ class PodVolumes:
             self.hold = self._sort(cluster, sorted(claims.values(), key=lambda claim: 0 if claim.bound else claim.size))
 
     def _sort(self, cluster: Cluster, claims: list[PersistentVolumeClaim]) -> Reason | None:
+        missing = None
         for claim in claims:
             volume = cluster.volumes.volume_of(claim)
             self.ids.append((claim, volume.id if volume else cluster.volumes.claim_id(claim)))
             if claim.bound:
-                self.settled.append(SettledClaim(claim, volume))
+                if volume:
+                    self.settled.append(SettledClaim(claim, volume))
+                else:
+                    missing = missing or _volume_missing(claim)
                 continue
             storage_class = cluster.volumes.class_of(claim)
             if claim.spec.volume_name or not storage_class or storage_class.volume_binding_mode == "Immediate":
@@ -69,7 +73,7 @@ class PodVolumes:
                 selected = SELECTED_NODE in claim.metadata.annotations
                 static = None if selected else match_static_volumes(cluster, claim, earlier)
                 self.open.append(OpenClaim(claim, storage_class, static))
-        return None
+        return missing
 
 
 def _unusable(pod: Pod, key: str, claim: PersistentVolumeClaim | None, ephemeral: bool) -> Reason | None:
@@ -90,6 +94,11 @@ def _unusable(pod: Pod, key: str, claim: PersistentVolumeClaim | None, ephemeral
     if ephemeral and not ((owner := claim.metadata.controller) and owner.uid == pod.metadata.uid):
         return Reason("claim-not-owned", f"PVC {key} was not created for pod {pod.key} (pod is not owner)", ref)
     return None
+
+
+def _volume_missing(claim: PersistentVolumeClaim) -> Reason:
+    fix = "Add the PersistentVolumes to the input, or restore the one that is gone."
+    return Reason("volume-missing", f'persistentvolume "{claim.spec.volume_name}" not found', claim.ref, fix)
 
 
 def _unbound(claim: PersistentVolumeClaim, storage_class: StorageClass | None) -> Reason:

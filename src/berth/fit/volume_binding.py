@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec.structs import replace
 
 from berth.cluster.arrays import Ints, Mask
 from berth.cluster.node_table import NodeTable
@@ -28,11 +27,6 @@ from berth.kube.storage import (
 from berth.kube.volume_sources import CSISource
 from berth.reason import Reason
 
-_VOLUME_MISSING = Reason(
-    "volume-missing",
-    "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
-    fix="Add the PersistentVolumes to the input, or restore the one that is gone.",
-)
 _OUT_OF_REACH = Reason("volume-node-affinity", "node(s) didn't match PersistentVolume's node affinity")
 _NO_VOLUME = Reason("no-volume-to-bind", "node(s) didn't find available persistent volumes to bind")
 _NO_SPACE = Reason("storage-capacity", "node(s) did not have enough free storage")
@@ -41,9 +35,7 @@ _NO_SPACE = Reason("storage-capacity", "node(s) did not have enough free storage
 def reject(attempt: Attempt) -> Iterator[Rejection]:
     nodes = attempt.nodes
     for claim, volume in attempt.volumes.settled:
-        if volume is None:
-            yield Rejection(nodes.present, replace(_VOLUME_MISSING, object=claim.ref))
-        elif volume.node_selector:
+        if volume.node_selector:
             yield Rejection(~match_any_term(nodes, volume.node_selector), _OUT_OF_REACH if claim.bound else _NO_VOLUME)
     for waiting in attempt.volumes.open:
         yield from _reject_provisioning(attempt.cluster, waiting)

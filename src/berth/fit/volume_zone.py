@@ -22,7 +22,7 @@ _LABELS = {
 def reject(attempt: Attempt) -> Iterator[Rejection]:
     nodes = attempt.nodes
     for _, volume in attempt.volumes.settled:
-        for key, value in volume.metadata.labels.items() if volume else ():
+        for key, value in volume.metadata.labels.items():
             if key in _LABELS:
                 yield Rejection(nodes.memo((_outside, key, value), partial(_outside, nodes, key, value)), _ELSEWHERE)
 

@@ -46,7 +46,9 @@ def will_be_recreated(cluster: Cluster, pod: Pod) -> bool:
     if owner is None or owner.metadata.deletion_timestamp or owner.spec.template.spec.node_name:
         return False
     if isinstance(owner, Job):
-        return owner.status.failed < owner.spec.backoff_limit  # an evicted pod counts as a failure
+        # An evicted pod counts as a failure, and rules of the Job's own could make that one final.
+        own_rules = owner.spec.pod_failure_policy is not None or owner.spec.backoff_limit_per_index is not None
+        return not own_rules and owner.status.failed < owner.spec.backoff_limit
     return isinstance(owner, Scalable)
 
 

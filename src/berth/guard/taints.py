@@ -85,15 +85,19 @@ class Steering:
             for key, uid in self._refused_pods.items()
             if key in cluster.pending and cluster.pending[key].metadata.uid == uid
         }
-        for key, pod in list(cluster.pending.items()) if needed else ():
-            if not (key in refused or (pod.volumes and pod.unscheduled)):
-                continue
+        # A pod without volumes is never refused, but must not be shut out by the taint. One of each shape will do.
+        turned_away = {
+            key if pod.volumes else pod.shape: pod
+            for key, pod in cluster.pending.items()
+            if key in refused or pod.unscheduled
+        }
+        for pod in turned_away.values() if needed else ():
             fit = evaluate(cluster, _past_the_bar(pod))
             slots, others = cluster.nodes.marking([]), cluster.nodes.marking([])
             for rule, rejection in fit.rejections:
                 (slots if rule is ATTACH_LIMITS else others)[rejection.nodes] = True
             # A pod that the taint itself keeps away is never refused, but is waiting all the same.
-            unsafe |= slots if key in refused else slots & ~others
+            unsafe |= slots if pod.key in refused else slots & ~others
             useful |= fit.feasible
         return unsafe, useful
 

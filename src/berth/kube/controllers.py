@@ -73,6 +73,8 @@ class JobSpec(WorkloadSpec):
     parallelism: Count = 1
     completions: Count | None = None
     backoff_limit: Count = 6
+    backoff_limit_per_index: Count | None = None
+    pod_failure_policy: Model | None = None
     suspend: bool = False
     pod_replacement_policy: str = ""
 

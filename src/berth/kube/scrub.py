@@ -2,12 +2,29 @@
 
 from typing import Any
 
+from berth.kube.storage import NO_SLOT_ERROR
+
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _RUNS_SOMETHING = ("command", "args", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
 _FREE_FORM = ("managedFields", "mountOptions", "volumeAttributes", "options", "gitRepo", "attachmentMetadata")
 _NAMES_CHOSEN_BY_USERS = ("labels", "matchLabels", "nodeSelector")
-_ANNOTATION_DOMAINS = ("kubernetes.io", "k8s.io", "x-k8s.io", "openshift.io", "karpenter.sh", "berth.dev")
-_COMMAND_LINES = ("kubernetes.io/change-cause", "kubernetes.io/description")
+# Tools keep tokens, and whole copies of an object, in annotations. So only those that steer placement stay.
+_KEPT_ANNOTATIONS = (
+    "berth.dev/",
+    "sandbox.berth.dev/",
+    "cluster-autoscaler.kubernetes.io/",
+    "cluster.x-k8s.io/",
+    "deployment.kubernetes.io/",
+    "karpenter.sh/",
+    "kubernetes.io/config.mirror",
+    "machine.openshift.io/machine",
+    "pv.kubernetes.io/",
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-",
+    "volumes.kubernetes.io/",
+)
 
 
 def scrubbed(value: Any, field: str = "") -> Any:
@@ -16,7 +33,9 @@ def scrubbed(value: Any, field: str = "") -> Any:
     if not isinstance(value, dict) or field in _NAMES_CHOSEN_BY_USERS:
         return value
     if field == "annotations":
-        return {key: text for key, text in value.items() if _is_setting(key, str(text))}
+        return {key: text for key, text in value.items() if key.startswith(_KEPT_ANNOTATIONS)}
+    if field in ("attachError", "detachError"):  # a driver's own words
+        return value | {"message": NO_SLOT_ERROR if NO_SLOT_ERROR in str(value.get("message")) else "left out"}
     if field == "parameters":
         return {key: text for key, text in value.items() if key.startswith("csi.storage.k8s.io/")}
     if field == "selector" and all(isinstance(item, str) for item in value.values()):
@@ -29,10 +48,3 @@ def scrubbed(value: Any, field: str = "") -> Any:
     elif field in ("terminated", "waiting"):
         dropped += ("message",)  # a container's last output, or the command that failed
     return {key: scrubbed(item, key) for key, item in value.items() if key not in dropped}
-
-
-def _is_setting(key: str, text: str) -> bool:
-    """Short values under the platforms' own domains. Tools keep whole copies of an object in annotations."""
-    domain = key.rpartition("/")[0]
-    known = any(domain == suffix or domain.endswith(f".{suffix}") for suffix in _ANNOTATION_DOMAINS)
-    return known and key not in _COMMAND_LINES and "{" not in text and "\n" not in text

@@ -12,6 +12,7 @@ from berth.kube.volume_sources import MIGRATED_PROVISIONERS, VolumeId, VolumeSou
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+NO_SLOT_ERROR = "code = ResourceExhausted"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _RESOURCE_EXHAUSTED = 8  # the gRPC status
@@ -249,4 +250,4 @@ class VolumeAttachment(StorageObject):
         error = self.status.attach_error
         if error is None or self.status.attached:
             return False
-        return error.error_code == _RESOURCE_EXHAUSTED or "code = ResourceExhausted" in error.message
+        return error.error_code == _RESOURCE_EXHAUSTED or NO_SLOT_ERROR in error.message

@@ -43,6 +43,7 @@ class Lease:
         self._last_seen: tuple[object, float] = (None, 0)
         self._valid_until = 0.0
         self.holder = ""
+        self.release_on_stop = True  # otherwise it runs out, which gives writes still on their way time to land
 
     @property
     def held(self) -> bool:
@@ -62,10 +63,10 @@ class Lease:
                     raise LeaseLostError(f"Lease {self._name} could not be renewed")
             return task.result()
         finally:
-            still_held, self._valid_until = self.held, 0
             task.cancel()
-            await asyncio.wait([task])
-            if still_held:
+            await asyncio.wait([task])  # its clean-up may still act, if the Lease is still held
+            still_held, self._valid_until = self.held, 0
+            if still_held and self.release_on_stop:
                 await self._release()
 
     def _time_left(self) -> float:

@@ -105,6 +105,8 @@ class _Runner:
             await self._controller.lead()
         finally:
             _LEADER.labels(self._name).set(0)
+            if self._lease:
+                self._lease.release_on_stop = not len(self._mirror.assumptions)
             self._mirror.assumptions.forget_all()
 
     async def _healthy(self, _: web.Request) -> web.Response:

@@ -68,6 +68,9 @@ class Gate:
             return "allowed", None
         if pod is None or self.on_refusal is None or not self._around.may_act():
             return "deferred", _NOT_NOW if self._enforce else None
+        earlier = self._assumptions.assumed_node(pod.key, pod.metadata.uid)
+        if self._enforce and earlier not in (None, request.node):
+            return "deferred", f"an earlier binding of this pod, to node {earlier}, may still go through"
         return self._count_slots(request, pod, self.on_refusal)
 
     def _known_pod(self, request: BindingRequest, claims_may_be_unbound: bool = False) -> Pod | None:

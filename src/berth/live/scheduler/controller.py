@@ -125,12 +125,11 @@ class _Term:
         self._in_turn(pod, partial(self._bind, pod, node, writes, now))
 
     def _turn_away(self, fit: Fit, now: float) -> None:
-        pod, reasons = fit.attempt.pod, fit.summary()
-        codes = [reason.code for reason in reasons] or ["no-nodes"]
-        if codes == ["scheduling-gated"]:  # the API server has said so on the pod already
+        pod, codes = fit.attempt.pod, fit.codes()
+        if codes == {"scheduling-gated"}:  # the API server has said so on the pod already
             self._room.park(pod, codes, now)
             return
-        message = describe(reasons, len(self._cluster.nodes.names))
+        message = describe(fit.summary(), len(self._cluster.nodes.names))
         eviction, nominated = None, ""
         if pod.nominated_node and (self._evictor.has_victims_leaving(pod) or awaits_victims(fit)):
             nominated = pod.nominated_node
