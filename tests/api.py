@@ -19,7 +19,14 @@ VERSIONS = {
     "StatefulSet": "apps/v1",
     "VolumeAttachment": "storage.k8s.io/v1",
 }
-CLUSTER_SCOPED_GROUPS = ("storage.k8s.io", "scheduling.k8s.io", "admissionregistration.k8s.io", "berth.dev")
+CLUSTER_SCOPED_GROUPS = (
+    "storage.k8s.io",
+    "scheduling.k8s.io",
+    "admissionregistration.k8s.io",
+    "berth.dev",
+    "apiextensions.k8s.io",
+    "machineconfiguration.openshift.io",
+)
 
 
 class RefusedError(Exception):
@@ -61,13 +68,13 @@ class Api:
         try:
             self.connection.request(method, path, None if body is None else json.dumps(body), headers)
             response = self.connection.getresponse()
-            answer = json.load(response)
+            text = response.read().decode()
         except (OSError, http.client.HTTPException):
             self.connection.close()
             raise
         if response.status >= 300:
-            raise RefusedError(answer["message"])
-        return answer
+            raise RefusedError(json.loads(text)["message"] if text.startswith("{") else text)
+        return json.loads(text)
 
     def create(self, *manifests):
         for found in flatten(manifests):

@@ -70,3 +70,10 @@ def test_no_nodes():
 def test_the_taint_that_the_wording_leaves_out_is_given_as_a_detail():
     (reason,) = plan(node("n", taints=[taint("team", value="a")]), pod("p"))["pending"][0]["reasons"]
     assert reason["detail"] == "team=a:NoSchedule"
+
+
+def test_a_node_that_two_claims_rule_out_in_the_same_words_counts_once():
+    stale = claim("a", meta={"annotations": {"volume.kubernetes.io/selected-node": "gone"}})
+    scene = [node("n"), storage_class(provisioner="kubernetes.io/no-provisioner"), stale, claim("b")]
+    message = plan(scene, pod("p", claims=["a", "b"]))["pending"][0]["message"]
+    assert message == "0/1 nodes are available: 1 node(s) didn't find available persistent volumes to bind."

@@ -73,7 +73,7 @@ def test_plan_gives_the_same_answer_live_from_a_snapshot_and_from_kubectl(live):
     assert (plan["scaleUp"][0]["count"], plan["warnings"]) == (2, [])
     for encoding in ("json", "yaml"):
         assert plan_of(live.berth("snapshot", "-o", encoding).stdout) == result.stdout
-    kinds = ",".join(plural(kind.__name__) for kind in KINDS)
+    kinds = ",".join(plural(kind.__name__) for kind in KINDS if kind.__name__ != "MachineConfigPool")
     kubectl = [
         live.plane.binaries / "kubectl",
         "--kubeconfig",

@@ -37,6 +37,7 @@ class Rule(NamedTuple):
     gives_all_reasons: bool = False  # otherwise a summary counts only the first for each node
 
 
+TAINTS = Rule(taints.reject)
 RESOURCES = Rule(resources.reject, gives_all_reasons=True)
 ATTACH_LIMITS = Rule(attach_limits.reject, volumes_only=True)
 SPREAD = Rule(topology_spread.reject)
@@ -45,7 +46,7 @@ POD_AFFINITY = Rule(pod_affinity.reject)
 # In kube-scheduler's order, which decides the reason that a summary gives for each node.
 RULES = (
     Rule(node_name.reject),
-    Rule(taints.reject),
+    TAINTS,
     Rule(node_affinity.reject),
     Rule(ports.reject),
     RESOURCES,
@@ -120,6 +121,9 @@ class Fit:
             if rule is not current:
                 current, before_rule = rule, unexplained
             marked = rejection.nodes & (before_rule if rule.gives_all_reasons else unexplained)
+            for reason, mask in ruled_out.items() if rule.gives_all_reasons else ():
+                if reason.message == rejection.reason.message:  # in other respects they may differ
+                    marked = marked & ~mask
             if marked.any():
                 ruled_out[rejection.reason] = ruled_out.get(rejection.reason, False) | marked
                 unexplained = unexplained & ~marked

@@ -9,10 +9,9 @@ from berth.cluster.arrays import Mask, Scores
 from berth.cluster.node_table import NodeTable
 from berth.fit.attempt import Attempt, Rejection
 from berth.fit.normalize import Points, share_of_best
-from berth.kube.node import UNSCHEDULABLE_TAINT, Taint, Toleration, untolerated
+from berth.kube.node import CORDON, Taint, Toleration, untolerated
 from berth.reason import Reason
 
-_CORDON = Taint(UNSCHEDULABLE_TAINT, "NoSchedule")
 _CORDONED = Reason("node-unschedulable", "node(s) were unschedulable", fix="Uncordon nodes that are ready for work.")
 _TAINTED = Reason(
     "taint", "node(s) had untolerated taint(s)", fix="Add a toleration if the pod belongs on those nodes."
@@ -24,7 +23,7 @@ def reject(attempt: Attempt) -> list[Rejection]:
 
     def compute() -> list[Rejection]:
         cordoned = nodes.cordons().among([True])
-        barred = cordoned.any() and untolerated([_CORDON], tolerations)
+        barred = cordoned.any() and untolerated([CORDON], tolerations)
         return ([Rejection(cordoned, _CORDONED)] if barred else []) + _by_taint(nodes, tolerations)
 
     return nodes.memo((reject, tolerations), compute)

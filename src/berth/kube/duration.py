@@ -11,3 +11,11 @@ def parse_duration(text: str) -> float:
     if text != "0" and (not text or _PART.sub("", text)):
         raise ValueError(f"{text[:60]!r} is not a duration; write it like 90s, 5m or 1h30m")
     return float(sum(float(amount) * _SECONDS[unit] for amount, unit in _PART.findall(text)))
+
+
+def format_duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = zip((minutes // 60, minutes % 60, rest), "hms", strict=True)
+    return "".join(f"{amount}{unit}" for amount, unit in parts if amount) or "0s"

@@ -4,6 +4,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from berth.kube.controllers import WORKLOAD_KINDS
+from berth.kube.machine_config import MachineConfigPool
 from berth.kube.meta import KubeObject
 from berth.kube.node import Node
 from berth.kube.node_group import NodeGroup
@@ -28,13 +29,14 @@ STORAGE_KINDS = (
     PersistentVolumeClaim,
     VolumeAttachment,
 )
+CUSTOM_KINDS = (NodeGroup, MachineConfigPool)  # a cluster may not have these
 # Each kind comes after those it refers to. Any order gives the same state; this one does no work twice.
 KINDS: tuple[type[KubeObject], ...] = (
     Namespace,
     PriorityClass,
     RuntimeClass,
     LimitRange,
-    NodeGroup,
+    *CUSTOM_KINDS,
     Node,
     *STORAGE_KINDS,
     Service,

@@ -24,6 +24,9 @@ class Taint(Struct, frozen=True, omit_defaults=True, gc=False):
     value: str = ""
 
 
+CORDON = Taint(UNSCHEDULABLE_TAINT, "NoSchedule")
+
+
 class Toleration(Struct, frozen=True, gc=False):
     key: str = ""
     operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"  # Gt and Lt, from 1.35, tolerate nothing here

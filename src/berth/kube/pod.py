@@ -32,6 +32,7 @@ class Pod(KubeObject):
     shape: Shape
     node_name: str = ""
     volumes: tuple[Volume, ...] = ()  # only those that bear on placement
+    has_empty_dir: bool = False
     pinned_to: str = ""  # the one node its affinity names; kept out of the shape so that a DaemonSet's pods share one
     requested_node: str = ""  # the nodeName in the template of a pod that does not exist yet
     nominated_node: str = ""
@@ -91,15 +92,26 @@ def pod_from_document(document: PodDocument) -> Pod:
         metadata=document.metadata,
         shape=shape_of(document.metadata.namespace, common, statuses, resize_infeasible),
         node_name=spec.node_name,
-        volumes=tuple([volume for volume in spec.volumes if volume != Volume(volume.name)]),
+        volumes=tuple([volume for volume in spec.volumes if not volume.empty_dir and volume != Volume(volume.name)]),
+        has_empty_dir=any([volume.empty_dir for volume in spec.volumes]),  # noqa: C419 (a list is quicker here)
         pinned_to=pinned_to,
         nominated_node=status.nominated_node_name,
         phase=status.phase,
         start_time=status.start_time,
-        ready=ready,
+        ready=ready or _taken_as_ready(document),
         started=started,
         preempted=preempted,
         unscheduled=unscheduled,
+    )
+
+
+def _taken_as_ready(document: PodDocument) -> bool:
+    """A bound pod that is written by hand, with no conditions, stands for one that runs."""
+    status = document.status
+    return (
+        not (status.conditions or document.metadata.uid)
+        and status.phase in ("", "Running")
+        and bool(document.spec.node_name)
     )
 
 

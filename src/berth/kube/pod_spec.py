@@ -118,6 +118,7 @@ class Volume(VolumeSources):
     ephemeral: EphemeralSource | None = None
     iscsi: ISCSIDisk | None = None
     rbd: RBDImage | None = None
+    empty_dir: Model | None = None
 
     def inline_disks(self) -> list[InlineDisk]:
         if ebs := self.aws_elastic_block_store:
@@ -146,6 +147,7 @@ class PodSpec(Model):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    termination_grace_period_seconds: Annotated[int, Meta(le=2**40)] = 30
     host_network: bool = False
     priority: Priority | None = None
     priority_class_name: str = ""

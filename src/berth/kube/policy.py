@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from msgspec import field
 
-from berth.kube.meta import Count, KubeObject, Labels, Model, Priority
+from berth.kube.meta import Condition, Count, KubeObject, Labels, Model, Priority
 from berth.kube.node import Toleration
 from berth.kube.pod_spec import PreemptionPolicy
 from berth.kube.quantity import ResourceList
@@ -18,6 +18,7 @@ class BudgetSpec(Model):
     selector: LabelSelector | None = None
     min_available: Count | str | None = None
     max_unavailable: Count | str | None = None
+    unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
 
     def __post_init__(self) -> None:
         if self.min_available is not None and self.max_unavailable is not None:
@@ -29,7 +30,10 @@ class BudgetSpec(Model):
 
 class BudgetStatus(Model):
     disruptions_allowed: int | None = None
+    desired_healthy: int | None = None
+    expected_pods: int | None = None
     disrupted_pods: Labels = {}
+    conditions: tuple[Condition, ...] = ()
 
 
 class PodDisruptionBudget(KubeObject):

@@ -6,9 +6,8 @@ from berth.errors import ClusterError
 from berth.kube.documents import Document
 from berth.kube.files import typed_object
 from berth.kube.inventory import Inventory
-from berth.kube.kinds import KINDS
+from berth.kube.kinds import CUSTOM_KINDS, KINDS
 from berth.kube.meta import KubeObject
-from berth.kube.node_group import NodeGroup
 from berth.live.client import ApiClient, ApiError
 from berth.live.credentials import find_context
 from berth.live.paths import collection_path, plural
@@ -28,6 +27,7 @@ _WITHOUT = {
     "StorageClass": "pods with unbound claims wait",
     "CSIDriver": "storage capacity is not checked",
     "NodeGroup": "declared groups, sizes and prices are ignored",
+    "MachineConfigPool": "an upgrade's pools come from node labels alone",
     "CSINode": "no node can be given a CSI volume",
     "CSIStorageCapacity": "pods with new claims of drivers that publish capacity wait",
     "PersistentVolume": "pods with bound claims wait",
@@ -67,14 +67,25 @@ async def _list_everything(target: Target, progress: Progress) -> tuple[list[Doc
             try:
                 items, _ = await list_all(client, collection_path(kind))
             except ApiError as error:
+                if kind in CUSTOM_KINDS and (error.status == 404 or not await _is_served(client, kind)):
+                    continue
                 if error.status == 403 and kind.__name__ in _WITHOUT:
                     warnings.append(_forbidden(kind))
-                elif not (error.status == 404 and kind is NodeGroup):
+                else:
                     listing = f"{plural(kind.__name__)} in context {client.context.name}"
                     raise ClusterError(f"Could not list {listing}: {error}") from None
             else:
                 documents[:0] = [Document(kind.api_version, kind.__name__, item) for item in items]
     return documents, warnings
+
+
+async def _is_served(client: ApiClient, kind: type[KubeObject]) -> bool:
+    """RBAC refuses even a kind that the cluster does not have."""
+    try:
+        await client.request("GET", f"/apis/{kind.api_version}")
+    except ApiError as error:
+        return error.status != 404
+    return True
 
 
 def _forbidden(kind: type[KubeObject]) -> Reason:

@@ -53,7 +53,7 @@ def read_manifests(paths: Iterable[str]) -> tuple[list[Manifest], list[Reason]]:
     skipped = set()
     for source, data in read_sources(paths):
         for document in source_documents(source, data):
-            if (found := typed_object(source, document)) is None:
+            if (found := typed_object(source, document)) is None or not any(document.kind in step for step in _STEPS):
                 skipped.add(document.kind)
                 continue
             try:

@@ -1,0 +1,82 @@
+"""Empties one node, evicting each pod as soon as that is safe."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from berth.cluster.owners import controller_of
+from berth.cluster.state import Cluster
+from berth.disruption.blockers import must_leave
+from berth.disruption.book import BudgetBook
+from berth.kube.node import CORDON, untolerated
+from berth.kube.pod import Pod
+
+_MOST_RETURNS = 2
+
+
+@dataclass
+class Drain:
+    cluster: Cluster
+    book: BudgetBook
+    node: str
+    returning: set[str]  # the keys of pods that will wait for this node to come back
+    _first_seen: set[tuple[str, str]] = field(init=False)
+    _returned: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # UIDs, by owner
+
+    def __post_init__(self) -> None:
+        self._first_seen = {(key, pod.metadata.uid) for key, pod in self.cluster.nodes.infos[self.node].pods.items()}
+
+    def remaining(self) -> list[Pod]:
+        pods = self.cluster.nodes.infos[self.node].pods
+        return [pod for _, pod in sorted(pods.items()) if self.awaits(pod)]
+
+    def awaits(self, pod: Pod) -> bool:
+        """A pod that no cordon keeps off, and that keeps coming back, is left there so that the drain ends."""
+        earlier = self._returned.get(_owner_name(pod), set()) - {pod.metadata.uid}
+        given_up = len(earlier) >= _MOST_RETURNS and self._came_back(pod) and not pod.terminating
+        return must_leave(self.cluster, pod) and not given_up
+
+    def staying(self) -> list[Pod]:
+        """Those of the remaining pods that have not been evicted."""
+        return [pod for pod in self.remaining() if not (pod.terminating or pod.key in self.book.asked_to_leave)]
+
+    def evict(self, is_spared: Callable[[Pod], bool]) -> list[Pod]:
+        """The pods to evict now, entered in the book. One refusal holds up no other pod.
+
+        Returning pods keep their budgets spent until the node is back. So they go last and all at once, and a drain
+        never holds one budget while it waits for another.
+        """
+        staying = self.staying()
+        movable = sorted((pod for pod in staying if pod.key not in self.returning), key=lambda pod: pod.ready)
+        going = []
+        for pod in movable:
+            if not is_spared(pod) and self.book.may_evict(pod):
+                going.append(self._take(pod))
+        last = [pod for pod in staying if pod.key in self.returning]
+        if len(going) == len(movable) and not any(map(is_spared, last)) and covers_all(self.book, last):
+            going += map(self._take, last)
+        return going
+
+    def _take(self, pod: Pod) -> Pod:
+        self.book.evicting(pod)
+        if self._came_back(pod):
+            self._returned[_owner_name(pod)].add(pod.metadata.uid)
+        return pod
+
+    def _came_back(self, pod: Pod) -> bool:
+        return (pod.key, pod.metadata.uid) not in self._first_seen and ignores_cordons(self.cluster, pod)
+
+
+def ignores_cordons(cluster: Cluster, pod: Pod) -> bool:
+    owner = controller_of(cluster, pod)
+    return not untolerated([CORDON], pod.shape.spec.tolerations) or bool(owner and owner.spec.template.spec.node_name)
+
+
+def covers_all(book: BudgetBook, pods: list[Pod]) -> bool:
+    needed = Counter(key for pod in pods if book.spends(pod) for key in book.of(pod))
+    return all(map(book.may_evict, pods)) and all(book.allowed(key) >= count for key, count in needed.items())
+
+
+def _owner_name(pod: Pod) -> str:
+    owner = pod.metadata.controller
+    return f"{pod.metadata.namespace}/{owner.name}" if owner else ""

@@ -1,0 +1,76 @@
+"""Whether a node's pods have somewhere to go. It moves them in the cluster, so call it inside a what-if."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from berth.cluster.state import Cluster
+from berth.fit import resources
+from berth.fit.engine import ATTACH_LIMITS, RESOURCES, TAINTS, Fit, describe, evaluate
+from berth.fit.resources import Scoring
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.reason import Reason
+
+Grow = Callable[[Pod], bool]
+"""Adds a node that the pod would fit on, if an autoscaler could."""
+
+
+class Relocation(NamedTuple):
+    returning: list[Pod]  # no other node could ever take them, so they wait for this one to come back
+    no_room: Reason | None
+
+
+def relocate(cluster: Cluster, pods: Iterable[Pod], closed: set[str], grow: Grow) -> Relocation:
+    """`closed` names the nodes that are out of use for now, the pods' own among them."""
+    returning = []
+    for pod in sorted(pods, key=lambda pod: (-pod.shape.scored_cpu, -pod.shape.scored_memory, pod.key)):
+        if pod.metadata.controller is None and pod.node_name:
+            continue
+        cluster.delete(Pod, pod.key)
+        unbound = replace(pod, node_name="")
+        fit = evaluate(cluster, unbound)
+        if _put(fit, closed):
+            continue
+        if pod.node_name and not _could_ever_move(fit, pod.node_name, closed):
+            cluster.upsert(pod)
+            returning.append(pod)
+        elif not (grow(unbound) and _put(evaluate(cluster, unbound), closed)) and pod.node_name:
+            return Relocation(returning, _no_room(cluster, unbound, pod.node_name))
+    return Relocation(returning, None)
+
+
+def _put(fit: Fit, closed: set[str]) -> bool:
+    attempt = fit.attempt
+    ranking = (resources.score(attempt, Scoring.SPREAD) + 1) * (fit.feasible & ~attempt.nodes.named(*closed))
+    if not (best := ranking.max()):
+        return False
+    (rows,) = (ranking == best).nonzero()
+    row = int(rows[attempt.nodes.name_rank[rows].argmin()])
+    attempt.cluster.upsert(replace(attempt.pod, node_name=attempt.nodes.at(row).name))
+    return True
+
+
+def _could_ever_move(fit: Fit, own: str, closed: set[str]) -> bool:
+    """Whether only room, or a node that is closed for now, is in its way."""
+    nodes = fit.attempt.nodes
+    possible = nodes.present & ~nodes.named(own)
+    for rule, rejection in fit.rejections:
+        if rule is TAINTS and _is_about_state(rejection.reason):
+            possible &= ~rejection.nodes | nodes.named(*closed)
+        elif rule is not RESOURCES and not (rule is ATTACH_LIMITS and rejection.reason.code == "attach-slots-full"):
+            possible &= ~rejection.nodes
+    return bool(fit.hold or possible.any())
+
+
+def _is_about_state(reason: Reason) -> bool:
+    return reason.detail is None or reason.detail.startswith("node.kubernetes.io/")
+
+
+def _no_room(cluster: Cluster, pod: Pod, own: str) -> Reason:
+    with cluster.what_if():
+        cluster.delete(Node, own)
+        summary = describe(evaluate(cluster, pod).summary(), len(cluster.nodes.names))
+    message = f"pod {pod.key} has nowhere to go: {summary}"
+    return Reason("no-room", message, pod.ref, "Add a node first, or replace nodes with --max-surge.")
