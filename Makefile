@@ -23,6 +23,7 @@ format: .venv/installed-dev
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.placement
 	$(BIN)/python -m benchmarks.loading
+	$(BIN)/python -m benchmarks.upgrade
 
 oracle: .venv/installed-dev
 	$(BIN)/python -m tests.oracle.differential

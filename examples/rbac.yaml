@@ -16,6 +16,7 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [get, list, watch]}
   - {apiGroups: [berth.dev], resources: [nodegroups], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -38,3 +39,14 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-guard], verbs: [get, update]}
+---
+# For `berth upgrade run`. The cluster-api and hypershift updaters also get, list and delete Machines, and get
+# MachineDeployments, on the management cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-upgrade}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, get, patch]}  # a Role in its namespace is enough
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}  # likewise

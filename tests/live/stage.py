@@ -35,11 +35,11 @@ def burst(name, replicas, **pod_fields):
 
 
 class Running:
-    def __init__(self, command, log):
+    def __init__(self, arguments, log, with_metrics=True):
         (self.port,) = free_ports(1)
-        self.log = log
+        self.log, metrics = log, ["--metrics-listen", f":{self.port}"] * with_metrics
         with log.open("w") as file:
-            self.process = subprocess.Popen([*command, "--metrics-listen", f":{self.port}"], stderr=file)
+            self.process = subprocess.Popen([*BERTH, *arguments, *metrics], stdout=file, stderr=file)
 
     def fetch(self, path):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -81,10 +81,10 @@ class Stage:
     def berth(self, *arguments, kubeconfig=None):
         """Runs a command to its end."""
         command = [*BERTH, *arguments, "--kubeconfig", kubeconfig or self.plane.kubeconfig]
-        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+        return subprocess.run(command, capture_output=True, text=True, timeout=240)
 
     def run(self, controllers, *flags, kubeconfig=None):
-        command = [*BERTH, "run", "--controllers", controllers, "--kubeconfig", kubeconfig or self.plane.kubeconfig]
+        command = ["run", "--controllers", controllers, "--kubeconfig", kubeconfig or self.plane.kubeconfig]
         self.running.append(Running([*command, *flags], self.folder / f"berth-{len(self.running)}.log"))
         return self.running[-1]
 

@@ -13,6 +13,7 @@ from berth.cli.plan import plan
 from berth.cli.run import run
 from berth.cli.sandbox import sandbox
 from berth.cli.snapshot import snapshot
+from berth.cli.upgrade import upgrade
 from berth.errors import BerthError
 
 _FAULT_IN_BERTH = 4
@@ -27,6 +28,7 @@ app.command()(plan)
 app.command()(explain)
 app.command()(snapshot)
 app.command()(run)
+app.add_typer(upgrade, name="upgrade")
 app.add_typer(sandbox, name="sandbox")
 
 

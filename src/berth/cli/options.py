@@ -40,6 +40,11 @@ def duration(meaning: str) -> Any:
     return typer.Option(parser=_seconds, metavar="DURATION", help=meaning)
 
 
+def written(default: str) -> Any:
+    """A default as a user would type it. It goes through the flag's parser, and --help shows it so."""
+    return default
+
+
 Kubeconfig = Annotated[
     str | None, typer.Option(metavar="FILE", help="Defaults to $KUBECONFIG, ~/.kube/config, or the pod's own account.")
 ]

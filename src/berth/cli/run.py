@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from berth.cli.options import Context, Kubeconfig, Score, ScoringName, duration
+from berth.cli.options import Context, Kubeconfig, Score, ScoringName, duration, written
 from berth.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,11 +38,13 @@ def run(
     guard_mode: Annotated[
         GuardMode, typer.Option(help="Refuse unsafe bindings, or only report them.")
     ] = GuardMode.ENFORCE,
-    escalate_after: Annotated[float, duration("How long a node is refused before it gets NoSchedule.")] = "30s",  # type: ignore[assignment]
+    escalate_after: Annotated[float, duration("How long a node is refused before it gets NoSchedule.")] = written(
+        "30s"
+    ),
     max_escalated: Annotated[int, typer.Option(min=0, help="The most nodes to hold NoSchedule at once.")] = 20,
     rescue: Annotated[bool, typer.Option("--rescue", help="Evict stuck pods that a controller will recreate.")] = False,
-    rescue_after: Annotated[float, duration("How long a pod is stuck before it is evicted.")] = "5m",  # type: ignore[assignment]
-    rescue_interval: Annotated[float, duration("The least time between two evictions.")] = "5s",  # type: ignore[assignment]
+    rescue_after: Annotated[float, duration("How long a pod is stuck before it is evicted.")] = written("5m"),
+    rescue_interval: Annotated[float, duration("The least time between two evictions.")] = written("5s"),
 ) -> None:
     """Run controllers against a live cluster, each in its own process and under its own Lease.
 

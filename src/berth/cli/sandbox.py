@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from berth.cli.options import duration
+from berth.cli.options import duration, written
 from berth.errors import InputError
 
 sandbox = typer.Typer(no_args_is_help=True, help="A real control plane on loopback, with simulated nodes.")
@@ -26,10 +26,10 @@ def up(
     ] = None,
     folder: Folder = None,
     no_scheduler: Annotated[bool, typer.Option("--no-scheduler", help="Leave out kube-scheduler.")] = False,
-    pod_start: Annotated[float, duration("Until a pod whose volumes are attached is Ready.")] = "1s",  # type: ignore[assignment]
-    pod_stop: Annotated[float, duration("Until a deleted pod is gone.")] = "1s",  # type: ignore[assignment]
-    driver_delay: Annotated[float, duration("Until a node's CSI driver registers.")] = "10s",  # type: ignore[assignment]
-    detach_delay: Annotated[float, duration("Until a volume is detached.")] = "1s",  # type: ignore[assignment]
+    pod_start: Annotated[float, duration("Until a pod whose volumes are attached is Ready.")] = written("1s"),
+    pod_stop: Annotated[float, duration("Until a deleted pod is gone.")] = written("1s"),
+    driver_delay: Annotated[float, duration("Until a node's CSI driver registers.")] = written("10s"),
+    detach_delay: Annotated[float, duration("Until a volume is detached.")] = written("1s"),
 ) -> None:
     """Start a sandbox, and print the path of its kubeconfig. Exits 1 if it refused some objects.
 

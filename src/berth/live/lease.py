@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 import structlog
 
+from berth.errors import ClusterError
 from berth.live.client import ApiClient, ApiError
 from berth.live.paths import api_path
 
@@ -20,7 +21,7 @@ T = TypeVar("T")
 _log = structlog.get_logger()
 
 
-class LeaseLostError(Exception):
+class LeaseLostError(ClusterError):
     pass
 
 
@@ -49,6 +50,15 @@ class Lease:
     def held(self) -> bool:
         """Check this just before acting: a process that was frozen wakes up with tasks not yet cancelled."""
         return time.monotonic() < self._valid_until
+
+    async def await_vacancy(self) -> None:
+        """Waits out a holder that has died, without taking its place. Raises ClusterError if the holder is alive."""
+        first = None
+        while (lease := await self._read()) and self._held_by_another(spec := lease.get("spec", {})):
+            if first not in (None, spec):
+                raise ClusterError(f"Lease {self._name} is held by {self.holder}, which is still running.")
+            first = spec
+            await asyncio.sleep(self._timing.retry / 2)
 
     async def while_held(self, work: Callable[[], Awaitable[T]]) -> T:
         """Waits for the Lease and does the work. Cancels it, and raises LeaseLostError, if renewal fails."""
@@ -91,15 +101,19 @@ class Lease:
             await self._client.create(self._collection, {"metadata": {"name": self._name}, "spec": mine})
             return True
         spec = lease.get("spec", {})
-        if spec != self._last_seen[0]:
-            self._last_seen = (spec, time.monotonic())
-        self.holder = spec.get("holderIdentity", "")
+        if self._held_by_another(spec):
+            return False
         if self.holder != self._identity:
-            if self.holder and time.monotonic() - self._last_seen[1] < spec.get("leaseDurationSeconds", 0):
-                return False
             mine |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
         await self._write(lease, mine)
         return True
+
+    def _held_by_another(self, spec: dict[str, Any]) -> bool:
+        if spec != self._last_seen[0]:
+            self._last_seen = (spec, time.monotonic())
+        self.holder = spec.get("holderIdentity", "")
+        unexpired = time.monotonic() - self._last_seen[1] < spec.get("leaseDurationSeconds", 0)
+        return bool(unexpired and self.holder not in ("", self._identity))
 
     async def _release(self) -> None:
         """Lets the next leader start at once. If this fails, the Lease just runs out."""

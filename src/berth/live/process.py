@@ -4,14 +4,16 @@ import asyncio
 import signal
 import sys
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 
 from berth.errors import BerthError
 
+T = TypeVar("T")
 
-def run_until_signalled(work: Coroutine[Any, Any, None], **log_fields: str) -> None:
+
+def log_as_json(**log_fields: str) -> None:
     processors = structlog.processors
     structlog.configure(
         [
@@ -23,13 +25,23 @@ def run_until_signalled(work: Coroutine[Any, Any, None], **log_fields: str) -> N
         ],
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
+
+
+def run_until_signalled(work: Coroutine[Any, Any, None], **log_fields: str) -> None:
+    log_as_json(**log_fields)
+    run_plainly(_cancel_on_signal(work))
+
+
+def run_plainly(work: Coroutine[Any, Any, T]) -> T:
+    """Lets a failure that is the user's to fix out of the task groups around it."""
     try:
-        asyncio.run(_cancel_on_signal(work))
+        result = asyncio.run(work)
     except* BerthError as failures:
         first: BaseException = failures
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]
         raise first from None
+    return result
 
 
 async def _cancel_on_signal(work: Coroutine[Any, Any, None]) -> None:

@@ -11,7 +11,7 @@ from berth.kube.meta import KubeObject
 from berth.kube.pod import Pod
 from berth.live.client import ApiError
 from berth.live.controller import Surroundings
-from berth.live.paths import object_path
+from berth.live.eviction import evict
 
 _SCAN_SECONDS = 1.0
 _STUCK = Gauge("berth_guard_stuck_pods", "Bound pods that cannot start for want of an attach slot or a driver.")
@@ -69,12 +69,8 @@ class Rescuer:
 
     async def _evict(self, pod: Pod, why: str) -> None:
         # With the version, a pod that has started since it was last seen is left alone.
-        unchanged = {"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version}
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
         try:
-            await self._around.client.create(
-                f"{object_path(pod)}/eviction", eviction | {"deleteOptions": {"preconditions": unchanged}}
-            )
+            await evict(self._around.client, pod, resourceVersion=pod.metadata.resource_version)
         except ApiError as error:
             _log.warning("not rescued", pod=pod.key, error=str(error))
             return

@@ -6,7 +6,7 @@ import structlog
 
 from berth.guard.taints import GUARD_TAINTS, Level
 from berth.live.client import ApiClient, ApiError
-from berth.live.paths import api_path
+from berth.live.node_edits import edit_node, taints_patch
 
 _AT_ONCE = 8
 _log = structlog.get_logger()
@@ -29,13 +29,7 @@ async def set_levels(client: ApiClient, wanted: dict[str, Level]) -> bool:
 
 
 async def _set_level(client: ApiClient, node: str, level: Level) -> None:
-    """Taints can only be written as a whole list, so this holds the version that the others were read at."""
-    path = api_path("v1", "Node", name=node)
-    stored = await client.get(path)
-    before = stored["spec"].get("taints", [])
-    after = [taint for taint in before if all(taint["key"] != own.key for own in GUARD_TAINTS)]
-    after += [{"key": own.key, "effect": own.effect} for own in GUARD_TAINTS[:level]]
-    if after != before:
-        version = {"resourceVersion": stored["metadata"]["resourceVersion"]}
-        await client.patch(path, {"metadata": version, "spec": {"taints": after}})
+    wanted = [{"key": own.key, "effect": own.effect} for own in GUARD_TAINTS[:level]]
+    keys = {own.key for own in GUARD_TAINTS}
+    if await edit_node(client, node, lambda stored: taints_patch(stored, lambda taint: taint["key"] in keys, wanted)):
         _log.info("taints changed", node=node, level=level.name.lower())

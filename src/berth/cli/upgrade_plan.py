@@ -1,0 +1,66 @@
+"""berth upgrade plan"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from berth.cli import upgrade_flags as flags
+from berth.cli.options import Context, Files, Format, Kubeconfig, Output, duration, written
+from berth.cli.upgrade_flags import ProfileName
+
+
+class Platform(StrEnum):
+    ROSA_HCP = "rosa-hcp"
+    EKS = "eks"
+    NONE = "none"
+
+
+def plan(
+    call: typer.Context,
+    files: Files = None,
+    output: Output = Format.TABLE,
+    profile: Annotated[list[ProfileName] | None, typer.Option(help="Repeatable. Defaults to all.")] = None,
+    platform: Annotated[Platform | None, typer.Option(help="Defaults to what the node labels show.")] = None,
+    pool: flags.Pools = None,
+    selector: flags.NodeSelector = "",
+    pool_label: flags.PoolLabel = None,
+    control_plane: flags.ControlPlane = False,
+    max_unavailable: flags.MaxUnavailable = None,
+    max_surge: flags.MaxSurge = None,
+    max_total: flags.MaxTotal = None,
+    force: flags.Force = False,
+    keep_emptydir: flags.KeepEmptyDir = False,
+    node_time: flags.NodeTime = written("5m"),
+    ready_time: flags.ReadyTime = written("30s"),
+    volume_time: flags.VolumeTime = written("1m"),
+    drain_patience: flags.Patience = written("10m"),
+    replace: Annotated[bool, typer.Option("--replace", help="Nodes are deleted and made anew.")] = False,
+    node_drain_grace_period: Annotated[float, duration("ROSA HCP's setting; 0 is for ever.")] = written("0"),
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Say which nodes can drain, how long each order would take, and what to set.
+
+    Changes nothing. Exits 1 if the first profile leaves nodes behind.
+
+    Example: berth upgrade plan -f cluster.json --max-unavailable 10%
+    """
+    from berth.cli.output import print_result
+    from berth.cli.source import read_cluster
+    from berth.live.target import Target
+    from berth.report.progress_line import ProgressLine
+    from berth.report.upgrade_table import print_upgrade_plan
+    from berth.upgrade.plan import plan_upgrade
+    from berth.upgrade.platforms import detect_platform
+    from berth.upgrade.profiles.catalog import PROFILES
+
+    settings = flags.settings_from(call.params)
+    profiles = [PROFILES[name] for name in dict.fromkeys(profile or ProfileName)]
+    with ProgressLine() as progress:
+        cluster, warnings = read_cluster(files, progress, Target(kubeconfig, context))
+        managed = None if platform is Platform.NONE else platform.value if platform else detect_platform(cluster)
+        result = plan_upgrade(cluster, settings, profiles, managed, node_drain_grace_period, progress)
+    result.warnings[:0] = warnings
+    print_result(result, output, print_upgrade_plan)
+    raise typer.Exit(1 if result.profiles[0].blocked else 0)

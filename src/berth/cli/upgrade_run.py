@@ -1,0 +1,162 @@
+"""berth upgrade run, and the commands that watch and steer a run."""
+
+import re
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from berth.cli import upgrade_flags as flags
+from berth.cli.options import Context, Format, Kubeconfig, Output, duration, written
+from berth.cli.upgrade_flags import ProfileName
+from berth.errors import InputError
+
+if TYPE_CHECKING:
+    from berth.live.upgrade.record import State
+    from berth.upgrade.settings import Settings
+
+
+class UpdaterName(StrEnum):
+    EXEC = "exec"
+    DRAIN = "drain"
+    MCO = "mco"
+    CLUSTER_API = "cluster-api"
+    HYPERSHIFT = "hypershift"
+
+
+def _valid_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,48}[a-z0-9])?", name):
+        raise typer.BadParameter("use up to 50 lower-case letters, digits and dashes")
+    return name
+
+
+Name = Annotated[str, typer.Option(parser=_valid_name, metavar="TEXT", help="Running the same name again continues.")]
+Namespace = Annotated[
+    str | None, typer.Option("-n", "--namespace", metavar="NAME", help="For its state. Defaults to the context's.")
+]
+
+
+def run(
+    call: typer.Context,
+    name: Name,
+    updater: Annotated[UpdaterName, typer.Option(help="What to do with a node once it is empty.")],
+    command: Annotated[str | None, typer.Option("--exec", metavar="CMD", help="Run with $BERTH_NODE set.")] = None,
+    no_reboot: Annotated[bool, typer.Option("--no-reboot", help="Do not wait for a new bootID.")] = False,
+    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False,
+    output: Output = Format.TABLE,
+    profile: Annotated[ProfileName, typer.Option(help="The order of nodes.")] = ProfileName.FASTEST,
+    pool: flags.Pools = None,
+    selector: flags.NodeSelector = "",
+    pool_label: flags.PoolLabel = None,
+    control_plane: flags.ControlPlane = False,
+    max_unavailable: flags.MaxUnavailable = None,
+    max_surge: flags.MaxSurge = None,
+    max_total: flags.MaxTotal = None,
+    force: flags.Force = False,
+    keep_emptydir: flags.KeepEmptyDir = False,
+    node_time: flags.NodeTime = written("5m"),
+    ready_time: flags.ReadyTime = written("30s"),
+    volume_time: flags.VolumeTime = written("1m"),
+    drain_patience: flags.Patience = written("10m"),
+    trial_cordon: Annotated[float, duration("Cordon each node that a budget blocks, once, this long.")] = written("0"),
+    wait: Annotated[bool, typer.Option("--wait", help="Keep trying blocked nodes.")] = False,
+    update_timeout: Annotated[float, duration("After which a node's update has failed.")] = written("1h"),
+    max_failures: Annotated[int, typer.Option(min=1, help="Stop after this many failed updates.")] = 1,
+    canary: Annotated[int, typer.Option(min=0, help="Update this many nodes first.")] = 0,
+    soak: Annotated[float, duration("How long to wait after the canaries.")] = written("10m"),
+    window: Annotated[str | None, typer.Option(help="Start nodes only then: 'Sat,Sun 22:00-06:00 [ZONE]'.")] = None,
+    management_kubeconfig: Annotated[str | None, typer.Option(metavar="FILE", help="Where the Machines are.")] = None,
+    management_context: Annotated[str | None, typer.Option(metavar="NAME", help="Its context.")] = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Cordon, drain, update and uncordon nodes, within budgets. Exits 1 if nodes are left.
+
+    Example: berth upgrade run --name june --updater exec --exec './patch.sh "$BERTH_NODE"'
+    """
+    from berth.cli.output import print_result
+    from berth.cli.source import read_cluster
+    from berth.live.process import log_as_json, run_plainly
+    from berth.live.target import Target
+    from berth.live.upgrade.options import RunOptions
+    from berth.live.upgrade.run import run_upgrade
+    from berth.progress import silent
+    from berth.report.text import Page, print_warnings
+    from berth.report.upgrade_table import print_run, print_upgrade_plan
+    from berth.upgrade.plan import plan_upgrade
+    from berth.upgrade.profiles.catalog import PROFILES
+    from berth.upgrade.window import parse_window
+
+    settings, page, target = flags.settings_from(call.params), Page(sys.stderr), Target(kubeconfig, context)
+    if (updater is UpdaterName.EXEC) != bool(command):
+        raise InputError("--updater exec and --exec CMD go together.")
+    if max_surge:
+        raise InputError("--max-surge: no updater adds nodes. Make a new pool, and use --updater drain.")
+    if profile is ProfileName.ZONE_AGE:
+        raise InputError("zone-age is a baseline that stalls and never rolls back. skip-blocked runs the same order.")
+    elsewhere = management_kubeconfig or management_context
+    options = RunOptions(
+        name=name,
+        target=target,
+        namespace=namespace,
+        updater=updater.value,
+        command=command,
+        reboots=not no_reboot,
+        management=Target(management_kubeconfig or kubeconfig, management_context) if elsewhere else target,
+        update_timeout=update_timeout,
+        most_failures=max_failures,
+        canaries=canary,
+        soak=soak,
+        window=flags.parsed("--window", parse_window, window) if window else None,
+        wait=wait,
+    )
+    log_as_json()
+    cluster, warnings = read_cluster(None, silent, target)
+
+    def approve(context_name: str, narrowed: "Settings", earlier: "State | None") -> float | None:
+        page.line(f"Context: {context_name}. Updater: {updater.value}.", style="bold")
+        seconds = None
+        if earlier:
+            page.line(f"Continuing {name}: {len(earlier.updated)} of {len(earlier.targets)} nodes are updated.")
+        elif narrowed.only:
+            with cluster.what_if():
+                plan = plan_upgrade(cluster, narrowed, [PROFILES[profile]])
+            print_warnings(warnings + plan.warnings)
+            print_upgrade_plan(page, plan)
+            seconds = plan.profiles[0].seconds
+        else:
+            raise InputError("No node is selected, or every selected node is up to date.")
+        if not (yes or (sys.stdin.isatty() and typer.confirm("Go ahead?", err=True))):
+            raise InputError("Nothing was changed. Pass --yes to go ahead without being asked.")
+        return seconds
+
+    report = run_plainly(run_upgrade(cluster, settings, PROFILES[profile], options, approve, page.line))
+    print_result(report, output, print_run)
+    raise typer.Exit(0 if report.phase == "complete" else 1)
+
+
+def steering_command(word: str | None) -> Callable[..., None]:
+    def command(
+        name: Name,
+        output: Output = Format.TABLE,
+        namespace: Namespace = None,
+        kubeconfig: Kubeconfig = None,
+        context: Context = None,
+    ) -> None:
+        from berth.cli.output import print_result
+        from berth.live.process import log_as_json, run_plainly
+        from berth.live.target import Target
+        from berth.live.upgrade.control import control_upgrade
+        from berth.report.upgrade_table import print_run
+
+        log_as_json()
+        if word == "abort":
+            print("Waiting for updates in flight to finish, or for a dead run's Lease to expire.", file=sys.stderr)
+        report = run_plainly(control_upgrade(Target(kubeconfig, context), namespace, name, word))
+        print_result(report, output, print_run)
+        raise typer.Exit(1 if report.blocked else 0)
+
+    return command

@@ -1,0 +1,1 @@
+"""Carries an upgrade out on a live cluster."""

@@ -1,0 +1,1 @@
+"""Ways to update a node once it is empty, one file each."""

@@ -1,0 +1,100 @@
+"""An upgrade plan for a person: the outlook, the profiles side by side, blockers, and what to set."""
+
+from collections import Counter
+
+from berth.kube.duration import format_duration
+from berth.reason import Reason, counted, some_of
+from berth.report.text import Page
+from berth.upgrade.result import Outcome, RunReport, UpgradePlan
+
+
+def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
+    verdicts = Counter(node.verdict for node in plan.nodes)
+    page.line(
+        f"{counted(len(plan.nodes), 'node')}: {verdicts['now']:,} can drain now, "
+        f"{verdicts['waits']:,} after waiting for budgets, {verdicts['blocked']:,} blocked.",
+        style="bold",
+    )
+    if plan.platform:
+        _platform(page, plan.profiles[0])
+    page.heading("Profiles")
+    page.table(
+        ("PROFILE", "TIME", "LOWER BOUND", "NODES UPDATED", "NODES LEFT", "POD MOVES"), list(map(_row, plan.profiles))
+    )
+    for outcome in plan.profiles[bool(plan.platform) :]:
+        if outcome.stalls_at:
+            page.line(f"{outcome.profile} {_stall(outcome)}", indent=2)
+    if added := max(len(outcome.added_nodes) for outcome in plan.profiles):
+        page.line(f"These times count on an autoscaler adding up to {counted(added, 'node')}.", indent=2)
+    nodes_by_reason = _blockers(plan)
+    if nodes_by_reason:
+        page.heading("Blocked")
+        ranked = sorted(nodes_by_reason.values(), key=lambda entry: -len(entry[1]))
+        page.table(
+            ("COUNT", "NODES", "BECAUSE"), [(len(nodes), some_of(list(nodes), 2), why.message) for why, nodes in ranked]
+        )
+    page.heading("Pools, in the recommended order")
+    rows = [
+        (
+            each.pool,
+            each.nodes,
+            each.recommended_max_unavailable,
+            each.recommended_max_surge,
+            format_duration(each.expected_seconds),
+        )
+        for each in plan.pools
+    ]
+    page.table(("POOL", "NODES", "MAX UNAVAILABLE", "MAX SURGE", "EXPECTED TIME"), rows)
+    fixes = [f"{why.object}: {why.fix}" if why.object else why.fix for why, _ in nodes_by_reason.values() if why.fix]
+    page.next_steps([*fixes, *(each.command for each in plan.pools)])
+
+
+def _platform(page: Page, outcome: Outcome) -> None:
+    page.heading(f"What {outcome.profile} will do under these settings")
+    if outcome.stalls_at:
+        fails = any(reason.code == "update-fails" for entry in outcome.blocked for reason in entry.reasons)
+        page.line(f"It {_stall(outcome, 'fails' if fails else 'stalls')}", indent=2)
+    else:
+        page.line(f"It updates {counted(len(outcome.steps), 'node')} in {format_duration(outcome.seconds)}.", indent=2)
+    if forced := [move.pod for move in outcome.evictions if move.forced]:
+        page.line(f"It forces {counted(len(forced), 'pod')} out past their budgets: {some_of(forced, 10)}.", indent=2)
+
+
+def _stall(outcome: Outcome, verb: str = "stalls") -> str:
+    first = outcome.blocked[0]
+    return f"{verb} at node {first.node}, because {first.reasons[0].message}."
+
+
+def _row(outcome: Outcome) -> tuple[object, ...]:
+    time = "stalls" if outcome.seconds is None else format_duration(outcome.seconds)
+    counts = (len(outcome.steps), len(outcome.blocked), len(outcome.evictions))
+    return outcome.profile, time, format_duration(outcome.lower_bound_seconds), *counts
+
+
+def _blockers(plan: UpgradePlan) -> dict[str, tuple[Reason, dict[str, None]]]:
+    """By message: from the look-ahead, and what the leading profile of Berth's own ran into later."""
+    found = [(node.node, node.reasons) for node in plan.nodes if node.verdict == "blocked"]
+    for outcome in plan.profiles[bool(plan.platform) :][:1]:
+        found += [(entry.node, entry.reasons) for entry in outcome.blocked]
+    grouped: dict[str, tuple[Reason, dict[str, None]]] = {}
+    for node, reasons in found:
+        for reason in reasons:
+            grouped.setdefault(reason.message, (reason, {}))[1][node] = None
+    return grouped
+
+
+def print_run(page: Page, run: RunReport) -> None:
+    total = len(run.updated) + len(run.in_flight) + len(run.left)
+    page.line(
+        f"Upgrade {run.name} is {run.phase}: {len(run.updated):,} of {counted(total, 'node')} updated.", style="bold"
+    )
+    page.line(f"It has taken {format_duration(run.seconds)}; the plan said {format_duration(run.planned_seconds)}.")
+    if run.in_flight:
+        page.line(f"In flight: {some_of(run.in_flight, 10)}.")
+    if run.blocked:
+        page.heading("Blocked")
+        page.table(
+            ("NODE", "BECAUSE"),
+            [(entry.node, "; ".join(dict.fromkeys(each.message for each in entry.reasons))) for entry in run.blocked],
+        )
+    page.next_steps(each.fix for entry in run.blocked for each in entry.reasons)

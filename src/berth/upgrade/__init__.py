@@ -1,0 +1,1 @@
+"""Rolling node upgrades: pools, ordering profiles, the rollout state machine, and its simulation."""

@@ -1,0 +1,42 @@
+"""Nodes that an autoscaler could add."""
+
+from berth.cluster.state import Cluster
+from berth.fit.engine import evaluate
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.scale.builder import NodeBuilder
+from berth.scale.drivers import group_drivers, zone_keys
+from berth.scale.groups import find_groups
+from berth.scale.templates import Template, group_templates
+
+
+class Headroom:
+    """Only a group with a declared maximum counts: nothing shows that any other is autoscaled."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        groups = [group for group in find_groups(cluster) if (group.spec.max_size or 0) > len(group.members)]
+        keys = zone_keys(cluster) if groups else {}
+        self._templates = [
+            template
+            for group in groups
+            for template in group_templates(cluster, group, group_drivers(cluster, group), keys)
+        ]
+        self._builder = NodeBuilder(cluster, self._templates) if groups else None
+
+    def grow(self, pod: Pod) -> str | None:
+        """Adds a node on which the pod fits, and returns its name."""
+        cluster = self._cluster
+        for template in self._templates:
+            if self._builder and (name := self._next_name(template)):
+                with cluster.what_if() as trial:
+                    self._builder.add(template, name)
+                    if evaluate(cluster, pod).feasible[cluster.nodes.infos[name].row]:
+                        trial.keep()
+                        return name
+        return None
+
+    def _next_name(self, template: Template) -> str | None:
+        group = template.group
+        names = (f"{group.name}-new-{number + 1}" for number in range((group.spec.max_size or 0) - len(group.members)))
+        return next((name for name in names if name not in self._cluster.all(Node)), None)

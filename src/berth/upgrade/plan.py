@@ -1,0 +1,135 @@
+"""The whole answer about an upgrade: each node's outlook, the profiles side by side, and what to set."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+
+from berth.cluster.state import Cluster
+from berth.disruption.drain import ignores_cordons
+from berth.errors import InputError
+from berth.fit.resources import Scoring
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.progress import Progress, silent
+from berth.reason import Reason, some_of
+from berth.schedule.batch import schedule_pending
+from berth.upgrade import platforms
+from berth.upgrade.look_ahead import LookAhead
+from berth.upgrade.outcome import simulate
+from berth.upgrade.picker import tier
+from berth.upgrade.pools import CONTROL_PLANE, Pool, find_pools
+from berth.upgrade.profiles.fastest import FASTEST
+from berth.upgrade.profiles.profile import Profile
+from berth.upgrade.result import Advice, NodeOutlook, Outcome, Step, UpgradePlan
+from berth.upgrade.settings import Caps, Settings
+
+
+def plan_upgrade(
+    cluster: Cluster,
+    settings: Settings,
+    profiles: list[Profile],
+    platform: str | None = None,
+    grace_period: float = 0,
+    progress: Progress = silent,
+) -> UpgradePlan:
+    """Pending pods are placed first, and stay so in the cluster."""
+    pools = [pool for pool in find_pools(cluster, settings) if pool.targets]
+    if not pools:
+        raise InputError("No node is selected. Control-plane nodes are left out unless you pass --control-plane.")
+    _check_order_marks(cluster)
+    _settle(cluster, progress)
+    ahead = LookAhead(cluster, settings.rules)
+    outlooks = [_outlook(ahead, settings, pool, node) for pool in pools for node in pool.targets]
+    warnings = list(_warnings(ahead, pools, replaced=platform is not None))
+    outcomes = [simulate(cluster, settings, profile, progress) for profile in profiles]
+    # On a platform the caps that were given are its settings, and say nothing of what would be safe.
+    basis = next((each for each, profile in zip(outcomes, profiles, strict=True) if not profile.vendor), None)
+    if basis is None or (platform and (settings.max_unavailable.amounts or settings.max_surge.amounts)):
+        basis = simulate(cluster, replace(settings, max_unavailable=Caps(), max_surge=Caps()), FASTEST, progress)
+    advice = _advice(basis, pools, outlooks, managed=platform is not None)
+    if platform:
+        outcomes.insert(0, simulate(cluster, *platforms.as_platform(platform, settings, grace_period), progress))
+        advice = _platform_advice(cluster, settings, platform, grace_period, advice, progress)
+    return UpgradePlan(platform=platform, profiles=outcomes, pools=advice, nodes=outlooks, warnings=warnings)
+
+
+def _check_order_marks(cluster: Cluster) -> None:
+    for node in cluster.in_order(Node):
+        try:
+            tier(node)
+        except ValueError as error:
+            raise InputError(f"{node.ref}: {error}") from None
+
+
+def _settle(cluster: Cluster, progress: Progress) -> None:
+    """Manifests stand for what runs, so pods that fit are taken to be ready before the upgrade begins."""
+    for key in schedule_pending(cluster, Scoring.SPREAD, progress).placed:
+        cluster.upsert(msgspec.structs.replace(cluster.all(Pod)[key], phase="Running", ready=True, started=True))
+
+
+def _outlook(ahead: LookAhead, settings: Settings, pool: Pool, node: str) -> NodeOutlook:
+    if reasons := ahead.blockers(node, settings, pool):
+        return NodeOutlook(node, pool.name, "blocked", reasons)
+    waits = [
+        Reason(
+            "budget-waits", f"budget {key} lets {allowed} of its {count} pods here go now", f"PodDisruptionBudget/{key}"
+        )
+        for key, count in sorted(ahead.load(node).by_budget.items())
+        if (allowed := ahead.book.allowed(key)) < count
+    ]
+    return NodeOutlook(node, pool.name, "waits" if waits else "now", waits)
+
+
+def _warnings(ahead: LookAhead, pools: list[Pool], replaced: bool) -> Iterator[Reason]:
+    nodes = [node for pool in pools for node in pool.targets]
+    pods = [pod for node in nodes for pod in ahead.load(node).pods]
+    if names := [pod.key for pod in pods if pod.has_empty_dir]:
+        fix = "Pass --keep-emptydir to make them block their nodes."
+        yield Reason("empty-dir-lost", f"Evicted pods lose their emptyDir data: {some_of(names)}.", fix=fix)
+    if names := [pod.key for pod in pods if ignores_cordons(ahead.cluster, pod)]:
+        message = f"Pods that tolerate a cordon may come back, and after two returns are left there: {some_of(names)}."
+        yield Reason("pod-tolerates-cordon", message, fix="Narrow their tolerations.")
+    for node in nodes if replaced else ():
+        for reason in ahead.lost_data(ahead.alone(node).returning):
+            yield Reason(
+                reason.code,
+                f"The platform replaces node {node}, and {reason.message}.",
+                reason.object,
+                "Move the data first.",
+            )
+
+
+def _advice(outcome: Outcome, pools: list[Pool], outlooks: list[NodeOutlook], managed: bool) -> list[Advice]:
+    """The control plane first, then pools with nothing blocked, the quickest first."""
+    blocked = Counter(each.pool for each in outlooks if each.verdict == "blocked")
+    advice = []
+    for pool in pools:
+        steps = [step for step in outcome.steps if step.pool == pool.name]
+        at_once, end = max(_most_at_once(steps), 1), max((step.end for step in steps), default=None)
+        caps = (0, pool.max_surge) if pool.max_surge and not managed else (at_once, 0)
+        advice.append(Advice(pool.name, len(pool.targets), *caps, end))
+    return sorted(advice, key=lambda each: (each.pool != CONTROL_PLANE, blocked[each.pool], each.expected_seconds or 0))
+
+
+def _most_at_once(steps: list[Step]) -> int:
+    out = most = 0
+    for _, change in sorted([(step.start, 1) for step in steps] + [(step.end, -1) for step in steps]):
+        most = max(most, out := out + change)
+    return most
+
+
+def _platform_advice(
+    cluster: Cluster, settings: Settings, platform: str, grace_period: float, advice: list[Advice], progress: Progress
+) -> list[Advice]:
+    """Each time is for that pool updated by itself, by the platform, under the recommended values."""
+    result = []
+    for each in advice:
+        at_once = each.recommended_max_unavailable + each.recommended_max_surge
+        caps = platforms.recommended(platform, at_once)
+        unavailable, surge = (Caps({"": str(amount)}) for amount in caps)
+        alone = replace(settings, pools=(each.pool,), max_unavailable=unavailable, max_surge=surge)
+        seconds = simulate(cluster, *platforms.as_platform(platform, alone, grace_period), progress).seconds
+        result.append(Advice(each.pool, each.nodes, *caps, seconds, platforms.command(platform, each.pool, at_once)))
+    return result

@@ -1,0 +1,85 @@
+"""Which nodes an upgrade covers, in which pools, and how many of each may be out at once."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from berth.cluster.state import Cluster
+from berth.errors import InputError
+from berth.kube.machine_config import MachineConfigPool
+from berth.kube.node import Node
+from berth.kube.selectors import compile_selector, matches
+from berth.scale.groups import CONTROL_PLANE_LABELS, pool_of
+from berth.upgrade.settings import Caps, Settings
+
+CONTROL_PLANE = "control-plane"
+_SHARE_OF_A_POOL = 0.1
+_SHARE_OF_THE_CLUSTER = 0.2
+
+
+@dataclass(eq=False)
+class Pool:
+    name: str
+    members: list[str]
+    targets: list[str]  # the members to update
+    max_unavailable: int
+    max_surge: int
+
+
+def is_down(node: Node) -> bool:
+    return node.spec.unschedulable or node.condition("Ready") not in ("True", None)
+
+
+def find_pools(cluster: Cluster, settings: Settings, vendor_defaults: bool = False) -> list[Pool]:
+    """With no cap given, a pool gets Berth's ceiling, or with `vendor_defaults` what its own updater would use."""
+    members = defaultdict(list)
+    config_pools = cluster.in_order(MachineConfigPool)
+    for node in cluster.in_order(Node):
+        members[_pool_name(node, settings, config_pools)].append(node)
+    named = {*settings.pools, *settings.max_unavailable.amounts, *settings.max_surge.amounts} - {""}
+    if unknown := sorted(named - members.keys()):
+        raise InputError(f"There is no pool {unknown[0]}; there are: {', '.join(sorted(members)) or 'none'}.")
+    pools = []
+    for name, nodes in sorted(members.items()):
+        wanted = name in settings.pools if settings.pools else name != CONTROL_PLANE
+        wanted |= name == CONTROL_PLANE and settings.control_plane
+        targets = [node.name for node in nodes if wanted and matches(settings.selector, node.metadata.labels)]
+        targets = [node for node in targets if settings.only is None or node in settings.only]
+        surge = settings.max_surge.of(name, len(nodes), round_up=True) or 0
+        cap = settings.max_unavailable.of(name, len(nodes))
+        if cap is None:
+            cap = 0 if surge else _default_cap(cluster.get(MachineConfigPool, name), len(nodes), vendor_defaults)
+        if targets and not cap + surge:
+            raise InputError(f"Pool {name} may have no node unavailable and no surge, so nothing could be updated.")
+        caps = (1, 0) if name == CONTROL_PLANE else (cap, surge)
+        pools.append(Pool(name, [node.name for node in nodes], targets, *caps))
+    return pools
+
+
+def cluster_cap(pools: list[Pool], settings: Settings) -> int:
+    """Caps that are given for the pools are taken as meant, and get no ceiling over them."""
+    size = sum(len(pool.members) for pool in pools)
+    if (given := settings.max_total.of("", size)) is not None:
+        return given
+    return size if settings.max_unavailable.amounts else max(math.ceil(size * _SHARE_OF_THE_CLUSTER), 2)
+
+
+def _default_cap(config_pool: MachineConfigPool | None, size: int, vendor_defaults: bool) -> int:
+    if not vendor_defaults:
+        return math.ceil(size * _SHARE_OF_A_POOL)
+    try:
+        return Caps.parse([str(config_pool.spec.max_unavailable if config_pool else 1)]).of("", size) or 1
+    except ValueError as error:
+        raise InputError(f"{config_pool and config_pool.ref}: spec.maxUnavailable: {error}") from None
+
+
+def _pool_name(node: Node, settings: Settings, config_pools: list[MachineConfigPool]) -> str:
+    labels = node.metadata.labels
+    if any(key in labels for key in CONTROL_PLANE_LABELS):
+        return CONTROL_PLANE
+    if settings.pool_label:
+        return labels.get(settings.pool_label) or "unlabelled"
+    selecting = [pool.name for pool in config_pools if matches(compile_selector(pool.spec.node_selector), labels)]
+    if selecting:
+        return min(selecting, key=lambda name: name == "worker")  # a custom pool beats worker
+    return pool_of(node) or "default"

@@ -1,0 +1,79 @@
+"""An upgrade plan as plain data. Times are seconds from the start."""
+
+from msgspec import Struct, field
+
+from berth.reason import Reason
+
+
+class Step(Struct, gc=False):
+    node: str
+    pool: str
+    start: float
+    drained: float
+    end: float
+
+
+class Move(Struct, rename="camel", gc=False):
+    pod: str
+    source: str = field(name="from")
+    to: str | None = None
+    at: float = 0
+    ready_at: float | None = None
+    empty_dir: bool = False
+    forced: bool = False
+
+
+class Blocked(Struct):
+    node: str
+    reasons: list[Reason]
+
+
+class Outcome(Struct, rename="camel"):
+    profile: str
+    seconds: float | None  # None where it stalls
+    lower_bound_seconds: float
+    stalls_at: list[str]
+    steps: list[Step]
+    evictions: list[Move]
+    blocked: list[Blocked]
+    added_nodes: list[str]  # by an autoscaler
+
+
+class RunReport(Struct, rename="camel", kw_only=True):
+    api_version: str = "berth.dev/v1alpha1"
+    kind: str = "UpgradeRun"
+    name: str
+    phase: str
+    updated: list[str]
+    in_flight: list[str]
+    left: list[str]
+    blocked: list[Blocked]
+    planned_seconds: float | None
+    seconds: float
+    warnings: list[Reason] = []
+
+
+class NodeOutlook(Struct):
+    node: str
+    pool: str
+    verdict: str  # now, waits or blocked
+    reasons: list[Reason]
+
+
+class Advice(Struct, rename="camel"):
+    pool: str
+    nodes: int
+    recommended_max_unavailable: int
+    recommended_max_surge: int
+    expected_seconds: float | None
+    command: str | None = None
+
+
+class UpgradePlan(Struct, rename="camel", kw_only=True):
+    api_version: str = "berth.dev/v1alpha1"
+    kind: str = "UpgradePlan"
+    platform: str | None
+    profiles: list[Outcome]
+    pools: list[Advice]
+    nodes: list[NodeOutlook]
+    warnings: list[Reason]

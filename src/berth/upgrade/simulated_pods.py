@@ -1,0 +1,119 @@
+"""What controllers, the scheduler and kubelets do with evicted pods."""
+
+from collections import defaultdict
+from functools import partial
+
+from msgspec.structs import replace
+
+from berth.fit.engine import evaluate
+from berth.fit.resources import Scoring
+from berth.kube.meta import END_OF_TIME
+from berth.kube.pod import Pod
+from berth.kube.storage import PersistentVolumeClaim, VolumeAttachment
+from berth.kube.volume_sources import VolumeId
+from berth.schedule.choice import best_row, place
+from berth.schedule.queue import queue_key
+from berth.upgrade.headroom import Headroom
+from berth.upgrade.result import Move
+from berth.upgrade.settings import Times
+from berth.upgrade.timeline import Timeline
+from berth.workloads.factory import ensure_ephemeral_claims
+
+
+def grace(pod: Pod) -> int:
+    return max(pod.shape.spec.termination_grace_period_seconds, 0)
+
+
+def keeps_its_name(pod: Pod) -> bool:
+    owner = pod.metadata.controller
+    return owner is not None and owner.kind == "StatefulSet"
+
+
+class SimulatedPods:
+    def __init__(self, timeline: Timeline, times: Times, headroom: Headroom) -> None:
+        self._timeline, self._times, self._headroom = timeline, times, headroom
+        cluster = self._cluster = timeline.cluster
+        self.moves: list[Move] = []
+        self.added_nodes: list[str] = []
+        self.absent: set[str] = set()  # nodes that are off, which even a pod that tolerates everything cannot use
+        self._move_of: dict[str, Move] = {}  # by the replacement
+        self._waiting: dict[str, Pod] = {}
+        self._never_ready: set[str] = set()
+        self._coming_at: dict[str, float] = {}  # nodes that an autoscaler is adding
+        self._attachments: defaultdict[tuple[str, VolumeId], list[str]] = defaultdict(list)
+        for found in cluster.all(VolumeAttachment).values():
+            self._attachments[found.spec.node_name, cluster.volumes.attachment_id(found)].append(found.name)
+        for pod in cluster.in_order(Pod):
+            if pod.holds_place and pod.terminating:
+                timeline.after(grace(pod), partial(self._end, pod))
+            elif pod.holds_place and pod.phase in ("", "Pending") and not pod.ready:
+                timeline.after(times.ready, partial(self._become_ready, pod))
+
+    def evict(self, pod: Pod, forced: bool) -> None:
+        timeline, earlier = self._timeline, self._move_of.pop(pod.key, None)
+        name = earlier.pod if earlier else pod.key
+        move = Move(name, pod.node_name, at=timeline.now, empty_dir=pod.has_empty_dir, forced=forced)
+        self.moves.append(move)
+        timeline.put(replace(pod, metadata=replace(pod.metadata, deletion_timestamp=END_OF_TIME)))
+        timeline.after(grace(pod), partial(self._end, pod))
+        if keeps_its_name(pod):
+            timeline.after(grace(pod), partial(self._recreate, pod, move, len(self.moves)))
+        elif pod.metadata.controller:
+            self._recreate(pod, move, len(self.moves))
+
+    def schedule(self) -> None:
+        for pod in sorted(self._waiting.values(), key=queue_key):
+            if not self._place(pod) and (node := self._headroom.grow(pod)):
+                self.added_nodes.append(node)
+                self._coming_at[node] = self._timeline.now + self._times.node
+                self._place(pod)
+
+    def _place(self, pod: Pod) -> bool:
+        timeline, fit = self._timeline, evaluate(self._cluster, pod)
+        if self.absent:
+            fit.feasible = fit.feasible & ~self._cluster.nodes.named(*self.absent)
+        if (row := best_row(fit, Scoring.SPREAD)) is None:
+            return False
+        node, move = place(fit, row), self._move_of[pod.key]
+        placed = self._cluster.all(Pod)[pod.key]
+        timeline.tell(pod, placed)
+        del self._waiting[pod.key]
+        move.to = node
+        has_disks = pod.volumes and any(volume.driver for volume in self._cluster.slots.volumes_of(placed))
+        moving = self._times.volume_move if has_disks and node != move.source else 0
+        booting = max(self._coming_at.get(node, 0) - timeline.now, 0)
+        timeline.after(booting + moving + self._times.ready, partial(self._become_ready, placed))
+        return True
+
+    def _recreate(self, pod: Pod, move: Move, serial: int) -> None:
+        # No real name has a tilde.
+        name = pod.name if keeps_its_name(pod) else f"{move.pod.partition('/')[2]}~{serial}"
+        metadata = replace(pod.metadata, name=name, uid=f"~{serial}")
+        new = replace(pod, metadata=metadata, node_name="", phase="Pending", ready=False, started=False)
+        if pod.phase == "Running" and not pod.ready:
+            self._never_ready.add(metadata.uid)
+        for volume in new.volumes:
+            if volume.ephemeral and (key := new.claim_key(volume)):
+                self._cluster.delete(PersistentVolumeClaim, key)  # a namesake's claim went with it
+        ensure_ephemeral_claims(self._cluster, new)
+        self._move_of[new.key], self._waiting[new.key] = move, new
+        self._timeline.put(new)
+
+    def _become_ready(self, pod: Pod) -> None:
+        current = self._cluster.get(Pod, pod.key)
+        if current and current.metadata.uid == pod.metadata.uid and not current.terminating:
+            ready = pod.metadata.uid not in self._never_ready
+            self._timeline.put(replace(current, phase="Running", ready=ready, started=True))
+            if ready and (move := self._move_of.get(pod.key)):
+                move.ready_at = self._timeline.now
+
+    def _end(self, pod: Pod) -> None:
+        cluster = self._cluster
+        if cluster.get(Pod, pod.key) is None:
+            return
+        volumes, row = cluster.slots.volumes_of(pod) if pod.volumes else (), cluster.nodes.infos[pod.node_name].row
+        self._timeline.remove(Pod, pod.key)
+        for volume in volumes:
+            if not cluster.slots.mounted.holds(volume, row):
+                for name in self._attachments.pop((pod.node_name, volume), ()):
+                    cluster.delete(VolumeAttachment, name)

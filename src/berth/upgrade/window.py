@@ -1,0 +1,41 @@
+"""A weekly maintenance window, such as `Mon-Fri 22:00-06:00 Europe/Berlin`."""
+
+import re
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_DAY = f"(?:{'|'.join(_DAYS)})"
+_SYNTAX = re.compile(
+    rf"(?:(?P<days>{_DAY}(?:[,-]{_DAY})*) )?(?P<opens>\d\d:\d\d)-(?P<closes>\d\d:\d\d)(?: (?P<zone>\S+))?", re.I
+)
+
+
+class Window(NamedTuple):
+    days: frozenset[int]  # on which it opens
+    opens: time
+    closes: time
+    zone: tzinfo
+
+    def is_open(self, moment: datetime) -> bool:
+        local = moment.astimezone(self.zone)
+        if self.opens < self.closes:
+            return local.weekday() in self.days and self.opens <= local.time() < self.closes
+        overnight = local.time() < self.closes and (local - timedelta(days=1)).weekday() in self.days
+        return overnight or (local.time() >= self.opens and local.weekday() in self.days)
+
+
+def parse_window(text: str) -> Window:
+    """Raises ValueError."""
+    if (found := _SYNTAX.fullmatch(" ".join(text.split()))) is None:
+        raise ValueError(f"{text[:60]!r} is not a window; write it like 'Mon-Fri 22:00-06:00 Europe/Berlin'")
+    days: set[int] = set()
+    for span in (found["days"] or "mon-sun").lower().split(","):
+        first, last = _DAYS.index(span[:3]), _DAYS.index(span[-3:])
+        days.update((first + step) % 7 for step in range((last - first) % 7 + 1))
+    try:
+        zone = ZoneInfo(found["zone"]) if found["zone"] else UTC
+    except (ZoneInfoNotFoundError, OSError):
+        raise ValueError(f"there is no time zone {found['zone']}") from None
+    return Window(frozenset(days), time.fromisoformat(found["opens"]), time.fromisoformat(found["closes"]), zone)

@@ -1,0 +1,140 @@
+"""What steers a run. Each test has its own pool."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests import builders as make
+from tests.api import eventually
+from tests.live import upgrading as up
+
+
+@pytest.fixture(scope="module")
+def live(shared_stage):
+    shared_stage.up()
+    return shared_stage
+
+
+def add_pool(live, name, count, **fields):
+    live.api.create(up.pool(name, count, **fields))
+    eventually(lambda: not any(node.startswith(name) for node in live.taints()))
+    return ["--pool", name, "--updater", "exec", "--no-reboot"]
+
+
+def test_without_yes_it_shows_the_context_and_the_plan_and_changes_nothing(live):
+    flags = add_pool(live, "asked", 1)
+    result = live.berth("upgrade", "run", "--name", "asked", "--pool-label", "pool", *flags, "--exec", "true")
+    assert result.returncode == 2
+    assert all(text in result.stderr for text in ("Context: berth-sandbox", "1 can drain now", "Nothing was changed"))
+    assert (up.marks(live, "asked"), up.status(live, "asked")) == ({}, {})
+
+
+def test_a_failed_update_stops_the_run_and_stays_cordoned_until_a_rerun_repairs_it(live):
+    flags = add_pool(
+        live, "frail", 3, meta={"annotations": {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}}
+    )
+    before = up.marks(live, "frail")
+    report = up.run(live, "frail", *flags, "--exec", 'test "$BERTH_NODE" != frail-1')
+    assert (report["phase"], report["updated"], report["blocked"][0]["node"]) == ("failed", ["frail-0"], "frail-1")
+    assert [node for node, found in up.marks(live, "frail").items() if "cordon" in found] == ["frail-1"]
+    assert up.run(live, "frail", *flags, "--exec", "true")["updated"] == ["frail-0", "frail-1", "frail-2"]
+    assert up.marks(live, "frail") == before
+
+
+def test_canaries_soak_a_second_run_is_refused_and_abort_cleans_up(live):
+    flags = [*add_pool(live, "slow", 4), "--exec", "true", "--max-unavailable", "4"]
+    running = up.start(live, "slow", *flags, "--canary", "1", "--soak", "1h")
+    eventually(lambda: up.status(live, "slow").get("updated") == ["slow-0"])
+    rival = live.berth("upgrade", "run", "--name", "rival", *up.QUICK, *flags)
+    assert (rival.returncode, "still running" in rival.stderr) == (3, True)
+    assert up.marks(live, "slow") == {f"slow-{number}": ["berth.dev/upgrade-pending"] for number in (1, 2, 3)}
+    aborted = up.status(live, "slow", "abort")
+    assert (aborted["phase"], aborted["updated"], running.process.wait(60)) == ("aborted", ["slow-0"], 1)
+    assert up.marks(live, "slow") == {}
+
+
+def test_pause_starts_no_node_and_nodes_may_vanish_or_be_born_meanwhile(live):
+    gate = live.folder / "gate"
+    running = up.start(
+        live, "paused", *add_pool(live, "paused", 3), "--exec", f"until test -e {gate}; do sleep 0.1; done"
+    )
+    eventually(lambda: up.status(live, "paused").get("inFlight") == ["paused-0"])
+    assert up.status(live, "paused", "pause")["phase"] == "paused"
+    eventually(lambda: "Paused" in running.log.read_text())
+    gate.touch()
+    eventually(lambda: up.status(live, "paused")["updated"] == ["paused-0"])
+    live.api.delete("Node", "paused-1")
+    live.api.create(make.node("paused-new", labels={"pool": "paused"}))
+    assert up.status(live, "paused")["inFlight"] == []
+    up.status(live, "paused", "resume")
+    assert running.process.wait(60) == 0
+    assert up.status(live, "paused")["updated"] == ["paused-0", "paused-2"]
+
+
+def test_outside_its_window_it_starts_nothing_and_a_dead_run_can_be_aborted(live):
+    opens, closes = (datetime.now(UTC) + timedelta(hours=hours) for hours in (2, 3))
+    running = up.start(
+        live, "night", *add_pool(live, "night", 2), "--exec", "true", "--window", f"{opens:%H:%M}-{closes:%H:%M}"
+    )
+    eventually(lambda: len(up.marks(live, "night")) == 2)
+    assert up.status(live, "night")["left"] == ["night-0", "night-1"]
+    running.process.kill()
+    assert (up.status(live, "night", "abort")["phase"], up.marks(live, "night")) == ("aborted", {})
+
+
+def test_cloudnative_pg_2570_a_trial_cordon_frees_a_budget_or_is_undone(live):
+    flags = [*add_pool(live, "pg", 2), "--exec", "true", "--trial-cordon", "3s"]
+    for app, node in (("yields", "pg-0"), ("holds", "pg-1")):
+        owner, budget = up.deployment(app, 1, minAvailable=1)
+        preferred = {"weight": 100, "preference": make.in_values(make.HOSTNAME, node)["nodeSelectorTerms"][0]}
+        owner["spec"]["template"]["spec"]["affinity"] = {"nodeAffinity": {make.PREFERRED: [preferred]}}
+        live.api.create(owner, budget)
+        up.await_running(live, app, 1)
+
+    def operator(api):
+        if api.get("Node", "pg-0")["spec"].get("unschedulable"):
+            api.patch("PodDisruptionBudget", "yields", {"spec": {"minAvailable": 0}})
+
+    with up.meanwhile(live, operator):
+        report = up.run(live, "pg", *flags)
+    assert (report["updated"], [entry["node"] for entry in report["blocked"]]) == (["pg-0"], ["pg-1"])
+    assert (up.nodes_of(live, "holds"), up.marks(live, "pg")) == (["pg-1"], {})
+
+
+def test_kubernetes_core_711_a_refused_eviction_holds_up_no_other_and_the_drain_is_rolled_back(live):
+    flags = [*add_pool(live, "stuck", 1), "--exec", "true", "--drain-patience", "3s"]
+    live.api.create(
+        up.deployment("refused", 1, ["stuck", "spare"], maxUnavailable=1),
+        up.deployment("willing", 1, ["stuck", "spare"], maxUnavailable=1),
+    )
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": "!request.name.startsWith('refused')"}],
+    }
+    version = "admissionregistration.k8s.io/v1"
+    live.api.create(
+        make.manifest(version, "ValidatingAdmissionPolicy", "keep", spec=spec),
+        make.manifest(
+            version,
+            "ValidatingAdmissionPolicyBinding",
+            "keep",
+            spec={"policyName": "keep", "validationActions": ["Deny"]},
+        ),
+    )
+    for app in ("refused", "willing"):
+        up.await_running(live, app, 1)
+    add_pool(live, "spare", 1)
+    report = up.run(live, "stuck", *flags)
+    assert (report["updated"], up.marks(live, "stuck")) == ([], {})
+    assert (up.nodes_of(live, "refused"), up.nodes_of(live, "willing")) == (["stuck-0"], ["spare-0"])
+    assert "default/refused-" in report["blocked"][0]["reasons"][0]["message"]
+
+
+def test_state_of_a_later_version_is_refused_and_left_whole(live):
+    data = {"state": json.dumps({"version": 2})}
+    live.api.create(make.manifest("v1", "ConfigMap", "berth-upgrade-future", data=data))
+    result = live.berth("upgrade", "abort", "--name", "future")
+    assert (result.returncode, "it has version 2" in result.stderr) == (2, True)
+    assert live.api.get("ConfigMap", "berth-upgrade-future")["data"] == data

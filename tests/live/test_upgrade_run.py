@@ -1,0 +1,66 @@
+"""A whole upgrade under the real disruption controller, killed halfway and resumed."""
+
+import json
+import shlex
+import sys
+from collections import Counter
+from pathlib import Path
+
+from berth.sandbox.settings import Delays
+from tests import builders as make
+from tests.api import eventually
+from tests.live import upgrading as up
+from tests.live.stage import burst, csi_node
+
+
+def test_a_run_that_is_killed_and_resumed_updates_every_drainable_node_while_empty(stage):
+    names = [f"n{number}" for number in range(8)]
+    nodes = [csi_node(name, 5, labels={"pool": "main"}) for name in names] + up.pool("main", 1, unschedulable=True)
+    api = stage.up(nodes, make.storage_class(), make.workload("DaemonSet", "agent"), delays=Delays(1, 1, 0.1, 0.5))
+    eventually(lambda: len(api.list("CSINode")) == 8 and list(stage.taints()) == ["main-0"])
+    database = [burst("db", 3, terminationGracePeriodSeconds=1), make.budget("db", {"app": "db"}, maxUnavailable=1)]
+    api.create(up.deployment("web", 8, maxUnavailable="25%"), up.deployment("lonely", 1, minAvailable=1), database)
+    least = {"web": 8, "db": 3, "lonely": 1}
+    for app, count in least.items():
+        up.await_running(stage, app, count)
+    (guarded,), most_cordoned, log = up.nodes_of(stage, "lonely"), 0, stage.folder / "reboots"
+    script = shlex.join(
+        map(
+            str,
+            [
+                sys.executable,
+                Path(__file__).with_name("reboot.py"),
+                stage.plane.binaries / "kubectl",
+                stage.plane.kubeconfig,
+                log,
+            ],
+        )
+    )
+    flags = ["--updater", "exec", "--exec", script, "--max-unavailable", "3"]
+
+    def watch(client):
+        nonlocal most_cordoned
+        ready = Counter(pod["metadata"]["labels"]["app"] for pod in client.list("Pod") if up.is_ready(pod))
+        least.update({app: min(count, ready[app]) for app, count in least.items()})
+        most_cordoned = max(most_cordoned, sum("unschedulable" in node["spec"] for node in client.list("Node")))
+
+    with up.meanwhile(stage, watch):
+        first = up.start(stage, "june", *flags)
+        eventually(lambda: log.exists() and len(log.read_text().splitlines()) >= 3, timeout=120, every=0.05)
+        first.process.kill()
+        first.process.wait()
+        halfway = up.status(stage, "june")
+        assert (halfway["phase"], bool(halfway["inFlight"]), bool(halfway["left"])) == ("running", True, True)
+        report = up.run(stage, "june", *flags, kubeconfig=stage.account_for("upgrade"))
+
+    print(f"planned {report['plannedSeconds']} s, took {report['seconds']} s")
+    assert (report["phase"], sorted(report["updated"])) == ("incomplete", sorted(set(names) - {guarded}))
+    reasons = {entry["node"]: entry["reasons"][0]["code"] for entry in report["blocked"]}
+    assert reasons == {guarded: "budget-allows-nothing", "main-0": "node-down"}
+    reboots = [json.loads(line) for line in log.read_text().splitlines()]
+    assert ({node for node, _ in reboots}, {kind for _, left in reboots for kind in left}) == (
+        set(report["updated"]),
+        {"DaemonSet"},
+    )
+    assert (least["web"] >= 6, least["db"], least["lonely"], most_cordoned) == (True, 2, 1, 3)
+    assert up.marks(stage) == {"main-0": ["cordon"]}

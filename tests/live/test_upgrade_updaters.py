@@ -1,0 +1,119 @@
+"""The updaters that work through an operator, with the operator simulated."""
+
+import pytest
+
+from tests import builders as make
+from tests.api import eventually, path_of
+from tests.live import upgrading as up
+
+MCO, CAPI = "machineconfiguration.openshift.io", "cluster.x-k8s.io"
+OF_MCO, OF_CAPI = {"api_version": f"{MCO}/v1"}, {"api_version": f"{CAPI}/v1beta2"}
+
+
+def definition(api_version, kind, scope):
+    group, version = api_version.split("/")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [{"name": version, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}]
+    spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": f"{kind.lower()}s"}, "versions": versions}
+    return make.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{kind.lower()}s.{group}", spec=spec)
+
+
+@pytest.fixture(scope="module")
+def live(shared_stage):
+    api = shared_stage.up()
+    kinds = [(f"{MCO}/v1", "MachineConfigPool", "Cluster")] + [
+        (f"{CAPI}/v1beta2", kind, "Namespaced") for kind in ("Machine", "MachineDeployment")
+    ]
+    for api_version, kind, scope in kinds:
+        api.create(definition(api_version, kind, scope))
+        eventually(lambda kind=kind, api_version=api_version: api.list(kind, api_version=api_version) == [])
+    return shared_stage
+
+
+def test_drain_empties_an_old_pool_into_a_new_one_and_leaves_it_cordoned(live):
+    live.api.create(up.pool("old", 3), up.deployment("shop", 4, ["old", "new"], maxUnavailable=1))
+    up.await_running(live, "shop", 4)
+    live.api.create(up.pool("new", 1))
+    eventually(lambda: "new-0" not in live.taints())
+    report = up.run(live, "move", "--pool", "old", "--updater", "drain")
+    assert (report["phase"], up.nodes_of(live, "shop")) == ("complete", ["new-0"] * 4)
+    assert up.marks(live, "old") == {f"old-{number}": ["berth.dev/held-by", "cordon"] for number in range(3)}
+
+
+def test_mco_points_only_empty_nodes_at_the_new_config_of_a_paused_pool(live):
+    def on(config):
+        return {f"{MCO}/currentConfig": config, f"{MCO}/desiredConfig": config, f"{MCO}/state": "Done"}
+
+    spec = {
+        "nodeSelector": {"matchLabels": {"pool": "worker"}},
+        "paused": False,
+        "configuration": {"name": "rendered-2"},
+    }
+    nodes = up.pool("worker", 3, meta={"annotations": on("rendered-1")})
+    nodes[2]["metadata"]["annotations"] = on("rendered-2")
+    live.api.create(
+        make.manifest(f"{MCO}/v1", "MachineConfigPool", "worker", spec=spec),
+        nodes,
+        up.deployment("site", 3, ["worker"], maxUnavailable=1),
+    )
+    up.await_running(live, "site", 3)
+    flags = ["upgrade", "run", "--name", "mco", "--yes", "--pool", "worker", "--updater", "mco"]
+    refused = live.berth(*flags)
+    assert (refused.returncode, "Pause MachineConfigPool worker first" in refused.stderr) == (2, True)
+    live.api.patch("MachineConfigPool", "worker", {"spec": {"paused": True}}, **OF_MCO)
+    seen = []
+
+    def daemon(api):
+        for node in api.list("Node"):
+            name, notes = node["metadata"]["name"], node["metadata"].get("annotations", {})
+            if notes.get(f"{MCO}/desiredConfig") != notes.get(f"{MCO}/currentConfig"):
+                seen.append((name, [pod for pod in api.list("Pod") if pod["spec"].get("nodeName") == name]))
+                api.patch(
+                    "Node",
+                    name,
+                    {"metadata": {"annotations": on(notes[f"{MCO}/desiredConfig"])}, "spec": {"unschedulable": None}},
+                )
+
+    with up.meanwhile(live, daemon):
+        result = live.berth(*flags)
+    assert (result.returncode, sorted(seen), up.marks(live, "worker")) == (0, [("worker-0", []), ("worker-1", [])], {})
+
+
+@pytest.mark.parametrize(("updater", "advice"), [("cluster-api", "its rollout strategy"), ("hypershift", "NodePool")])
+def test_machines_are_deleted_once_empty_and_their_successors_awaited(live, updater, advice):
+    reference = {"apiGroup": f"infrastructure.{CAPI}", "kind": "ExampleMachine", "name": "any"}
+    machine_spec = {"clusterName": "guest", "bootstrap": {"dataSecretName": "none"}, "infrastructureRef": reference}
+
+    def add_machine(api, name):
+        notes = {f"{CAPI}/machine": name, f"{CAPI}/cluster-namespace": "default"}
+        machine = make.manifest(
+            f"{CAPI}/v1beta2", "Machine", name, {f"{CAPI}/deployment-name": updater}, spec=machine_spec
+        )
+        api.create(machine, make.node(name, labels={"pool": updater}, meta={"annotations": notes}))
+        api.call("PATCH", path_of("Machine", name, **OF_CAPI) + "/status", {"status": {"nodeRef": {"name": name}}})
+
+    spec = {"clusterName": "guest", "selector": {"matchLabels": {"pool": updater}}, "template": {"spec": machine_spec}}
+    live.api.create(make.manifest(f"{CAPI}/v1beta2", "MachineDeployment", updater, spec=spec))
+    old = [f"{updater}-{number}" for number in range(2)]
+    for name in old:
+        add_machine(live.api, name)
+    live.api.create(up.deployment(updater, 2, [updater], maxUnavailable=1))
+    up.await_running(live, updater, 2)
+    flags = ["--pool", updater, "--updater", updater, "--management-kubeconfig", live.plane.kubeconfig]
+    refused = live.berth("upgrade", "run", "--name", updater, *up.QUICK, *flags)
+    assert (refused.returncode, advice in refused.stderr, "OnDelete" in refused.stderr) == (2, True, True)
+    live.api.patch("MachineDeployment", updater, {"spec": {"rollout": {"strategy": {"type": "OnDelete"}}}}, **OF_CAPI)
+    deleted = {}
+
+    def controller(api):
+        for name in set(old) - deleted.keys() - {found["metadata"]["name"] for found in api.list("Machine", **OF_CAPI)}:
+            deleted[name] = [pod for pod in api.list("Pod") if pod["spec"].get("nodeName") == name]
+            api.delete("Node", name)
+            add_machine(api, f"{name}-next")
+
+    with up.meanwhile(live, controller):
+        report = up.run(
+            live, updater, *flags, kubeconfig=live.account_for("upgrade") if updater == "hypershift" else None
+        )
+    assert (report["phase"], deleted) == ("complete", {name: [] for name in old})
+    assert set(up.nodes_of(live, updater)) <= {f"{name}-next" for name in old}

@@ -1,0 +1,101 @@
+"""Runs `berth upgrade` on a stage, with something watching or playing an operator meanwhile."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+from tests import builders as make
+from tests.api import Api, eventually
+from tests.live.stage import Running
+
+QUICK = [
+    "--yes",
+    "-o",
+    "json",
+    "--pool-label",
+    "pool",
+    "--node-time",
+    "2s",
+    "--ready-time",
+    "1s",
+    "--volume-time",
+    "1s",
+]
+
+
+def deployment(name, replicas, pools=None, **budget):
+    template = make.pod_spec(terminationGracePeriodSeconds=1)
+    template |= {"affinity": {"nodeAffinity": {make.REQUIRED: make.in_values("pool", *pools)}}} if pools else {}
+    return [make.workload("Deployment", name, template, replicas=replicas), make.budget(name, {"app": name}, **budget)]
+
+
+def pool(name, count, **fields):
+    return [make.node(f"{name}-{number}", labels={"pool": name}, **fields) for number in range(count)]
+
+
+def is_ready(pod):
+    return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+
+
+def await_running(stage, app, count):
+    eventually(
+        lambda: sum(is_ready(pod) for pod in stage.api.list("Pod") if pod["metadata"]["labels"]["app"] == app) == count
+    )
+
+
+def nodes_of(stage, app):
+    return sorted(pod["spec"]["nodeName"] for pod in stage.api.list("Pod") if pod["metadata"]["labels"]["app"] == app)
+
+
+def run(stage, name, *flags, **options):
+    result = stage.berth("upgrade", "run", "--name", name, *QUICK, *flags, **options)
+    assert result.returncode in (0, 1), result.stderr
+    return json.loads(result.stdout)
+
+
+def start(stage, name, *flags):
+    command = ["upgrade", "run", "--name", name, *QUICK, *flags, "--kubeconfig", stage.plane.kubeconfig]
+    stage.running.append(Running(command, stage.folder / f"{name}.log", with_metrics=False))
+    return stage.running[-1]
+
+
+def status(stage, name, verb="status"):
+    return json.loads(stage.berth("upgrade", verb, "--name", name, "-o", "json").stdout or "{}")
+
+
+def marks(stage, prefix=""):
+    """Whatever an upgrade could have left on nodes."""
+    found = {}
+    for node in stage.api.list("Node"):
+        keys = [
+            key
+            for key in node["metadata"].get("annotations", {})
+            if key.startswith(("berth.dev", "cluster-autoscaler", "karpenter"))
+        ]
+        keys += [taint["key"] for taint in node["spec"].get("taints", []) if taint["key"].startswith("berth.dev")]
+        keys += ["cordon"] * node["spec"].get("unschedulable", False)
+        if keys and node["metadata"]["name"].startswith(prefix):
+            found[node["metadata"]["name"]] = sorted(keys)
+    return found
+
+
+@contextmanager
+def meanwhile(stage, act):
+    """Calls `act` with a client of its own, over and over."""
+    done, errors = threading.Event(), []
+
+    def loop():
+        api = Api(stage.plane)
+        try:
+            while not done.wait(0.05):
+                act(api)
+        except Exception as error:
+            errors.append(error)
+
+    (thread := threading.Thread(target=loop)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+    assert errors == []

@@ -1,0 +1,59 @@
+"""Small clusters to upgrade, and the plan as `-o json` gives it."""
+
+import msgspec
+
+from berth.disruption.blockers import DrainRules
+from berth.upgrade.plan import plan_upgrade
+from berth.upgrade.profiles.catalog import PROFILES
+from berth.upgrade.settings import Caps, Settings, Times
+from tests import builders as make
+
+TIMES = Times(node=300, ready=60, volume_move=45)
+CRASHING = {"conditions": [{"type": "Ready", "status": "False"}]}
+
+
+def nodes(*names, **fields):
+    return [make.node(name, **fields) for name in names]
+
+
+def app(name, *placed_on, kind="ReplicaSet", budget=None, **pod_fields):
+    """One replica on each of the nodes."""
+    labels = {"app": name}
+    pods = [
+        make.pod(f"{name}-{number}", node, labels, make.owner(kind, name), **pod_fields)
+        for number, node in enumerate(placed_on)
+    ]
+    return [make.workload(kind, name, replicas=len(pods)), pods, make.budget(name, labels, **budget) if budget else []]
+
+
+def pinned_app(name, *placed_on, budget=None):
+    """A StatefulSet whose pods each have a local volume."""
+    owner, pods, limit = app(name, *placed_on, kind="StatefulSet", budget=budget)
+    disks = []
+    for pod, node in zip(pods, placed_on, strict=True):
+        claim = pod["metadata"]["name"]
+        pod["spec"]["volumes"] = make.pod_spec(claims=[claim])["volumes"]
+        disks += make.bound(claim, driver=None, nodeAffinity={"required": make.in_values(make.HOSTNAME, node)})
+    return [owner, pods, limit, disks]
+
+
+def upgrade(
+    *manifests, profiles=("fastest",), cap=None, surge=None, total=None, platform=None, grace=0, rules=None, **fields
+):
+    caps = {"max_unavailable": cap, "max_surge": surge, "max_total": total}
+    caps = {key: Caps.parse([] if value is None else [str(value)]) for key, value in caps.items()}
+    settings = Settings(**caps, **{"times": TIMES, "rules": DrainRules(**rules or {})} | fields)
+    plan = plan_upgrade(make.cluster_of(*manifests), settings, [PROFILES[name] for name in profiles], platform, grace)
+    return msgspec.json.decode(msgspec.json.encode(plan))
+
+
+def outcome(*manifests, profile="fastest", **options):
+    return upgrade(*manifests, profiles=[profile], **options)["profiles"][0]
+
+
+def steps(result):
+    return {step["node"]: (step["start"], step["drained"], step["end"]) for step in result["steps"]}
+
+
+def blocked(result):
+    return {entry["node"]: [reason["code"] for reason in entry["reasons"]] for entry in result["blocked"]}
