@@ -38,6 +38,8 @@ def test_drain_empties_an_old_pool_into_a_new_one_and_leaves_it_cordoned(live):
     report = up.run(live, "move", "--pool", "old", "--updater", "drain")
     assert (report["phase"], up.nodes_of(live, "shop")) == ("complete", ["new-0"] * 4)
     assert up.marks(live, "old") == {f"old-{number}": ["berth.dev/held-by", "cordon"] for number in range(3)}
+    for name in report["updated"]:
+        live.api.delete("Node", name)  # or they would count against the next test's cap
 
 
 def test_mco_points_only_empty_nodes_at_the_new_config_of_a_paused_pool(live):

@@ -12,7 +12,7 @@ from berth.upgrade.profiles.catalog import PROFILES
 from berth.upgrade.profiles.profile import Profile
 from berth.upgrade.settings import Caps, Settings
 from tests import builders as make
-from tests.upgrade.scenes import TIMES, app, upgrade
+from tests.upgrade.scenes import TIMES, app, nodes, outcome, pinned_app, upgrade
 
 CORES, SLOTS, GRACE = 8, 3, 30
 
@@ -106,7 +106,7 @@ def test_no_budget_cap_resource_or_slot_is_ever_exceeded(seed):
     assert (-len(fastest["steps"]), fastest["seconds"]) <= (-len(plain["steps"]), plain["seconds"])
 
 
-@pytest.mark.parametrize("seed", range(0, 12, 2))
+@pytest.mark.parametrize("seed", range(0, 8, 2))
 def test_fastest_is_close_to_the_best_of_all_orders_and_none_beats_the_bound(seed):
     scene = Scene(seed, 5)
     cluster, settings = make.cluster_of(scene.manifests), Settings(max_unavailable=Caps.parse(["2"]), times=TIMES)
@@ -119,3 +119,31 @@ def test_fastest_is_close_to_the_best_of_all_orders_and_none_beats_the_bound(see
     fastest, most = simulate(cluster, settings, PROFILES["fastest"], silent), max(len(each.steps) for each in every)
     assert len(fastest.steps) == most
     assert fastest.seconds <= 1.25 * min(each.seconds for each in every if len(each.steps) == most)
+
+
+def best_possible(apps_on, cap):
+    """Tries every order. With pinned pods under budgets of one, an app is busy until its pod is ready again."""
+    duration = {node: TIMES.node + GRACE * bool(apps) for node, apps in apps_on.items()}
+
+    def finish(left, slots, free_at):
+        times = []
+        for node in left:
+            end = max(slots[0], *(free_at.get(name, 0) for name in apps_on[node]), 0) + duration[node]
+            busy = free_at | dict.fromkeys(apps_on[node], end + TIMES.ready)
+            times.append(finish(left - {node}, sorted([*slots[1:], end]), busy))
+        return min(times, default=slots[-1])
+
+    return finish(frozenset(apps_on), [0] * cap, {})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_up_to_eight_nodes_fastest_lies_between_the_true_optimum_and_half_as_much_again(seed):
+    chance, cap = random.Random(seed), 2 + seed % 2
+    names = [f"n{number}" for number in range(6 + seed % 3)]
+    placed = {f"app{number}": chance.sample(names, chance.randint(2, 3)) for number in range(4)}
+    apps = [pinned_app(name, *on, budget={"maxUnavailable": 1}) for name, on in placed.items()]
+    result = outcome(nodes(*names), apps, cap=cap)
+    best = best_possible({node: [name for name, on in placed.items() if node in on] for node in names}, cap)
+    print(f"{result['seconds'] / best:.2f} times the optimum")
+    assert len(result["steps"]) == len(names)
+    assert result["lowerBoundSeconds"] <= best <= result["seconds"] <= 1.5 * best

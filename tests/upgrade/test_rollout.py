@@ -60,6 +60,13 @@ def test_a_bare_pod_that_lands_during_the_cordon_is_neither_evicted_nor_updated_
     assert (rollout.step(1), rollout.step(600)) == ([], [RollBack("a")])
 
 
+def test_a_node_that_is_deleted_by_its_update_stays_in_flight():
+    rollout, watch = draining()
+    assert rollout.step(0) == [Update("a", has_successor=False)]
+    watch.remove(Node, "a")
+    assert (rollout.step(1), list(rollout.standing.flights)) == ([], ["a"])
+
+
 def test_a_node_that_vanishes_mid_drain_frees_its_slot():
     rollout, watch = draining(app("web", "a"))
     watch.remove(Node, "a")

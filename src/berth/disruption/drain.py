@@ -27,8 +27,8 @@ class Drain:
         self._first_seen = {(key, pod.metadata.uid) for key, pod in self.cluster.nodes.infos[self.node].pods.items()}
 
     def remaining(self) -> list[Pod]:
-        pods = self.cluster.nodes.infos[self.node].pods
-        return [pod for _, pod in sorted(pods.items()) if self.awaits(pod)]
+        info = self.cluster.nodes.infos.get(self.node)  # a node that is being replaced goes away
+        return [pod for _, pod in sorted(info.pods.items()) if self.awaits(pod)] if info else []
 
     def awaits(self, pod: Pod) -> bool:
         """A pod that no cordon keeps off, and that keeps coming back, is left there so that the drain ends."""
