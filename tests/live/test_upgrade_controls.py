@@ -38,6 +38,10 @@ def test_a_failed_update_stops_the_run_and_stays_cordoned_until_a_rerun_repairs_
     report = up.run(live, "frail", *flags, "--exec", 'test "$BERTH_NODE" != frail-1')
     assert (report["phase"], report["updated"], report["blocked"][0]["node"]) == ("failed", ["frail-0"], "frail-1")
     assert [node for node, found in up.marks(live, "frail").items() if "cordon" in found] == ["frail-1"]
+    narrower = live.berth(
+        "upgrade", "run", "--name", "frail", *up.QUICK, *flags, "--exec", "true", "-l", f"{make.HOSTNAME}=frail-1"
+    )
+    assert (narrower.returncode, "also covers frail-2" in narrower.stderr) == (2, True)
     assert up.run(live, "frail", *flags, "--exec", "true")["updated"] == ["frail-0", "frail-1", "frail-2"]
     assert up.marks(live, "frail") == before
 
@@ -130,6 +134,23 @@ def test_kubernetes_core_711_a_refused_eviction_holds_up_no_other_and_the_drain_
     assert (report["updated"], up.marks(live, "stuck")) == ([], {})
     assert (up.nodes_of(live, "refused"), up.nodes_of(live, "willing")) == (["stuck-0"], ["spare-0"])
     assert "default/refused-" in report["blocked"][0]["reasons"][0]["message"]
+
+
+def test_a_node_put_back_to_work_while_the_run_was_dead_is_not_updated_under_its_pods(live):
+    flags, began, gate = add_pool(live, "reused", 1), live.folder / "began", live.folder / "reused-gate"
+    running = up.start(live, "reused", *flags, "--exec", f"touch {began}; until test -e {gate}; do sleep 0.1; done")
+    eventually(began.exists)
+    running.process.kill()
+    gate.touch()
+    began.unlink()
+    live.api.patch("Node", "reused-0", {"spec": {"unschedulable": None}})
+    live.api.create(make.pod("squatter", "reused-0", {"app": "squatter"}))
+    report = up.run(live, "reused", *flags, "--exec", f"touch {began}", "--drain-patience", "1s")
+    assert (began.exists(), report["blocked"][0]["reasons"][0]["code"], up.marks(live, "reused")) == (
+        False,
+        "bare-pod",
+        {},
+    )
 
 
 def test_state_of_a_later_version_is_refused_and_left_whole(live):

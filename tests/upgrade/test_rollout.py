@@ -3,7 +3,9 @@
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
+from berth.kube.meta import END_OF_TIME
 from berth.kube.node import Node
 from berth.kube.pod import Pod
 from berth.kube.selector_text import parse_selector
@@ -113,3 +115,11 @@ def test_selectors(text, expected):
 def test_bad_flag_values_are_refused(parse, text):
     with pytest.raises(ValueError, match=r"hour must be|no time zone|is not an? "):
         parse(text)
+
+
+def test_a_pod_that_never_finishes_terminating_does_not_keep_the_slot():
+    rollout, watch = draining(app("web", "a"))
+    (eviction,) = rollout.step(0)
+    watch.put(replace(eviction.pod, metadata=replace(eviction.pod.metadata, deletion_timestamp=END_OF_TIME)))
+    assert (rollout.wake_at(0), rollout.step(629), rollout.step(630)) == (630, [], [RollBack("a")])
+    assert rollout.stuck_on == {"a": ["default/web-0"]}

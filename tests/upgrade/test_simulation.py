@@ -125,6 +125,22 @@ def test_eks_fails_at_a_drain_that_times_out():
     }
 
 
+def test_a_pod_that_keeps_returning_is_never_left_on_its_node_past_its_budget():
+    clinging = app("agent", "a", budget=ONE, tolerations=[{"operator": "Exists"}])
+    assert blocked(outcome(nodes("a"), clinging)) == {"a": ["drain-rolled-back"]}
+
+
+def test_a_platform_that_forces_out_a_returning_pod_still_ends():
+    clinging = app("agent", "a", "a", budget=NONE, tolerations=[{"operator": "Exists"}], nodeSelector={"only": "a"})
+    result = upgrade(nodes("a", labels={"only": "a"}), clinging, platform="rosa-hcp", grace=60)["profiles"][0]
+    assert list(steps(result)) == ["a"]
+
+
+def test_a_pod_that_names_its_node_blocks_its_replacement():
+    result = outcome(nodes("a", "b"), app("web", "a", nodeSelector={make.HOSTNAME: "a"}), surge=1)
+    assert blocked(result) == {"a": ["names-its-node"]}
+
+
 # Reports from other projects' trackers.
 
 

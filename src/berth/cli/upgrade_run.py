@@ -84,6 +84,7 @@ def run(
     from berth.live.upgrade.options import RunOptions
     from berth.live.upgrade.run import run_upgrade
     from berth.progress import silent
+    from berth.reason import some_of
     from berth.report.text import Page, print_warnings
     from berth.report.upgrade_table import print_run, print_upgrade_plan
     from berth.upgrade.plan import plan_upgrade
@@ -116,24 +117,25 @@ def run(
     log_as_json()
     cluster, warnings = read_cluster(None, silent, target)
 
-    def approve(context_name: str, narrowed: "Settings", earlier: "State | None") -> float | None:
+    def approve(context_name: str, narrowed: "Settings", earlier: "State | None") -> tuple[float | None, str]:
         page.line(f"Context: {context_name}. Updater: {updater.value}.", style="bold")
-        seconds = None
+        seconds, order = None, profile.value
         if earlier:
             page.line(f"Continuing {name}: {len(earlier.updated)} of {len(earlier.targets)} nodes are updated.")
+            page.line(f"Left: {some_of(sorted(earlier.targets.keys() - set(earlier.updated)), 20) or 'none'}.")
         elif narrowed.only:
             with cluster.what_if():
                 plan = plan_upgrade(cluster, narrowed, [PROFILES[profile]])
             print_warnings(warnings + plan.warnings)
             print_upgrade_plan(page, plan)
-            seconds = plan.profiles[0].seconds
+            seconds, order = plan.profiles[0].seconds, plan.profiles[0].order_of
         else:
             raise InputError("No node is selected, or every selected node is up to date.")
         if not (yes or (sys.stdin.isatty() and typer.confirm("Go ahead?", err=True))):
             raise InputError("Nothing was changed. Pass --yes to go ahead without being asked.")
-        return seconds
+        return seconds, order
 
-    report = run_plainly(run_upgrade(cluster, settings, PROFILES[profile], options, approve, page.line))
+    report = run_plainly(run_upgrade(cluster, settings, options, approve, page.line))
     print_result(report, output, print_run)
     raise typer.Exit(0 if report.phase == "complete" else 1)
 

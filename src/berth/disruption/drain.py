@@ -20,6 +20,7 @@ class Drain:
     book: BudgetBook
     node: str
     returning: set[str]  # the keys of pods that will wait for this node to come back
+    minds_budgets: bool = True  # of pods that keep coming back
     _first_seen: set[tuple[str, str]] = field(init=False)
     _returned: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # UIDs, by owner
 
@@ -31,9 +32,8 @@ class Drain:
         return [pod for _, pod in sorted(info.pods.items()) if self.awaits(pod)] if info else []
 
     def awaits(self, pod: Pod) -> bool:
-        """A pod that no cordon keeps off, and that keeps coming back, is left there so that the drain ends."""
-        earlier = self._returned.get(_owner_name(pod), set()) - {pod.metadata.uid}
-        given_up = len(earlier) >= _MOST_RETURNS and self._came_back(pod) and not pod.terminating
+        """A pod that keeps coming back is left there so that the drain ends, unless that would get round a budget."""
+        given_up = self._keeps_returning(pod) and not pod.terminating and not (self.minds_budgets and self.book.of(pod))
         return must_leave(self.cluster, pod) and not given_up
 
     def staying(self) -> list[Pod]:
@@ -50,18 +50,26 @@ class Drain:
         movable = sorted((pod for pod in staying if pod.key not in self.returning), key=lambda pod: pod.ready)
         going = []
         for pod in movable:
-            if not is_spared(pod) and self.book.may_evict(pod):
-                going.append(self._take(pod))
+            if not (is_spared(pod) or self._keeps_returning(pod)) and self.book.may_evict(pod):
+                going.append(self.take(pod))
         last = [pod for pod in staying if pod.key in self.returning]
-        if len(going) == len(movable) and not any(map(is_spared, last)) and covers_all(self.book, last):
-            going += map(self._take, last)
+        if (
+            len(going) == len(movable)
+            and not any(is_spared(pod) or self._keeps_returning(pod) for pod in last)
+            and covers_all(self.book, last)
+        ):
+            going += map(self.take, last)
         return going
 
-    def _take(self, pod: Pod) -> Pod:
+    def take(self, pod: Pod) -> Pod:
         self.book.evicting(pod)
         if self._came_back(pod):
             self._returned[_owner_name(pod)].add(pod.metadata.uid)
         return pod
+
+    def _keeps_returning(self, pod: Pod) -> bool:
+        earlier = self._returned.get(_owner_name(pod), set()) - {pod.metadata.uid}
+        return len(earlier) >= _MOST_RETURNS and self._came_back(pod)
 
     def _came_back(self, pod: Pod) -> bool:
         return (pod.key, pod.metadata.uid) not in self._first_seen and ignores_cordons(self.cluster, pod)
@@ -80,3 +88,7 @@ def covers_all(book: BudgetBook, pods: list[Pod]) -> bool:
 def _owner_name(pod: Pod) -> str:
     owner = pod.metadata.controller
     return f"{pod.metadata.namespace}/{owner.name}" if owner else ""
+
+
+def grace(pod: Pod) -> int:
+    return max(pod.shape.spec.termination_grace_period_seconds, 0)

@@ -34,8 +34,15 @@ def _why_left(rollout: Rollout, node: str) -> list[Reason]:
     if reasons:
         return reasons
     if pods := rollout.stuck_on.get(node):
-        message = f"its drain made no progress and was rolled back; it could not evict {some_of(pods)}"
-        return [Reason("drain-rolled-back", message, f"Pod/{pods[0]}", "See what refuses the eviction, and run again.")]
+        message = f"its drain made no progress and was rolled back; these pods would not leave: {some_of(pods)}"
+        return [
+            Reason(
+                "drain-rolled-back",
+                message,
+                f"Pod/{pods[0]}",
+                "See what holds them: a webhook, a finalizer, or a toleration of the cordon.",
+            )
+        ]
     if stuck := sorted(name for name, flight in standing.flights.items() if flight.pool is pool):
         return [Reason("not-reached", f"the update of pool {pool.name} never gets past {some_of(stuck)}")]
     if not standing.free_slots().open(pool):

@@ -18,7 +18,7 @@ from berth.disruption.book import BudgetBook
 from berth.disruption.relocation import Relocation, relocate
 from berth.fit.node_match import match_any_term
 from berth.kube.meta import KubeObject
-from berth.kube.node import Node
+from berth.kube.node import HOSTNAME, Node
 from berth.kube.pod import Pod
 from berth.kube.policy import PodDisruptionBudget
 from berth.kube.storage import PersistentVolumeClaim
@@ -111,14 +111,17 @@ class LookAhead:
             return [Reason("do-not-disrupt", f"node {node.name} has {DO_NOT_DISRUPT}=true", node.ref, "Remove it.")]
         return []
 
-    def lost_data(self, returning: list[Pod]) -> list[Reason]:
-        """What replacing the node would destroy."""
-        fix = "Update this node in place, or move the data first. --force goes ahead."
-        return [
-            Reason("local-data", f"pod {pod.key} has a volume that only this node reaches", pod.ref, fix)
-            for pod in (() if self._rules.force else returning)
-            if any(self._is_local(key, pod.node_name) for key in pod.claim_keys)
-        ]
+    def stranded(self, returning: list[Pod]) -> list[Reason]:
+        """Pods that could not follow the node to its successor."""
+        reasons, fix = [], "Update this node in place, or free the pod first. --force goes ahead."
+        for pod in () if self._rules.force else returning:
+            if any(self._is_local(key, pod.node_name) for key in pod.claim_keys):
+                reasons.append(
+                    Reason("local-data", f"pod {pod.key} has a volume that only this node reaches", pod.ref, fix)
+                )
+            elif _names_its_node(pod):
+                reasons.append(Reason("names-its-node", f"pod {pod.key} asks for this node by name", pod.ref, fix))
+        return reasons
 
     def blockers(self, node: str, settings: Settings, pool: Pool) -> list[Reason]:
         """Why it could not drain even with the cluster to itself."""
@@ -127,7 +130,7 @@ class LookAhead:
         reasons += [reason for pod in load.pods for reason in budget_blockers(cluster, self.book, pod)]
         returning, no_room = self.alone(node, pool.targets if settings.retire else [])
         reasons += [no_room] if no_room and not surges else []
-        reasons += self.lost_data(returning) if settings.replace or surges else []
+        reasons += self.stranded(returning) if settings.replace or surges else []
         for pod in returning if settings.retire else ():
             message = f"pod {pod.key} can run on no node but those being emptied"
             reasons.append(Reason("no-room", message, pod.ref, "Give the new pool nodes that suit it."))
@@ -162,3 +165,11 @@ class LookAhead:
         terms = volume.node_selector.node_selector_terms
         by_place = all("zone" in each.key or "region" in each.key for term in terms for each in term.match_expressions)
         return not by_place and not (match_any_term(nodes, volume.node_selector) & ~nodes.named(node)).any()
+
+
+def _names_its_node(pod: Pod) -> bool:
+    shape, required = pod.shape, pod.shape.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    requirements = [*shape.node_selector, *(each for term in terms for each in term.match_expressions)]
+    by_label = any(each.key == HOSTNAME and each.operator == "In" for each in requirements)
+    return by_label or bool(pod.pinned_to or shape.named_nodes)

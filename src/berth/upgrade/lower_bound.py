@@ -4,12 +4,13 @@ import math
 from collections import defaultdict
 
 from berth.disruption.budgets import pods_under
+from berth.disruption.drain import grace
 from berth.kube.pod import Pod
 from berth.kube.policy import PodDisruptionBudget
 from berth.upgrade.look_ahead import LookAhead
 from berth.upgrade.pools import Pool
 from berth.upgrade.settings import Times
-from berth.upgrade.simulated_pods import grace, keeps_its_name
+from berth.upgrade.simulated_pods import keeps_its_name
 
 
 def lower_bound(

@@ -19,7 +19,8 @@ def simulate(cluster: Cluster, settings: Settings, profile: Profile, progress: P
     """Leaves the cluster as it was."""
     outcome = _simulate_order(cluster, settings, profile, progress)
     if profile.rival and len(outcome.steps) <= _SMALL and (outcome.seconds or 0) > outcome.lower_bound_seconds:
-        rival = _simulate_order(cluster, settings, replace(profile.rival, name=profile.name), progress)
+        rival = _simulate_order(cluster, settings, profile.rival, progress)
+        rival.profile = profile.name
         return min(outcome, rival, key=lambda each: (-len(each.steps), each.seconds))
     return outcome
 
@@ -37,4 +38,6 @@ def _simulate_order(cluster: Cluster, settings: Settings, profile: Profile, prog
     minds_budgets = not any(move.forced for move in moves)
     bound = lower_bound(LookAhead(cluster, settings.rules), updated, rollout.cluster_cap, times, minds_budgets)
     seconds = None if stuck else max((step.end for step in steps), default=0)
-    return Outcome(profile.name, seconds, round(bound, 3), stuck, steps, moves, blocked, simulation.pods.added_nodes)
+    return Outcome(
+        profile.name, seconds, round(bound, 3), stuck, steps, moves, blocked, simulation.pods.added_nodes, profile.name
+    )

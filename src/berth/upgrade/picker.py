@@ -115,7 +115,7 @@ class Picker:
             closed |= self._standing.left.keys()
         with cluster.what_if() as trial:
             returning, no_room = ahead.relocate(pods, closed)
-            if (surges or self._settings.replace) and ahead.lost_data(returning):
+            if (surges or self._settings.replace) and ahead.stranded(returning):
                 return None
             if returning and self._settings.retire:
                 return None

@@ -89,15 +89,15 @@ def _warnings(ahead: LookAhead, pools: list[Pool], replaced: bool) -> Iterator[R
         fix = "Pass --keep-emptydir to make them block their nodes."
         yield Reason("empty-dir-lost", f"Evicted pods lose their emptyDir data: {some_of(names)}.", fix=fix)
     if names := [pod.key for pod in pods if ignores_cordons(ahead.cluster, pod)]:
-        message = f"Pods that tolerate a cordon may come back, and after two returns are left there: {some_of(names)}."
+        message = f"Pods that tolerate a cordon may come back, and then stay or block their node: {some_of(names)}."
         yield Reason("pod-tolerates-cordon", message, fix="Narrow their tolerations.")
     for node in nodes if replaced else ():
-        for reason in ahead.lost_data(ahead.alone(node).returning):
+        for reason in ahead.stranded(ahead.alone(node).returning):
             yield Reason(
                 reason.code,
                 f"The platform replaces node {node}, and {reason.message}.",
                 reason.object,
-                "Move the data first.",
+                "Free the pod first.",
             )
 
 

@@ -37,6 +37,7 @@ class Outcome(Struct, rename="camel"):
     evictions: list[Move]
     blocked: list[Blocked]
     added_nodes: list[str]  # by an autoscaler
+    order_of: str  # the profile itself, or its rival where that was quicker
 
 
 class RunReport(Struct, rename="camel", kw_only=True):

@@ -4,7 +4,7 @@ from collections import Counter
 
 from berth.cluster.state import Cluster
 from berth.disruption.blockers import DrainRules
-from berth.disruption.drain import Drain
+from berth.disruption.drain import Drain, grace
 from berth.kube.meta import KubeObject
 from berth.kube.node import Node
 from berth.kube.pod import Pod
@@ -52,10 +52,10 @@ class Rollout:
     def adopt(self, node: str, updating: bool, now: float) -> None:
         """Takes up a node that an earlier process had cordoned."""
         flight = self.standing.take_off(node, False, now)
+        if node in self.ahead.cluster.all(Node):
+            self._cordon(flight, {pod.key for pod in self.ahead.alone(node).returning})
         if updating:
             flight.phase = Phase.UPDATING
-        else:
-            self._cordon(flight, {pod.key for pod in self.ahead.alone(node).returning})
 
     def eviction_refused(self, pod: Pod, now: float) -> None:
         self.ahead.book.not_evicted(pod.key)
@@ -69,12 +69,13 @@ class Rollout:
     def put_back(self, node: str) -> None:
         """The node goes back among those that are left, and rests until another has finished."""
         if flight := self.standing.flights.pop(node, None):
-            self.standing.left[node] = flight.pool
+            if node in self.ahead.cluster.all(Node):
+                self.standing.left[node] = flight.pool
             self._resting.add(node)
 
     def drop(self, node: str) -> None:
-        """Its update failed, and it takes no further part."""
-        del self.standing.flights[node]
+        """Its update failed, so it takes no further part, but keeps its slot."""
+        self.standing.failed[node] = self.standing.flights.pop(node).pool
 
     def try_all_again(self) -> None:
         self._resting.clear()
@@ -83,8 +84,10 @@ class Rollout:
         flight = self.standing.flights[node]
         flight.phase, flight.since, flight.last_progress = Phase.DRAINING, now, now
 
-    def updated(self, node: str) -> None:
-        del self.standing.flights[node]
+    def updated(self, node: str, successor: str | None = None) -> None:
+        pool = self.standing.flights.pop(node).pool
+        if successor and successor not in pool.members:
+            pool.members.append(successor)
         self.standing.updated.append(node)
         self._resting = {name for name in self._resting if self.rolled_back[name] >= _MOST_TRIES}
 
@@ -107,7 +110,9 @@ class Rollout:
         if vendor := self.profile.vendor:
             waits = (vendor.degraded_after, vendor.forces_after, vendor.fails_after)
             return [flight.since + wait for wait in waits if wait is not None]
-        return [flight.trial_until or flight.last_progress + self.settings.times.patience]
+        pods = flight.drain.remaining() if flight.drain else ()
+        stopping = max((grace(pod) for pod in pods if pod.terminating), default=0)
+        return [flight.trial_until or flight.last_progress + stopping + self.settings.times.patience]
 
     def _start_more(self, now: float, most: int | None) -> list[Instruction]:
         stopped = {name for pool in self.failed_pools for name in pool.targets}
@@ -132,13 +137,13 @@ class Rollout:
         return []
 
     def _cordon(self, flight: Flight, returning: set[str]) -> Cordon:
-        flight.drain = Drain(self.ahead.cluster, self.ahead.book, flight.node, returning)
+        flight.drain = Drain(self.ahead.cluster, self.ahead.book, flight.node, returning, self.profile.vendor is None)
         return Cordon(flight.node)
 
     def _advance(self, flight: Flight, now: float) -> list[Instruction]:
         if flight.drain is None:
             return [self._cordon(flight, set())]
-        if not (remaining := flight.drain.remaining()):
+        if not flight.drain.remaining():
             flight.phase, flight.degraded = Phase.UPDATING, False
             return [Update(flight.node, flight.surges)]
         if flight.trial_until is not None:
@@ -155,13 +160,11 @@ class Rollout:
             return [Evict(pod) for pod in going]
         if self.profile.vendor:
             return self._as_vendor_would(flight, flight.drain, self.profile.vendor, now)
-        if any(pod.terminating for pod in remaining) or now < flight.last_progress + self.settings.times.patience:
-            return []
-        return self._roll_back(flight.node)
+        return self._roll_back(flight.node) if now >= self._deadlines(flight)[0] else []
 
     def _roll_back(self, node: str) -> list[Instruction]:
         drain = self.standing.flights[node].drain
-        staying = [pod.key for pod in drain.staying()] if drain else []
+        staying = [pod.key for pod in drain.remaining()] if drain else []
         self.put_back(node)
         self.rolled_back[node] += 1
         self.stuck_on[node] = staying
@@ -174,7 +177,4 @@ class Rollout:
         flight.degraded = passed(vendor.degraded_after)
         if passed(vendor.fails_after):
             self.failed_pools.add(flight.pool)
-        forced = drain.staying() if passed(vendor.forces_after) else []
-        for pod in forced:
-            self.ahead.book.evicting(pod)
-        return [Evict(pod, forced=True) for pod in forced]
+        return [Evict(drain.take(pod), forced=True) for pod in (drain.staying() if passed(vendor.forces_after) else ())]

@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from berth.disruption.drain import grace
 from berth.fit.engine import evaluate
 from berth.fit.resources import Scoring
 from berth.kube.meta import END_OF_TIME
@@ -18,10 +19,6 @@ from berth.upgrade.result import Move
 from berth.upgrade.settings import Times
 from berth.upgrade.timeline import Timeline
 from berth.workloads.factory import ensure_ephemeral_claims
-
-
-def grace(pod: Pod) -> int:
-    return max(pod.shape.spec.termination_grace_period_seconds, 0)
 
 
 def keeps_its_name(pod: Pod) -> bool:

@@ -38,6 +38,7 @@ class Standing:
         self._retire = retire
         self.left = {name: pool for pool in pools for name in pool.targets}
         self.flights: dict[str, Flight] = {}
+        self.failed: dict[str, Pool] = {}
         self.updated: list[str] = []
 
     def take_off(self, node: str, surges: bool, now: float) -> Flight:
@@ -49,9 +50,10 @@ class Standing:
     def free_slots(self) -> "Slots":
         """Nodes that are down for any other reason count against the caps too."""
         nodes, out, surging = self._cluster.all(Node), Counter[Pool](), Counter[Pool]()
-        accounted = self.flights.keys() | (self.updated if self._retire else ())
+        accounted = {*self.flights, *self.failed, *(self.updated if self._retire else ())}
         for pool in self._pools:
             out[pool] = sum(name not in accounted and name in nodes and is_down(nodes[name]) for name in pool.members)
+        out.update(self.failed.values())
         for flight in self.flights.values():
             (surging if flight.surges else out)[flight.pool] += 1 + flight.degraded
         return Slots(

@@ -33,7 +33,7 @@ async def _clean_up(client: ApiClient, record: Record) -> None:
         return
     holds, retired = Holds(client, record.name), state.updated if state.updater == "drain" else ()
     await holds.steer(state.targets, away=False)
-    for node in state.targets.keys() - {*state.updating, *retired}:
+    for node in state.targets.keys() - {*state.updating, *state.failed, *retired}:
         await holds.release(node)
     fix = "It stays cordoned. Check on it, and uncordon it."
     message = "its update had begun when the run died"

@@ -12,7 +12,7 @@ from berth.live.client import ApiClient, ApiError
 from berth.live.eviction import evict
 from berth.live.mirror import Mirror
 from berth.live.upgrade.holds import Holds
-from berth.live.upgrade.node_update import NodeUpdates
+from berth.live.upgrade.node_update import NodeUpdates, NotEmptyError
 from berth.live.upgrade.options import RunOptions
 from berth.live.upgrade.patience import persist
 from berth.live.upgrade.record import ABORT, PAUSE, RUN, Record, State
@@ -44,9 +44,10 @@ class Driver:
         self._client, self._mirror, self._rollout, self._options = client, mirror, rollout, options
         self._record, self._state = record, state
         self._holds = Holds(client, options.name)
-        self._updates = NodeUpdates(client, mirror, updater, state, self._save)
+        self._updates = NodeUpdates(client, mirror, self._holds, updater, state, self._save)
         self._saving = asyncio.Lock()
         self._control = RUN
+        self._to_retry: list[str] = []  # failed under an earlier process
         self._failed: list[Blocked] = []
         self._last_busy = time.monotonic()
 
@@ -73,8 +74,14 @@ class Driver:
         for pod in cluster.all(Pod).values():
             if not pod.ready and pod.created.timestamp() >= state.started_at - 1:
                 rollout.notice(None, pod, now)
-        held = {node.name for node in cluster.all(Node).values() if self._holds.is_held(node)}
-        for name in sorted((held | state.updating.keys()) & rollout.standing.left.keys()):
+        nodes = cluster.all(Node)
+        held = {name for name, node in nodes.items() if self._holds.is_held(node)}
+        for name in [
+            name for name in state.updating if name in nodes and not (name in held and nodes[name].spec.unschedulable)
+        ]:
+            del state.updating[name]  # it has been put back to work, so it starts over
+        self._to_retry = sorted(held & set(state.failed) - state.updating.keys())
+        for name in sorted((held | state.updating.keys()) & rollout.standing.left.keys() - set(self._to_retry)):
             rollout.adopt(name, name in state.updating, now)
             if name in state.updating:
                 self._tasks.create_task(self._update(name))
@@ -92,6 +99,9 @@ class Driver:
             for name in draining:
                 rollout.put_back(name)
         else:
+            while self._to_retry and self._most_starts() != 0:
+                if (name := self._to_retry.pop()) in rollout.standing.left:
+                    rollout.adopt(name, False, time.monotonic())
             instructions = rollout.step(time.monotonic(), self._most_starts())
         await asyncio.gather(*map(self._carry_out, instructions))
         if any(isinstance(each, Cordon | RollBack) for each in instructions):
@@ -112,7 +122,8 @@ class Driver:
                 self._tasks.create_task(self._evict(pod))
             case Update(node):
                 self._tasks.create_task(self._update(node))
-            case RollBack(node):
+            case RollBack(node) if node not in self._state.failed:
+                self._state.updating.pop(node, None)
                 await persist(lambda: self._holds.release(node))
                 self._say(f"{node}: uncordoned without an update")
 
@@ -126,30 +137,35 @@ class Driver:
 
     async def _update(self, node: str) -> None:
         rollout, state = self._rollout, self._state
-        drain = rollout.standing.flights[node].drain
-        if drain and not await persist(lambda: self._updates.is_empty(drain)):
-            rollout.not_empty(node)
-            return
         try:
-            await self._updates.update(node, self._options.update_timeout)
+            successor = await self._updates.update(
+                node, rollout.standing.flights[node].drain, self._options.update_timeout
+            )
+        except NotEmptyError:
+            rollout.not_empty(node)
+            if not await persist(lambda: self._holds.cordon(node)):  # it is gone, or another has claimed it
+                state.updating.pop(node, None)
+                rollout.put_back(node)
+            return
         except (UpdateFailedError, ApiError) as error:
             state.updating.pop(node, None)
+            state.failed = sorted({*state.failed, node})
             rollout.drop(node)
-            if node in self._mirror.cluster.all(Node) or isinstance(error, UpdateFailedError):
-                fix = "It stays cordoned. Repair it, and run the same command again."
-                self._failed.append(
-                    Blocked(node, [Reason("update-failed", f"its update failed: {error}", f"Node/{node}", fix)])
-                )
+            fix = "It stays cordoned. Repair it, and run the same command again."
+            self._failed.append(
+                Blocked(node, [Reason("update-failed", f"its update failed: {error}", f"Node/{node}", fix)])
+            )
             self._say(f"{node}: failed: {error}")
             await self._save()
             return
+        state.failed = [name for name in state.failed if name != node]
         del state.updating[node]
         state.updated.append(node)
         if len(state.updated) == self._options.canaries:
             state.soak_until = time.time() + self._options.soak
         await self._save()
         await self._release_updated(node)
-        rollout.updated(node)
+        rollout.updated(node, successor)
         self._say(f"{node}: updated; {len(state.updated)} of {len(state.targets)}, about {self._estimate()} left")
 
     async def _release_updated(self, node: str) -> None:

@@ -33,6 +33,7 @@ class State(Struct, rename="camel", kw_only=True):
     draining: list[str] = []
     updating: dict[str, Updating] = {}
     updated: list[str] = []
+    failed: list[str] = []  # these stay cordoned until an update of theirs succeeds
     blocked: list[Blocked] = []
 
     def report(self, name: str) -> RunReport:

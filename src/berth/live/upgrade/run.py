@@ -25,8 +25,9 @@ from berth.live.upgrade.updaters.drain_only import DrainOnlyUpdater
 from berth.live.upgrade.updaters.machines import MachineUpdater
 from berth.live.upgrade.updaters.mco import MachineConfigUpdater
 from berth.live.upgrade.updaters.updater import Updater
+from berth.reason import some_of
 from berth.upgrade.pools import Pool, find_pools
-from berth.upgrade.profiles.profile import Profile
+from berth.upgrade.profiles.catalog import PROFILES
 from berth.upgrade.result import RunReport
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Settings
@@ -36,14 +37,13 @@ _STRATEGY_FIELDS = {
     "hypershift": "the NodePool's spec.management.replace.strategy",
 }
 
-Approve = Callable[[str, Settings, State | None], float | None]
-"""Shown the context, and the state if the run resumes. Returns the planned seconds, or raises to stop."""
+Approve = Callable[[str, Settings, State | None], tuple[float | None, str]]
+"""Shown the context, and the state if the run resumes. Returns the planned seconds and the profile, or raises."""
 
 
 async def run_upgrade(
     listed: Cluster,
     settings: Settings,
-    profile: Profile,
     options: RunOptions,
     approve: Approve,
     say: Callable[[str], None],
@@ -57,12 +57,16 @@ async def run_upgrade(
         updater = await _updater(stack, client, options, {node: pool.name for pool in pools for node in pool.members})
         nodes = [listed.all(Node)[name] for pool in pools for name in pool.targets]
         if earlier:
-            await updater.needing_update(_still_to_start(earlier, listed))
+            left = _still_to_start(earlier, listed)
+            if outside := sorted({node.name for node in left} - {node.name for node in nodes}):
+                fix = "Give the flags that it began with, or choose another name."
+                raise InputError(f"Upgrade {options.name} also covers {some_of(outside)}. {fix}")
+            await updater.needing_update(left)
             targets = earlier.targets
         else:
             targets = {node.name: node.metadata.uid for node in await updater.needing_update(nodes)}
         settings = replace(settings, replace=updater.replaces or updater.retires, retire=updater.retires)
-        planned = approve(client.context.name, replace(settings, only=frozenset(targets)), earlier)
+        planned, profile = approve(client.context.name, replace(settings, only=frozenset(targets)), earlier)
         state = earlier or State(
             updater=options.updater, targets=targets, started_at=time.time(), planned_seconds=planned
         )
@@ -81,9 +85,15 @@ async def run_upgrade(
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(mirror.run())
                 await mirror.current.wait()
-                rollout = Rollout(mirror.cluster, settings, profile, _what_is_left(pools, current, mirror.cluster))
+                rollout = Rollout(
+                    mirror.cluster, settings, PROFILES[profile], _what_is_left(pools, current, mirror.cluster)
+                )
                 driver = Driver(client, mirror, rollout, updater, record, current, options)
-                await driver.run(lambda: all(lease.held for lease in leases), say)
+                try:
+                    await driver.run(lambda: all(lease.held for lease in leases), say)
+                except BaseException:
+                    say("Stopped early. Run the same command to continue, or `berth upgrade abort` to clean up.")
+                    raise
                 watching.cancel()
             return current.report(options.name)
 
