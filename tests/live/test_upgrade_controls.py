@@ -153,6 +153,16 @@ def test_a_node_put_back_to_work_while_the_run_was_dead_is_not_updated_under_its
     )
 
 
+def test_after_the_soak_the_rest_follow_and_wait_outlasts_a_blocker(live):
+    flags = [*add_pool(live, "patient", 3), "--exec", "true", "--canary", "1", "--soak", "1s", "--wait"]
+    live.api.create(make.pod("in-the-way", "patient-0", {"app": "in-the-way"}))
+    running = up.start(live, "patient", *flags)
+    eventually(lambda: up.status(live, "patient").get("updated") == ["patient-1", "patient-2"])
+    assert running.process.poll() is None
+    live.api.delete("Pod", "in-the-way")
+    assert (running.process.wait(60), up.status(live, "patient")["phase"]) == (0, "complete")
+
+
 def test_state_of_a_later_version_is_refused_and_left_whole(live):
     data = {"state": json.dumps({"version": 2})}
     live.api.create(make.manifest("v1", "ConfigMap", "berth-upgrade-future", data=data))

@@ -12,6 +12,7 @@ from berth.sandbox.settings import Delays, installed_drivers
 
 _FINALIZER = "sandbox.berth.dev/attacher"
 _PROVISIONED = "sandbox.berth.dev/provisioned"
+_NO_DRIVER = "the node's CSINode does not list the driver"
 _NO_SLOT = "rpc error: code = Internal desc = attachment limit exceeded"
 
 
@@ -32,14 +33,17 @@ class Cloud:
             uid, limit = found.metadata.uid, limits.get(found.spec.attacher)
             if found.metadata.deletion_timestamp:
                 chores.append(Chore(("detach", uid), self._delays.detach, partial(self._detach, found)))
-            elif not found.status.attached and found.spec.attacher in limits:
+            elif not found.status.attached and found.spec.attacher not in limits:
+                if found.status.attach_error is None:
+                    chores.append(Chore(("refuse", uid), 0, partial(self._refuse, found, _NO_DRIVER)))
+            elif not found.status.attached:
                 taken = sum(other.spec.attacher == found.spec.attacher for other in holding)
                 if uid not in before and (limit is None or taken < limit):
                     holding.append(found)
                 if found in holding:
                     chores.append(Chore(("attach", uid), 0, partial(self._attach, found)))
                 elif found.status.attach_error is None:
-                    chores.append(Chore(("refuse", uid), 0, partial(self._refuse, found)))
+                    chores.append(Chore(("refuse", uid), 0, partial(self._refuse, found, _NO_SLOT)))
         self._granted[name] = {found.metadata.uid for found in holding}
         return chores
 
@@ -72,8 +76,8 @@ class Cloud:
             f"{object_path(attachment)}/status", {"status": {"attached": True, "attachError": None}}
         )
 
-    async def _refuse(self, attachment: VolumeAttachment) -> None:
-        status = {"attached": False, "attachError": {"message": _NO_SLOT, "time": timestamp()}}
+    async def _refuse(self, attachment: VolumeAttachment, message: str) -> None:
+        status = {"attached": False, "attachError": {"message": message, "time": timestamp()}}
         await self._client.patch(f"{object_path(attachment)}/status", {"status": status})
 
     async def _detach(self, attachment: VolumeAttachment) -> None:
