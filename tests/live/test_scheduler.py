@@ -98,7 +98,7 @@ def test_a_provisioner_that_gives_up_on_a_node_makes_the_pod_try_again(live):
         live.plane.processes.running("simulator").resume()
     live.api.create(csi_node("quick", 5, labels={"pool": "retry"}))
     assert {node_of(live, "retried"), node_of(live, "second")} <= {"slow", "quick"}
-    assert live.bound_per_node()["slow"] == 1
+    assert live.bound_per_node()["slow"] <= 1  # both may go to the new node, if it comes before the retry
 
 
 def test_preemption_nominates_spares_the_budget_and_keeps_the_room(live):
