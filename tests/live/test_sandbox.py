@@ -36,7 +36,7 @@ def test_a_snapshot_comes_up_as_it_was_and_down_leaves_nothing(stage, tmp_path):
     api.create(burst("db", 5))
     eventually(lambda: stage.census().get("Unschedulable") == 1)
     # A pod that is still starting would go on to run in the copy, and the two would differ.
-    eventually(lambda: [pod["status"]["phase"] for pod in api.list("Pod")].count("Running") == 8)
+    eventually(lambda: [pod["status"]["phase"] for pod in api.list("Pod", namespace="")].count("Running") == 8)
     (dump := tmp_path / "snapshot.json").write_text(stage.berth("snapshot").stdout)
 
     api.token = "wrong"
