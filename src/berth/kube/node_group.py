@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, field
 
-from berth.kube.meta import Count, KubeObject, Labels, Model
+from berth.kube.meta import Count, KubeObject, Labels, Model, Priority
 from berth.kube.node import Taint
 from berth.kube.quantity import ResourceList
 from berth.kube.selectors import LabelSelector, Requirement
@@ -48,6 +48,7 @@ class NodeGroupSpec(_Strict):
     min_size: Count = 0
     max_size: Count | None = None
     price_per_hour: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    priority: Priority = 0
     template: DeclaredTemplate = field(default_factory=DeclaredTemplate)
 
     def __post_init__(self) -> None:

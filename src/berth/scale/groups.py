@@ -1,7 +1,7 @@
 """Node groups: declared by NodeGroup objects, or discovered from the marks that platforms put on nodes."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from berth.cluster.state import Cluster
 from berth.fit.node_match import match_labels
@@ -31,6 +31,12 @@ class Group:
     name: str
     spec: NodeGroupSpec
     members: list[Node]  # by name
+    coming: list[str] = field(default_factory=list)  # names for nodes that are requested and have not registered
+    hold: Reason | None = None  # why it must neither grow nor shrink
+
+    @property
+    def size(self) -> int:
+        return len(self.members) + len(self.coming)
 
     @property
     def ref(self) -> str:

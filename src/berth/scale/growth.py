@@ -1,12 +1,24 @@
 """The outcome of a scale-up, and the limits on it."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
 
 from berth.cluster.state import Cluster
 from berth.kube.input_limits import MAX_ADDED_NODES
 from berth.reason import Reason
 from berth.scale.groups import Group
 from berth.scale.templates import Template
+
+
+class Mix(Struct, rename="camel"):
+    """How good the choice of new nodes is."""
+
+    measure: Literal["price", "size"]
+    cost: float
+    lower_bound: float
+    greedy_cost: float
 
 
 @dataclass
@@ -16,6 +28,8 @@ class Growth:
     booting: set[str] = field(default_factory=set)
     reasons: dict[str, list[Reason]] = field(default_factory=dict)  # for each pod left, why no group helps
     warnings: list[Reason] = field(default_factory=list)
+    mix: Mix | None = None
+    limited_by: dict[Group, Reason] = field(default_factory=dict)  # what fills each group's new nodes first
     _count: int = 0
 
     def add(self, template: Template, name: str) -> None:
@@ -30,7 +44,7 @@ class Growth:
         self.added, self.placed, self._count = {}, {}, 0
 
     def size(self, group: Group) -> int:
-        return len(group.members) + len(self.added.get(group, ()))
+        return group.size + len(self.added.get(group, ()))
 
     def at_max_size(self, group: Group) -> bool:
         return group.spec.max_size is not None and self.size(group) >= group.spec.max_size

@@ -15,7 +15,9 @@ from berth.kube.node_group import NodeGroup
 from berth.kube.pod import Pod
 from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
-from berth.scale.growth import Growth
+from berth.scale.caps import ClusterCaps
+from berth.scale.groups import Group, find_groups
+from berth.scale.growth import Growth, Mix
 from berth.scale.scale_up import scale_up
 from berth.schedule.batch import Schedule, schedule_pending
 from berth.schedule.preemption import awaits_victims
@@ -55,6 +57,7 @@ class ScaleUp(Struct, rename="camel"):
     nodes: list[str]
     cost_per_hour: float | None
     details: list[NewNode]
+    limited_by: Reason | None
 
 
 class ScaleDown(Struct):
@@ -71,16 +74,24 @@ class Plan(Struct, rename="camel", kw_only=True):
     scale_up: list[ScaleUp]
     scale_down: list[ScaleDown] = []
     added_cost_per_hour: float | None
+    mix: Mix | None
     warnings: list[Reason]
 
 
 def make_plan(
-    cluster: Cluster, now: datetime, scoring: Scoring = Scoring.SPREAD, grow: bool = True, progress: Progress = silent
+    cluster: Cluster,
+    now: datetime,
+    scoring: Scoring = Scoring.SPREAD,
+    grow: bool = True,
+    progress: Progress = silent,
+    caps: ClusterCaps | None = None,
+    groups: list[Group] | None = None,
 ) -> Plan:
     """Changes the cluster into what the plan makes of it. Call it in a what-if to keep the cluster as it is."""
     schedule = schedule_pending(cluster, scoring, progress)
     pending, wanting_room = _diagnose(cluster, progress)
-    growth = scale_up(cluster, wanting_room, now, progress) if grow else Growth()
+    groups = find_groups(cluster) if groups is None else groups
+    growth = scale_up(cluster, wanting_room, groups, caps or {}, now, progress) if grow else Growth()
     placed = dict(schedule.placed)
     for key, reasons in growth.reasons.items():
         # Advice to add nodes gives way to what the groups have to say.
@@ -107,6 +118,7 @@ def make_plan(
         ],
         scale_up=scale_ups,
         added_cost_per_hour=_total_cost(cluster, scale_ups),
+        mix=growth.mix,
         warnings=schedule.warnings + _victims_warning(schedule) + growth.warnings,
     )
 
@@ -146,7 +158,7 @@ def _scale_ups(growth: Growth) -> list[ScaleUp]:
         ]
         if added:
             cost = None if price is None else round(price * len(added), 9)
-            scale_ups.append(ScaleUp(group.name, len(added), list(added), cost, details))
+            scale_ups.append(ScaleUp(group.name, len(added), list(added), cost, details, growth.limited_by.get(group)))
     return scale_ups
 
 

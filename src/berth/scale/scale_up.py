@@ -11,31 +11,30 @@ from berth.kube.node import HOSTNAME, Node
 from berth.kube.pod import Pod
 from berth.progress import Progress
 from berth.reason import Reason
+from berth.scale.arrivals import add_arrivals
 from berth.scale.builder import NodeBuilder, is_young
+from berth.scale.caps import ClusterCaps
 from berth.scale.companions import find_parties, room_for_all
 from berth.scale.demand import Demand
-from berth.scale.drivers import group_drivers, zone_keys
-from berth.scale.groups import find_groups, overlap_warnings
+from berth.scale.groups import Group
 from berth.scale.growth import Growth
 from berth.scale.leftovers import account_for
-from berth.scale.templates import Template, group_templates
+from berth.scale.templates import Template, usable_templates
 from berth.schedule.batch import until_settled
 from berth.schedule.choice import best_row, place
 from berth.schedule.likeness import likeness
 
 
-def scale_up(cluster: Cluster, pods: list[Pod], now: datetime, progress: Progress) -> Growth:
+def scale_up(
+    cluster: Cluster, pods: list[Pod], groups: list[Group], caps: ClusterCaps, now: datetime, progress: Progress
+) -> Growth:
     """Changes the cluster into what it would become."""
     growth = Growth()
-    templates = _usable_templates(cluster, growth.warnings)
+    templates = usable_templates(cluster, groups, now, growth.warnings)
     if not (templates and pods):
         return growth
     builder = NodeBuilder(cluster, templates)
-    for template in templates:
-        for node in template.members:
-            if node.name not in growth.booting and builder.is_booting(template, node, now):
-                growth.booting.add(node.name)
-                builder.finish_booting(template, node)
+    growth.booting = add_arrivals(builder, templates, now)
     demand = Demand(cluster, builder, templates, pods, progress)
     _grow(cluster, builder, demand, growth, progress)
     # No new node helps a pod that is tied to another.
@@ -58,21 +57,6 @@ def _doubts(cluster: Cluster, builder: NodeBuilder, growth: Growth, now: datetim
         if not is_young(cluster.all(Node)[name], now):
             message = f"The plan counts on node {name} to finish booting, but it is too old to be just starting."
             yield Reason("node-booting-for-long", message, f"Node/{name}", "Repair its CSI driver, or cordon it.")
-
-
-def _usable_templates(cluster: Cluster, warnings: list[Reason]) -> list[Template]:
-    templates, keys, groups = [], zone_keys(cluster), find_groups(cluster)
-    warnings += overlap_warnings(groups)
-    for group in groups:
-        drivers = group_drivers(cluster, group)
-        warnings += drivers.warnings
-        made = group_templates(cluster, group, drivers, keys)
-        if usable := [template for template in made if template.allocatable.keys() > {"pods"}]:
-            templates += usable
-        else:
-            message = f"Group {group.name} has no node to copy and declares no resources, so it cannot grow."
-            warnings.append(Reason("group-without-template", message, group.ref, "Set spec.template.allocatable."))
-    return templates
 
 
 def _grow(cluster: Cluster, builder: NodeBuilder, demand: Demand, growth: Growth, progress: Progress) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from operator import eq
 
 from berth.cluster.state import Cluster
@@ -9,8 +10,9 @@ from berth.kube.meta import Labels
 from berth.kube.node import HOSTNAME, INSTANCE_TYPE, NOT_READY_TAINT, ZONE, Node, Taint
 from berth.kube.quantity import ResourceList, parse_quantity
 from berth.kube.selectors import LabelSelector
-from berth.scale.drivers import GroupDrivers
-from berth.scale.groups import POOL_LABELS, Group
+from berth.reason import Reason
+from berth.scale.drivers import GroupDrivers, group_drivers, zone_keys
+from berth.scale.groups import POOL_LABELS, Group, overlap_warnings
 
 _DEFAULT_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _DEFAULT_ALLOCATABLE: ResourceList = {"pods": parse_quantity(110)}
@@ -60,6 +62,21 @@ class Template:
     def lacks_drivers(self, cluster: Cluster, node: Node) -> bool:
         reported = cluster.nodes.infos[node.name].attach_limits or {}
         return not reported.keys() >= self.drivers.limits.keys() | self.drivers.without_limit
+
+
+def usable_templates(cluster: Cluster, groups: list[Group], now: datetime, warnings: list[Reason]) -> list[Template]:
+    templates, keys = [], zone_keys(cluster)
+    warnings += overlap_warnings(groups)
+    for group in groups:
+        drivers = group_drivers(cluster, group)
+        warnings += drivers.warnings
+        made = group_templates(cluster, group, drivers, keys)
+        if usable := [template for template in made if template.allocatable.keys() > {"pods"}]:
+            templates += usable
+        else:
+            message = f"Group {group.name} has no node to copy and declares no resources, so it cannot grow."
+            warnings.append(Reason("group-without-template", message, group.ref, "Set spec.template.allocatable."))
+    return templates
 
 
 def group_templates(
