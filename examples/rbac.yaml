@@ -18,6 +18,9 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
   - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [get, list, watch]}
   - {apiGroups: [berth.dev], resources: [nodegroups], verbs: [get, list, watch]}
+  # These two are needed wherever the Machines are.
+  - {apiGroups: [cluster.x-k8s.io, machine.openshift.io], resources: [machinedeployments, machinesets, machines], verbs: [list]}
+  - {apiGroups: [hypershift.openshift.io], resources: [nodepools], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -39,6 +42,26 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-guard], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-autoscaler}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [berth.dev], resources: [nodegroups], verbs: [create]}
+  - {apiGroups: [berth.dev], resources: [nodegroups/status], verbs: [patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-autoscaler], verbs: [get, update]}
+  # To tell whether cluster-autoscaler serves this cluster.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list]}
+  # These two are needed wherever the Machines are.
+  - {apiGroups: [cluster.x-k8s.io, machine.openshift.io], resources: [machines], verbs: [patch]}
+  - apiGroups: [cluster.x-k8s.io, machine.openshift.io, hypershift.openshift.io]
+    resources: [machinedeployments/scale, machinesets/scale, nodepools/scale]
+    verbs: [get, patch]
 ---
 # For `berth upgrade run`. The cluster-api and hypershift updaters also get, list and delete Machines, and get
 # MachineDeployments, on the management cluster.

@@ -19,7 +19,7 @@ from tests.api import Api, eventually, scheduled_condition
 
 BERTH = [sys.executable, "-m", "berth"]
 EXAMPLES = Path(__file__).parents[2] / "examples"
-QUICK = Delays(pod_start=0.1, pod_stop=0.1, driver=0.1, detach=0.1)
+QUICK = Delays(pod_start=0.1, pod_stop=0.1, driver=0.1, detach=0.1, machine=0.1)
 
 
 def csi_node(name, limit, delay="0", **fields):

@@ -21,12 +21,8 @@ def definition(api_version, kind, scope):
 @pytest.fixture(scope="module")
 def live(shared_stage):
     api = shared_stage.up()
-    kinds = [(f"{MCO}/v1", "MachineConfigPool", "Cluster")] + [
-        (f"{CAPI}/v1beta2", kind, "Namespaced") for kind in ("Machine", "MachineDeployment")
-    ]
-    for api_version, kind, scope in kinds:
-        api.create(definition(api_version, kind, scope))
-        eventually(lambda kind=kind, api_version=api_version: api.list(kind, api_version=api_version) == [])
+    api.create(definition(f"{MCO}/v1", "MachineConfigPool", "Cluster"))
+    eventually(lambda: api.list("MachineConfigPool", **OF_MCO) == [])
     return shared_stage
 
 

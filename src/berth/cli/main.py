@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from berth.cli.crds import crds
 from berth.cli.explain import explain
 from berth.cli.plan import plan
 from berth.cli.run import run
@@ -28,6 +29,7 @@ app.command()(plan)
 app.command()(explain)
 app.command()(snapshot)
 app.command()(run)
+app.command()(crds)
 app.add_typer(upgrade, name="upgrade")
 app.add_typer(sandbox, name="sandbox")
 

@@ -6,6 +6,17 @@ from typing import Annotated
 import typer
 
 from berth.cli.options import Context, Files, Format, Kubeconfig, Now, Output, Score, ScoringName
+from berth.cli.scale_flags import (
+    Below,
+    Caps,
+    ClusterName,
+    MachineNamespaces,
+    ManagementContext,
+    ManagementKubeconfig,
+    caps_from,
+    management_from,
+    refuse_with_files,
+)
 
 
 def plan(
@@ -13,9 +24,16 @@ def plan(
     output: Output = Format.TABLE,
     scoring: Score = ScoringName.SPREAD,
     no_scale_up: Annotated[bool, typer.Option("--no-scale-up", help="Use only the nodes that exist.")] = False,
+    scale_down: Annotated[bool, typer.Option("--scale-down", help="Also say which nodes can go.")] = False,
+    below: Below = 100,
+    caps: Caps = None,
     now: Now = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    management_kubeconfig: ManagementKubeconfig = None,
+    management_context: ManagementContext = None,
+    machine_namespaces: MachineNamespaces = None,
+    cluster_name: ClusterName = None,
 ) -> None:
     """Say where each pending pod goes, which nodes to add, and why anything is left.
 
@@ -32,10 +50,14 @@ def plan(
     from berth.report.progress_line import ProgressLine
     from berth.scale.plan import make_plan
 
+    target = Target(kubeconfig, context)
+    management = management_from(target, management_kubeconfig, management_context, machine_namespaces, cluster_name)
+    refuse_with_files(files, management)
+    most, shrink_below = caps_from(caps), below / 100 if scale_down else None
     with ProgressLine() as progress:
-        cluster, warnings = read_cluster(files, progress, Target(kubeconfig, context))
+        cluster, warnings = read_cluster(files, progress, target, management)
         now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
-        result = make_plan(cluster, now, Scoring(scoring), not no_scale_up, progress)
+        result = make_plan(cluster, now, Scoring(scoring), not no_scale_up, progress, most, shrink_below=shrink_below)
     result.warnings[:0] = warnings
     print_result(result, output, print_plan)
     raise typer.Exit(1 if result.pending else 0)

@@ -6,12 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from berth.cli.options import Context, Kubeconfig, Score, ScoringName, duration, written
+from berth.cli.scale_flags import (
+    Below,
+    Caps,
+    ClusterName,
+    MachineNamespaces,
+    ManagementContext,
+    ManagementKubeconfig,
+    caps_from,
+    management_from,
+)
 from berth.errors import InputError
 
 if TYPE_CHECKING:
     from berth.live.settings import Address, Webhook
 
-_CONTROLLERS = ("scheduler", "guard")
+_CONTROLLERS = ("scheduler", "guard", "autoscaler")
 
 
 class GuardMode(StrEnum):
@@ -45,11 +55,32 @@ def run(
     rescue: Annotated[bool, typer.Option("--rescue", help="Evict stuck pods that a controller will recreate.")] = False,
     rescue_after: Annotated[float, duration("How long a pod is stuck before it is evicted.")] = written("5m"),
     rescue_interval: Annotated[float, duration("The least time between two evictions.")] = written("5s"),
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Log what the autoscaler would do; write nothing.")
+    ] = False,
+    take_over: Annotated[
+        list[str] | None, typer.Option(metavar="GROUP", help="Scale it although another autoscaler seems to; * is all.")
+    ] = None,
+    caps: Caps = None,
+    scan_interval: Annotated[float, duration("The longest between two steps of the autoscaler.")] = written("10s"),
+    batch_window: Annotated[float, duration("The quiet that ends a burst of waiting pods.")] = written("2s"),
+    provision_timeout: Annotated[float, duration("Until a requested node is given up on.")] = written("15m"),
+    back_off: Annotated[float, duration("The first rest of a group that fails to deliver.")] = written("5m"),
+    no_scale_down: Annotated[bool, typer.Option("--no-scale-down", help="Only add nodes.")] = False,
+    scale_down_after: Annotated[float, duration("How long a node is unneeded before it goes.")] = written("10m"),
+    below: Below = 100,
+    max_drains: Annotated[int, typer.Option(min=0, help="The most nodes with pods to drain at once.")] = 2,
+    drain_timeout: Annotated[float, duration("Until a node that is not empty is put back to work.")] = written("15m"),
+    management_kubeconfig: ManagementKubeconfig = None,
+    management_context: ManagementContext = None,
+    machine_namespaces: MachineNamespaces = None,
+    cluster_name: ClusterName = None,
 ) -> None:
     """Run controllers against a live cluster, each in its own process and under its own Lease.
 
     Example: berth run --controllers scheduler
     """
+    from berth.autoscale.settings import AutoscalerSettings
     from berth.live.settings import GuardSettings, RunSettings
     from berth.live.target import Target
 
@@ -61,10 +92,30 @@ def run(
         raise InputError(f"{'--rescue' if rescue else '--listen'} needs the guard among --controllers.")
     if rescue and not enforce:
         raise InputError("--rescue evicts pods, and --guard-mode audit only reports. Choose one.")
+    if dry_run and names != ["autoscaler"]:
+        raise InputError("--dry-run is for the autoscaler alone. The guard has --guard-mode audit.")
+    target = Target(kubeconfig, context)
+    management = management_from(target, management_kubeconfig, management_context, machine_namespaces, cluster_name)
+    autoscaler = AutoscalerSettings(
+        caps=caps_from(caps),
+        take_over=take_over or [],
+        batch_window=batch_window,
+        provision_timeout=provision_timeout,
+        back_off=back_off,
+        shrinks=not no_scale_down,
+        unneeded_time=scale_down_after,
+        removable_below=below / 100,
+        most_drains=max_drains,
+        drain_timeout=drain_timeout,
+    )
     settings = RunSettings(
-        target=Target(kubeconfig, context),
+        target=target,
+        management=management,
+        dry_run=dry_run,
+        scan_interval=scan_interval,
+        autoscaler=autoscaler,
         namespace=namespace,
-        leader_elect=not no_leader_elect,
+        leader_elect=not (no_leader_elect or dry_run),
         metrics=_address("--metrics-listen", metrics_listen),
         webhook=_webhook(listen, tls_cert, tls_key),
         scheduler_name=scheduler_name,

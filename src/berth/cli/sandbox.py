@@ -30,6 +30,7 @@ def up(
     pod_stop: Annotated[float, duration("Until a deleted pod is gone.")] = written("1s"),
     driver_delay: Annotated[float, duration("Until a node's CSI driver registers.")] = written("10s"),
     detach_delay: Annotated[float, duration("Until a volume is detached.")] = written("1s"),
+    machine_delay: Annotated[float, duration("Until a new Machine has a node.")] = written("5s"),
 ) -> None:
     """Start a sandbox, and print the path of its kubeconfig. Exits 1 if it refused some objects.
 
@@ -45,7 +46,7 @@ def up(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-started sandbox is removed
     print("Starting the control plane.", file=sys.stderr)
     started = start_sandbox(
-        folder, manifests, Delays(pod_start, pod_stop, driver_delay, detach_delay), not no_scheduler
+        folder, manifests, Delays(pod_start, pod_stop, driver_delay, detach_delay, machine_delay), not no_scheduler
     )
     print_warnings(warnings + started.warnings + started.refused)
     print(started.plane.kubeconfig)

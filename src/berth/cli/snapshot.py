@@ -7,6 +7,14 @@ from typing import Annotated
 import typer
 
 from berth.cli.options import Context, Files, Kubeconfig
+from berth.cli.scale_flags import (
+    ClusterName,
+    MachineNamespaces,
+    ManagementContext,
+    ManagementKubeconfig,
+    management_from,
+    refuse_with_files,
+)
 
 
 class Encoding(StrEnum):
@@ -19,6 +27,10 @@ def snapshot(
     output: Annotated[Encoding, typer.Option("-o", "--output", help="JSON reads far faster.")] = Encoding.JSON,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    management_kubeconfig: ManagementKubeconfig = None,
+    management_context: ManagementContext = None,
+    machine_namespaces: MachineNamespaces = None,
+    cluster_name: ClusterName = None,
 ) -> None:
     """Print what Berth reads as a List, without Secrets, env values, commands or args.
 
@@ -31,9 +43,10 @@ def snapshot(
     from berth.report.snapshot import write_snapshot
     from berth.report.text import print_warnings
 
+    target = Target(kubeconfig, context)
+    management = management_from(target, management_kubeconfig, management_context, machine_namespaces, cluster_name)
+    refuse_with_files(files, management)
     with ProgressLine() as progress:
-        documents, warnings = (
-            (read_documents(files), []) if files else list_documents(Target(kubeconfig, context), progress)
-        )
+        documents, warnings = (read_documents(files), []) if files else list_documents(target, management, progress)
     print_warnings(warnings)
     write_snapshot(sys.stdout.buffer, documents, warnings, as_json=output is Encoding.JSON)

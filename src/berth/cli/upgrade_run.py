@@ -10,6 +10,10 @@ import typer
 
 from berth.cli import upgrade_flags as flags
 from berth.cli.options import Context, Format, Kubeconfig, Output, duration, written
+from berth.cli.scale_flags import (
+    ManagementContext,
+    ManagementKubeconfig,
+)
 from berth.cli.upgrade_flags import ProfileName
 from berth.errors import InputError
 
@@ -67,8 +71,8 @@ def run(
     canary: Annotated[int, typer.Option(min=0, help="Update this many nodes first.")] = 0,
     soak: Annotated[float, duration("How long to wait after the canaries.")] = written("10m"),
     window: Annotated[str | None, typer.Option(help="Start nodes only then: 'Sat,Sun 22:00-06:00 [ZONE]'.")] = None,
-    management_kubeconfig: Annotated[str | None, typer.Option(metavar="FILE", help="Where the Machines are.")] = None,
-    management_context: Annotated[str | None, typer.Option(metavar="NAME", help="Its context.")] = None,
+    management_kubeconfig: ManagementKubeconfig = None,
+    management_context: ManagementContext = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

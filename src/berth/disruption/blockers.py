@@ -12,7 +12,7 @@ from berth.kube.policy import PodDisruptionBudget
 from berth.reason import Reason
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,20 @@ def must_leave(cluster: Cluster, pod: Pod) -> bool:
     return MIRROR not in pod.metadata.annotations and not (_is_daemon(pod) and not _is_orphaned_daemon(cluster, pod))
 
 
+def has_no_controller(pod: Pod) -> bool:
+    """Of a pod that must leave, which a DaemonSet's does only if that is gone."""
+    return pod.metadata.controller is None or _is_daemon(pod)
+
+
 def pod_blockers(cluster: Cluster, pod: Pod, rules: DrainRules) -> Iterator[Reason]:
     annotations = pod.metadata.annotations
-    if not rules.force and (pod.metadata.controller is None or _is_daemon(pod)):
+    if not rules.force and has_no_controller(pod):
         message = f"pod {pod.key} has no controller to bring it back"
         yield Reason("bare-pod", message, pod.ref, "Move or delete it yourself, or pass --force to lose it.")
     if rules.keep_empty_dir and pod.has_empty_dir:
         fix = "Save its data and delete it, or leave out --keep-emptydir."
         yield Reason("empty-dir", f"pod {pod.key} would lose its emptyDir data", pod.ref, fix)
-    for key, value in ((DO_NOT_DISRUPT, "true"), (_SAFE_TO_EVICT, "false")) if rules.heed_annotations else ():
+    for key, value in ((DO_NOT_DISRUPT, "true"), (SAFE_TO_EVICT, "false")) if rules.heed_annotations else ():
         if annotations.get(key) == value:
             fix = "Wait for it to finish, or remove the annotation."
             yield Reason("do-not-disrupt", f"pod {pod.key} has {key}={value}", pod.ref, fix)

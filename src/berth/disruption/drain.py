@@ -10,6 +10,7 @@ from berth.disruption.blockers import must_leave
 from berth.disruption.book import BudgetBook
 from berth.kube.node import CORDON, untolerated
 from berth.kube.pod import Pod
+from berth.kube.storage import VolumeAttachment
 
 _MOST_RETURNS = 2
 
@@ -73,6 +74,14 @@ class Drain:
 
     def _came_back(self, pod: Pod) -> bool:
         return (pod.key, pod.metadata.uid) not in self._first_seen and ignores_cordons(self.cluster, pod)
+
+
+def is_detached(cluster: Cluster, node: str) -> bool:
+    """But for the volumes of pods that stay."""
+    if (info := cluster.nodes.infos.get(node)) is None or not info.attachments:
+        return True
+    attached = (found for found in cluster.all(VolumeAttachment).values() if found.spec.node_name == node)
+    return all(cluster.slots.mounted.holds(cluster.volumes.attachment_id(found), info.row) for found in attached)
 
 
 def ignores_cordons(cluster: Cluster, pod: Pod) -> bool:

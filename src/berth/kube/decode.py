@@ -2,12 +2,12 @@
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from berth.kube.kinds import KINDS
-from berth.kube.meta import KubeObject
+from berth.kube.meta import AnyKind, KubeObject
 from berth.kube.pod import Pod, PodDocument, pod_from_document
 from berth.kube.quantity import Quantity, parse_quantity
 
@@ -27,7 +27,7 @@ _DECODERS: dict[type[KubeObject], msgspec.json.Decoder[Any]] = {
 }
 
 
-def decode_object(kind: type[KubeObject], document: Json) -> KubeObject:
+def decode_object(kind: type[AnyKind], document: Json) -> AnyKind:
     """Raises ValueError with the field and the cause."""
     decoder = _DECODERS[kind]
     try:
@@ -40,7 +40,7 @@ def decode_object(kind: type[KubeObject], document: Json) -> KubeObject:
         decoded = decoder.decode(msgspec.json.encode(tree))
     if not decoded.metadata.namespace:
         decoded.metadata.namespace = "default"
-    return pod_from_document(decoded) if kind is Pod else decoded
+    return cast(AnyKind, pod_from_document(decoded) if kind is Pod else decoded)
 
 
 def _normalized(value: Any, field: str = "") -> Any:

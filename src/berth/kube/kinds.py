@@ -3,6 +3,7 @@
 from difflib import get_close_matches
 from functools import lru_cache
 
+from berth.kube import cluster_api, openshift
 from berth.kube.controllers import WORKLOAD_KINDS
 from berth.kube.machine_config import MachineConfigPool
 from berth.kube.meta import KubeObject
@@ -29,7 +30,16 @@ STORAGE_KINDS = (
     PersistentVolumeClaim,
     VolumeAttachment,
 )
-CUSTOM_KINDS = (NodeGroup, MachineConfigPool)  # a cluster may not have these
+MACHINE_KINDS: tuple[type[KubeObject], ...] = (
+    openshift.NodePool,
+    openshift.MachineSet,
+    openshift.Machine,
+    cluster_api.MachineDeployment,
+    cluster_api.MachineSet,
+    cluster_api.Machine,
+)
+# A cluster may not have these.
+CUSTOM_KINDS: tuple[type[KubeObject], ...] = (NodeGroup, MachineConfigPool, *MACHINE_KINDS)
 # Each kind comes after those it refers to. Any order gives the same state; this one does no work twice.
 KINDS: tuple[type[KubeObject], ...] = (
     Namespace,
@@ -44,12 +54,16 @@ KINDS: tuple[type[KubeObject], ...] = (
     *WORKLOAD_KINDS,
     Pod,
 )
-KINDS_BY_NAME = {kind.__name__: kind for kind in KINDS}
-_KINDS_IN_LOWER_CASE = {name.lower(): kind for name, kind in KINDS_BY_NAME.items()}
 
 
 def api_group(api_version: str) -> str:
     return api_version.rpartition("/")[0]
+
+
+_MACHINE_KINDS = {(api_group(kind.api_version), kind.__name__): kind for kind in MACHINE_KINDS}
+_KINDS_IN_LOWER_CASE = {kind.__name__.lower(): kind for kind in KINDS if kind not in MACHINE_KINDS}
+# MachineConfigPool is left out, since MachineConfig is a kind of its own.
+_EASY_TO_MISSPELL = {kind.__name__: kind for kind in KINDS if kind is NodeGroup or kind not in CUSTOM_KINDS}
 
 
 @lru_cache(maxsize=1024)
@@ -60,6 +74,8 @@ def find_kind(api_version: str, name: str) -> type[KubeObject] | None:
     """
     if not (name.isascii() and name.replace("-", "").isalnum()):
         raise ValueError("kind: must be ASCII letters and digits")
+    if machine_kind := _MACHINE_KINDS.get((api_group(api_version), name)):
+        return machine_kind
     kind = _KINDS_IN_LOWER_CASE.get(name.lower()) or _misspelt(api_version, name)
     if kind is None or (kind.api_version, kind.__name__) == (api_version, name):
         return kind
@@ -70,5 +86,9 @@ def find_kind(api_version: str, name: str) -> type[KubeObject] | None:
 
 
 def _misspelt(api_version: str, name: str) -> type[KubeObject] | None:
-    peers = [kind.__name__ for kind in KINDS if kind.api_version == api_version and not name.endswith("List")]
-    return next((KINDS_BY_NAME[close] for close in get_close_matches(name, peers, n=1, cutoff=0.85)), None)
+    peers = [
+        each
+        for each, kind in _EASY_TO_MISSPELL.items()
+        if kind.api_version == api_version and not name.endswith("List")
+    ]
+    return next((_EASY_TO_MISSPELL[close] for close in get_close_matches(name, peers, n=1, cutoff=0.85)), None)

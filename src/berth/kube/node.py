@@ -1,6 +1,7 @@
 """Nodes, their taints, and the tolerations that answer them."""
 
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct, field
@@ -16,6 +17,7 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
+_LONGEST_BOOT = timedelta(minutes=15)
 
 
 class Taint(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -48,6 +50,7 @@ def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) ->
 class NodeSpec(Model):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
+    provider_id: str = field(name="providerID", default="")
 
 
 class ContainerImage(Model):
@@ -71,6 +74,10 @@ class Node(KubeObject):
     @property
     def allocatable(self) -> ResourceList:
         return self.status.allocatable or self.status.capacity
+
+    def is_young(self, now: datetime) -> bool:
+        """Whether it could still be starting."""
+        return now - min(self.created, now) < _LONGEST_BOOT
 
     def condition(self, condition_type: str) -> str | None:
         return next((found.status for found in self.status.conditions if found.type == condition_type), None)

@@ -1,10 +1,10 @@
 """Berth's NodeGroup kind. Unlike Kubernetes' own kinds it refuses unknown fields, since a typo here buys nodes."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, field
 
-from berth.kube.meta import Count, KubeObject, Labels, Model, Priority
+from berth.kube.meta import Condition, Count, KubeObject, Labels, Model, Priority, Timestamp
 from berth.kube.node import Taint
 from berth.kube.quantity import ResourceList
 from berth.kube.selectors import LabelSelector, Requirement
@@ -27,6 +27,10 @@ class _StrictTaint(Taint, frozen=True, forbid_unknown_fields=True):
 
 
 class DeclaredDriver(_Strict):
+    checks: ClassVar[Labels] = {
+        "!(has(self.unlimited) && self.unlimited && has(self.attachLimit))": "set attachLimit or unlimited, not both"
+    }
+
     name: str
     attach_limit: Count | None = None
     unlimited: bool = False
@@ -44,6 +48,10 @@ class DeclaredTemplate(_Strict):
 
 
 class NodeGroupSpec(_Strict):
+    checks: ClassVar[Labels] = {
+        "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize": "minSize is above maxSize"
+    }
+
     node_selector: _StrictSelector | None = None
     min_size: Count = 0
     max_size: Count | None = None
@@ -56,6 +64,35 @@ class NodeGroupSpec(_Strict):
             raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
 
 
+class Remembered(Model):
+    """What the group's nodes were like, so that it can grow again from none."""
+
+    fingerprint: str = ""  # of its machine pool's description, at the time
+    labels: Labels = {}
+    taints: tuple[Taint, ...] = ()
+    allocatable: ResourceList = {}
+    csi_drivers: tuple[DeclaredDriver, ...] = ()
+    storage_capacity: ResourceList = {}  # by class
+
+
+class BackOff(Model):
+    until: Timestamp
+    failures: Count = 1
+    cause: str = ""
+
+
+class NodeGroupStatus(Model):
+    scale_target: str = ""
+    nodes: Count | None = None
+    coming: Count | None = None
+    leaving: Count | None = None
+    min_size: Count | None = None
+    max_size: Count | None = None
+    conditions: tuple[Condition, ...] = ()
+    back_off: BackOff | None = None
+    remembered: Remembered | None = None
+
+
 class NodeGroup(KubeObject, forbid_unknown_fields=True):
     api_version: ClassVar[str] = "berth.dev/v1alpha1"
     namespaced: ClassVar[bool] = False
@@ -63,4 +100,4 @@ class NodeGroup(KubeObject, forbid_unknown_fields=True):
     written_api_version: str = field(name="apiVersion", default="")
     kind: str = ""
     spec: NodeGroupSpec = field(default_factory=NodeGroupSpec)
-    status: dict[str, Any] = {}
+    status: NodeGroupStatus = field(default_factory=NodeGroupStatus)

@@ -33,6 +33,7 @@ class Pod(KubeObject):
     node_name: str = ""
     volumes: tuple[Volume, ...] = ()  # only those that bear on placement
     has_empty_dir: bool = False
+    local_volumes: tuple[str, ...] = ()  # the names of those whose data is on the node's disk
     pinned_to: str = ""  # the one node its affinity names; kept out of the shape so that a DaemonSet's pods share one
     requested_node: str = ""  # the nodeName in the template of a pod that does not exist yet
     nominated_node: str = ""
@@ -88,12 +89,14 @@ def pod_from_document(document: PodDocument) -> Pod:
     common = replace(spec, node_name="", volumes=())
     pinned_to = _take_pin(common) if common.affinity else ""
     statuses = status.container_statuses + status.init_container_statuses
+    given = [volume for volume in spec.volumes if volume != Volume(volume.name)]
     return Pod(
         metadata=document.metadata,
         shape=shape_of(document.metadata.namespace, common, statuses, resize_infeasible),
         node_name=spec.node_name,
-        volumes=tuple([volume for volume in spec.volumes if not volume.empty_dir and volume != Volume(volume.name)]),
-        has_empty_dir=any([volume.empty_dir for volume in spec.volumes]),  # noqa: C419 (a list is quicker here)
+        volumes=tuple([volume for volume in given if not (volume.empty_dir or volume.host_path)]),
+        has_empty_dir=any([volume.empty_dir for volume in given]),  # noqa: C419 (a list is quicker here)
+        local_volumes=tuple([volume.name for volume in given if volume.is_on_local_disk]),
         pinned_to=pinned_to,
         nominated_node=status.nominated_node_name,
         phase=status.phase,

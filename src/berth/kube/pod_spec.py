@@ -112,13 +112,22 @@ class RBDImage(Model):
     read_only: bool = False
 
 
+class EmptyDir(Model):
+    medium: str = ""
+
+
 class Volume(VolumeSources):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     iscsi: ISCSIDisk | None = None
     rbd: RBDImage | None = None
-    empty_dir: Model | None = None
+    empty_dir: EmptyDir | None = None
+    host_path: Model | None = None
+
+    @property
+    def is_on_local_disk(self) -> bool:
+        return bool(self.host_path or (self.empty_dir and not self.empty_dir.medium))
 
     def inline_disks(self) -> list[InlineDisk]:
         if ebs := self.aws_elastic_block_store:

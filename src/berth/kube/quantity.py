@@ -40,6 +40,10 @@ def parse_quantity(value: object) -> Quantity:
     return Quantity(min(math.ceil(amount * 1000), _MAX_MILLIS))
 
 
+def quantity_text(amount: Quantity) -> str:
+    return f"{int(amount)}m" if amount % 1000 else format_amount("memory" if amount > 10**9 else "", amount.whole)
+
+
 def scheduler_units(resources: ResourceList) -> dict[str, int]:
     """Amounts as kube-scheduler counts them: CPU in thousandths, all else in whole units."""
     return {name: int(amount) if name == "cpu" else amount.whole for name, amount in resources.items()}

@@ -2,22 +2,37 @@
 
 from typing import Any
 
+from berth.kube.openshift import INSTANCE_TYPE_FIELDS
 from berth.kube.storage import NO_SLOT_ERROR
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _RUNS_SOMETHING = ("command", "args", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
-_FREE_FORM = ("managedFields", "mountOptions", "volumeAttributes", "options", "gitRepo", "attachmentMetadata")
+_FREE_FORM = (
+    "managedFields",
+    "mountOptions",
+    "volumeAttributes",
+    "options",
+    "gitRepo",
+    "attachmentMetadata",
+    "providerStatus",
+)
+_PLACE_OF_A_MACHINE = (*INSTANCE_TYPE_FIELDS, "placement", "zone", "region", "location")
 _NAMES_CHOSEN_BY_USERS = ("labels", "matchLabels", "nodeSelector")
 # Tools keep tokens, and whole copies of an object, in annotations. So only those that steer placement stay.
 _KEPT_ANNOTATIONS = (
     "berth.dev/",
     "sandbox.berth.dev/",
+    "autoscaling.openshift.io/machineautoscaler",
+    "capacity.cluster-autoscaler.kubernetes.io/",
     "cluster-autoscaler.kubernetes.io/",
     "cluster.x-k8s.io/",
     "deployment.kubernetes.io/",
+    "hypershift.openshift.io/nodePool",
     "karpenter.sh/",
     "kubernetes.io/config.mirror",
-    "machine.openshift.io/machine",
+    "machine.openshift.io/",
+    "machineconfiguration.openshift.io/currentConfig",
+    "machineconfiguration.openshift.io/desiredConfig",
     "pv.kubernetes.io/",
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
@@ -36,6 +51,8 @@ def scrubbed(value: Any, field: str = "") -> Any:
         return {key: text for key, text in value.items() if key.startswith(_KEPT_ANNOTATIONS)}
     if field in ("attachError", "detachError"):  # a driver's own words
         return value | {"message": NO_SLOT_ERROR if NO_SLOT_ERROR in str(value.get("message")) else "left out"}
+    if field == "providerSpec":  # its fields are each provider's own
+        return {"value": {key: item for key, item in (value.get("value") or {}).items() if key in _PLACE_OF_A_MACHINE}}
     if field == "parameters":
         return {key: text for key, text in value.items() if key.startswith("csi.storage.k8s.io/")}
     if field == "selector" and all(isinstance(item, str) for item in value.values()):

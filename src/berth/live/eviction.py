@@ -1,8 +1,11 @@
-"""The Eviction API."""
+"""The Eviction API, and the check that a drain is done."""
 
+from berth.disruption.drain import Drain
+from berth.kube.decode import decode_object
 from berth.kube.pod import Pod
 from berth.live.client import ApiClient
-from berth.live.paths import object_path
+from berth.live.paths import collection_path, object_path
+from berth.live.watch import list_all
 
 
 async def evict(client: ApiClient, pod: Pod, **preconditions: str) -> None:
@@ -10,3 +13,10 @@ async def evict(client: ApiClient, pod: Pod, **preconditions: str) -> None:
     options = {"preconditions": {"uid": pod.metadata.uid} | preconditions}
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
     await client.request("POST", f"{object_path(pod)}/eviction", body)
+
+
+async def is_empty(client: ApiClient, drain: Drain) -> bool:
+    """Asks the API server itself: a binding may have been on its way when the node was cordoned."""
+    items, _ = await list_all(client, collection_path(Pod), {"fieldSelector": f"spec.nodeName={drain.node}"})
+    pods = (decode_object(Pod, item) for item in items)
+    return not any(not pod.finished and drain.awaits(pod) for pod in pods)

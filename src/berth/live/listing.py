@@ -6,18 +6,21 @@ from berth.errors import ClusterError
 from berth.kube.documents import Document
 from berth.kube.files import typed_object
 from berth.kube.inventory import Inventory
-from berth.kube.kinds import CUSTOM_KINDS, KINDS
+from berth.kube.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS
 from berth.kube.meta import KubeObject
 from berth.live.client import ApiClient, ApiError
 from berth.live.credentials import find_context
+from berth.live.custom_kinds import list_custom, served_versions
+from berth.live.management import list_machine_objects, management_client
 from berth.live.paths import collection_path, plural
-from berth.live.target import Target
+from berth.live.target import Management, Target
 from berth.live.watch import list_all
 from berth.progress import Progress
 from berth.reason import Reason
 
 _NOT_MADE_UP = "pods that they are short of are left out"
 _DEFAULTS = "pods that are yet to be made may get the wrong"
+_NO_POOLS = "their sizes are ignored, and so are nodes that have been requested"
 # Nodes and pods are not here: without them there is no answer.
 _WITHOUT = {
     "Namespace": "affinity terms with a namespace selector may match the wrong pods",
@@ -28,6 +31,10 @@ _WITHOUT = {
     "CSIDriver": "storage capacity is not checked",
     "NodeGroup": "declared groups, sizes and prices are ignored",
     "MachineConfigPool": "an upgrade's pools come from node labels alone",
+    "NodePool": _NO_POOLS,
+    "MachineDeployment": _NO_POOLS,
+    "MachineSet": _NO_POOLS,
+    "Machine": "machines that failed look as if they were on their way",
     "CSINode": "no node can be given a CSI volume",
     "CSIStorageCapacity": "pods with new claims of drivers that publish capacity wait",
     "PersistentVolume": "pods with bound claims wait",
@@ -44,48 +51,46 @@ _WITHOUT = {
 }
 
 
-def list_documents(target: Target, progress: Progress) -> tuple[list[Document], list[Reason]]:
-    return asyncio.run(_list_everything(target, progress))
+def list_documents(target: Target, management: Management, progress: Progress) -> tuple[list[Document], list[Reason]]:
+    return asyncio.run(_list_everything(target, management, progress))
 
 
-def read_live_inventory(target: Target, progress: Progress) -> Inventory:
+def read_live_inventory(target: Target, management: Management, progress: Progress) -> Inventory:
     inventory = Inventory()
-    documents, inventory.warnings = list_documents(target, progress)
+    documents, inventory.warnings = list_documents(target, management, progress)
     for document in documents:
         if found := typed_object("the cluster", document):
             inventory.add(found, "the cluster")
     return inventory
 
 
-async def _list_everything(target: Target, progress: Progress) -> tuple[list[Document], list[Reason]]:
+async def _list_everything(
+    target: Target, management: Management, progress: Progress
+) -> tuple[list[Document], list[Reason]]:
     """Pods come first, so that a claim or node made meanwhile is there for every pod that names it."""
     documents: list[Document] = []
     warnings = []
-    async with ApiClient(find_context(target), timeout=120) as client:
+    async with ApiClient(find_context(target), timeout=120) as own, management_client(own, management) as other:
         for kind in reversed(KINDS):
             progress(f"Listing {plural(kind.__name__)}; objects so far", len(documents), None)
+            client = other if kind in MACHINE_KINDS else own
             try:
-                items, _ = await list_all(client, collection_path(kind))
+                documents[:0] = await _list_kind(client, kind, management)
             except ApiError as error:
-                if kind in CUSTOM_KINDS and (error.status == 404 or not await _is_served(client, kind)):
-                    continue
-                if error.status == 403 and kind.__name__ in _WITHOUT:
-                    warnings.append(_forbidden(kind))
-                else:
+                if error.status != 403 or kind.__name__ not in _WITHOUT:
                     listing = f"{plural(kind.__name__)} in context {client.context.name}"
                     raise ClusterError(f"Could not list {listing}: {error}") from None
-            else:
-                documents[:0] = [Document(kind.api_version, kind.__name__, item) for item in items]
-    return documents, warnings
+                warnings.append(_forbidden(kind))
+    return documents, list(dict.fromkeys(warnings))
 
 
-async def _is_served(client: ApiClient, kind: type[KubeObject]) -> bool:
-    """RBAC refuses even a kind that the cluster does not have."""
-    try:
-        await client.request("GET", f"/apis/{kind.api_version}")
-    except ApiError as error:
-        return error.status != 404
-    return True
+async def _list_kind(client: ApiClient, kind: type[KubeObject], management: Management) -> list[Document]:
+    if kind in MACHINE_KINDS:
+        return await list_machine_objects(client, management, [kind])
+    if kind in CUSTOM_KINDS:
+        return await list_custom(client, kind, await served_versions(client))
+    items, _ = await list_all(client, collection_path(kind))
+    return [Document(kind.api_version, kind.__name__, item) for item in items]
 
 
 def _forbidden(kind: type[KubeObject]) -> Reason:

@@ -2,6 +2,7 @@
 
 from urllib.parse import quote
 
+from berth.kube.machine_api import MachineApiObject
 from berth.kube.meta import KubeObject
 
 
@@ -24,4 +25,5 @@ def collection_path(kind: type[KubeObject]) -> str:
 
 def object_path(found: KubeObject) -> str:
     namespace = found.metadata.namespace if found.namespaced else ""
-    return api_path(found.api_version, type(found).__name__, namespace, found.name)
+    version = found.written_api_version if isinstance(found, MachineApiObject) else found.api_version
+    return api_path(version, type(found).__name__, namespace, found.name)

@@ -9,6 +9,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 
 from berth.errors import ClusterError
+from berth.live.autoscaler.controller import AutoscalerController
 from berth.live.client import ApiClient, ApiError
 from berth.live.controller import Controller, Surroundings
 from berth.live.credentials import find_context
@@ -22,7 +23,7 @@ from berth.live.scheduler.controller import Scheduler
 from berth.live.serving import RenewedCertificate, listening
 from berth.live.settings import RunSettings
 
-CONTROLLERS: dict[str, type[Controller]] = {"scheduler": Scheduler, "guard": Guard}
+CONTROLLERS: dict[str, type[Controller]] = {"scheduler": Scheduler, "guard": Guard, "autoscaler": AutoscalerController}
 
 _FLUSH_SECONDS = 3
 _LEADER = Gauge("berth_leader", "1 while this replica acts.", ["controller"])

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from berth.live.target import Target
+from berth.autoscale.settings import AutoscalerSettings
+from berth.live.target import Management, Target
 
 
 class Address(NamedTuple):
@@ -38,3 +39,7 @@ class RunSettings(Struct):
     scheduler_name: str
     scoring: str
     guard: GuardSettings
+    autoscaler: AutoscalerSettings
+    management: Management
+    scan_interval: float
+    dry_run: bool

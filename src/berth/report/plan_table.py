@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from berth.reason import Reason, counted, some_of
 from berth.report.text import MAX_ROWS, Page
-from berth.scale.plan import Pending, Placement, Plan, ScaleUp
+from berth.scale.result import Pending, Placement, Plan, ScaleUp
 
 _MAX_REASONS = 8
 
@@ -14,6 +14,10 @@ def print_plan(page: Page, plan: Plan) -> None:
     if plan.scale_up:
         page.heading("Nodes to add")
         page.table(("GROUP", "NODES", "ZONES", "ATTACH SLOTS EACH", "COST/HOUR"), list(map(_group_row, plan.scale_up)))
+        for entry in plan.scale_up[:MAX_ROWS]:
+            if entry.limited_by:
+                page.line(f"{entry.group} is limited by {entry.limited_by.message}.", indent=2)
+    _removals(page, plan)
     if plan.placements:
         page.heading("Placed")
         page.table(("WORKLOAD", "PODS", "NODES"), _placement_rows(plan.placements))
@@ -48,18 +52,37 @@ def _summary(page: Page, plan: Plan) -> None:
     if new_nodes:
         cost = "" if plan.added_cost_per_hour is None else f", for {plan.added_cost_per_hour:g} more an hour"
         page.line(f"Add {counted(len(new_nodes), 'node')}{cost}.", style="bold")
+    if (mix := plan.mix) and mix.measure == "price":
+        page.line(f"No mix of nodes for these pods costs less than {mix.lower_bound:g}.")
     if victims := sum(len(entry.victims) for entry in plan.preemptions):
         page.line(f"Preempt {counted(victims, 'running pod')}.", style="bold")
 
 
+def _removals(page: Page, plan: Plan) -> None:
+    if plan.scale_down:
+        saving = "" if plan.saved_cost_per_hour is None else f", for {plan.saved_cost_per_hour:g} less an hour"
+        page.heading(f"Remove {counted(len(plan.scale_down), 'node')}{saving}")
+        rows = [
+            (each.node, each.group, len(each.moves), _shares(Counter(each.moves.values()))) for each in plan.scale_down
+        ]
+        page.table(("NODE", "GROUP", "PODS", "WHICH FIT ON"), rows)
+    if plan.kept:
+        by_code = defaultdict(list)
+        for entry in plan.kept:
+            by_code[entry.reasons[0].code].append(entry)
+        page.heading("Nodes that stay")
+        examples = [(len(alike), alike[0].node, alike[0].reasons[0].message) for alike in by_code.values()]
+        page.table(("NODES", "SUCH AS", "WHY"), sorted(examples, key=lambda row: -row[0]))
+
+
 def _group_row(entry: ScaleUp) -> tuple[object, ...]:
     zones = Counter(node.zone for node in entry.details if node.zone)
-    limits = entry.details[0].attach_limits.items()
+    limits, sources = entry.details[0].attach_limits.items(), entry.details[0].attach_limit_sources
     return (
         entry.group,
         entry.count,
         _shares(zones) or "-",
-        ", ".join(f"{limit} {driver}" for driver, limit in limits if limit is not None) or "-",
+        ", ".join(f"{limit} {driver} ({sources[driver]})" for driver, limit in limits if limit is not None) or "-",
         "-" if entry.cost_per_hour is None else f"{entry.cost_per_hour:g}",
     )
 

@@ -20,6 +20,9 @@ _STEPS = (
     ("Namespace",),
     ("ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass", "CSIDriver", "NodeGroup", "Node"),
     ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicationController", "Service", "CSINode"),
+    ("NodePool", "MachineDeployment"),
+    ("MachineSet",),
+    ("Machine",),
     ("ReplicaSet", "CSIStorageCapacity", "PodDisruptionBudget"),
     ("stored Pod",),
     ("LimitRange",),
@@ -27,24 +30,17 @@ _STEPS = (
     ("PersistentVolumeClaim",),
     ("PersistentVolume", "VolumeAttachment"),
 )
-_STATUS_IS_KEPT = ("Job", "PersistentVolume", "PersistentVolumeClaim", "Pod", "PodDisruptionBudget", "VolumeAttachment")
+_STATUS_IS_KEPT = (
+    "Job",
+    "Machine",
+    "NodeGroup",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "Pod",
+    "PodDisruptionBudget",
+    "VolumeAttachment",
+)
 _AT_ONCE = 16
-_NODE_GROUP_CRD = {
-    "metadata": {"name": "nodegroups.berth.dev"},
-    "spec": {
-        "group": "berth.dev",
-        "scope": "Cluster",
-        "names": {"kind": "NodeGroup", "plural": "nodegroups"},
-        "versions": [
-            {
-                "name": "v1alpha1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-            }
-        ],
-    },
-}
 
 
 def read_manifests(paths: Iterable[str]) -> tuple[list[Manifest], list[Reason]]:
@@ -74,18 +70,6 @@ def _key(manifest: Manifest) -> _Key:
 
 def _step(manifest: Manifest) -> str:
     return "stored Pod" if manifest["kind"] == "Pod" and "uid" in manifest["metadata"] else str(manifest["kind"])
-
-
-async def install_node_groups(client: ApiClient) -> None:
-    await client.create(api_path("apiextensions.k8s.io/v1", "CustomResourceDefinition"), _NODE_GROUP_CRD)
-    async with asyncio.timeout(60):
-        while True:
-            try:
-                await client.get(api_path("berth.dev/v1alpha1", "NodeGroup"))
-            except ApiError:
-                await asyncio.sleep(0.1)
-            else:
-                return
 
 
 class Loader:

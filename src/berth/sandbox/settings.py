@@ -6,8 +6,10 @@ from berth.kube.duration import parse_duration
 from berth.kube.meta import KubeObject
 from berth.kube.node import Node
 
-DRIVERS = "sandbox.berth.dev/csi-drivers"
-DRIVER_DELAY = "sandbox.berth.dev/driver-delay"
+SANDBOX = "sandbox.berth.dev/"
+DRIVERS = f"{SANDBOX}csi-drivers"
+DRIVER_DELAY = f"{SANDBOX}driver-delay"
+MACHINES_FAIL = f"{SANDBOX}machines-fail"
 
 
 class Delays(Struct):
@@ -17,6 +19,7 @@ class Delays(Struct):
     pod_stop: float = 1
     driver: float = 10
     detach: float = 1
+    machine: float = 5
 
 
 def installed_drivers(node: Node) -> dict[str, int | None]:

@@ -1,4 +1,4 @@
-"""The process that plays every node and the storage cloud. Run as `python -m berth.sandbox.simulator`."""
+"""Plays every node, the storage cloud and the machine APIs. Run as `python -m berth.sandbox.simulator`."""
 
 import asyncio
 import sys
@@ -25,6 +25,7 @@ from berth.live.target import Target
 from berth.sandbox.chores import Chore, Chores
 from berth.sandbox.cloud import Cloud
 from berth.sandbox.kubelets import Kubelets
+from berth.sandbox.machines import Machines
 from berth.sandbox.settings import Delays
 
 _KINDS = (StorageClass, CSIDriver, Node, CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment, Pod)
@@ -38,6 +39,7 @@ class Simulator:
         self._cluster = self._mirror.cluster
         self._kubelets = Kubelets(client, self._cluster, delays)
         self._cloud = Cloud(client, self._cluster, delays)
+        self._machines = Machines(client, self._mirror, delays)
         self._attachments: Grouped[str, str, VolumeAttachment] = Grouped()
         self._touched: set[tuple[type[KubeObject], str]] = set()
         self._work = asyncio.Event()
@@ -46,6 +48,7 @@ class Simulator:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._mirror.run())
+            tasks.create_task(self._machines.run())
             chores = Chores(tasks)
             while True:
                 await self._work.wait()

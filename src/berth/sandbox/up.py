@@ -13,7 +13,8 @@ from berth.live.credentials import find_context
 from berth.live.target import Target
 from berth.reason import Reason, some_of
 from berth.sandbox.control_plane import ControlPlane, remove_sandbox
-from berth.sandbox.load import Loader, install_node_groups
+from berth.sandbox.definitions import install_definitions
+from berth.sandbox.load import Loader
 from berth.sandbox.recreate import Manifest
 from berth.sandbox.settings import Delays
 
@@ -53,7 +54,7 @@ def client_of(plane: ControlPlane) -> ApiClient:
 
 async def _load(plane: ControlPlane, manifests: list[Manifest]) -> Loader:
     async with client_of(plane) as client:
-        await install_node_groups(client)
+        await install_definitions(client)
         loader = Loader(client)
         await loader.load(manifests)
         return loader

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -10,13 +9,11 @@ from berth.cluster.owners import controller_of
 from berth.cluster.pod_admission import PodAdmission
 from berth.cluster.state import Cluster
 from berth.fit.engine import evaluate
-from berth.fit.node_match import match_labels
 from berth.kube.controllers import DaemonSet
 from berth.kube.meta import ObjectMeta
 from berth.kube.node import HOSTNAME, ZONE, Node, NodeSpec, NodeStatus
 from berth.kube.pod import MIRROR, Pod
-from berth.kube.quantity import Quantity
-from berth.kube.selectors import LabelSelector, compile_selector
+from berth.kube.selectors import LabelSelector
 from berth.kube.storage import AttachLimit, CSINode, CSINodeDriver, CSINodeSpec, CSIStorageCapacity
 from berth.scale.templates import Template, is_startup_taint
 from berth.schedule.choice import place
@@ -24,12 +21,7 @@ from berth.schedule.queue import queue_key
 from berth.workloads.daemons import daemon_for, daemon_prototype, wanted_on
 from berth.workloads.factory import ensure_ephemeral_claims
 
-_LONGEST_BOOT = timedelta(minutes=15)
 _MODELS_SEARCHED = 10  # for DaemonSet pods, since any one node may be between two of them
-
-
-def is_young(node: Node, now: datetime) -> bool:
-    return now - min(node.created, now) < _LONGEST_BOOT
 
 
 class NodeBuilder:
@@ -39,7 +31,7 @@ class NodeBuilder:
         daemon_sets = [found for found in cluster.in_order(DaemonSet) if not found.metadata.deletion_timestamp]
         declared = [daemon_prototype(admission, daemon_set) for daemon_set in daemon_sets]
         self._daemons = {each: sorted(declared + self._copied_daemons(each), key=queue_key) for each in templates}
-        self._storage = {each: self._local_storage(each) for each in templates}
+        self._storage = {each: each.local_storage(cluster) for each in templates}
         self.daemons_left_out: set[tuple[str, str]] = set()  # a DaemonSet, and a group with no room for its pod
         self._waiting_daemons = defaultdict(list)
         for pod in cluster.pending.values():
@@ -61,12 +53,6 @@ class NodeBuilder:
             cluster.delete(CSIStorageCapacity, f"default/{name}/{class_name}")
         cluster.delete(CSINode, name)
         cluster.delete(Node, name)
-
-    def is_booting(self, template: Template, node: Node, now: datetime) -> bool:
-        """A node that lacks drivers is booting at any age. One that is merely not ready must be young."""
-        awaits_devices = any("/" in name and not node.allocatable.get(name) for name in template.allocatable)
-        starting = is_young(node, now) and (awaits_devices or any(map(is_startup_taint, node.spec.taints)))
-        return not node.metadata.deletion_timestamp and (starting or template.lacks_drivers(self._cluster, node))
 
     def finish_booting(self, template: Template, node: Node) -> None:
         reported = {name: amount for name, amount in node.allocatable.items() if amount}
@@ -118,18 +104,6 @@ class NodeBuilder:
                     volumes = tuple(volume for volume in pod.volumes if not volume.persistent_volume_claim)
                     copies[series] = Pod(pod.shape, volumes=volumes, metadata=bare)
         return list(copies.values())
-
-    def _local_storage(self, template: Template) -> dict[str, Quantity]:
-        """Capacity that is published per node, by class. The emptiest node is the nearest to a new one."""
-        nodes = self._cluster.nodes
-        largest: dict[str, Quantity] = {}
-        models = nodes.named(*(node.name for node in template.models))
-        for capacity in self._cluster.in_order(CSIStorageCapacity):
-            selector, size = compile_selector(capacity.node_topology), capacity.largest_volume
-            per_node = any(requirement.key in template.name_labels for requirement in selector)
-            if per_node and size is not None and (match_labels(nodes, selector) & models).any():
-                largest[capacity.storage_class_name] = max(size, largest.get(capacity.storage_class_name, size))
-        return largest
 
 
 def _series(pod: Pod) -> tuple[str, str] | None:

@@ -3,7 +3,6 @@
 import math
 from datetime import datetime
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from berth.cluster.owners import owner_ref
@@ -15,67 +14,20 @@ from berth.kube.node_group import NodeGroup
 from berth.kube.pod import Pod
 from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
+from berth.scale.arrivals import booting_nodes
 from berth.scale.caps import ClusterCaps
 from berth.scale.groups import Group, find_groups
-from berth.scale.growth import Growth, Mix
+from berth.scale.growth import Growth
+from berth.scale.result import Kept, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
+from berth.scale.scale_down import Shrinkage, ShrinkRules, scale_down
 from berth.scale.scale_up import scale_up
+from berth.scale.templates import usable_templates
+from berth.scale.wanted import needed_by, unsettled_in
 from berth.schedule.batch import Schedule, schedule_pending
 from berth.schedule.preemption import awaits_victims
 from berth.schedule.queue import queue_key
 
-
-class Placement(Struct, gc=False):
-    pod: str
-    node: str
-    owner: str | None
-
-
-class Pending(Struct, rename="camel"):
-    pod: str
-    owner: str | None
-    message: str
-    reasons: list[Reason]
-    expected_node: str | None = None  # a node on which room is already coming
-
-
-class Preemption(Struct):
-    pod: str
-    node: str
-    victims: list[str]
-
-
-class NewNode(Struct, rename="camel"):
-    name: str
-    zone: str | None
-    instance_type: str | None
-    attach_limits: dict[str, int | None]
-
-
-class ScaleUp(Struct, rename="camel"):
-    group: str
-    count: int
-    nodes: list[str]
-    cost_per_hour: float | None
-    details: list[NewNode]
-    limited_by: Reason | None
-
-
-class ScaleDown(Struct):
-    node: str
-    group: str
-
-
-class Plan(Struct, rename="camel", kw_only=True):
-    api_version: str = "berth.dev/v1alpha1"
-    kind: str = "Plan"
-    placements: list[Placement]
-    pending: list[Pending]
-    preemptions: list[Preemption]
-    scale_up: list[ScaleUp]
-    scale_down: list[ScaleDown] = []
-    added_cost_per_hour: float | None
-    mix: Mix | None
-    warnings: list[Reason]
+_SHORT_OF_ROOM = ("no-nodes", "too-many-pods", "insufficient-resource", "attach-slots-full")
 
 
 def make_plan(
@@ -86,19 +38,34 @@ def make_plan(
     progress: Progress = silent,
     caps: ClusterCaps | None = None,
     groups: list[Group] | None = None,
+    shrink_below: float | None = None,
 ) -> Plan:
-    """Changes the cluster into what the plan makes of it. Call it in a what-if to keep the cluster as it is."""
+    """Changes the cluster into what the plan makes of it. Call it in a what-if to keep the cluster as it is.
+
+    Removals are planned only with `shrink_below`, the share of a node in use above which it stays.
+    """
+    doubts: list[Reason] = []
+    groups = find_groups(cluster, doubts, now) if groups is None else groups
+    booting = {} if shrink_below is None else booting_nodes(cluster, usable_templates(cluster, groups, now, []), now)
+    plan = _place_and_grow(cluster, now, scoring, groups if grow else [], caps or {}, progress)
+    plan.warnings += doubts
+    if shrink_below is not None:
+        unsettled, needed = unsettled_in(plan, groups, booting), needed_by(plan, groups, booting)
+        rules = ShrinkRules(scoring, shrink_below)
+        _add_removals(plan, scale_down(cluster, groups, unsettled, needed, now, rules, progress=progress))
+    return plan
+
+
+def _place_and_grow(
+    cluster: Cluster, now: datetime, scoring: Scoring, groups: list[Group], caps: ClusterCaps, progress: Progress
+) -> Plan:
     schedule = schedule_pending(cluster, scoring, progress)
     pending, wanting_room = _diagnose(cluster, progress)
-    groups = find_groups(cluster) if groups is None else groups
-    growth = scale_up(cluster, wanting_room, groups, caps or {}, now, progress) if grow else Growth()
+    growth = scale_up(cluster, wanting_room, groups, caps, now, progress)
     placed = dict(schedule.placed)
     for key, reasons in growth.reasons.items():
         # Advice to add nodes gives way to what the groups have to say.
-        own = [
-            replace(each, fix=None) if (each.fix or "").startswith("Add nodes") else each
-            for each in pending[key].reasons
-        ]
+        own = [replace(each, fix=None) if each.code in _SHORT_OF_ROOM else each for each in pending[key].reasons]
         pending[key].reasons = own + reasons
     for key, node in growth.placed.items():
         if node in growth.booting:
@@ -121,6 +88,14 @@ def make_plan(
         mix=growth.mix,
         warnings=schedule.warnings + _victims_warning(schedule) + growth.warnings,
     )
+
+
+def _add_removals(plan: Plan, shrinkage: Shrinkage) -> None:
+    groups = shrinkage.groups
+    plan.scale_down = [ScaleDown(node, groups[node].name, moves) for node, moves in shrinkage.going.items()]
+    plan.kept = [Kept(node, groups[node].name, reasons) for node, reasons in sorted(shrinkage.kept.items())]
+    prices = [price for node in shrinkage.going if (price := groups[node].spec.price_per_hour) is not None]
+    plan.saved_cost_per_hour = round(math.fsum(prices), 9) if prices and len(prices) == len(shrinkage.going) else None
 
 
 def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending], list[Pod]]:
@@ -152,7 +127,11 @@ def _scale_ups(growth: Growth) -> list[ScaleUp]:
         price = group.spec.price_per_hour
         details = [
             NewNode(
-                name, each.labels.get(ZONE), each.labels.get(INSTANCE_TYPE), dict(sorted(each.drivers.limits.items()))
+                name,
+                each.labels.get(ZONE),
+                each.labels.get(INSTANCE_TYPE),
+                dict(sorted(each.drivers.limits.items())),
+                dict(sorted(each.drivers.sources.items())),
             )
             for name, each in added.items()
         ]

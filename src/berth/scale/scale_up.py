@@ -12,7 +12,7 @@ from berth.kube.pod import Pod
 from berth.progress import Progress
 from berth.reason import Reason
 from berth.scale.arrivals import add_arrivals
-from berth.scale.builder import NodeBuilder, is_young
+from berth.scale.builder import NodeBuilder
 from berth.scale.caps import ClusterCaps
 from berth.scale.companions import find_parties, room_for_all
 from berth.scale.demand import Demand
@@ -34,7 +34,7 @@ def scale_up(
     if not (templates and pods):
         return growth
     builder = NodeBuilder(cluster, templates)
-    growth.booting = add_arrivals(builder, templates, now)
+    growth.booting = add_arrivals(cluster, builder, templates, now)
     demand = Demand(cluster, builder, templates, pods, progress)
     _grow(cluster, builder, demand, growth, progress)
     # No new node helps a pod that is tied to another.
@@ -54,7 +54,7 @@ def _doubts(cluster: Cluster, builder: NodeBuilder, growth: Growth, now: datetim
             message = f"New nodes of group {group.name} have no room for a pod of DaemonSet {daemon_set}."
             yield Reason("daemon-does-not-fit", message, f"DaemonSet/{daemon_set}", "Lower its requests.")
     for name in sorted(growth.booting & set(growth.placed.values())):
-        if not is_young(cluster.all(Node)[name], now):
+        if not cluster.all(Node)[name].is_young(now):
             message = f"The plan counts on node {name} to finish booting, but it is too old to be just starting."
             yield Reason("node-booting-for-long", message, f"Node/{name}", "Repair its CSI driver, or cordon it.")
 

@@ -6,13 +6,16 @@ from datetime import datetime
 from operator import eq
 
 from berth.cluster.state import Cluster
+from berth.fit.node_match import match_labels
 from berth.kube.meta import Labels
 from berth.kube.node import HOSTNAME, INSTANCE_TYPE, NOT_READY_TAINT, ZONE, Node, Taint
 from berth.kube.quantity import ResourceList, parse_quantity
-from berth.kube.selectors import LabelSelector
+from berth.kube.selectors import LabelSelector, compile_selector
+from berth.kube.storage import CSIStorageCapacity
 from berth.reason import Reason
 from berth.scale.drivers import GroupDrivers, group_drivers, zone_keys
 from berth.scale.groups import POOL_LABELS, Group, overlap_warnings
+from berth.scale.machines.pool import Offer
 
 _DEFAULT_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _DEFAULT_ALLOCATABLE: ResourceList = {"pods": parse_quantity(110)}
@@ -24,6 +27,7 @@ _STARTUP_TAINTS = (
     "node.cluster.x-k8s.io/uninitialized",
     "karpenter.sh/unregistered",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit",  # the guard lifts it once the driver is there
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 )
 _PASSING_TAINTS = (
@@ -51,6 +55,7 @@ class Template:
     drivers: GroupDrivers
     members: list[Node]
     models: list[Node]  # the members that are copied: those that have finished booting, if any have
+    settled: bool = False  # whether its models have finished booting
     labels: Labels = field(default_factory=dict)
     name_labels: set[str] = field(default_factory=set)  # keys whose value is the node's own name
     taints: tuple[Taint, ...] = ()
@@ -63,17 +68,35 @@ class Template:
         reported = cluster.nodes.infos[node.name].attach_limits or {}
         return not reported.keys() >= self.drivers.limits.keys() | self.drivers.without_limit
 
+    def is_booting(self, cluster: Cluster, node: Node, now: datetime) -> bool:
+        """A node that lacks drivers is booting at any age. One that is merely not ready must be young."""
+        awaits_devices = any("/" in name and not node.allocatable.get(name) for name in self.allocatable)
+        starting = node.is_young(now) and (awaits_devices or any(map(is_startup_taint, node.spec.taints)))
+        return starting or self.lacks_drivers(cluster, node)
+
+    def local_storage(self, cluster: Cluster) -> ResourceList:
+        """Capacity that is published per node, by class. The emptiest node is the nearest to a new one."""
+        nodes = cluster.nodes
+        largest = dict(self.group.remembered.storage_capacity if self.group.remembered else {})
+        models = nodes.named(*(node.name for node in self.models))
+        for capacity in cluster.in_order(CSIStorageCapacity) if self.models else ():
+            selector, size = compile_selector(capacity.node_topology), capacity.largest_volume
+            per_node = any(requirement.key in self.name_labels for requirement in selector)
+            if per_node and size is not None and (match_labels(nodes, selector) & models).any():
+                largest[capacity.storage_class_name] = max(size, largest.get(capacity.storage_class_name, size))
+        return largest
+
 
 def usable_templates(cluster: Cluster, groups: list[Group], now: datetime, warnings: list[Reason]) -> list[Template]:
     templates, keys = [], zone_keys(cluster)
     warnings += overlap_warnings(groups)
     for group in groups:
-        drivers = group_drivers(cluster, group)
+        drivers = group_drivers(cluster, group, now)
         warnings += drivers.warnings
         made = group_templates(cluster, group, drivers, keys)
         if usable := [template for template in made if template.allocatable.keys() > {"pods"}]:
             templates += usable
-        else:
+        elif not group.hold:
             message = f"Group {group.name} has no node to copy and declares no resources, so it cannot grow."
             warnings.append(Reason("group-without-template", message, group.ref, "Set spec.template.allocatable."))
     return templates
@@ -108,6 +131,8 @@ def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) 
         if not (template.lacks_drivers(cluster, node) or any(map(is_startup_taint, node.spec.taints)))
     ]
     models = template.models = settled or template.members
+    template.settled = bool(settled)
+    foreseen = Offer() if settled else template.group.foreseen
     spec, first = template.group.spec, models[0] if models else Node()
     shared = {
         key: value
@@ -118,7 +143,7 @@ def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) 
     if ZONE in shared:  # drivers repeat the zone under keys of their own, and those follow a declared zone
         declared_zone = (shared | selected | spec.template.labels)[ZONE]
         shared |= {key: declared_zone for key, value in shared.items() if value == shared[ZONE] and "zone" in key}
-    template.labels = (shared if models else _DEFAULT_LABELS) | selected | spec.template.labels
+    template.labels = ({} if models else _DEFAULT_LABELS) | foreseen.labels | shared | selected | spec.template.labels
     own_names = (first.name, first.metadata.labels.get(HOSTNAME))
     template.name_labels = {HOSTNAME} | {key for key, value in first.metadata.labels.items() if value in own_names}
     template.name_labels -= {ZONE, *POOL_LABELS, *selected, *spec.template.labels} - {HOSTNAME}
@@ -126,8 +151,9 @@ def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) 
         for driver in zone_keys:
             if driver in template.drivers.limits or template.drivers.is_unknown(driver):
                 template.labels = dict.fromkeys(sorted(zone_keys[driver]), zone) | template.labels
-    template.taints = _lasting_taints(template)
-    template.allocatable = _DEFAULT_ALLOCATABLE | _smallest_allocatable(models) | spec.template.allocatable
+    template.taints = _lasting_taints(template, foreseen)
+    copied = foreseen.allocatable | _smallest_allocatable(models)
+    template.allocatable = _DEFAULT_ALLOCATABLE | copied | spec.template.allocatable
 
 
 def _labels_implied(selector: LabelSelector) -> Labels:
@@ -135,16 +161,17 @@ def _labels_implied(selector: LabelSelector) -> Labels:
     return {each.key: each.values[0] for each in pinned} | selector.match_labels
 
 
-def _lasting_taints(template: Template) -> tuple[Taint, ...]:
+def _lasting_taints(template: Template, foreseen: Offer) -> tuple[Taint, ...]:
     declared, models = template.group.spec.template.taints, template.models
     if declared is not None:
         return tuple(Taint(taint.key, taint.effect, taint.value) for taint in declared if not is_startup_taint(taint))
     # Unlike a label, a taint is unsafe to leave out, so one node that lacks it does not remove it.
     counts = Counter(taint for node in models for taint in node.spec.taints)
+    usual = (taint for taint, count in counts.items() if count * 2 > len(models))
     return tuple(
         taint
-        for taint, count in counts.items()
-        if (count * 2 > len(models)) and not (is_startup_taint(taint) or taint.key.startswith(_PASSING_TAINTS))
+        for taint in dict.fromkeys((*usual, *foreseen.taints))
+        if not (is_startup_taint(taint) or taint.key.startswith(_PASSING_TAINTS))
     )
 
 

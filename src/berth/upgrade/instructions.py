@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from berth.kube.pod import Pod
 
-OUTDATED = "berth.dev/upgrade-pending"  # the key of the taint that steers
-
 
 @dataclass(frozen=True)
 class Steer:

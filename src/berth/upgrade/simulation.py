@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from berth.cluster.state import Cluster
 from berth.disruption.blockers import must_leave
+from berth.disruption.marks import OUTDATED
 from berth.kube.meta import ObjectMeta
 from berth.kube.node import CORDON, HOSTNAME, Node, Taint
 from berth.kube.pod import Pod
 from berth.kube.storage import CSINode
 from berth.progress import Progress
-from berth.upgrade.instructions import OUTDATED, Cordon, Evict, Instruction, Provision, RollBack, Steer, Update
+from berth.upgrade.instructions import Cordon, Evict, Instruction, Provision, RollBack, Steer, Update
 from berth.upgrade.profiles.profile import Profile
 from berth.upgrade.result import Step
 from berth.upgrade.rollout import Rollout

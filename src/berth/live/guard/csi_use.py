@@ -1,7 +1,5 @@
 """Whether a pod has a CSI volume, asked of the API server where the cache cannot say."""
 
-from typing import cast
-
 from berth.cluster.state import Cluster
 from berth.kube.decode import decode_object
 from berth.kube.meta import AnyKind
@@ -41,4 +39,4 @@ async def _fetch(client: ApiClient, view: Cluster, kind: type[AnyKind], key: str
             return None
         raise
     view.upsert(found := decode_object(kind, document))
-    return cast(AnyKind, found)
+    return found

@@ -4,9 +4,9 @@ import time
 
 from berth.live.client import ApiClient
 from berth.live.credentials import find_context
+from berth.live.holds import Holds
 from berth.live.lease import Lease
 from berth.live.target import Target
-from berth.live.upgrade.holds import Holds
 from berth.live.upgrade.record import ABORT, PAUSE, Record
 from berth.reason import Reason
 from berth.upgrade.result import Blocked, RunReport
@@ -31,7 +31,7 @@ async def _clean_up(client: ApiClient, record: Record) -> None:
     state, _ = await record.require()
     if state.phase != "running":
         return
-    holds, retired = Holds(client, record.name), state.updated if state.updater == "drain" else ()
+    holds, retired = Holds.of_upgrade(client, record.name), state.updated if state.updater == "drain" else ()
     await holds.steer(state.targets, away=False)
     for node in state.targets.keys() - {*state.updating, *state.failed, *retired}:
         await holds.release(node)

@@ -10,8 +10,8 @@ from berth.kube.node import Node
 from berth.kube.pod import Pod
 from berth.live.client import ApiClient, ApiError
 from berth.live.eviction import evict
+from berth.live.holds import Holds
 from berth.live.mirror import Mirror
-from berth.live.upgrade.holds import Holds
 from berth.live.upgrade.node_update import NodeUpdates, NotEmptyError
 from berth.live.upgrade.options import RunOptions
 from berth.live.upgrade.patience import persist
@@ -43,7 +43,7 @@ class Driver:
     ) -> None:
         self._client, self._mirror, self._rollout, self._options = client, mirror, rollout, options
         self._record, self._state = record, state
-        self._holds = Holds(client, options.name)
+        self._holds = Holds.of_upgrade(client, options.name)
         self._updates = NodeUpdates(client, mirror, self._holds, updater, state, self._save)
         self._saving = asyncio.Lock()
         self._control = RUN

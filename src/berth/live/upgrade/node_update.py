@@ -3,20 +3,19 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from berth.disruption.drain import Drain
+from berth.disruption.drain import Drain, is_detached
 from berth.kube.decode import decode_object
 from berth.kube.node import Node
-from berth.kube.pod import Pod
-from berth.kube.storage import CSINode, VolumeAttachment
+from berth.kube.storage import CSINode
 from berth.live.client import ApiClient, ApiError
+from berth.live.eviction import is_empty
+from berth.live.holds import Holds
 from berth.live.mirror import Mirror
 from berth.live.node_edits import node_path
 from berth.live.paths import collection_path
-from berth.live.upgrade.holds import Holds
 from berth.live.upgrade.patience import poll
 from berth.live.upgrade.record import State, Updating
 from berth.live.upgrade.updaters.updater import UpdateFailedError, Updater
-from berth.live.watch import list_all
 
 
 class NotEmptyError(Exception):
@@ -35,12 +34,6 @@ class NodeUpdates:
     ) -> None:
         self._client, self._cluster, self._holds = client, mirror.cluster, holds
         self._updater, self._state, self._save = updater, state, save
-
-    async def _is_empty(self, drain: Drain) -> bool:
-        """Asks the API server itself: a binding may have been on its way when the node was cordoned."""
-        items, _ = await list_all(self._client, collection_path(Pod), {"fieldSelector": f"spec.nodeName={drain.node}"})
-        pods = (decode_object(Pod, item) for item in items)
-        return not any(isinstance(pod, Pod) and not pod.finished and drain.awaits(pod) for pod in pods)
 
     async def update(self, node: str, drain: Drain | None, timeout: float) -> str | None:
         """Returns the node that now takes pods. No drain is a node that is gone already. Raises either error."""
@@ -63,18 +56,10 @@ class NodeUpdates:
 
     async def _may_begin(self, drain: Drain) -> bool:
         """Someone may have uncordoned the node since it was drained, so that is checked last too."""
-        detached = self._is_detached(drain.node)
-        if not (await self._holds.cordon(drain.node) and await self._is_empty(drain)):
+        detached = is_detached(self._cluster, drain.node)
+        if not (await self._holds.cordon(drain.node) and await is_empty(self._client, drain)):
             raise NotEmptyError
         return detached
-
-    def _is_detached(self, node: str) -> bool:
-        """But for the volumes of pods that stay."""
-        cluster = self._cluster
-        if (info := cluster.nodes.infos.get(node)) is None or not info.attachments:
-            return True
-        attached = (found for found in cluster.all(VolumeAttachment).values() if found.spec.node_name == node)
-        return all(cluster.slots.mounted.holds(cluster.volumes.attachment_id(found), info.row) for found in attached)
 
     async def _is_back(self, node: str, drivers: list[str]) -> bool:
         """Read afresh, since the mirror may still show the node as it was before it went down."""
@@ -89,5 +74,5 @@ class NodeUpdates:
             if error.status == 404:
                 return False
             raise
-        listed = reported.limits.keys() if isinstance(reported, CSINode) else set()
-        return isinstance(found, Node) and found.condition("Ready") == "True" and listed >= set(drivers)
+        listed = reported.limits.keys() if reported else set()
+        return found.condition("Ready") == "True" and listed >= set(drivers)

@@ -1,25 +1,33 @@
-"""The cordons, taints and annotations of one upgrade. It undoes only its own."""
+"""The cordons, taints and annotations of one upgrade, or of the autoscaler. It undoes only its own."""
 
 import asyncio
 from collections.abc import Callable, Iterable
+from typing import Self
 
 from berth.disruption.blockers import DO_NOT_DISRUPT
+from berth.disruption.marks import AUTOSCALER, HELD_BY, OUTDATED, SCALE_DOWN_DISABLED, UNNEEDED, UPGRADE
 from berth.kube.node import Node
 from berth.live.client import ApiClient, ApiError
 from berth.live.node_edits import Json, edit_node, taints_patch
-from berth.upgrade.instructions import OUTDATED
 
-HELD_BY = "berth.dev/held-by"
 _SHIELDED = "berth.dev/shielded"  # lists the shields that the node did not have before
-_SHIELDS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", DO_NOT_DISRUPT)
+_SHIELDS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT)
 
 
 class Holds:
-    def __init__(self, client: ApiClient, name: str) -> None:
+    def __init__(self, client: ApiClient, holder: str, steering: Json) -> None:
         self._client = client
-        self._name = name
-        self._holder = f"upgrade/{name}"
+        self._holder = holder
+        self._taint = steering | {"effect": "PreferNoSchedule"}
         self._at_once = asyncio.Semaphore(8)
+
+    @classmethod
+    def of_upgrade(cls, client: ApiClient, name: str) -> Self:
+        return cls(client, UPGRADE + name, {"key": OUTDATED, "value": name})
+
+    @classmethod
+    def of_autoscaler(cls, client: ApiClient) -> Self:
+        return cls(client, AUTOSCALER, {"key": UNNEEDED})
 
     def is_held(self, node: Node) -> bool:
         return node.metadata.annotations.get(HELD_BY) == self._holder
@@ -51,11 +59,11 @@ class Holds:
         await self._edit(name, let_go)
 
     async def steer(self, names: Iterable[str], away: bool) -> None:
-        taint = {"key": OUTDATED, "value": self._name, "effect": "PreferNoSchedule"}
+        taint = self._taint
 
         def change(stored: Json) -> Json | None:
             # A node can have the key only once, and another upgrade's steers just as well.
-            theirs = any(found["key"] == OUTDATED and found != taint for found in stored["spec"].get("taints", ()))
+            theirs = any(found["key"] == taint["key"] and found != taint for found in stored["spec"].get("taints", ()))
             return None if theirs else taints_patch(stored, taint.__eq__, [taint] * away)
 
         await asyncio.gather(*(self._edit(name, change) for name in names))

@@ -1,0 +1,20 @@
+"""What the autoscaler was told."""
+
+from msgspec import Struct
+
+EVERY_GROUP = "*"
+
+
+class AutoscalerSettings(Struct, kw_only=True):
+    """Times are in seconds."""
+
+    caps: dict[str, int] = {}
+    take_over: list[str] = []  # groups to scale although another autoscaler seems to
+    batch_window: float = 2
+    provision_timeout: float = 900
+    back_off: float = 300
+    shrinks: bool = True
+    unneeded_time: float = 600
+    removable_below: float = 1
+    most_drains: int = 2
+    drain_timeout: float = 900

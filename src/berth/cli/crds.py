@@ -1,0 +1,14 @@
+"""berth crds"""
+
+import sys
+
+
+def crds() -> None:
+    """Print the CustomResourceDefinitions of Berth's own kinds.
+
+    Example: berth crds | kubectl apply --server-side -f -
+    """
+    from berth.kube.crd import definitions
+    from berth.report.data import as_yaml
+
+    sys.stdout.buffer.write(b"---\n".join(map(as_yaml, definitions())))

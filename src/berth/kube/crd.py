@@ -1,0 +1,93 @@
+"""CustomResourceDefinitions, with schemas made from the types that read the objects."""
+
+from typing import Any
+
+from msgspec import inspect
+
+from berth.kube.meta import KubeObject
+from berth.kube.node_group import NodeGroup
+from berth.kube.quantity import Quantity
+
+Schema = dict[str, Any]
+
+_QUANTITY = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3}|[KMGTPE]i|[numkMGTPE])?$"
+_PLAIN: dict[type[inspect.Type], Schema] = {
+    inspect.AnyType: {"x-kubernetes-preserve-unknown-fields": True},
+    inspect.BoolType: {"type": "boolean"},
+    inspect.DateTimeType: {"type": "string", "format": "date-time"},
+    inspect.FloatType: {"type": "number"},
+    inspect.IntType: {"type": "integer"},
+    inspect.StrType: {"type": "string"},
+}
+_BOUNDS = {"ge": "minimum", "le": "maximum", "pattern": "pattern"}
+
+
+def definitions() -> list[Schema]:
+    """Of all Berth's own kinds."""
+    columns = {
+        "Nodes": ("integer", ".status.nodes"),
+        "Coming": ("integer", ".status.coming"),
+        "Leaving": ("integer", ".status.leaving"),
+        "Min": ("integer", ".status.minSize"),
+        "Max": ("integer", ".status.maxSize"),
+        "State": ("string", '.status.conditions[?(@.type=="Scaling")].reason'),
+    }
+    return [_definition(NodeGroup, "nodegroups", columns)]
+
+
+def _definition(kind: type[KubeObject], plural: str, columns: dict[str, tuple[str, str]]) -> Schema:
+    group, version = kind.api_version.split("/")
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    parts = {found.name: _schema(found.type) for found in info.fields if found.name in ("spec", "status")}
+    columns = columns | {"Age": ("date", ".metadata.creationTimestamp")}
+    served = {
+        "name": version,
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": parts}},
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [
+            {"name": name, "type": form, "jsonPath": path} for name, (form, path) in columns.items()
+        ],
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "names": {"kind": kind.__name__, "plural": plural, "categories": ["berth"]},
+            "versions": [served],
+        },
+    }
+
+
+def _schema(info: inspect.Type) -> Schema:
+    match info:
+        case inspect.StructType():
+            return _struct_schema(info)
+        case inspect.UnionType():
+            (only,) = (each for each in info.types if not isinstance(each, inspect.NoneType))
+            return _schema(only)
+        case inspect.DictType():
+            return {"type": "object", "additionalProperties": _schema(info.value_type)}
+        case inspect.CollectionType():
+            return {"type": "array", "items": _schema(info.item_type)}
+        case inspect.LiteralType():
+            return {"type": "string", "enum": sorted(map(str, info.values))}
+        case inspect.CustomType() if info.cls is Quantity:
+            return {"x-kubernetes-int-or-string": True, "pattern": _QUANTITY}
+    bounds = {name: value for field, name in _BOUNDS.items() if (value := getattr(info, field, None)) is not None}
+    return _PLAIN[type(info)] | bounds
+
+
+def _struct_schema(info: inspect.StructType) -> Schema:
+    """A type's `checks` restate in CEL what its `__post_init__` refuses."""
+    schema: Schema = {"type": "object", "properties": {each.encode_name: _schema(each.type) for each in info.fields}}
+    if required := [each.encode_name for each in info.fields if each.required]:
+        schema["required"] = required
+    if checks := getattr(info.cls, "checks", None):
+        schema["x-kubernetes-validations"] = [{"rule": rule, "message": message} for rule, message in checks.items()]
+    return schema

@@ -1,0 +1,1 @@
+"""The autoscaler as a controller."""

@@ -1,0 +1,32 @@
+"""Lists the kinds that a cluster may not have."""
+
+from collections.abc import Iterable
+
+from berth.kube.documents import Document
+from berth.kube.kinds import MACHINE_KINDS, api_group
+from berth.kube.meta import KubeObject
+from berth.live.client import ApiClient, ApiError
+from berth.live.paths import api_path
+from berth.live.watch import list_all
+
+
+async def served_versions(client: ApiClient) -> dict[str, list[str]]:
+    """By API group, the preferred first. RBAC refuses even a kind that is not there, so ask this before listing."""
+    groups = (await client.get("/apis")).get("groups") or ()
+    return {group["name"]: [version["groupVersion"] for version in group["versions"]] for group in groups}
+
+
+async def list_custom(
+    client: ApiClient, kind: type[KubeObject], served: dict[str, list[str]], namespaces: Iterable[str] = ("",)
+) -> list[Document]:
+    """Empty if the cluster does not have the kind. Raises ApiError."""
+    for version in served.get(api_group(kind.api_version), ()):
+        if version == kind.api_version or kind in MACHINE_KINDS:
+            try:
+                listed = [await list_all(client, api_path(version, kind.__name__, each)) for each in namespaces]
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+            else:
+                return [Document(version, kind.__name__, item) for items, _ in listed for item in items]
+    return []

@@ -1,0 +1,129 @@
+"""Simulated machine controllers: a pool gets as many Machines as it has replicas, and each Machine a node."""
+
+import asyncio
+import secrets
+from datetime import UTC, datetime
+
+import msgspec
+import structlog
+
+from berth.cluster.state import Cluster
+from berth.errors import BerthError
+from berth.kube import cluster_api, openshift
+from berth.kube.kinds import MACHINE_KINDS
+from berth.kube.machine_api import BaseMachine, MachineApiObject
+from berth.kube.meta import Labels
+from berth.kube.node import Node
+from berth.kube.node_group import NodeGroup
+from berth.kube.quantity import quantity_text
+from berth.live.client import ApiClient
+from berth.live.custom_kinds import list_custom, served_versions
+from berth.live.management import list_machine_objects, replace_objects
+from berth.live.mirror import Mirror
+from berth.live.paths import api_path, collection_path, object_path
+from berth.live.target import Management
+from berth.sandbox.node_pools import keep_pool_under
+from berth.sandbox.settings import DRIVERS, MACHINES_FAIL, SANDBOX, Delays
+from berth.scale.groups import Group, find_groups
+from berth.scale.machines.hypershift import NODE_POOL
+from berth.scale.machines.pool import MachinePool
+from berth.scale.templates import Template, usable_templates
+
+_PAUSES = {True: 0.5, False: 2}  # by whether there is any pool
+_FINALIZER = f"{SANDBOX}machine"
+_log = structlog.get_logger()
+
+
+class Machines:
+    def __init__(self, client: ApiClient, mirror: Mirror, delays: Delays) -> None:
+        self._client, self._mirror, self._delays = client, mirror, delays
+        self._cluster: Cluster = mirror.cluster
+
+    async def run(self) -> None:
+        while True:
+            await self._mirror.current.wait()
+            try:
+                await self._reconcile()
+            except BerthError as error:
+                _log.warning("machines not reconciled", error=str(error))
+            await asyncio.sleep(_PAUSES[any(map(self._cluster.all, MACHINE_KINDS))])
+
+    async def _reconcile(self) -> None:
+        client, cluster, now = self._client, self._cluster, datetime.now(UTC)
+        documents = await list_machine_objects(client, Management())
+        documents += await list_custom(client, NodeGroup, await served_versions(client)) if documents else []
+        replace_objects(cluster, (NodeGroup, *MACHINE_KINDS), documents)
+        beneath = {
+            found.metadata.annotations.get(NODE_POOL): found
+            for kind in (cluster_api.MachineSet, cluster_api.MachineDeployment)
+            for found in cluster.all(kind).values()
+        }
+        for node_pool in cluster.in_order(openshift.NodePool):
+            await keep_pool_under(client, node_pool, beneath.get(node_pool.key))
+        groups = [group for group in find_groups(cluster) if group.pool] if documents else []
+        templates = {each.group: each for each in reversed(usable_templates(cluster, groups, now, []))}
+        for group in groups:
+            pool = group.pool
+            target = pool and (
+                beneath.get(pool.target.key) if isinstance(pool.target, openshift.NodePool) else pool.target
+            )
+            if pool and target:
+                await self._resize(group, pool, target)
+                for machine in pool.machines:
+                    await self._tend(machine, target.metadata.annotations, templates.get(group), now)
+
+    async def _resize(self, group: Group, pool: MachinePool, target: MachineApiObject) -> None:
+        """Marked Machines go first, then those with no node, then the oldest."""
+        standing = sorted(
+            pool.standing,
+            key=lambda each: (
+                not any(key in each.metadata.annotations for key in pool.delete_keys),
+                bool(each.status.node_ref.name),
+                each.created,
+            ),
+        )
+        for machine in standing[: max(len(standing) - pool.replicas, 0)]:
+            await self._client.delete(object_path(machine))
+        # A dump may hold a pool and its nodes, but no Machines.
+        for _ in range(pool.replicas - len(standing) - sum(each.name not in group.machines for each in group.members)):
+            await self._make_machine(target)
+
+    async def _make_machine(self, target: MachineApiObject) -> None:
+        template = (await self._client.get(object_path(target)))["spec"].get("template", {})
+        version, meta = target.written_api_version, target.metadata
+        owner = {"apiVersion": version, "kind": type(target).__name__, "name": meta.name, "uid": meta.uid}
+        metadata = template.get("metadata", {}) | {
+            "name": f"{meta.name}-{secrets.token_hex(3)}",
+            "ownerReferences": [owner | {"controller": True}],
+            "finalizers": [_FINALIZER],
+        }
+        body = {"apiVersion": version, "kind": "Machine", "metadata": metadata, "spec": template.get("spec", {})}
+        await self._client.create(api_path(version, "Machine", meta.namespace), body)
+
+    async def _tend(self, machine: BaseMachine, notes: Labels, template: Template | None, now: datetime) -> None:
+        path, node = object_path(machine), machine.status.node_ref.name
+        if machine.metadata.deletion_timestamp:
+            if found := self._cluster.get(Node, node):
+                await self._client.delete(object_path(found))
+            await self._client.patch(path, {"metadata": {"finalizers": None}})
+        elif node or machine.failure or (now - machine.created).total_seconds() < self._delays.machine:
+            return
+        elif template is None or MACHINES_FAIL in notes:
+            await self._client.patch(f"{path}/status", {"status": {"phase": "Failed"}})
+        else:
+            if machine.name not in self._cluster.all(Node):
+                await self._make_node(machine, template, notes)
+            status = {"phase": "Running", "nodeRef": {"name": machine.name}}
+            await self._client.patch(f"{path}/status", {"status": status})
+
+    async def _make_node(self, machine: BaseMachine, template: Template, notes: Labels) -> None:
+        limits = template.drivers.limits.items()
+        annotations = {DRIVERS: ",".join(name if limit is None else f"{name}={limit}" for name, limit in limits)}
+        annotations |= {key: value for key, value in notes.items() if key.startswith(SANDBOX)}
+        room = {name: quantity_text(amount) for name, amount in template.allocatable.items()}
+        body = {
+            "metadata": {"name": machine.name, "labels": template.labels_for(machine.name), "annotations": annotations},
+            "spec": {"taints": msgspec.to_builtins(template.taints), "providerID": machine.spec.provider_id},
+            "status": {"capacity": room, "allocatable": room},
+        }
+        await self._client.create(collection_path(Node), body)

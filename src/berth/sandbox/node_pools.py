@@ -1,0 +1,41 @@
+"""The simulated HyperShift operator: it keeps a MachineDeployment under each NodePool."""
+
+from berth.kube.cluster_api import GROUP, MachineDeployment
+from berth.kube.machine_api import BaseMachineSet
+from berth.kube.openshift import NodePool
+from berth.live.client import ApiClient
+from berth.live.paths import api_path, object_path
+from berth.scale.machines.hypershift import NODE_POOL
+
+
+async def keep_pool_under(client: ApiClient, node_pool: NodePool, beneath: BaseMachineSet | None) -> None:
+    """The NodePool's annotations are copied down, and its replicas too unless it has autoScaling."""
+    spec, scaling = node_pool.spec, node_pool.spec.auto_scaling
+    sizes, link = f"{GROUP}/cluster-api-autoscaler-node-group-", {NODE_POOL: node_pool.key}
+    least, most = (scaling.min, scaling.max) if scaling else (0, 0)
+    replicas = min(max(beneath.spec.replicas if beneath else 0, least), most) if scaling else spec.replicas
+    if beneath is None:
+        labels = {f"{GROUP}/cluster-name": spec.cluster_name}
+        infrastructure = {"apiGroup": f"infrastructure.{GROUP}", "kind": "SimulatedTemplate", "name": node_pool.name}
+        machine = {"clusterName": spec.cluster_name, "bootstrap": {"dataSecretName": "none"}}
+        template = {
+            "metadata": {"labels": labels, "annotations": link},
+            "spec": machine | {"infrastructureRef": infrastructure},
+        }
+        notes = node_pool.metadata.annotations | link | {f"{sizes}min-size": str(least), f"{sizes}max-size": str(most)}
+        body = {
+            "apiVersion": MachineDeployment.api_version,
+            "kind": "MachineDeployment",
+            "metadata": {"name": node_pool.name, "annotations": notes},
+            "spec": {
+                "clusterName": spec.cluster_name,
+                "replicas": replicas,
+                "selector": {"matchLabels": labels},
+                "template": template,
+            },
+        }
+        await client.create(
+            api_path(MachineDeployment.api_version, "MachineDeployment", node_pool.metadata.namespace), body
+        )
+    elif beneath.spec.replicas != replicas:
+        await client.patch(object_path(beneath), {"spec": {"replicas": replicas}})

@@ -1,0 +1,1 @@
+"""Machine APIs, one file each. Each turns its objects into `MachinePool`s."""

@@ -1,0 +1,256 @@
+"""The autoscaler's races and waits, as a few synchronous steps each."""
+
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from berth.autoscale.decider import Autoscaler
+from berth.autoscale.settings import AutoscalerSettings
+from berth.fit.resources import Scoring
+from berth.kube import cluster_api
+from berth.kube.node import Node
+from berth.kube.node_group import NodeGroup
+from berth.kube.pod import Pod
+from berth.kube.storage import CSINode, VolumeAttachment
+from tests import builders as make
+from tests.builders import csi_node, node, node_group
+from tests.fit.cases import cases, taint
+from tests.scale import machines as api
+from tests.scale.machines import CAPI, ROOM, deployment, machine, member, sizes
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+NEW = {"uid": "u", "creationTimestamp": START.isoformat()}
+HELD = {"meta": {"annotations": {"berth.dev/held-by": "autoscaler"}}, "unschedulable": True}
+MARKED = {"annotations": {f"{CAPI}/delete-machine": "berth"}}
+
+
+class Scene:
+    def __init__(self, *objects, **settings):
+        self.cluster = make.cluster_of(*objects)
+        self.settings = AutoscalerSettings(**{"batch_window": 0} | settings)
+        self.restart()
+
+    def restart(self):
+        self.autoscaler = Autoscaler(self.cluster, self.settings, Scoring.SPREAD)
+
+    def put(self, *objects):
+        for found in make.typed(*objects):
+            self.cluster.upsert(found)
+
+    def at(self, seconds, rival=None):
+        orders = self.autoscaler.step(START + timedelta(seconds=seconds), rival)
+        for name, status in orders.statuses.items():
+            stored = (
+                self.cluster.get(NodeGroup, name)
+                or make.typed(make.manifest("berth.dev/v1alpha1", "NodeGroup", name))[0]
+            )
+            self.cluster.upsert(replace(stored, status=status))
+        return orders
+
+
+def turned_away(count, reason="Unschedulable", prefix="p", **spec):
+    status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason}]}
+    return [make.pod(f"{prefix}{n}", status=status, **{"cpu": 1} | spec) for n in range(count)]
+
+
+def replica(name, on, **spec):
+    return make.pod(name, on, {"app": "web"}, make.owner("ReplicaSet", "web"), **spec)
+
+
+def bought(orders):
+    return {each.pool.name: len(each.pods_by_node) for each in orders.grow}
+
+
+def retired(orders):
+    return [([found.name for found in each.machines], each.replicas) for each in orders.retire]
+
+
+def released(orders):
+    return [each.node.name for each in orders.release]
+
+
+@cases(
+    "pods, expected",
+    {
+        "unschedulable": (turned_away(5), {"g": 2}),
+        "refused by the guard": (turned_away(5, "SchedulerError"), {"g": 2}),
+        "not judged by any scheduler": (make.pod("p"), {}),
+        "expendable": (turned_away(5, priority=-11), {}),
+    },
+)
+def test_which_pods_get_nodes(pods, expected):
+    assert bought(Scene(deployment(), pods).at(0)) == expected
+
+
+def test_a_burst_is_bought_for_once_it_has_arrived():
+    scene = Scene(deployment(), turned_away(4), batch_window=2)
+    assert (bought(orders := scene.at(0)), orders.wake_at) == ({}, START + timedelta(seconds=2))
+    scene.put(turned_away(8))
+    assert [bought(scene.at(seconds)) for seconds in (1, 2, 3)] == [{}, {}, {"g": 2}]
+
+
+def test_nothing_is_bought_twice_at_any_stage_of_a_nodes_arrival_even_after_a_restart():
+    scene = Scene(deployment(), make.storage_class(), make.claim("c"), turned_away(1, claims=["c"]))
+    assert bought(scene.at(0)) == {"g": 1}
+    barred = taint("status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit")
+    for stage in (
+        deployment(replicas=1),
+        machine("a"),
+        node("a", 4, meta=NEW, taints=[taint("node.kubernetes.io/not-ready")]),
+        machine("a", node_name="a"),
+        node("a", 4, meta=NEW, taints=[barred]),
+        csi_node("a", drivers={}),
+        csi_node("a", 5),
+    ):
+        scene.put(stage)
+        scene.restart()
+        assert (bought(orders := scene.at(1)), orders.statuses.get("g") and orders.statuses["g"].back_off) == ({}, None)
+
+
+@cases(
+    "arrived, seconds, taken_back",
+    {
+        "a failed Machine, at once": (machine("m", phase="Failed"), 0, [(["m"], 0)]),
+        "a Machine with no node": (machine("m"), 900, [(["m"], 0)]),
+        "no Machine at all": ([], 900, [([], 0)]),
+        "a node whose driver never comes": ([machine("m", node_name="m"), node("m", 0, meta=NEW)], 900, []),
+    },
+)
+def test_a_group_that_does_not_deliver_is_backed_off_and_another_is_tried(arrived, seconds, taken_back):
+    groups = [deployment(replicas=1), deployment("h"), node_group("g", pricePerHour=1), node_group("h", pricePerHour=2)]
+    scene = Scene(groups, arrived, turned_away(1))
+    if seconds:
+        assert [bought(scene.at(moment)) for moment in (0, seconds - 1)] == [{}, {}]
+    orders = scene.at(seconds)
+    assert (bought(orders), retired(orders)) == ({"h": 1}, taken_back)
+    assert orders.statuses["g"].conditions[0].reason == "BackedOff"
+
+
+def test_a_back_off_outlives_a_restart_and_doubles():
+    scene = Scene(deployment(replicas=1), machine("m", phase="Failed"), turned_away(1))
+    scene.at(0)
+    scene.cluster.delete(cluster_api.Machine, "default/m")
+    scene.put(deployment())
+    scene.restart()
+    assert [bought(scene.at(seconds)) for seconds in (299, 300)] == [{}, {"g": 1}]
+    scene.put(deployment(replicas=1), machine("n", phase="Failed"))
+    assert scene.at(310).statuses["g"].back_off.until == START + timedelta(seconds=910)
+
+
+def test_a_template_that_promises_too_much_buys_one_node_and_not_the_maximum():
+    boastful = node_group("g", {"allocatable": {"cpu": 64}})
+    orders = Scene(deployment(replicas=1), boastful, member("a", meta=NEW), turned_away(1, cpu=32)).at(0)
+    assert (bought(orders), "check the template" in orders.statuses["g"].back_off.cause) == ({}, True)
+
+
+AUTOSCALER_POD = make.pod(
+    "ca", "elsewhere", containers=[{"name": "ca", "image": "example.com/cluster-autoscaler:v1.34"}]
+)
+
+
+@cases(
+    "objects, rival",
+    {
+        "cluster-autoscaler's Lease": (deployment(), "Lease/kube-system/cluster-autoscaler"),
+        "its pod": ([deployment(), AUTOSCALER_POD], None),
+        "a MachineAutoscaler": (api.openshift_set(notes={"autoscaling.openshift.io/machineautoscaler": "x/g"}), None),
+        "a hosted one": (api.node_pool(notes=ROOM, autoScaling={"min": 0, "max": 3}), None),
+        "Karpenter": (
+            [deployment(replicas=1), member("a", labels={"karpenter.sh/nodepool": "g"}), replica("r", "a", cpu=4)],
+            None,
+        ),
+    },
+)
+def test_a_group_of_another_autoscalers_is_left_alone_unless_told(objects, rival):
+    orders = Scene(objects, turned_away(1)).at(0, rival)
+    assert (bought(orders), orders.statuses["g"].conditions[0].reason) == ({}, "ManagedElsewhere")
+    assert "--take-over g" in orders.statuses["g"].conditions[0].message
+    assert bought(Scene(objects, turned_away(1), take_over=["g"]).at(0, rival)) == {"g": 1}
+
+
+def test_cluster_autoscaler_does_not_manage_a_pool_without_its_annotations():
+    assert bought(Scene(deployment(notes=ROOM), node_group("g"), AUTOSCALER_POD, turned_away(1)).at(0)) == {"g": 1}
+
+
+def test_a_group_comes_back_from_zero_on_what_was_remembered():
+    scene = Scene(deployment(replicas=1, notes=sizes()), member("a", limit=3), make.storage_class())
+    scene.at(0)
+    for kind, key in ((Node, "a"), (CSINode, "a"), (cluster_api.Machine, "default/a")):
+        scene.cluster.delete(kind, key)
+    scene.put(deployment(notes=sizes()), [make.claim(f"c{n}") for n in range(7)])
+    scene.put([turned_away(1, prefix=f"p{n}", cpu="10m", claims=[f"c{n}"]) for n in range(7)])
+    scene.restart()
+    assert bought(scene.at(1)) == {"g": 3}
+
+
+def two_nodes(*more, a=None, **settings):
+    return Scene(
+        deployment(replicas=2), member("a", **a or {}), member("b"), replica("q", "b", cpu=2), *more, **settings
+    )
+
+
+def test_a_node_is_tainted_at_once_and_cordoned_only_after_being_unneeded_throughout():
+    scene = two_nodes()
+    assert (scene.at(0).steer, scene.at(599).cordon) == ({"a": True}, [])
+    scene.put(replica("p", "a", cpu=3), node("a", 4, taints=[taint("berth.dev/unneeded", "PreferNoSchedule")]))
+    assert scene.at(600).steer == {"a": False}
+    scene.cluster.delete(Pod, "default/p")
+    assert [[found.name for found in scene.at(seconds).cordon] for seconds in (601, 1200, 1201)] == [[], [], ["a"]]
+
+
+def test_a_machine_goes_only_once_its_pods_are_elsewhere_and_its_disks_are_detached():
+    scene = two_nodes(make.bound("c"), replica("p", "a", claims=["c"]), make.attachment("c", "a"), a=HELD)
+    assert [found.name for found in scene.at(0).evict] == ["p"]
+    scene.put(turned_away(1, prefix="next"))
+    scene.cluster.delete(Pod, "default/p")
+    assert [retired(scene.at(seconds)) for seconds in (1, 10)] == [[], []]
+    scene.put(replica("next0", "b"))
+    assert retired(scene.at(20)) == []
+    scene.cluster.delete(VolumeAttachment, "c-a")
+    assert retired(scene.at(21)) == [(["a"], 1)]
+
+
+def test_an_empty_node_waits_for_its_evicted_pods_to_be_bound():
+    scene = two_nodes(turned_away(1), a=HELD)
+    assert [(retired(orders := scene.at(seconds)), released(orders)) for seconds in (0, 10)] == [([], [])] * 2
+
+
+@cases(
+    "change, seconds",
+    {
+        "a pod needs it": (turned_away(1, cpu=3), 1),
+        "the room for its pods is gone": (replica("hog", "b", cpu=2), 1),
+        "someone uncordons it": (node("a", 4, meta=HELD["meta"]), 1),
+        "the minimum is raised": (node_group("g", minSize=2), 1),
+        "it takes too long": ([], 900),
+    },
+)
+def test_a_drain_is_given_up_and_not_soon_tried_again(change, seconds):
+    scene = two_nodes(replica("p", "a"), a=HELD)
+    assert released(scene.at(0)) == []
+    scene.put(change)
+    orders = scene.at(seconds)
+    assert (released(orders), orders.evict, bought(orders)) == (["a"], [], {})
+    scene.put(node("a", 4))
+    assert "a" not in [found.name for later in (1, 1000) for found in scene.at(seconds + later).cordon]
+
+
+@cases(
+    "replicas, expected",
+    {"before the replicas were lowered": (2, [([], 1)]), "after they were": (1, [])},
+)
+def test_a_restart_between_the_two_writes_lowers_the_replicas_exactly_once(replicas, expected):
+    orders = two_nodes(deployment(replicas=replicas), machine("a", node_name="a", meta=MARKED), a=HELD).at(0)
+    assert (retired(orders), released(orders)) == (expected, [])
+
+
+def test_no_machine_is_chosen_while_its_pool_is_rolling_out():
+    old_and_new = [machine(name, node_name=name, meta=make.owner("MachineSet", f"g-{name}")) for name in "ab"]
+    scene = two_nodes(old_and_new)
+    assert [scene.at(seconds).cordon for seconds in (0, 600)] == [[], []]
+
+
+def test_nothing_is_scaled_while_much_of_the_cluster_is_down():
+    old, down = {"creationTimestamp": "2025-01-01T00:00:00Z"}, {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+    orders = Scene(deployment(), [node(name, meta=old, status=down) for name in "abcd"], turned_away(1)).at(0)
+    assert (bought(orders), orders.statuses["g"].conditions[0].reason) == ({}, "ClusterUnhealthy")

@@ -1,0 +1,78 @@
+"""The autoscaler on the sandbox, whose machine controllers are simulated."""
+
+import time
+
+import pytest
+
+from tests import builders as make
+from tests.api import eventually
+from tests.live.stage import burst
+from tests.live.upgrading import marks, meanwhile
+from tests.scale import machines as api
+from tests.scale.machines import CAPACITY, CAPI, ROOM, sizes
+
+QUICK = ["--scan-interval", "1s", "--scale-down-after", "3s", "--no-leader-elect"]
+LATE = {"sandbox.berth.dev/driver-delay": "4s"}
+ANNOTATED = LATE | ROOM | sizes() | {f"{CAPACITY}csi-driver": f"{make.EBS}=25"}
+DECLARED = make.node_group("g", {"csiDrivers": [{"name": make.EBS, "attachLimit": 25}]}, maxSize=10)
+GROUPS = {"api_version": "berth.dev/v1alpha1"}
+
+POOLS = {
+    "cluster-api": ([api.deployment(notes=ANNOTATED)], "guard"),
+    "cluster-api-v1beta1": ([api.deployment(notes=ANNOTATED, kind="MachineSet", version="v1beta1")], "scheduler"),
+    "openshift": ([api.openshift_set(notes=LATE), DECLARED], "scheduler"),
+    "hypershift": ([api.node_pool(notes=LATE | ROOM), DECLARED], "scheduler"),
+}
+
+
+def replicas_of(client, pool):
+    return client.get(pool["kind"], pool["metadata"]["name"], api_version=pool["apiVersion"])["spec"]["replicas"]
+
+
+def serve_only_v1beta1(client):
+    for plural in ("machinedeployments", "machinesets", "machines"):
+        path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.{CAPI}"
+        versions = client.call("GET", path)["spec"]["versions"]
+        client.call(
+            "PATCH", path, {"spec": {"versions": [each | {"served": each["name"] == "v1beta1"} for each in versions]}}
+        )
+    eventually(lambda: len(client.call("GET", f"/apis/{CAPI}")["versions"]) == 1)
+
+
+@pytest.mark.parametrize("name", POOLS)
+def test_a_hundred_disks_get_four_nodes_in_one_step_and_thirty_settle_on_two(stage, name):
+    (pool, *declared), placer = POOLS[name]
+    client = stage.up(make.storage_class(), declared, scheduler=placer == "guard")
+    if name.endswith("v1beta1"):
+        serve_only_v1beta1(client)
+    client.create(pool)
+    stage.install_webhook(stage.guard("--no-leader-elect")) if placer == "guard" else stage.run("scheduler")
+    account = stage.account_for("autoscaler")
+    first = stage.run("autoscaler", *QUICK, kubeconfig=account)
+    history, nodes_with_disks = [0], set()
+
+    def watch(own):
+        if (count := replicas_of(own, pool)) != history[-1]:
+            history.append(count)
+        before = {found["spec"]["nodeName"] for found in own.list("VolumeAttachment")}
+        gone = before - {found["metadata"]["name"] for found in own.list("Node")}
+        nodes_with_disks.update(gone and gone & {found["spec"]["nodeName"] for found in own.list("VolumeAttachment")})
+        time.sleep(0.5)
+
+    with meanwhile(stage, watch):
+        client.create(burst("db", 100, **({} if placer == "guard" else {"schedulerName": "berth"})))
+        eventually(lambda: history == [0, 4], timeout=120)
+        first.process.kill()
+        second = stage.run("autoscaler", *QUICK, kubeconfig=account)
+        eventually(lambda: list(stage.census().values()) == [25] * 4, timeout=240, every=1)
+        assert (history, stage.census().keys()) == ([0, 4], stage.bound_per_node().keys())
+
+        client.patch("StatefulSet", "db", {"spec": {"replicas": 30}})
+        eventually(lambda: len(client.list("Node")) == 2, timeout=240, every=1)
+        steps = second.metric("berth_autoscaler_step_seconds_count")
+        eventually(lambda: second.metric("berth_autoscaler_step_seconds_count") > steps + 6)
+        eventually(lambda: sum(stage.census().get(found["metadata"]["name"], 0) for found in client.list("Node")) == 30)
+    assert (history in ([0, 4, 2], [0, 4, 3, 2]), nodes_with_disks, marks(stage)) == (True, set(), {})
+    status = client.get("NodeGroup", "g", **GROUPS)["status"]
+    assert (status["nodes"], status["remembered"]["csiDrivers"]) == (2, [{"name": make.EBS, "attachLimit": 25}])
+    assert "forbidden" not in second.log.read_text()

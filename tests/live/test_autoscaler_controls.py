@@ -1,0 +1,111 @@
+"""What makes the autoscaler hold back, try elsewhere, or only report."""
+
+import json
+
+import pytest
+
+from berth.sandbox.control_plane import remove_sandbox
+from berth.sandbox.up import start_sandbox
+from tests import builders as make
+from tests.api import Api, RefusedError, eventually
+from tests.live.stage import QUICK
+from tests.live.upgrading import marks
+from tests.scale import machines as api
+from tests.scale.machines import CAPI, ROOM, sizes
+
+FLAGS = ["--scan-interval", "1s", "--batch-window", "0", "--no-leader-elect"]
+GROUPS, POOLS = {"api_version": "berth.dev/v1alpha1"}, {"api_version": f"{CAPI}/v1beta2"}
+
+
+@pytest.fixture(scope="module")
+def live(shared_stage):
+    shared_stage.up()
+    return shared_stage
+
+
+def pool(name, notes=None, **fields):
+    """Its nodes take only the pods that `pod_for` makes for it."""
+    label = {f"{api.CAPACITY}labels": f"for={name.partition('-')[0]}"}
+    return api.deployment(name, notes=ROOM | sizes() | label | (notes or {}), **fields)
+
+
+def pod_for(name):
+    return make.pod(name, nodeSelector={"for": name})
+
+
+def replicas(client, name):
+    return client.get("MachineDeployment", name, **POOLS)["spec"]["replicas"]
+
+
+def state(client, name):
+    return client.get("NodeGroup", name, **GROUPS).get("status", {}).get("conditions", [{}])[0].get("reason")
+
+
+def test_a_dry_run_says_what_it_would_add_and_writes_nothing(live):
+    live.api.create(pool("dry"), pod_for("dry"))
+    running = live.run("autoscaler", "--dry-run", *FLAGS, kubeconfig=live.account_for("autoscaler"))
+    eventually(lambda: '"message": "1 to dry.' in running.log.read_text())
+    assert (running.stop(), replicas(live.api, "dry"), live.api.list("NodeGroup", **GROUPS)) == (0, 0, [])
+    assert json.loads(live.berth("plan", "-o", "json").stdout)["scaleUp"][0]["group"] == "dry"
+    live.api.delete("Pod", "dry")
+
+
+def test_it_leaves_cluster_autoscalers_groups_alone_and_tries_another_group_when_one_fails(live):
+    client = live.api
+    client.create(make.manifest("v1", "ConfigMap", "kube-system/cluster-autoscaler-status"), pod_for("two"))
+    client.create(
+        pool("two-cheap", {"sandbox.berth.dev/machines-fail": ""}), make.node_group("two-cheap", pricePerHour=1)
+    )
+    client.create(pool("two-dear"), make.node_group("two-dear", pricePerHour=2))
+    running = live.run("autoscaler", *FLAGS)
+    eventually(
+        lambda: [event for event in live.events("NoNodeAdded") if "managed by cluster-autoscaler" in event["message"]]
+    )
+    assert (state(client, "two-cheap"), replicas(client, "two-cheap")) == ("ManagedElsewhere", 0)
+
+    client.delete("ConfigMap", "cluster-autoscaler-status", namespace="kube-system")
+    eventually(lambda: client.get("Pod", "two")["spec"].get("nodeName", "").startswith("two-dear"))
+    eventually(lambda: (state(client, "two-cheap"), replicas(client, "two-cheap")) == ("BackedOff", 0))
+    assert (running.stop(), replicas(client, "two-dear")) == (0, 1)
+
+
+def test_a_stop_leaves_no_taint_and_a_kill_leaves_none_after_the_next_start(live):
+    live.api.create(pool("idle", replicas=1))
+    for ending in ("terminate", "kill"):
+        running = live.run("autoscaler", *FLAGS)
+        eventually(lambda: list(marks(live, "idle").values()) == [["berth.dev/unneeded"]])
+        getattr(running.process, ending)()
+        running.process.wait()
+        assert bool(marks(live, "idle")) == (ending == "kill")
+    running = live.run("autoscaler", "--no-scale-down", *FLAGS)
+    eventually(lambda: marks(live) == {})
+    assert running.stop() == 0
+
+
+def test_machines_may_be_on_a_management_cluster_that_also_holds_other_clusters(live, tmp_path):
+    pools = [pool("far", {"sandbox.berth.dev/machines-fail": ""}, cluster="guest"), pool("far-other", cluster="other")]
+    plane = start_sandbox(tmp_path / "management", [], QUICK, scheduler=False).plane
+    try:
+        (management := Api(plane)).create(pools)
+        live.api.create(pod_for("far"))
+        flags = ["--management-kubeconfig", plane.kubeconfig]
+        assert "--cluster-name" in live.berth("plan", *flags).stderr
+        running = live.run("autoscaler", *FLAGS, *flags, "--cluster-name", "guest")
+        eventually(lambda: [event for event in live.events("ScaledUp") if "default/far: 0 to 1" in event["message"]])
+        assert (running.stop(), replicas(management, "far-other")) == (0, 0)
+    finally:
+        remove_sandbox(plane.folder)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"minSize": 3, "maxSize": 2},
+        {"pricePerHour": -1},
+        {"template": {"allocatable": {"cpu": "lots"}}},
+        {"template": {"csiDrivers": [{"name": "d", "attachLimit": 1, "unlimited": True}]}},
+    ],
+)
+def test_the_api_server_refuses_a_node_group_that_berth_could_not_read(live, spec):
+    with pytest.raises(RefusedError, match="is invalid"):
+        live.api.create(make.manifest("berth.dev/v1alpha1", "NodeGroup", "bad", spec=spec))
