@@ -24,6 +24,7 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.placement
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.upgrade
+	$(BIN)/python -m benchmarks.node_mix
 
 oracle: .venv/installed-dev
 	$(BIN)/python -m tests.oracle.differential

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from berth.kube.quantity import parse_quantity, scheduler_units
+from berth.cluster.state import Cluster
+from berth.kube.quantity import ResourceList, parse_quantity, scheduler_units
+from berth.scale.groups import Group
 
 NODES = "nodes"
 
@@ -19,3 +21,17 @@ def parse_caps(written: Iterable[str]) -> ClusterCaps:
             raise ValueError(f"{entry[:60]!r} is not a cap; write it like nodes=100, cpu=400 or nvidia.com/gpu=8")
         amounts[name] = parse_quantity(amount)
     return scheduler_units(amounts)
+
+
+def counted_by_caps(allocatable: ResourceList) -> dict[str, int]:
+    """What one node counts toward each cap."""
+    return scheduler_units(allocatable) | {NODES: 1}
+
+
+def headroom(cluster: Cluster, groups: list[Group], caps: ClusterCaps) -> ClusterCaps:
+    """What new nodes may add. Call it once the nodes that are on their way are in the cluster."""
+    infos = [cluster.nodes.infos[name] for name in cluster.nodes.names] if caps else []
+    present = {name: sum(info.allocatable.get(name, 0) for info in infos) for name in caps}
+    # A group with no template cannot put its coming nodes in the cluster.
+    present[NODES] = len({*cluster.nodes.names, *(name for group in groups for name in group.coming)})
+    return {name: max(0, cap - present[name]) for name, cap in caps.items()}

@@ -1,127 +1,122 @@
-"""Estimates which template gives the waiting pods the most for its cost. The engine checks every choice."""
+"""What the waiting pods need and each template offers, and an estimate of which gives the most for its cost."""
 
 from collections import Counter
 from collections.abc import Callable
 from itertools import compress, islice
-from typing import NamedTuple
 
 import numpy as np
 
-from berth.cluster.arrays import Floats
+from berth.cluster.arrays import Floats, Mask
+from berth.cluster.columns import UNLIMITED
 from berth.cluster.state import Cluster
-from berth.fit.engine import RULES_OF_THE_NODE, evaluate
 from berth.kube.pod import Pod
 from berth.progress import Progress
 from berth.scale.builder import NodeBuilder
-from berth.scale.probe import probe_nodes, slots_needed
+from berth.scale.costs import node_costs, node_sizes
+from berth.scale.growth import Growth
+from berth.scale.probe import probe_nodes
+from berth.scale.sorts import Amounts, Sort, Sorter
 from berth.scale.templates import Template
 from berth.schedule.queue import queue_key
 
 _LOOK_AHEAD = 64  # sorts of pod
-_PLENTY_OF_SLOTS = 1000
-_NOT_WHAT_IS_PAID_FOR = ("pods", "ephemeral-storage", "hugepages-", "attachable-volumes-")
-
-
-class _Sort(NamedTuple):
-    """Pods that are alike as far as the choice of a node goes."""
-
-    requests: tuple[tuple[str, int], ...]
-    slots: tuple[tuple[str, int], ...]
-    suits: tuple[bool, ...]  # by template
-    one_per_node: bool
 
 
 class Demand:
+    """Its places are the templates, and then the nodes that are on their way."""
+
     def __init__(
-        self, cluster: Cluster, builder: NodeBuilder, templates: list[Template], pods: list[Pod], progress: Progress
+        self,
+        cluster: Cluster,
+        builder: NodeBuilder,
+        templates: list[Template],
+        pods: list[Pod],
+        growth: Growth,
+        progress: Progress,
     ) -> None:
-        self._templates = templates
-        self._sort_of: dict[str, _Sort] = {}
-        with probe_nodes(cluster, builder, templates, set()) as rows:
-            for done, pod in enumerate(pods):
+        self.templates = templates
+        self.arrivals = sorted(growth.booting)
+        self.sort_of: dict[str, int] = {}  # by pod
+        numbers: dict[Sort, int] = {}
+        with probe_nodes(cluster, builder, templates, set()) as probes:
+            rows = probes + [cluster.nodes.infos[name].row for name in self.arrivals]
+            sorter = Sorter(cluster, pods, rows, len(templates))
+            for done, pod in enumerate(sorted(pods, key=queue_key)):
                 progress("Matching pods to groups", done, len(pods))
-                self._sort_of[pod.key] = _Sort(
-                    tuple(pod.shape.requests.items()),
-                    tuple(slots_needed(cluster, pod).items()),
-                    tuple(evaluate(cluster, pod, RULES_OF_THE_NODE).feasible[rows].tolist()),
-                    bool(pod.shape.host_ports)
-                    or any(term.forbids and cluster.pods.selects(term.query, pod) for term in pod.shape.terms),
-                )
-            sorts = dict.fromkeys(self._sort_of.values())
-            resources = sorted({name for sort in sorts for name, _ in sort.requests})
-            drivers = sorted({name for sort in sorts for name, _ in sort.slots})
+                self.sort_of[pod.key] = numbers.setdefault(sorter.sort_of(pod), len(numbers))
+            self.sorts = list(numbers)
+            self._resources = sorted({name for sort in self.sorts for name, _ in sort.requests})
+            self._drivers = sorted({name for sort in self.sorts for name, _ in sort.slots})
             columns = cluster.nodes.columns
-            room = [columns.free(name)[rows] for name in resources]
-            room += [columns.driver(name).free[rows].clip(max=_PLENTY_OF_SLOTS) for name in drivers]
-        self._room: Floats = np.array(room, dtype=np.float64).clip(min=0).T  # by template, then dimension
-        self._amounts = {
-            sort: np.array(
-                [dict(sort.requests).get(name, 0) for name in resources]
-                + [dict(sort.slots).get(name, 0) for name in drivers],
-                dtype=np.float64,
-            )
-            for sort in sorts
-        }
-        scale = self._room.max(axis=0, initial=1)
-        self._bulk = {sort: float((amounts / scale).sum()) for sort, amounts in self._amounts.items()}
-        self._node_sizes = _node_sizes(templates)
+            slots = [columns.driver(name).free[rows] for name in self._drivers]
+            room = [columns.free(name)[rows] for name in self._resources]
+            room += [np.where(free > UNLIMITED // 2, np.inf, free) for free in slots]
+        self.room: Floats = np.array(room, dtype=np.float64).clip(min=0).T  # by place, then dimension
+        self.amounts = np.array([self.in_dimensions(sort.requests, sort.slots) for sort in self.sorts])
+        self.suits: Mask = np.array([np.frombuffer(sort.suits, np.bool_) for sort in self.sorts])
+        self._suits, self._room = self.suits[:, : len(templates)], self.room[: len(templates)]
+        self.candidates: Mask = self._suits.any(axis=0) & np.array([growth.can_grow(each) for each in templates])
+        self.sizes, self.costs = node_sizes(templates), node_costs(templates, self.candidates)
+        scale = self._room.max(axis=0, initial=1, where=np.isfinite(self._room))
+        scale[np.isinf(self._room).all(axis=0)] = np.inf
+        self._bulk: list[float] = (self.amounts / scale).sum(axis=1).tolist()
+        self._choices: list[int] = self._suits.sum(axis=1).tolist()
         self.pods = sorted(pods, key=self._hardest_first)
         self.start_over()
 
+    def in_dimensions(self, requests: Amounts, slots: Amounts) -> list[float]:
+        asked, attached = dict(requests), dict(slots)
+        amounts = [asked.get(name, 0) for name in self._resources] + [attached.get(name, 0) for name in self._drivers]
+        return list(map(float, amounts))
+
     def start_over(self) -> None:
-        self._waiting = Counter(self._sort_of[pod.key] for pod in self.pods)
+        self._waiting = Counter(self.sort_of[pod.key] for pod in self.pods)
 
     def _hardest_first(self, pod: Pod) -> tuple[object, ...]:
         """A booting node's DaemonSet pods get their room before any other pod, as they do on a new node."""
-        sort = self._sort_of[pod.key]
-        return not pod.pinned_to, -pod.shape.priority, sum(sort.suits), -self._bulk[sort], queue_key(pod)
+        sort = self.sort_of[pod.key]
+        return not pod.pinned_to, -pod.shape.priority, self._choices[sort], -self._bulk[sort], queue_key(pod)
 
     def settle(self, pod: Pod) -> None:
         """Call once for each pod, when its first turn is over."""
-        sort = self._sort_of[pod.key]
+        sort = self.sort_of[pod.key]
         self._waiting[sort] -= 1
         if self._waiting[sort] <= 0:
             del self._waiting[sort]
 
     def suitable(self, pod: Pod) -> tuple[Template, ...]:
-        return tuple(compress(self._templates, self._sort_of[pod.key].suits))
+        return tuple(compress(self.templates, self.sorts[self.sort_of[pod.key]].suits))
 
     def best_templates(self, pod: Pod, is_open: Callable[[Template], bool], added: Counter[Template]) -> list[Template]:
-        """By price where all the candidates have one, else by how little of the node would go unused.
+        """By cost for what the node would take.
 
         Ties go to the smaller node, and then to the template with the fewest nodes, which keeps zones level.
         """
-        templates = self._templates
-        sort = self._sort_of[pod.key]
-        candidates = [index for index, suits in enumerate(sort.suits) if suits and is_open(templates[index])]
+        templates, sort = self.templates, self.sort_of[pod.key]
+        candidates = [index for index in np.flatnonzero(self._suits[sort]).tolist() if is_open(templates[index])]
         if len(candidates) > 1:
-            prices = [templates[index].group.spec.price_per_hour for index in candidates]
-            sizes = self._node_sizes[candidates]
-            costs = sizes if None in prices else np.array(prices)
-            cost_per_bulk = (costs / self._filled(sort)[candidates]).round(9)
+            costs = self.costs[candidates]
+            cost_per_bulk = (costs / self._filled(sort, candidates)).round(9)
             nodes = np.array([len(templates[index].members) + added[templates[index]] for index in candidates])
-            order = np.lexsort((nodes, sizes, costs, cost_per_bulk))
+            order = np.lexsort((nodes, self.sizes[candidates], costs, cost_per_bulk))
             candidates = [candidates[position] for position in order]
         return [templates[index] for index in candidates]
 
-    def _filled(self, first: _Sort) -> Floats:
-        """How much of what waits one node of each template would take."""
-        room, filled = self._room.copy(), np.zeros(len(self._templates))
-        for sort in dict.fromkeys([first, *islice(self._waiting, _LOOK_AHEAD)]):
-            amounts = self._amounts[sort]
-            asked = amounts > 0
-            most = 1 if sort.one_per_node else max(1, self._waiting[sort])
-            count = (room[:, asked] // amounts[asked]).min(axis=1).clip(max=most) * sort.suits
-            room -= count[:, None] * amounts
+    def _filled(self, first: int, candidates: list[int]) -> Floats:
+        """How much of what waits one node of each candidate would take."""
+        sorts = list(dict.fromkeys([first, *islice(self._waiting, _LOOK_AHEAD)]))
+        room, filled = self._room[candidates], np.zeros(len(candidates))
+        amounts, open_to = self.amounts[sorts], self._suits[np.ix_(sorts, candidates)]
+        while True:
+            open_to &= (amounts[:, None] <= room).all(axis=2)
+            position = int(open_to.any(axis=1).argmax())
+            if not open_to[position].any():
+                return filled.clip(min=1e-12)
+            sort, asked = sorts[position], amounts[position] > 0
+            most = 1 if self.sorts[sort].one_per_node else max(1, self._waiting[sort])
+            count = np.minimum(np.floor((room[:, asked] / amounts[position, asked]).min(axis=1)), most)
+            count *= open_to[position]
+            room -= count[:, None] * amounts[position]
             filled += count * self._bulk[sort]
-        return filled
-
-
-def _node_sizes(templates: list[Template]) -> Floats:
-    """Each resource counts as a share of the most that any template has, so an idle GPU is waste too."""
-    names = sorted(
-        {name for each in templates for name in each.allocatable if not name.startswith(_NOT_WHAT_IS_PAID_FOR)}
-    )
-    amounts = np.array([[each.allocatable.get(name, 0) for name in names] for each in templates], dtype=np.float64)
-    sizes: Floats = (amounts / amounts.max(axis=0, initial=1)).sum(axis=-1)
-    return sizes
+            amounts, open_to, sorts = amounts[position:], open_to[position:], sorts[position:]
+            open_to[0] = False

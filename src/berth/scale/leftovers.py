@@ -34,14 +34,19 @@ def account_for(
 
 def _learn_from(cluster: Cluster, unknown: list[Template], growth: Growth) -> None:
     """One node is enough, and a node that one of these groups already has will do."""
-    growable = [template for template in unknown if growth.can_grow(template.group)]
+    growable = [template for template in unknown if growth.can_grow(template)]
     if not growable or any(growth.size(each.group) for each in unknown):
         return
-    template = min(growable, key=lambda each: (each.group.spec.price_per_hour is None, each.group.spec.price_per_hour))
+    template = min(growable, key=_preferred_then_cheapest)
     group = template.group
     growth.add(template, growth.next_name(cluster, group))
     message = f"The attach limit of group {group.name} is unknown, so the plan adds one node to learn it."
     growth.warnings.append(Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT))
+
+
+def _preferred_then_cheapest(template: Template) -> tuple[int, bool, float]:
+    spec = template.group.spec
+    return -spec.priority, spec.price_per_hour is None, spec.price_per_hour or 0
 
 
 def _causes(fit: Fit, row: int) -> str:
@@ -61,19 +66,24 @@ def _unsuitable(group: Group, cause: str, fix: str | None = None) -> Reason:
 
 def _why_not_grown(template: Template, drivers: list[str], growth: Growth) -> Reason:
     group = template.group
+    if group.hold:
+        return group.hold
     unknown = [driver for driver in drivers if template.drivers.is_unknown(driver)]
-    if unknown and (growth.size(group) or growth.can_grow(group)):
-        teachers = [*(node.name for node in group.members), *growth.added.get(group, ())]
+    if unknown and (growth.size(group) or growth.can_grow(template)):
+        teachers = [*(node.name for node in group.members), *group.coming, *growth.added.get(group, ())]
         until = f" until {some_of(teachers, 2)} reports it" if teachers else ""
         message = f"the attach limit of group {group.name} for {', '.join(unknown)} is unknown{until}"
         return Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT)
-    if growth.can_grow(group):
+    if growth.can_grow(template):
         return _unsuitable(
             group,
             "the pod's spread or affinity rules bar it, given where its peers are",
             "Make room near its peers, or relax the rules.",
         )
     if not growth.at_max_size(group):
+        if caps := ", ".join(growth.caps_against(template)):
+            message = f"a new node of group {group.name} would take the cluster past its cap on {caps}"
+            return Reason("cluster-cap", message, group.ref, f"Raise the cap on {caps}.")
         return Reason("too-many-new-nodes", f"a plan adds at most {MAX_ADDED_NODES:,} nodes")
     message = f"group {group.name} is at its maximum size of {group.spec.max_size}"
     return Reason("group-at-max-size", message, group.ref, "Raise the group's maxSize.")

@@ -1,28 +1,28 @@
-"""Finds room for pods that fit nowhere: first on nodes that are booting, then on new ones, one at a time."""
+"""Finds room for pods that fit nowhere: first on nodes that are booting, then on the best mix of new ones."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 
 from berth.cluster.state import Cluster
-from berth.fit.engine import POD_AFFINITY, SPREAD, Fit, evaluate
-from berth.fit.resources import Scoring
-from berth.kube.node import HOSTNAME, Node
+from berth.kube.node import Node
 from berth.kube.pod import Pod
 from berth.progress import Progress
 from berth.reason import Reason
 from berth.scale.arrivals import add_arrivals
+from berth.scale.bottleneck import bottlenecks
 from berth.scale.builder import NodeBuilder, is_young
-from berth.scale.caps import ClusterCaps
-from berth.scale.companions import find_parties, room_for_all
+from berth.scale.caps import ClusterCaps, headroom
 from berth.scale.demand import Demand
 from berth.scale.groups import Group
 from berth.scale.growth import Growth
 from berth.scale.leftovers import account_for
+from berth.scale.mix.blueprint import propose
+from berth.scale.mix.market import Market
+from berth.scale.mix.outcome import Outcome
+from berth.scale.mix.verdict import is_unbeatable, judge
+from berth.scale.search import Search
 from berth.scale.templates import Template, usable_templates
 from berth.schedule.batch import until_settled
-from berth.schedule.choice import best_row, place
-from berth.schedule.likeness import likeness
 
 
 def scale_up(
@@ -35,8 +35,10 @@ def scale_up(
         return growth
     builder = NodeBuilder(cluster, templates)
     growth.booting = add_arrivals(builder, templates, now)
-    demand = Demand(cluster, builder, templates, pods, progress)
-    _grow(cluster, builder, demand, growth, progress)
+    growth.headroom = headroom(cluster, groups, caps)
+    demand = Demand(cluster, builder, templates, pods, growth, progress)
+    _Chooser(cluster, builder, demand, growth, progress).choose()
+    growth.limited_by = bottlenecks(cluster, demand, growth)
     # No new node helps a pod that is tied to another.
     left = [pod for pod in demand.pods if not (pod.key in growth.placed or pod.pinned_to or pod.requested_node)]
     account_for(cluster, builder, templates, left, growth)
@@ -59,107 +61,77 @@ def _doubts(cluster: Cluster, builder: NodeBuilder, growth: Growth, now: datetim
             yield Reason("node-booting-for-long", message, f"Node/{name}", "Repair its CSI driver, or cordon it.")
 
 
-def _grow(cluster: Cluster, builder: NodeBuilder, demand: Demand, growth: Growth, progress: Progress) -> None:
-    """A group's first node may open a zone, which voids the spread of pods placed before it.
-
-    The search then starts over with those first nodes already there. Each round adds a group, so this ends.
-    """
-    first_nodes: dict[str, Template] = {}
-    while True:
-        with cluster.what_if() as trial:
-            search = _Search(cluster, builder, demand, growth)
-            for name, template in first_nodes.items():
-                builder.add(template, name)
-                search.count(template, name)
-            until_settled(demand.pods, search.find_room, "Choosing nodes", progress)
-            if not search.spread_is_void:
-                trial.keep()
-                break
-        first_nodes = search.first_nodes
-        growth.start_over()
-        demand.start_over()
-    used = set(growth.placed.values())
-    for name, template in first_nodes.items():
-        if name not in used:
-            growth.drop(template.group, name)
-            builder.remove(template, name)
-
-
-class _Search:
-    def __init__(self, cluster: Cluster, builder: NodeBuilder, demand: Demand, growth: Growth) -> None:
+class _Chooser:
+    def __init__(
+        self, cluster: Cluster, builder: NodeBuilder, demand: Demand, growth: Growth, progress: Progress
+    ) -> None:
         self._cluster = cluster
         self._builder = builder
         self._demand = demand
         self._growth = growth
-        self._parties = find_parties(cluster, demand.pods)
-        self._added: Counter[Template] = Counter()
-        # For pods that are alike, the templates that spread or affinity has ruled out since the last placement.
-        self._barred: defaultdict[Hashable, set[Template]] = defaultdict(set)
-        self._spreads: set[tuple[str, tuple[Template, ...]]] = set()  # of placed pods: a key, and what suits them
-        self.first_nodes: dict[str, Template] = {}
-        self.spread_is_void = False
+        self._progress = progress
 
-    def count(self, template: Template, name: str) -> None:
-        if not self._growth.size(template.group):
-            self.first_nodes[name] = template
-            self.spread_is_void |= any(self._opens_domain(template, *spread) for spread in self._spreads)
-        self._growth.add(template, name)
-        self._added[template] += 1
-
-    def _opens_domain(self, template: Template, key: str, suitable: tuple[Template, ...]) -> bool:
-        known = {each.labels.get(key) for each in suitable if each.members or self._added[each]}
-        return key in template.labels and template.labels[key] not in known
-
-    def find_room(self, pod: Pod) -> bool:
-        if pod.key not in self._growth.placed:
-            party = [each for each in self._parties.get(pod.key, ()) if each.key not in self._growth.placed]
-            if party and self._place_anywhere(pod, party):
-                for other in party[1:]:
-                    self._place_on_known(evaluate(self._cluster, other))
-            else:
-                self._place_anywhere(pod, [])
-        self._demand.settle(pod)
-        return pod.key in self._growth.placed
-
-    def _place_anywhere(self, pod: Pod, party: list[Pod]) -> bool:
-        fit = self._evaluate(pod, party)
-        if self._place_on_known(fit):
-            return True
-        barred = self._barred[likeness(fit.attempt)]
-        templates = self._demand.best_templates(
-            pod, lambda template: template not in barred and self._growth.can_grow(template.group), self._added
-        )
-        return any(self._place_on_new(pod, party, template, barred) for template in templates)
-
-    def _evaluate(self, pod: Pod, party: list[Pod]) -> Fit:
-        fit = evaluate(self._cluster, pod)
-        if party:
-            fit.feasible = fit.feasible & room_for_all(self._cluster, party)
-        return fit
-
-    def _place_on_known(self, fit: Fit) -> bool:
-        row = best_row(fit, Scoring.PACK)
-        if row is not None:
-            self._place(fit, row)
-        return row is not None
-
-    def _place_on_new(self, pod: Pod, party: list[Pod], template: Template, barred: set[Template]) -> bool:
-        name = self._growth.next_name(self._cluster, template.group)
-        with self._cluster.what_if() as trial:
-            self._builder.add(template, name)
-            fit, row = self._evaluate(pod, party), self._cluster.nodes.infos[name].row
-            if fit.feasible[row]:
-                self.count(template, name)
-                self._place(fit, row)
+    def choose(self) -> None:
+        """The greedy outcome stands unless the solver's is strictly better, once the engine has placed its pods."""
+        cluster, demand = self._cluster, self._demand
+        market = Market(demand, self._growth)
+        with cluster.what_if() as trial:
+            self._grow_greedily()
+            greedy = blueprint = self._outcome()
+            if not is_unbeatable(demand, market, greedy):
+                blueprint = propose(cluster, demand, market, greedy, self._progress)
+            if not self._is_promising(blueprint, greedy):
                 trial.keep()
-            elif any(rule in (SPREAD, POD_AFFINITY) and found.nodes[row] for rule, found in fit.rejections):
-                barred.add(template)
-        return trial.kept
+        if not trial.kept:
+            with cluster.what_if() as trial:
+                if self._follow(blueprint) and self._outcome().beats(greedy, demand):
+                    trial.keep()
+            if not trial.kept:
+                self._grow_greedily()
+        self._growth.mix = judge(demand, market, self._outcome(), greedy)
 
-    def _place(self, fit: Fit, row: int) -> None:
-        pod = fit.attempt.pod
-        self._growth.placed[pod.key] = place(fit, row)
-        self._barred.clear()
-        for constraint in pod.shape.spec.topology_spread_constraints:
-            if constraint.when_unsatisfiable == "DoNotSchedule" and constraint.topology_key != HOSTNAME:
-                self._spreads.add((constraint.topology_key, self._demand.suitable(pod)))
+    def _is_promising(self, blueprint: Outcome, greedy: Outcome) -> bool:
+        """At best, the pods that it leaves out will find room at no cost."""
+        hoped_for = Outcome(blueprint.nodes, dict.fromkeys(greedy.placed, "") | blueprint.placed)
+        return hoped_for.beats(greedy, self._demand)
+
+    def _outcome(self) -> Outcome:
+        return Outcome(self._growth.new_nodes(), self._growth.placed)
+
+    def _start_over(self) -> Search:
+        self._growth.start_over()
+        self._demand.start_over()
+        return Search(self._cluster, self._builder, self._demand, self._growth)
+
+    def _grow_greedily(self) -> None:
+        """A group's first node may open a zone, which voids the spread of pods placed before it.
+
+        The search then starts over with those first nodes already there. Each round adds a group, so this ends.
+        """
+        first_nodes: dict[str, Template] = {}
+        while True:
+            with self._cluster.what_if() as trial:
+                search = self._start_over()
+                for name, template in first_nodes.items():
+                    search.add_node(template, name)
+                until_settled(self._demand.pods, search.find_room, "Choosing nodes", self._progress)
+                if not search.spread_is_void:
+                    search.drop_empty_nodes()
+                    trial.keep()
+                    return
+            first_nodes = search.first_nodes
+
+    def _follow(self, blueprint: Outcome) -> bool:
+        """Pods that the engine refuses, or that the blueprint leaves out, go to the greedy search. False if void."""
+        search, growth, names = self._start_over(), self._growth, {}
+        for stand_in, template in blueprint.nodes.items():
+            names[stand_in] = growth.next_name(self._cluster, template.group)
+            search.add_node(template, names[stand_in])
+        pods = {pod.key: pod for pod in self._demand.pods}
+        for done, (key, node) in enumerate(blueprint.placed.items()):
+            self._progress("Checking the mix", done, len(blueprint.placed))
+            search.place_on(pods[key], names.get(node, node))
+        left = [pod for key, pod in pods.items() if key not in growth.placed]
+        until_settled(left, search.find_room, "Choosing nodes", self._progress)
+        search.drop_empty_nodes()
+        return not search.spread_is_void

@@ -1,0 +1,1 @@
+"""Chooses new nodes across all groups at once. It proposes; the fit engine has the last word."""
