@@ -117,8 +117,10 @@ class Stage:
 
         def is_called():
             self.api.create(make.pod("probe", schedulerName="nobody"))
-            self.bind("probe", "nowhere")
-            self.api.call("DELETE", "/api/v1/namespaces/default/pods/probe?gracePeriodSeconds=0")
+            try:
+                self.bind("probe", "nowhere")  # refused until the guard listens
+            finally:
+                self.api.call("DELETE", "/api/v1/namespaces/default/pods/probe?gracePeriodSeconds=0")
             return guard.metric("berth_guard_bindings_total") > 0
 
         eventually(is_called)

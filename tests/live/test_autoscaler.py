@@ -46,7 +46,10 @@ def test_a_hundred_disks_get_four_nodes_in_one_step_and_thirty_settle_on_two(sta
     if name.endswith("v1beta1"):
         serve_only_v1beta1(client)
     client.create(pool)
-    stage.install_webhook(stage.guard("--no-leader-elect")) if placer == "guard" else stage.run("scheduler")
+    if placer == "guard":
+        stage.install_webhook(stage.guard("--no-leader-elect"))
+    else:
+        stage.run("scheduler")
     account = stage.account_for("autoscaler")
     first = stage.run("autoscaler", *QUICK, kubeconfig=account)
     history, nodes_with_disks = [0], set()
