@@ -15,7 +15,7 @@ class Headroom:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        groups = [group for group in find_groups(cluster) if (group.spec.max_size or 0) > len(group.members)]
+        groups = [group for group in find_groups(cluster) if (group.spec.max_size or 0) > group.size and not group.hold]
         keys = zone_keys(cluster) if groups else {}
         self._templates = [
             template
@@ -38,5 +38,5 @@ class Headroom:
 
     def _next_name(self, template: Template) -> str | None:
         group = template.group
-        names = (f"{group.name}-new-{number + 1}" for number in range((group.spec.max_size or 0) - len(group.members)))
+        names = (f"{group.name}-new-{number + 1}" for number in range((group.spec.max_size or 0) - group.size))
         return next((name for name in names if name not in self._cluster.all(Node)), None)
