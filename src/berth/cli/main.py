@@ -8,8 +8,10 @@ from typing import Annotated
 
 import typer
 
+from berth.cli.agent import agent
 from berth.cli.crds import crds
 from berth.cli.explain import explain
+from berth.cli.limits import limits
 from berth.cli.plan import plan
 from berth.cli.run import run
 from berth.cli.sandbox import sandbox
@@ -27,8 +29,10 @@ app = typer.Typer(
 )
 app.command()(plan)
 app.command()(explain)
+app.command()(limits)
 app.command()(snapshot)
 app.command()(run)
+app.command()(agent)
 app.command()(crds)
 app.add_typer(upgrade, name="upgrade")
 app.add_typer(sandbox, name="sandbox")

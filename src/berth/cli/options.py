@@ -6,6 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from berth.errors import InputError
+from berth.live.target import Address
+
 
 class Format(StrEnum):
     TABLE = "table"
@@ -45,6 +48,16 @@ def written(default: str) -> Any:
     return default
 
 
+def address(flag: str, text: str) -> Address:
+    host, _, port = text.rpartition(":")
+    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
+        raise InputError(f"{flag}: {text!r} is not an address; write it like 127.0.0.1:9443.")
+    return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+
+MetricsListen = Annotated[
+    str, typer.Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. Port 0 picks one and logs it.")
+]
 Kubeconfig = Annotated[
     str | None, typer.Option(metavar="FILE", help="Defaults to $KUBECONFIG, ~/.kube/config, or the pod's own account.")
 ]

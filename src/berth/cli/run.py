@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from berth.cli.options import Context, Kubeconfig, Score, ScoringName, duration, written
+from berth.cli.options import Context, Kubeconfig, MetricsListen, Score, ScoringName, address, duration, written
 from berth.cli.scale_flags import (
     Below,
     Caps,
@@ -19,14 +19,20 @@ from berth.cli.scale_flags import (
 from berth.errors import InputError
 
 if TYPE_CHECKING:
-    from berth.live.settings import Address, Webhook
+    from berth.live.settings import Webhook
 
-_CONTROLLERS = ("scheduler", "guard", "autoscaler")
+_CONTROLLERS = ("scheduler", "guard", "autoscaler", "limits")
 
 
 class GuardMode(StrEnum):
     ENFORCE = "enforce"
     AUDIT = "audit"
+
+
+class LimitsMode(StrEnum):
+    AUTO = "auto"
+    NATIVE = "native"
+    AGENT = "agent"
 
 
 def run(
@@ -37,9 +43,7 @@ def run(
         str | None, typer.Option("-n", "--namespace", metavar="NAME", help="For Leases. Defaults to the context's.")
     ] = None,
     no_leader_elect: Annotated[bool, typer.Option("--no-leader-elect", help="Safe with one replica only.")] = False,
-    metrics_listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. Port 0 picks one and logs it.")
-    ] = "127.0.0.1:0",
+    metrics_listen: MetricsListen = "127.0.0.1:0",
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="For webhooks. No host is loopback.")] = None,
     tls_cert: Annotated[str | None, typer.Option(metavar="FILE", help="Reloaded when it changes.")] = None,
     tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="The key of --tls-cert.")] = None,
@@ -55,6 +59,9 @@ def run(
     rescue: Annotated[bool, typer.Option("--rescue", help="Evict stuck pods that a controller will recreate.")] = False,
     rescue_after: Annotated[float, duration("How long a pod is stuck before it is evicted.")] = written("5m"),
     rescue_interval: Annotated[float, duration("The least time between two evictions.")] = written("5s"),
+    limits_mode: Annotated[
+        LimitsMode, typer.Option(help="Write spec.resources (no in-place resize on 1.34), or leave pods to the agent.")
+    ] = LimitsMode.AUTO,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Log what the autoscaler would do; write nothing.")
     ] = False,
@@ -81,15 +88,19 @@ def run(
     Example: berth run --controllers scheduler
     """
     from berth.autoscale.settings import AutoscalerSettings
-    from berth.live.settings import GuardSettings, RunSettings
+    from berth.live.settings import WEBHOOK_PATHS, GuardSettings, RunSettings
     from berth.live.target import Target
 
     names = list(dict.fromkeys(name.strip() for name in controllers.split(",")))
     if unknown := [name for name in names if name not in _CONTROLLERS]:
         raise InputError(f"--controllers: there is no {unknown[0]!r}; choose from {', '.join(_CONTROLLERS)}.")
     enforce = guard_mode is GuardMode.ENFORCE
-    if (rescue or listen) and "guard" not in names:
-        raise InputError(f"{'--rescue' if rescue else '--listen'} needs the guard among --controllers.")
+    if rescue and "guard" not in names:
+        raise InputError("--rescue needs the guard among --controllers.")
+    if listen and not WEBHOOK_PATHS.keys() & set(names):
+        raise InputError("--listen needs the guard or limits among --controllers.")
+    if "limits" in names and not listen:
+        raise InputError("The limits controller is a webhook, so it needs --listen, --tls-cert and --tls-key.")
     if rescue and not enforce:
         raise InputError("--rescue evicts pods, and --guard-mode audit only reports. Choose one.")
     if dry_run and names != ["autoscaler"]:
@@ -112,11 +123,12 @@ def run(
         target=target,
         management=management,
         dry_run=dry_run,
+        limits_mode=limits_mode.value,
         scan_interval=scan_interval,
         autoscaler=autoscaler,
         namespace=namespace,
         leader_elect=not (no_leader_elect or dry_run),
-        metrics=_address("--metrics-listen", metrics_listen),
+        metrics=address("--metrics-listen", metrics_listen),
         webhook=_webhook(listen, tls_cert, tls_key),
         scheduler_name=scheduler_name,
         scoring=scoring.value,
@@ -136,16 +148,7 @@ def _webhook(listen: str | None, certificate: str | None, key: str | None) -> "W
     from berth.live.settings import Webhook
 
     if listen and certificate and key:
-        return Webhook(_address("--listen", listen), certificate, key)
+        return Webhook(address("--listen", listen), certificate, key)
     if listen or certificate or key:
         raise InputError("--listen, --tls-cert and --tls-key go together: an API server calls webhooks only over TLS.")
     return None
-
-
-def _address(flag: str, text: str) -> "Address":
-    from berth.live.settings import Address
-
-    host, _, port = text.rpartition(":")
-    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
-        raise InputError(f"{flag}: {text!r} is not an address; write it like 127.0.0.1:9443.")
-    return Address(host.strip("[]") or "127.0.0.1", int(port))

@@ -1,12 +1,17 @@
 """Gets a command its cluster."""
 
 import gc
+from collections.abc import Iterable
 
 from berth.cluster.state import Cluster
-from berth.kube.files import read_inventory
+from berth.kube.controllers import WORKLOAD_KINDS, CronJob
+from berth.kube.documents import Document
+from berth.kube.files import read_inventory, sourced_documents
 from berth.kube.inventory import Inventory
+from berth.kube.pod import Pod
+from berth.kube.policy import LimitRange, PriorityClass, RuntimeClass
 from berth.live.target import Management, Target
-from berth.progress import Progress
+from berth.progress import Progress, silent
 from berth.reason import Reason
 from berth.workloads.prepare import prepare_cluster
 
@@ -29,3 +34,15 @@ def _read_live(target: Target, management: Management, progress: Progress) -> In
     from berth.live.listing import read_live_inventory  # files need none of the network libraries
 
     return read_live_inventory(target, management, progress)
+
+
+def read_pod_documents(files: list[str] | None, target: Target) -> tuple[Iterable[tuple[str, Document]], list[Reason]]:
+    """Pods, workloads and what gives them defaults, with their sources. The warnings fill as they are read."""
+    warnings: list[Reason] = []
+    if files:
+        return sourced_documents(files, warnings), warnings
+    from berth.live.listing import list_documents
+
+    kinds = (PriorityClass, RuntimeClass, LimitRange, CronJob, *WORKLOAD_KINDS, Pod)
+    documents, warnings = list_documents(target, Management(), silent, kinds)
+    return [("the cluster", document) for document in documents], warnings

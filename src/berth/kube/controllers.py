@@ -92,6 +92,12 @@ class Job(KubeObject):
     status: JobStatus = field(default_factory=JobStatus)
 
 
+class CronJob(KubeObject):
+    """Read only for its pod template, by `berth limits`."""
+
+    api_version: ClassVar[str] = "batch/v1"
+
+
 Scalable = Deployment | ReplicaSet | ReplicationController | StatefulSet
 Workload = Scalable | DaemonSet | Job
 WORKLOAD_KINDS: tuple[type[Workload], ...] = (

@@ -1,13 +1,12 @@
 """From one JSON document to a typed object, or to an error that names the field."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, cast
 
 import msgspec
 
-from berth.kube.kinds import KINDS
-from berth.kube.meta import AnyKind, KubeObject
+from berth.kube.meta import AnyKind
 from berth.kube.pod import Pod, PodDocument, pod_from_document
 from berth.kube.quantity import Quantity, parse_quantity
 
@@ -22,14 +21,14 @@ def _quantity(_: type, value: object) -> Quantity:
     return _parse_text(str(value))
 
 
-_DECODERS: dict[type[KubeObject], msgspec.json.Decoder[Any]] = {
-    kind: msgspec.json.Decoder(PodDocument if kind is Pod else kind, dec_hook=_quantity) for kind in KINDS
-}
+@cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(PodDocument if kind is Pod else kind, dec_hook=_quantity)
 
 
 def decode_object(kind: type[AnyKind], document: Json) -> AnyKind:
     """Raises ValueError with the field and the cause."""
-    decoder = _DECODERS[kind]
+    decoder = _decoder(kind)
     try:
         decoded = decoder.decode(document)
     except msgspec.ValidationError:

@@ -23,34 +23,41 @@ _SLOW_YAML_BYTES = 10 * 2**20
 
 def read_inventory(paths: Iterable[str], progress: Progress = silent) -> Inventory:
     inventory = Inventory()
+    for source, document in sourced_documents(paths, inventory.warnings, progress):
+        if (found := typed_object(source, document)) is not None:
+            inventory.add(found, source)
+    return inventory
+
+
+def sourced_documents(
+    paths: Iterable[str], warnings: list[Reason], progress: Progress = silent
+) -> Iterator[tuple[str, Document]]:
+    """Every document with the name of its file. Adds to the warnings as it goes."""
     count = 0
-    for source, data in read_sources(paths):
+    for source, data in _read_sources(paths):
         task = f"Reading {source}"
         if len(data) > _SLOW_YAML_BYTES and not is_json(data):
             task += " (JSON is far faster)"
             fix = "Dump large clusters with -o json, which Berth reads far faster."
-            inventory.warnings.append(Reason("large-yaml", f"{source} is {len(data) // 2**20} MiB of YAML.", fix=fix))
+            warnings.append(Reason("large-yaml", f"{source} is {len(data) // 2**20} MiB of YAML.", fix=fix))
         count_before = count
-        for document in source_documents(source, data):
+        for document in _source_documents(source, data):
             count += 1
             if count > MAX_OBJECTS:
                 raise InputError(f"{source}: the input is past the limit of {MAX_OBJECTS:,} objects")
             if not count % 500:
                 progress(task, count, None)
-            if (found := typed_object(source, document)) is not None:
-                inventory.add(found, source)
+            yield source, document
         if count == count_before:
-            inventory.warnings.append(Reason("empty-input", f"{source} holds no objects."))
-    return inventory
+            warnings.append(Reason("empty-input", f"{source} holds no objects."))
 
 
 def read_documents(paths: Iterable[str]) -> list[Document]:
     """Those of the kinds that Berth reads, checked but left as they are."""
-    found = ((source, document) for source, data in read_sources(paths) for document in source_documents(source, data))
-    return [document for source, document in found if typed_object(source, document)]
+    return [document for source, document in sourced_documents(paths, []) if typed_object(source, document)]
 
 
-def read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+def _read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
     """Each file's name and its content as UTF-8."""
     for path in paths:
         for file in [None] if path == "-" else _files_under(path):
@@ -64,7 +71,7 @@ def read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
                 raise InputError(f"{source}: {error}") from None
 
 
-def source_documents(source: str, data: bytes) -> Iterator[Document]:
+def _source_documents(source: str, data: bytes) -> Iterator[Document]:
     try:
         yield from split_documents(data)
     except ValueError as error:
@@ -79,11 +86,11 @@ def typed_object(source: str, document: Document) -> KubeObject | None:
         if found is not None and not (found.metadata.name or found.metadata.generate_name):
             raise ValueError("metadata.name: missing")
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{source}: {_describe(document)}: {error}") from None
+        raise InputError(f"{source}: {describe(document)}: {error}") from None
     return found
 
 
-def _describe(document: Document) -> str:
+def describe(document: Document) -> str:
     try:
         metadata = msgspec.json.decode(document.json)["metadata"]
         return "/".join(str(part) for part in (document.kind, metadata.get("namespace"), metadata["name"]) if part)

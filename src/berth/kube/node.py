@@ -58,7 +58,12 @@ class ContainerImage(Model):
     size_bytes: Annotated[int, Meta(le=2**56)] = 0
 
 
+class NodeSystemInfo(Model):
+    kubelet_version: str = ""
+
+
 class NodeStatus(Model):
+    node_info: NodeSystemInfo = field(default_factory=NodeSystemInfo)
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     conditions: tuple[Condition, ...] = ()

@@ -21,7 +21,7 @@ def add_resources(first: ResourceList, second: ResourceList) -> ResourceList:
     return first | {name: Quantity(first.get(name, 0) + amount) for name, amount in second.items()}
 
 
-def _larger(first: ResourceList, second: ResourceList) -> ResourceList:
+def larger(first: ResourceList, second: ResourceList) -> ResourceList:
     return first | {name: max(first.get(name, amount), amount) for name, amount in second.items()}
 
 
@@ -31,12 +31,12 @@ def peak(spec: PodSpec, amounts: Callable[[Container], ResourceList]) -> Resourc
     starting: ResourceList = {}
     for container in spec.init_containers:
         together = add_resources(running, amounts(container))
-        starting = _larger(starting, together)
+        starting = larger(starting, together)
         if container.is_sidecar:
             running = together
     for container in spec.containers:
         running = add_resources(running, amounts(container))
-    return _larger(running, starting)
+    return larger(running, starting)
 
 
 def container_requests(container: Container) -> ResourceList:
@@ -64,7 +64,7 @@ class Requests(NamedTuple):
 def pod_requests(spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_infeasible: bool) -> Requests:
     """During a resize the larger amount counts."""
     granted = {
-        status.name: _larger(status.resources.requests, status.allocated_resources)
+        status.name: larger(status.resources.requests, status.allocated_resources)
         for status in statuses
         if status.resources is not None
     }
@@ -75,7 +75,7 @@ def pod_requests(spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_in
     def held(container: Container) -> ResourceList:
         if container.name not in granted:
             return container_requests(container)
-        return _larger({} if resize_infeasible else container_requests(container), granted[container.name])
+        return larger({} if resize_infeasible else container_requests(container), granted[container.name])
 
     pod_level = pod_level_requests(spec)
     requests = add_resources(peak(spec, held) | pod_level, spec.overhead)

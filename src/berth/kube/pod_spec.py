@@ -165,6 +165,8 @@ class PodSpec(Model):
     scheduler_name: str = "default-scheduler"
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
+    os: Named | None = None
+    share_burstable_limits: bool = False  # in files only
 
 
 class PodTemplate(Model):

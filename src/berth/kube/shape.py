@@ -29,7 +29,7 @@ class Shape:
     ) -> None:
         self.spec = spec
         self._namespace = namespace
-        self._resize = (statuses, resize_infeasible)
+        self.resize = (statuses, resize_infeasible)
         self.priority = spec.priority or 0
         requests, scored, incoming = map(scheduler_units, pod_requests(spec, statuses, resize_infeasible))
         self.requests = {name: amount for name, amount in sorted(requests.items()) if amount} | {"pods": 1}
@@ -45,7 +45,7 @@ class Shape:
         )
 
     def with_spec(self, spec: PodSpec) -> "Shape":
-        return shape_of(self._namespace, spec, *self._resize)
+        return shape_of(self._namespace, spec, *self.resize)
 
     @cached_property
     def node_affinity(self) -> NodeAffinity:

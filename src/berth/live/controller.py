@@ -29,6 +29,7 @@ class Surroundings:
 
 class Controller(ABC):
     kinds: ClassVar[tuple[type[KubeObject], ...]]  # what its mirror must hold
+    needs_lease: ClassVar[bool] = True
 
     def __init__(self, around: Surroundings) -> None:
         self.around = around

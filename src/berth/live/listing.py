@@ -1,6 +1,7 @@
 """Reads everything that Berth needs from a live cluster, once."""
 
 import asyncio
+from collections.abc import Sequence
 
 from berth.errors import ClusterError
 from berth.kube.documents import Document
@@ -44,6 +45,7 @@ _WITHOUT = {
     "PodDisruptionBudget": "preemption cannot mind budgets",
     "DaemonSet": f"{_NOT_MADE_UP}, and a group with no nodes looks roomier than it is",
     "Deployment": "replicas are counted by their ReplicaSets",
+    "CronJob": "their templates are left out",
     "Job": _NOT_MADE_UP,
     "ReplicaSet": "their pods are not spread by default",
     "ReplicationController": _NOT_MADE_UP,
@@ -51,8 +53,10 @@ _WITHOUT = {
 }
 
 
-def list_documents(target: Target, management: Management, progress: Progress) -> tuple[list[Document], list[Reason]]:
-    return asyncio.run(_list_everything(target, management, progress))
+def list_documents(
+    target: Target, management: Management, progress: Progress, kinds: Sequence[type[KubeObject]] = KINDS
+) -> tuple[list[Document], list[Reason]]:
+    return asyncio.run(_list_everything(target, management, progress, kinds))
 
 
 def read_live_inventory(target: Target, management: Management, progress: Progress) -> Inventory:
@@ -65,13 +69,13 @@ def read_live_inventory(target: Target, management: Management, progress: Progre
 
 
 async def _list_everything(
-    target: Target, management: Management, progress: Progress
+    target: Target, management: Management, progress: Progress, kinds: Sequence[type[KubeObject]]
 ) -> tuple[list[Document], list[Reason]]:
     """Pods come first, so that a claim or node made meanwhile is there for every pod that names it."""
     documents: list[Document] = []
     warnings = []
     async with ApiClient(find_context(target), timeout=120) as own, management_client(own, management) as other:
-        for kind in reversed(KINDS):
+        for kind in reversed(kinds):
             progress(f"Listing {plural(kind.__name__)}; objects so far", len(documents), None)
             client = other if kind in MACHINE_KINDS else own
             try:

@@ -1,7 +1,7 @@
 """Keeps a `Cluster` equal to the live one."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import structlog
@@ -21,12 +21,15 @@ _log = structlog.get_logger()
 class Mirror:
     """Changes reach the cluster through `assumptions`, which also tells listeners of them."""
 
-    def __init__(self, client: ApiClient, kinds: Iterable[type[KubeObject]]) -> None:
+    def __init__(
+        self, client: ApiClient, kinds: Iterable[type[KubeObject]], params: Mapping[str, str] | None = None
+    ) -> None:
         self.cluster = Cluster()
         self.assumptions = Assumptions(self.cluster)
         self.current = asyncio.Event()  # set while every kind is listed and its watch is up
         self._client = client
         self._kinds = list(kinds)
+        self._params = params
         self._connected: set[type[KubeObject]] = set()
         self._restart = asyncio.Event()
 
@@ -34,7 +37,10 @@ class Mirror:
         while True:
             async with asyncio.TaskGroup() as group:
                 feeds = [_Feed(self, kind) for kind in self._kinds]
-                tasks = [group.create_task(follow(self._client, collection_path(feed.kind), feed)) for feed in feeds]
+                tasks = [
+                    group.create_task(follow(self._client, collection_path(feed.kind), feed, self._params))
+                    for feed in feeds
+                ]
                 await self._restart.wait()
                 for task in tasks:
                     task.cancel()

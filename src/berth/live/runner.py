@@ -5,8 +5,7 @@ import contextlib
 import gc
 
 import structlog
-from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
+from prometheus_client import Gauge
 
 from berth.errors import ClusterError
 from berth.live.autoscaler.controller import AutoscalerController
@@ -15,15 +14,22 @@ from berth.live.controller import Controller, Surroundings
 from berth.live.credentials import find_context
 from berth.live.events import Recorder
 from berth.live.guard.controller import Guard
+from berth.live.health import health_routes
 from berth.live.lease import Lease, LeaseLostError
+from berth.live.limits.controller import Limits
 from berth.live.mirror import Mirror
 from berth.live.paths import api_path, collection_path, plural
 from berth.live.process import run_until_signalled
 from berth.live.scheduler.controller import Scheduler
-from berth.live.serving import RenewedCertificate, listening
+from berth.live.serving import listening, serving_webhooks
 from berth.live.settings import RunSettings
 
-CONTROLLERS: dict[str, type[Controller]] = {"scheduler": Scheduler, "guard": Guard, "autoscaler": AutoscalerController}
+CONTROLLERS: dict[str, type[Controller]] = {
+    "scheduler": Scheduler,
+    "guard": Guard,
+    "autoscaler": AutoscalerController,
+    "limits": Limits,
+}
 
 _FLUSH_SECONDS = 3
 _LEADER = Gauge("berth_leader", "1 while this replica acts.", ["controller"])
@@ -47,7 +53,8 @@ class _Runner:
         # Schedulers with different names serve different pods, so they must not share a Lease.
         suffix = f"-{settings.scheduler_name}" if name == "scheduler" and settings.scheduler_name != "berth" else ""
         self._lease_name = f"berth-{name}{suffix}"
-        lease = self._lease = Lease(client, self._namespace, self._lease_name) if settings.leader_elect else None
+        elects = settings.leader_elect and CONTROLLERS[name].needs_lease
+        lease = self._lease = Lease(client, self._namespace, self._lease_name) if elects else None
         self._mirror = Mirror(client, CONTROLLERS[name].kinds)
         self._events = Recorder(client, f"berth-{name}")
         around = Surroundings(settings, client, self._mirror, self._events, lambda: lease is None or lease.held)
@@ -57,17 +64,13 @@ class _Runner:
 
     async def run(self) -> None:
         async with contextlib.AsyncExitStack() as stack:
-            background = [self._mirror.run, self._events.run]
-            health = [web.get("/healthz", self._healthy), web.get("/readyz", self._ready)]
-            await stack.enter_async_context(listening([*health, web.get("/metrics", _metrics)], self._settings.metrics))
+            await stack.enter_async_context(listening(health_routes(self._mirror), self._settings.metrics))
             if (webhook := self._settings.webhook) and (routes := self._controller.webhooks()):
-                certificate = RenewedCertificate(webhook)
-                await stack.enter_async_context(listening(routes + health, webhook.address, certificate.context))
-                background.append(certificate.follow)
+                await stack.enter_async_context(serving_webhooks(routes + health_routes(self._mirror, False), webhook))
             await self._check_access()
             async with asyncio.TaskGroup() as group:
                 # A stop cancels this task alone, so the watches and events outlive the controller's clean-up.
-                for work in background:
+                for work in (self._mirror.run, self._events.run):
                     group.create_task(work())
                 try:
                     await self._campaign()
@@ -109,15 +112,3 @@ class _Runner:
             if self._lease:
                 self._lease.release_on_stop = not len(self._mirror.assumptions)
             self._mirror.assumptions.forget_all()
-
-    async def _healthy(self, _: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def _ready(self, _: web.Request) -> web.Response:
-        if self._mirror.current.is_set():
-            return web.Response(text="ok\n")
-        return web.Response(status=503, text="the caches are not current\n")
-
-
-async def _metrics(_: web.Request) -> web.Response:
-    return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -10,7 +10,8 @@ import structlog
 from aiohttp import web
 
 from berth.errors import InputError
-from berth.live.settings import Address, Webhook
+from berth.live.settings import Webhook
+from berth.live.target import Address
 
 _RELOAD_SECONDS = 2
 _LARGEST_REQUEST = 7 * 2**20  # two objects of the largest size that an API server takes
@@ -38,6 +39,21 @@ async def listening(
         yield
     finally:
         await runner.cleanup()
+
+
+@asynccontextmanager
+async def serving_webhooks(routes: Iterable[web.RouteDef], webhook: Webhook) -> AsyncIterator[None]:
+    if isinstance(webhook.address, str):
+        async with listening(routes, webhook.address):
+            yield
+        return
+    certificate = RenewedCertificate(webhook)
+    following = asyncio.create_task(certificate.follow())
+    try:
+        async with listening(routes, webhook.address, certificate.context):
+            yield
+    finally:
+        following.cancel()
 
 
 class RenewedCertificate:

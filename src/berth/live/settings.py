@@ -1,20 +1,15 @@
 """What `berth run` was told."""
 
-from typing import NamedTuple
-
 from msgspec import Struct
 
 from berth.autoscale.settings import AutoscalerSettings
-from berth.live.target import Management, Target
+from berth.live.target import Address, Management, Target
 
-
-class Address(NamedTuple):
-    host: str
-    port: int
+WEBHOOK_PATHS = {"guard": "/validate-binding", "limits": "/mutate-pod"}
 
 
 class Webhook(Struct):
-    address: Address
+    address: Address | str  # a path is a Unix socket, behind a supervisor that holds the certificate
     certificate: str
     key: str
 
@@ -43,3 +38,4 @@ class RunSettings(Struct):
     management: Management
     scan_interval: float
     dry_run: bool
+    limits_mode: str

@@ -10,14 +10,16 @@ from pathlib import Path
 import aiohttp
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from berth.errors import BerthError
 from berth.live.process import run_until_signalled
-from berth.live.serving import listening
-from berth.live.settings import RunSettings
+from berth.live.serving import listening, serving_webhooks
+from berth.live.settings import WEBHOOK_PATHS, RunSettings
+from berth.live.webhook_relay import relayed
 
 
 class ControllerStoppedError(BerthError):
@@ -44,10 +46,22 @@ async def _supervise(sockets: dict[str, str], settings: RunSettings) -> None:
         )
 
     children = {}
-    async with listening([web.get(path, relay) for path in ("/healthz", "/readyz", "/metrics")], settings.metrics):
+    health, webhook = [web.get(path, relay) for path in ("/healthz", "/readyz")], settings.webhook
+    hooks = {name: f"{socket}-webhook" for name, socket in sockets.items() if name in WEBHOOK_PATHS}
+    async with contextlib.AsyncExitStack() as stack:
+        await stack.enter_async_context(listening([*health, web.get("/metrics", relay)], settings.metrics))
+        # One webhook is served by its own process, which saves every request a hop.
+        if webhook and len(hooks) > 1:
+            routes = await stack.enter_async_context(
+                relayed({WEBHOOK_PATHS[name]: each for name, each in hooks.items()})
+            )
+            await stack.enter_async_context(serving_webhooks(routes + health, webhook))
         try:
             for name, socket in sockets.items():
-                own = msgspec.json.encode(msgspec.structs.replace(settings, metrics=socket))
+                behind = (
+                    replace(webhook, address=hooks[name]) if webhook and len(hooks) > 1 and name in hooks else webhook
+                )
+                own = msgspec.json.encode(replace(settings, metrics=socket, webhook=behind))
                 command = (sys.executable, "-m", "berth.live.supervised", name, own)
                 children[name] = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE)
             endings = {asyncio.create_task(child.wait()): name for name, child in children.items()}

@@ -1,4 +1,4 @@
-"""Which cluster a command was pointed at."""
+"""Which cluster a command was pointed at, and where it listens."""
 
 from typing import NamedTuple
 
@@ -14,3 +14,8 @@ class Management(NamedTuple):
     target: Target | None = None  # None is the cluster itself
     namespaces: tuple[str, ...] = ()
     cluster_name: str | None = None
+
+
+class Address(NamedTuple):
+    host: str
+    port: int

@@ -13,6 +13,7 @@ from berth.sandbox.chores import Chore
 from berth.sandbox.settings import Delays, driver_delay, installed_drivers
 
 _MANAGED_ATTACH = "volumes.kubernetes.io/controller-managed-attach-detach"
+_NODE_INFO = {"kubeletVersion": "v1.34.3"}
 _CONDITIONS_OF_A_STARTED_POD = ("Initialized", "ContainersReady", "Ready")
 
 
@@ -58,6 +59,8 @@ class Kubelets:
 
     async def _register_node(self, node: Node) -> None:
         await self._client.patch(object_path(node), {"metadata": {"annotations": {_MANAGED_ATTACH: "true"}}})
+        if not node.status.node_info.kubelet_version:
+            await self._client.patch(f"{object_path(node)}/status", {"status": {"nodeInfo": _NODE_INFO}})
         if node.condition("Ready") is None:
             ready = {
                 "type": "Ready",

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from berth.errors import InputError
-from berth.kube.files import read_sources, source_documents, typed_object
+from berth.kube.files import sourced_documents, typed_object
 from berth.live.client import ApiClient, ApiError
 from berth.live.paths import api_path
 from berth.reason import Reason, some_of
@@ -47,19 +47,18 @@ def read_manifests(paths: Iterable[str]) -> tuple[list[Manifest], list[Reason]]:
     """Only the kinds that Berth reads: a dumped webhook or APIService would make the sandbox call other hosts."""
     manifests: dict[_Key, Manifest] = {}
     skipped = set()
-    for source, data in read_sources(paths):
-        for document in source_documents(source, data):
-            if (found := typed_object(source, document)) is None or not any(document.kind in step for step in _STEPS):
-                skipped.add(document.kind)
-                continue
-            try:
-                check_settings(found)
-            except ValueError as error:
-                raise InputError(f"{source}: {found.ref}: metadata.annotations: {error}") from None
-            manifest = msgspec.json.decode(document.json) | {"apiVersion": document.api_version, "kind": document.kind}
-            name = found.name or f"{found.metadata.generate_name}generated-{len(manifests)}"
-            manifest["metadata"] |= {"name": name, "namespace": found.metadata.namespace if found.namespaced else ""}
-            manifests[_key(manifest)] = manifest
+    for source, document in sourced_documents(paths, []):
+        if (found := typed_object(source, document)) is None or not any(document.kind in step for step in _STEPS):
+            skipped.add(document.kind)
+            continue
+        try:
+            check_settings(found)
+        except ValueError as error:
+            raise InputError(f"{source}: {found.ref}: metadata.annotations: {error}") from None
+        manifest = msgspec.json.decode(document.json) | {"apiVersion": document.api_version, "kind": document.kind}
+        name = found.name or f"{found.metadata.generate_name}generated-{len(manifests)}"
+        manifest["metadata"] |= {"name": name, "namespace": found.metadata.namespace if found.namespaced else ""}
+        manifests[_key(manifest)] = manifest
     message = f"The sandbox loads only the kinds that Berth reads, and left out: {some_of(sorted(skipped), 8)}."
     return list(manifests.values()), [Reason("kinds-not-loaded", message)] if skipped else []
 

@@ -19,6 +19,7 @@ from berth.live.controller import Controller, Surroundings
 from berth.live.guard.gate import Gate
 from berth.live.guard.rescue import Rescuer
 from berth.live.guard.tainter import set_levels
+from berth.live.settings import WEBHOOK_PATHS
 
 _SHORTEST_PAUSE = 0.1
 _HAND_OVER_SECONDS = 3
@@ -42,7 +43,7 @@ class Guard(Controller):
             _log.warning("no webhook is served without --listen, so the guard only looks for stuck pods")
 
     def webhooks(self) -> list[web.RouteDef]:
-        return [web.post("/validate-binding", self._gate.handle)]
+        return [web.post(WEBHOOK_PATHS["guard"], self._gate.handle)]
 
     async def lead(self) -> None:
         settings = self.around.settings.guard

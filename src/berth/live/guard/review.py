@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from berth.kube.meta import Model
+from berth.live.admission import review_answer
 
 Name = Annotated[str, Meta(pattern=r"\A[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?\Z")]
 
@@ -55,7 +56,5 @@ def read_review(body: bytes) -> BindingRequest:
 
 
 def answer(request: BindingRequest, objection: str | None, enforce: bool) -> bytes:
-    response: dict[str, object] = {"uid": request.review_uid, "allowed": not (objection and enforce)}
-    if objection:
-        response |= {"status": {"code": 403, "message": objection}} if enforce else {"warnings": [objection]}
-    return msgspec.json.encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+    refusing = {"status": {"code": 403, "message": objection}} if enforce else {"warnings": [objection]}
+    return review_answer(request.review_uid, not (objection and enforce), **refusing if objection else {})

@@ -1,0 +1,34 @@
+"""berth agent"""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from berth.cli.options import Context, Kubeconfig, MetricsListen, address, duration, written
+from berth.errors import InputError
+
+
+def agent(
+    node: Annotated[str, typer.Option(metavar="NAME", help="The node that it runs on.")],
+    cgroup_root: Annotated[Path, typer.Option(metavar="DIR", help="Where the node's cgroups are mounted.")] = Path(
+        "/sys/fs/cgroup"
+    ),
+    kubelet_cgroup_root: Annotated[str, typer.Option(metavar="PATH", help="The kubelet's cgroupRoot.")] = "/",
+    resync: Annotated[float, duration("How often cgroups are checked for drift.")] = written("5s"),
+    metrics_listen: MetricsListen = "127.0.0.1:0",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Enforce shared limits on one node, by writing the cgroups of pods that opted in.
+
+    Example: berth agent --node "$NODE_NAME"
+    """
+    from berth.live.agent.run import AgentSettings, run_agent
+    from berth.live.target import Target
+
+    if not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", node):
+        raise InputError(f"--node: {node[:60]!r} is not the name of a node.")
+    metrics = address("--metrics-listen", metrics_listen)
+    run_agent(AgentSettings(Target(kubeconfig, context), node, cgroup_root, kubelet_cgroup_root, resync, metrics))

@@ -1,0 +1,47 @@
+"""berth limits"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from berth.cli.options import Context, Files, Format, Kubeconfig, Output
+from berth.errors import InputError
+
+
+def limits(
+    files: Files = None,
+    output: Output = Format.TABLE,
+    render: Annotated[
+        bool, typer.Option("--render", help="Print the manifests, with native pod-level limits.")
+    ] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show the limit in force on each pod and pod template, and which containers share it.
+
+    Example: berth limits -f app.yaml --render | kubectl apply -f -
+    """
+    from berth.cli.output import print_result
+    from berth.cli.source import read_pod_documents
+    from berth.limits.subjects import find_subjects
+    from berth.limits.survey import survey
+    from berth.live.target import Target
+    from berth.report.limits_table import print_limits
+
+    if render and not files:
+        raise InputError("--render rewrites manifests. Name them with -f.")
+    documents, warnings = read_pod_documents(files, Target(kubeconfig, context))
+    if render:
+        from berth.limits.render import render as rewritten
+        from berth.report.data import as_json, as_yaml
+        from berth.report.text import print_warnings
+
+        manifests, doubts = rewritten(list(documents))
+        print_warnings(warnings + doubts)
+        listed = {"apiVersion": "v1", "kind": "List", "items": manifests}
+        sys.stdout.buffer.write(as_json(listed) if output is Format.JSON else b"---\n".join(map(as_yaml, manifests)))
+    else:
+        result = survey(find_subjects(documents))
+        result.warnings[:0] = warnings
+        print_result(result, output, print_limits)

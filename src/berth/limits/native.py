@@ -1,0 +1,87 @@
+"""Writes a budget as `spec.resources`, so that the pod keeps its class, its requests and its CPU weights."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from berth.cluster import limit_ranges
+from berth.kube.meta import Labels
+from berth.kube.pod_resources import container_requests, pod_level_requests
+from berth.kube.pod_spec import Container, PodSpec, Resources
+from berth.kube.policy import LimitRange
+from berth.kube.quantity import Quantity, ResourceList, quantity_text
+from berth.limits.budget import OPT_IN, WRITTEN, Budget, opts_in, shared_budget, without_own_stanza
+from berth.limits.stock import QoS, qos_class, summed_limits
+from berth.reason import Reason
+
+Json = dict[str, Any]
+
+_ONE_BYTE = 1000
+
+
+def native_limits(spec: PodSpec, annotations: Labels, ranges: Iterable[LimitRange]) -> Budget:
+    """What `spec.resources.limits` should be. Takes a spec without any that Berth wrote earlier."""
+    budget = shared_budget(spec, annotations)
+    limits = budget.limits
+    if limits and qos_class(replace(spec, resources=Resources(limits=limits))) is QoS.GUARANTEED:
+        if "memory" in summed_limits(spec):
+            del limits["memory"]  # the kubelet sets it anyway, and a full quota would refuse one byte more
+        else:
+            limits["memory"] = Quantity(limits["memory"] + _ONE_BYTE)
+    for limit_range in ranges if limits else ():
+        if cause := _objection(spec, limits, limit_range):
+            message = f"no limit is shared: under LimitRange {limit_range.name}, {cause}"
+            return Budget(warnings=[Reason("limit-range-refuses", message, fix="Change the range, or use the agent.")])
+    return budget
+
+
+def _objection(spec: PodSpec, limits: ResourceList, limit_range: LimitRange) -> str | None:
+    def resources_in(found: PodSpec) -> list[object]:
+        return [(container_requests(each), each.resources.limits) for each in found.init_containers + found.containers]
+
+    filled = limit_ranges.apply_defaults(spec, limit_range)
+    if resources_in(filled) != resources_in(spec):
+        return "the containers will be given defaults that the budget leaves out"
+
+    def weightless(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(
+            replace(each, resources=replace(each.resources, requests=each.resources.requests | {"cpu": Quantity(0)}))
+            if _would_gain_weight(each, limits)
+            else each
+            for each in containers
+        )
+
+    after = replace(
+        filled, containers=weightless(filled.containers), init_containers=weightless(filled.init_containers)
+    )
+    after = replace(after, resources=Resources(limits=limits))
+    return limit_ranges.violation(replace(after, resources=Resources(pod_level_requests(after), limits)), limit_range)
+
+
+def _would_gain_weight(container: Container, limits: ResourceList) -> bool:
+    """A kubelet weighs a container that has no CPU request by the pod's limit."""
+    return "cpu" in limits and "cpu" not in container_requests(container)
+
+
+def rewrite(document: Json, spec: PodSpec, annotations: Labels, ranges: Iterable[LimitRange]) -> list[Reason]:
+    """Changes a pod or a pod template in place, and returns the warnings. Safe to repeat."""
+    written = document["spec"]
+    written.pop("shareBurstableLimits", None)
+    plain = without_own_stanza(spec, annotations)
+    budget = native_limits(plain, annotations, ranges)
+    if not opts_in(spec, annotations):
+        return budget.warnings
+    notes = {key: value for key, value in annotations.items() if key != WRITTEN} | {OPT_IN: "true"}
+    if plain is not spec:
+        del written["resources"]  # its requests were filled in for the containers that there were then
+    if budget.limits:
+        limits = {name: quantity_text(amount) for name, amount in budget.limits.items()}
+        written["resources"], notes[WRITTEN] = {"limits": limits}, ",".join(map("=".join, limits.items()))
+        for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
+            for container, found in zip(containers, filter(None, written.get(field) or ()), strict=False):
+                if _would_gain_weight(container, budget.limits):
+                    resources = found.get("resources") or {}
+                    found["resources"] = resources | {"requests": (resources.get("requests") or {}) | {"cpu": "0"}}
+    document["metadata"] = (document.get("metadata") or {}) | {"annotations": notes}
+    return budget.warnings

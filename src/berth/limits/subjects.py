@@ -1,0 +1,110 @@
+"""Finds the pods and pod templates among documents."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from berth.errors import InputError
+from berth.kube.controllers import WORKLOAD_KINDS, CronJob
+from berth.kube.decode import decode_object
+from berth.kube.documents import Document
+from berth.kube.files import describe, typed_object
+from berth.kube.inventory import Inventory
+from berth.kube.meta import KubeObject, Model
+from berth.kube.pod import Pod, PodDocument, pod_from_document
+from berth.kube.pod_spec import PodTemplate
+from berth.limits.budget import OPT_IN
+from berth.reason import Reason
+
+_SIGNS_OF_OPTING_IN = (OPT_IN.partition("/")[2].encode(), b"shareBurstableLimits")
+_CRON_JOB = (CronJob.api_version, CronJob.__name__)
+
+
+class _Job(Model):
+    template: PodTemplate | None = None
+
+
+class _JobTemplate(Model):
+    spec: _Job = msgspec.field(default_factory=_Job)
+
+
+class _Spec(_Job):
+    job_template: _JobTemplate | None = None
+    share_burstable_limits: bool | None = None
+
+
+class _Templated(KubeObject):
+    """A workload of any project that keeps its template where Kubernetes' own do."""
+
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+class Subject(NamedTuple):
+    kind: str
+    pod: Pod  # a template goes by its workload's name
+    path: tuple[str, ...]  # to the template, within its document
+    source: str
+
+    @property
+    def ref(self) -> str:
+        return f"{self.kind}/{self.pod.key}"
+
+
+@dataclass
+class Subjects:
+    inventory: Inventory = field(default_factory=Inventory)  # all but the pods and workloads
+    by_document: dict[int, Subject] = field(default_factory=dict)
+    warnings: list[Reason] = field(default_factory=list)
+
+
+def find_subjects(documents: Iterable[tuple[str, Document]]) -> Subjects:
+    """Takes each document with the name of its source."""
+    found = Subjects()
+    for number, (source, document) in enumerate(documents):
+        typed = typed_object(source, document)
+        if isinstance(typed, Pod):
+            typed.metadata.name = typed.name or typed.metadata.generate_name
+            found.by_document[number] = Subject("Pod", typed, (), source)
+        elif isinstance(typed, WORKLOAD_KINDS) or (typed is None and _may_hold_a_template(document)):
+            if subject := _template_in(source, document, found.warnings):
+                found.by_document[number] = subject
+        elif typed is not None:
+            found.inventory.add(typed, source)
+    return found
+
+
+def _may_hold_a_template(document: Document) -> bool:
+    text = bytes(document.json)
+    opts_in = b'"containers"' in text and any(sign in text for sign in _SIGNS_OF_OPTING_IN)
+    return opts_in or (document.api_version, document.kind) == _CRON_JOB
+
+
+def _template_in(source: str, document: Document, warnings: list[Reason]) -> Subject | None:
+    try:
+        owner = decode_object(_Templated, document.json)
+    except ValueError as error:
+        raise InputError(f"{source}: {describe(document)}: {error}") from None
+    job, ref = owner.spec.job_template, f"{document.kind}/{owner.key}"
+    template, path = (job.spec.template, ("spec", "jobTemplate", "spec")) if job else (owner.spec.template, ("spec",))
+    if template is None or not template.spec.containers:
+        if document.api_version.partition("/")[0] not in ("apps", "batch", "v1"):
+            warnings.append(Reason("template-not-found", f"{ref} has no pod template where Berth looks for one.", ref))
+        return None
+    opted = OPT_IN in template.metadata.annotations or template.spec.share_burstable_limits
+    if not opted and (OPT_IN in owner.metadata.annotations or owner.spec.share_burstable_limits):
+        message = f"{ref} opts in to shared limits, but its pod template does not, so nothing is shared."
+        warnings.append(Reason("opt-in-misplaced", message, ref, f"Move it to {'.'.join(path)}.template."))
+    meta = msgspec.structs.replace(
+        template.metadata,
+        name=owner.name or owner.metadata.generate_name,
+        namespace=owner.metadata.namespace,
+        owner_references=owner.metadata.owner_references,
+    )
+    return Subject(document.kind, pod_from_document(PodDocument(meta, template.spec)), (*path, "template"), source)
+
+
+def about(subject: Subject, warnings: Iterable[Reason]) -> list[Reason]:
+    ref = subject.ref
+    return [msgspec.structs.replace(each, message=f"{ref}: {each.message}.", object=ref) for each in warnings]

@@ -1,0 +1,119 @@
+"""The limit in force on every pod and template, and the cgroups that carry it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from berth.cluster.load import load_cluster
+from berth.cluster.pod_admission import PodAdmission
+from berth.errors import InputError
+from berth.kube.pod_resources import container_requests, pod_requests
+from berth.kube.pod_spec import Container, PodSpec
+from berth.kube.policy import LimitRange
+from berth.kube.quantity import ResourceList, scheduler_units
+from berth.limits.budget import shared_budget, without_own_stanza
+from berth.limits.cgroup_values import cgroupfs_path, quota, shares
+from berth.limits.native import native_limits
+from berth.limits.stock import QoS, limits_of, qos_class, stated, summed_limits
+from berth.limits.subjects import Subject, Subjects, about
+from berth.reason import Reason
+
+OOM_NOTE = (
+    "When a pod runs out of shared memory, the kernel picks the container to kill. It need not be the one that overran."
+)
+Source = Literal["shared-native", "shared-agent", "shared", "pod", "containers"]
+
+
+class Cgroup(Struct, rename="camel", gc=False):
+    name: str
+    cpu_quota_micros: int | None  # in each period of 100 ms
+    cpu_shares: int
+    memory_bytes: int | None
+
+
+class ContainerLimits(Struct, rename="camel", gc=False):
+    name: str
+    role: Literal["app", "sidecar", "init"]
+    shares: list[str]  # the resources in which only the pod's limit holds it
+    cgroup: Cgroup
+
+
+class PodLimits(Struct, rename="camel"):
+    pod: str
+    kind: str
+    cpu_millis: int | None
+    memory_bytes: int | None
+    qos: QoS
+    source: Source | None
+    cgroup: Cgroup
+    containers: list[ContainerLimits]
+
+
+class Survey(Struct, rename="camel", kw_only=True):
+    api_version: str = "berth.dev/v1alpha1"
+    kind: str = "Limits"
+    pods: list[PodLimits]
+    note: str = OOM_NOTE
+    warnings: list[Reason]
+
+
+def survey(subjects: Subjects) -> Survey:
+    cluster = load_cluster(subjects.inventory)
+    admission, ranges = PodAdmission(cluster), cluster.in_order(LimitRange)
+    result = Survey(pods=[], warnings=subjects.inventory.warnings + subjects.warnings)
+    latest = {(each.pod.key, each.kind): each for each in subjects.by_document.values()}
+    for _, subject in sorted(latest.items()):
+        try:
+            pod = admission.admit(subject.pod)
+        except ValueError as error:
+            field = "".join(f"{step}." for step in subject.path)
+            raise InputError(f"{subject.source}: {subject.ref}: {field}{error}") from None
+        own_ranges = [each for each in ranges if each.metadata.namespace == pod.metadata.namespace]
+        entry, warnings = _limits_of(subject._replace(pod=pod), own_ranges)
+        result.pods.append(entry)
+        result.warnings += about(subject, warnings + ([pod.refusal] if pod.refusal else []))
+    return result
+
+
+def _limits_of(subject: Subject, ranges: list[LimitRange]) -> tuple[PodLimits, list[Reason]]:
+    pod, written = subject.pod, subject.pod.shape.spec
+    spec = without_own_stanza(written, pod.metadata.annotations)
+    budget = shared_budget(spec, pod.metadata.annotations)
+    source: Source | None
+    if budget.limits:
+        source = "shared-native" if spec is not written else "shared-agent" if pod.admitted else "shared"
+        limits, refusals = budget.limits, native_limits(spec, pod.metadata.annotations, ranges).warnings
+        budget.warnings += [
+            Reason(each.code, f"only the agent can enforce its budget: {each.message.partition(': ')[2]}")
+            for each in refusals
+            if each.code == "limit-range-refuses" and source != "shared-native"
+        ]
+    else:
+        spec, own = written, stated(written.resources.limits if written.resources else {})
+        limits = summed_limits(spec) | own
+        source = "pod" if own else "containers" if limits else None
+    amounts, overhead, qos = scheduler_units(limits), scheduler_units(spec.overhead), qos_class(spec)
+    path = cgroupfs_path(qos, pod.metadata.uid if subject.kind == "Pod" and pod.metadata.uid else "<uid>")
+    whole = {name: amount + overhead.get(name, 0) for name, amount in amounts.items()}
+    cgroup = _cgroup(str(path), whole, pod_requests(spec, (), False).actual)
+    entry = PodLimits(
+        pod.key, subject.kind, amounts.get("cpu"), amounts.get("memory"), qos, source, cgroup, _containers(spec, limits)
+    )
+    return entry, budget.warnings
+
+
+def _containers(spec: PodSpec, pod_limits: ResourceList) -> list[ContainerLimits]:
+    def describe(container: Container, role: Literal["app", "sidecar", "init"]) -> ContainerLimits:
+        own, requests = limits_of(container), container_requests(container)
+        if spec.resources:
+            requests = stated(spec.resources.limits) | requests  # the kubelet's fallback for its weight
+        cgroup = _cgroup(container.name, scheduler_units(own), requests)
+        return ContainerLimits(container.name, role, [name for name in sorted(pod_limits) if name not in own], cgroup)
+
+    starting = [describe(each, "sidecar" if each.is_sidecar else "init") for each in spec.init_containers]
+    return starting + [describe(each, "app") for each in spec.containers]
+
+
+def _cgroup(name: str, limits: dict[str, int], requests: ResourceList) -> Cgroup:
+    cpu = limits.get("cpu")
+    return Cgroup(name, cpu and quota(cpu), shares(requests.get("cpu", 0)), limits.get("memory"))

@@ -1,0 +1,1 @@
+"""The webhook that gives opted-in pods native pod-level limits."""
