@@ -5,6 +5,7 @@ import random
 import tempfile
 import time
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,12 +62,12 @@ def replicas(seed, count, distinct):
     """Apps of 2 to 200 replicas. With `distinct`, each pod's requests are its own."""
     chance, made = random.Random(seed), []
     while len(made) < count:
-        kind = chance.choices(("plain", "cpu", "memory", "disks", "gpu"), (35, 17, 17, 27, 4))[0]
+        kind = chance.choices(("plain", "cpu", "memory", "disks", "gpu"), (25, 13, 13, 47, 2))[0]
         cpu, mib_a_core = {
             "plain": ((50, 100, 150, 250, 400, 500, 750, 1000, 1500), (2048, 3072, 4096, 6144)),
             "cpu": ((500, 1000, 1500, 2000, 3000, 4000, 6000), (512, 1024, 1536)),
             "memory": ((250, 500, 1000, 2000, 3000), (8192, 10240, 12288, 16384)),
-            "disks": ((50, 100, 200, 250, 500, 1000), (2048, 4096, 8192)),
+            "disks": ((50, 100, 100, 200, 250, 500, 1000), (2048, 4096, 8192)),
             "gpu": ((2000, 3000, 4000, 6000), (2048, 4096)),
         }[kind]
         cpu = chance.choice(cpu)
@@ -112,14 +113,15 @@ def _quantities(amounts):
     return f"{amounts[0]}m", f"{amounts[1]}Mi"
 
 
-def suits(pod, group):
-    roomy = all(need + daemon <= room for need, daemon, room in zip(pod.needs, DAEMON, group.allocatable, strict=True))
-    return roomy and pod.zone in (None, group.zone) and bool(pod.needs[2]) == bool(group.allocatable[2])
+@cache
+def suits(needs, zone, group):
+    roomy = all(need + daemon <= room for need, daemon, room in zip(needs, DAEMON, group.allocatable, strict=True))
+    return roomy and zone in (None, group.zone) and bool(needs[2]) == bool(group.allocatable[2])
 
 
 def first_fit_decreasing(pods, group):
     """The pods that the group can take, and how many nodes they need."""
-    taken = [pod for pod in pods if suits(pod, group)]
+    taken = [pod for pod in pods if suits(pod.needs, pod.zone, group)]
     taken.sort(key=lambda pod: -(pod.needs[0] / group.allocatable[0] + pod.needs[1] / group.allocatable[1]))
     room = np.tile(np.subtract(group.allocatable, DAEMON)[:, None], len(taken) + 1)
     hosts, nodes = {}, 0
@@ -160,7 +162,8 @@ def checked_cost(plan, pods):
         node = node_of[f"default/{pod.name}"]
         room[node] -= pod.needs
         together[node, pod.app] += pod.apart
-        assert suits(pod, group_of[node]) and room[node].min() >= 0 and together[node, pod.app] < 2, pod
+        assert suits(pod.needs, pod.zone, group_of[node]), pod
+        assert room[node].min() >= 0 and together[node, pod.app] < 2, pod
     return sum(group.price for group in group_of.values())
 
 
@@ -180,12 +183,15 @@ def main():
         spent = time.process_time() - start
         cost, baseline, mix = checked_cost(plan, pods), least_waste_cost(pods), plan.mix
         assert mix.lower_bound <= cost + 1e-6 and cost <= baseline
-        limits = Counter(entry.limited_by.code.removeprefix("limited-by-") for entry in plan.scale_up)
+        nodes = sum(entry.count for entry in plan.scale_up)
+        slots = sum(pod.needs[4] for pod in pods) / sum(
+            node.attach_limits[EBS] for entry in plan.scale_up for node in entry.details
+        )
         print(
-            f"seed {seed}: {len({pod.needs for pod in pods})} shapes, {sum(each.count for each in plan.scale_up)} nodes, "
+            f"seed {seed}: {len({pod.needs for pod in pods})} shapes, {nodes} nodes, "
             f"cost {cost:.2f}, bound {mix.lower_bound:.2f} (+{cost / mix.lower_bound - 1:.1%}), "
             f"own greedy {mix.greedy_cost:.2f}, least waste {baseline:.2f} (saves {1 - cost / baseline:.1%}), "
-            f"{spent:.1f} CPU-s, groups limited by {dict(limits)}"
+            f"{slots:.0%} of slots used, {spent:.1f} CPU-s"
         )
 
 

@@ -12,6 +12,7 @@ from berth.scale.growth import Growth
 _CPU, _MEMORY = ("cpu", "CPU"), ("memory", "memory")
 _NAMED = {"cpu": _CPU, "memory": _MEMORY, "pods": ("pod-count", "pod count")}
 _SLOTS = "attach-slots"
+_NEARLY = 0.05  # a dimension this close to the fullest limits the group too
 
 
 def bottlenecks(cluster: Cluster, demand: Demand, growth: Growth) -> dict[Group, Reason]:
@@ -25,13 +26,14 @@ def bottlenecks(cluster: Cluster, demand: Demand, growth: Growth) -> dict[Group,
 def _bottleneck(group: Group, nodes: list[NodeInfo], demand: Demand) -> Reason:
     shares = _shares(nodes)
     first = max(shares, key=shares.__getitem__)
-    shown = [each for each in dict.fromkeys((first, _CPU, _MEMORY)) if each in shares]
+    close = [each for each, share in shares.items() if share >= shares[first] - _NEARLY]
+    shown = [each for each in dict.fromkeys((first, *close, _CPU, _MEMORY)) if each in shares]
     figures = ", ".join(f"{shares[each]:.0%} of {each[1]}" for each in shown)
     code, name = first
     if shares[first] * len(nodes) <= len(nodes) - 1 and _kept_apart(nodes, demand):
         code, name = "anti-affinity", "anti-affinity or host ports"
     other = _MEMORY if code == "cpu" else _CPU
-    contrast = f", not {other[1]}" if shares.get(other, 0) < shares[first] - 0.05 or code != first[0] else ""
+    contrast = f", not {other[1]}" if other not in close or code != first[0] else ""
     name = "attach slots" if code == _SLOTS else name
     return Reason(f"limited-by-{code}", f"{name}{contrast}: the new nodes use {figures}", group.ref)
 

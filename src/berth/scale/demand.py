@@ -8,6 +8,7 @@ import numpy as np
 
 from berth.cluster.arrays import Floats, Mask
 from berth.cluster.columns import UNLIMITED
+from berth.cluster.memo import Memo
 from berth.cluster.state import Cluster
 from berth.kube.pod import Pod
 from berth.progress import Progress
@@ -61,6 +62,7 @@ class Demand:
         scale[np.isinf(self._room).all(axis=0)] = np.inf
         self._bulk: list[float] = (self.amounts / scale).sum(axis=1).tolist()
         self._choices: list[int] = self._suits.sum(axis=1).tolist()
+        self._estimates = Memo(64)
         self.pods = sorted(pods, key=self._hardest_first)
         self.start_over()
 
@@ -104,7 +106,15 @@ class Demand:
 
     def _filled(self, first: int, candidates: list[int]) -> Floats:
         """How much of what waits one node of each candidate would take."""
-        sorts = list(dict.fromkeys([first, *islice(self._waiting, _LOOK_AHEAD)]))
+        ahead = dict(islice(self._waiting.items(), _LOOK_AHEAD))
+        # The estimate changes with this sort's count only once a node could take all that are left.
+        asked = self.amounts[first] > 0
+        fitting = (self._room[candidates][:, asked] / self.amounts[first, asked]).min(axis=1).max()
+        counts = {first: 0} | ahead | {first: min(max(1, self._waiting[first]), int(fitting))}
+        return self._estimates((*counts.items(), *candidates), lambda: self._fill(counts, candidates))
+
+    def _fill(self, counts: dict[int, int], candidates: list[int]) -> Floats:
+        sorts = list(counts)
         room, filled = self._room[candidates], np.zeros(len(candidates))
         amounts, open_to = self.amounts[sorts], self._suits[np.ix_(sorts, candidates)]
         while True:
@@ -113,7 +123,7 @@ class Demand:
             if not open_to[position].any():
                 return filled.clip(min=1e-12)
             sort, asked = sorts[position], amounts[position] > 0
-            most = 1 if self.sorts[sort].one_per_node else max(1, self._waiting[sort])
+            most = 1 if self.sorts[sort].one_per_node else counts[sort]
             count = np.minimum(np.floor((room[:, asked] / amounts[position, asked]).min(axis=1)), most)
             count *= open_to[position]
             room -= count[:, None] * amounts[position]

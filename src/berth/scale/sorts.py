@@ -12,6 +12,7 @@ from berth.cluster.state import Cluster
 from berth.fit import attach_limits
 from berth.fit.attempt import Attempt
 from berth.fit.engine import POD_AFFINITY, RULES_OF_THE_NODE, evaluate
+from berth.fit.pod_volumes import PodVolumes
 from berth.kube.node import HOSTNAME
 from berth.kube.pod import Pod
 from berth.kube.pod_terms import Term
@@ -42,7 +43,9 @@ class Sorter:
         self._elsewhere = ~cluster.nodes.marking(rows)
         self._known: dict[Hashable, Sort] = {}
         self._numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(self._numbers))
-        self._users = Counter(volume for pod in pods for volume in self._volumes(pod))
+        volumes = {pod.key: _volumes(cluster, pod) for pod in pods if pod.volumes}
+        users = Counter(volume for each in volumes.values() for volume in each)
+        self._sharers = {key for key, each in volumes.items() if any(users[volume] > 1 for volume in each)}
         self._host_terms: SelectorIndex[Term] = SelectorIndex()
         for term in dict.fromkeys(term for pod in pods for term in _host_bans(pod)):
             self._host_terms.add(term, term.query.selector, None)
@@ -80,20 +83,13 @@ class Sorter:
     def _slots(self, attempt: Attempt) -> tuple[Amounts, Amounts]:
         if not attempt.pod.volumes:
             return (), ()
-        unsure = any(self._users[volume] > 1 for volume in self._volumes(attempt.pod))
-        unsure |= any(claim.static for claim in attempt.volumes.open)
+        unsure = attempt.pod.key in self._sharers or any(claim.static for claim in attempt.volumes.open)
         most, fewest = [], []
         for driver, need in sorted(attach_limits.needs(attempt).items()):
             slots = [need.slots] if isinstance(need.slots, int) else need.slots[self._rows].tolist()
             most.append((driver, max(slots)))
             fewest.append((driver, 0 if unsure else min(slots)))
         return tuple(most), tuple(fewest)
-
-    def _volumes(self, pod: Pod) -> set[Hashable]:
-        if not pod.volumes:
-            return set()
-        inline = filter(None, (volume.migrated_id() for volume in pod.volumes))
-        return {*inline, *(volume for _, volume in Attempt(self._cluster, pod).volumes.ids)}
 
     def _marks(self, pod: Pod) -> Marks:
         namespace, ports = pod.metadata.namespace, pod.shape.host_ports
@@ -106,6 +102,11 @@ class Sorter:
         ]
         number = self._numbers.__getitem__
         return Marks(frozenset(map(number, bans)), frozenset(map(number, bears))) if bans or bears else Marks()
+
+
+def _volumes(cluster: Cluster, pod: Pod) -> set[Hashable]:
+    inline = filter(None, (volume.migrated_id() for volume in pod.volumes))
+    return {*inline, *(volume for _, volume in PodVolumes(cluster, pod).ids)}
 
 
 def _host_bans(pod: Pod) -> list[Term]:

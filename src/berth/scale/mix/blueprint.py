@@ -88,7 +88,7 @@ def _domain_keys(pod: Pod) -> list[str]:
 
 
 def _kinds(demand: Demand, market: Market, greedy: Outcome, pods: list[Pod]) -> dict[_Kind, list[Pod]]:
-    has_offer = market.suits.any(axis=1).tolist()
+    has_offer = np.asarray(market.suits.any(axis=1)).tolist()
     pods = [pod for pod in pods if has_offer[demand.sort_of[pod.key]]]
     # Whether these can be placed depends on their peers, which only the engine knows.
     pods = [

@@ -29,4 +29,18 @@ def solved_bound(problem: Problem) -> float:
         return 0.0
     if patterns := all_patterns(problem):
         return Cover(problem, patterns, all_pods=True).least_cost()
-    return Relaxation(coarsen(problem, round_down=True)[0], all_pods=True).least_cost()
+    smaller = coarsen(problem, round_down=True)[0]
+    bound = Relaxation(smaller, all_pods=True).least_cost()
+    return bound if smaller is problem else max(bound, _rent_bound(problem))
+
+
+def _rent_bound(problem: Problem) -> float:
+    """Charges each pod, at its true size, the lowest rent that any offer asks for the room that it takes.
+
+    No node earns more than it costs, so this is a bound whatever the rents. Good ones come from the merged sorts.
+    """
+    offers = problem.offers
+    scarcity, rents = Relaxation(coarsen(problem, round_down=False)[0], all_pods=True, room_only=True).rents()
+    rents *= ((offers.cost + scarcity @ offers.uses) / rents.sum(axis=1).clip(min=1e-12))[:, None]
+    charges = np.where(problem.suits, problem.amounts @ (rents / offers.room.clip(min=1)).T, np.inf)
+    return float(problem.counts @ charges.min(axis=1) - scarcity @ offers.budgets)

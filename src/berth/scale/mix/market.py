@@ -33,7 +33,8 @@ class Market:
         places = self._bought + [kind[0][0] for kind in kinds]
         self.suits: Mask = demand.suits[:, places]  # by sort, then offer
         # By sort, whether a node that is no offer might take it for nothing.
-        self.fits_elsewhere: Mask = demand.suits[:, rare].any(axis=1) | [sort.fits_elsewhere for sort in demand.sorts]
+        self.fits_elsewhere: Mask = np.array([sort.fits_elsewhere for sort in demand.sorts])
+        self.fits_elsewhere |= demand.suits[:, rare].any(axis=1)
         self.priorities = np.array([each.group.spec.priority for each in self.templates] + [np.inf] * len(kinds))
         levels = np.unique(self.priorities[: len(self.templates)])
         tier = (levels > self.priorities[:, None]).sum(axis=1)

@@ -24,11 +24,11 @@ class Guide(NamedTuple):
 class Relaxation:
     """The columns are the nodes of each offer, the pods of each sort that are left out, and those on each offer."""
 
-    def __init__(self, problem: Problem, all_pods: bool) -> None:
+    def __init__(self, problem: Problem, all_pods: bool, room_only: bool = False) -> None:
         self._problem = problem
         offers, sorts = problem.offers, len(problem.counts)
         self._first_pair = len(offers.cost) + sorts
-        self._column = np.full(problem.suits.shape, -1)
+        self._column: Ints = np.full(problem.suits.shape, -1)
         self._column[problem.suits] = self._first_pair + np.arange(np.count_nonzero(problem.suits))
         self._program = program = Program(self._first_pair + int(np.count_nonzero(problem.suits)))
         self._unit = float(offers.cost.max()) or 1.0
@@ -36,17 +36,26 @@ class Relaxation:
             columns = self._column[sort, problem.suits[sort]]
             columns = columns if all_pods else np.append(columns, len(offers.cost) + sort)
             program.add_row(columns, np.ones(len(columns)), least=count)
-        self._scales = offers.uses.max(axis=1).clip(min=1)
+        self._scales = np.asarray(offers.uses.max(axis=1)).clip(min=1)
         for uses, budget, scale in zip(offers.uses, offers.budgets, self._scales, strict=True):
             program.add_row(np.arange(len(uses)), uses / scale, most=budget / scale)
         for offer in range(len(offers.cost)):
             suited = np.flatnonzero(problem.suits[:, offer])
-            for shares in _node_limits(problem, offer, suited) if len(suited) else ():
+            for shares in problem.shares(offer, suited).T if room_only else _node_limits(problem, offer, suited):
                 program.add_row(np.append(self._column[suited, offer], offer), np.append(shares, -1), most=0)
 
     def least_cost(self) -> float:
-        self._program.minimise(self._costs(np.zeros(len(self._problem.counts)), np.zeros(self._column.shape[1])))
+        self._program.minimise(
+            self._costs(np.zeros(len(self._problem.counts)), np.zeros(len(self._problem.offers.cost)))
+        )
         return self._program.floor * self._unit
+
+    def rents(self) -> tuple[Floats, Floats]:
+        """With `room_only`: the worth of a unit of each budget, and of each dimension of each offer's node."""
+        self.least_cost()
+        duals = (-self._program.duals[len(self._problem.counts) :] * self._unit).clip(min=0)
+        budgets = len(self._scales)
+        return duals[:budgets] / self._scales, duals[budgets:].reshape(self._problem.offers.room.shape)
 
     def guide(self, counts: Ints, budgets: Floats) -> Guide | None:
         """For the pods and budgets that are left. Weights stand in for the order of the aims."""
@@ -57,7 +66,7 @@ class Relaxation:
         steps = np.array([np.gcd.reduce(uses.astype(np.int64)) or 1 for uses in problem.offers.uses])
         for number, budget in enumerate((budgets // steps * steps / self._scales).tolist()):
             program.bound_row(len(counts) + number, most=budget)
-        detour = _TIER_PENALTY * problem.offers.tier
+        detour = _TIER_PENALTY * problem.offers.tier.astype(np.float64)
         weight = min(100, _RANK_RANGE ** (1 / max(1, problem.rank.max()))) ** problem.rank.astype(np.float64)
         values = program.minimise(self._costs(10 * (1 + detour.max()) * weight, detour))
         if values is None:

@@ -14,8 +14,8 @@ from berth.scale.mix.relaxation import Guide, Relaxation
 
 _MOST_ROUNDS = 80
 _MOST_FILLINGS = 1200  # whatever pods are left after these get their nodes from the greedy search
-_PART_A_ROUND = 0.3  # of the nodes that the relaxation buys
-_FILLINGS_A_ROUND = 8  # for each offer; large plans take more nodes from each filling instead
+_PART_A_ROUND = 0.35  # of the nodes that the relaxation buys
+_FILLINGS_A_ROUND = 4  # for each offer; large plans take more nodes from each filling instead
 _EXACT_ENDING = 16  # pods
 
 
