@@ -45,14 +45,15 @@ def judge(demand: Demand, market: Market, outcome: Outcome, greedy: Outcome) -> 
 
 def _relaxed(demand: Demand, market: Market, outcome: Outcome, costs: Floats) -> Problem:
     """The pods placed, under only those rules that every plan must keep, on groups no less preferred than theirs."""
-    elsewhere = market.fits_elsewhere.tolist()
-    kinds = Counter(
-        (sort, outcome.nodes[node].group.spec.priority if node in outcome.nodes else -np.inf)
-        for key, sort in demand.sort_of.items()
-        if (node := outcome.placed.get(key))
-        and not elsewhere[sort]
-        and (node in outcome.nodes or node in market.offer_of)
+    offer_of = market.offer_of | {name: market.templates.index(each) for name, each in outcome.nodes.items()}
+    on_offers = Counter(
+        (demand.sort_of[key], offer_of[node]) for key, node in outcome.placed.items() if node in offer_of
     )
+    kinds: Counter[tuple[int, float]] = Counter()
+    for (sort, offer), count in sorted(on_offers.items()):
+        # Leaving a pod out only lowers the bound, so that is done wherever the offers may not show all its choices.
+        if market.suits[sort, offer] and not market.fits_elsewhere[sort]:
+            kinds[sort, market.priorities[offer] if offer < len(market.templates) else -np.inf] += count
     sorts = [demand.sorts[sort] for sort, _ in kinds]
     amounts = np.array([demand.in_dimensions(sort.requests, sort.own_slots) for sort in sorts])
     lowest = np.array([priority for _, priority in kinds], dtype=np.float64)
