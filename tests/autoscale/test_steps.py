@@ -236,12 +236,90 @@ def test_a_drain_is_given_up_and_not_soon_tried_again(change, seconds):
 
 
 @cases(
-    "replicas, expected",
-    {"before the replicas were lowered": (2, [([], 1)]), "after they were": (1, [])},
+    "replicas, unmarked",
+    {"before the replicas were lowered": (2, ["a"]), "after they were": (1, [])},
 )
-def test_a_restart_between_the_two_writes_lowers_the_replicas_exactly_once(replicas, expected):
-    orders = two_nodes(deployment(replicas=replicas), machine("a", node_name="a", meta=MARKED), a=HELD).at(0)
-    assert (retired(orders), released(orders)) == (expected, [])
+def test_after_a_crash_between_the_two_writes_the_replicas_are_never_lowered_unchecked(replicas, unmarked):
+    scene = two_nodes(deployment(replicas=replicas), machine("a", node_name="a", meta=MARKED), a=HELD)
+    steps = [scene.at(seconds) for seconds in (0, 59, 60)]
+    assert [(retired(orders), released(orders)) for orders in steps] == [([], [])] * 3
+    assert [[found.name for _, found in orders.unmark] for orders in steps] == [[], [], unmarked]
+
+
+@cases(
+    "ignored",
+    {
+        "no scheduler serves it": make.pod("x", meta={"creationTimestamp": "2025-01-01T00:00:00Z"}),
+        "it is expendable": turned_away(1, priority=-11),
+    },
+)
+def test_a_pending_pod_that_gets_no_node_holds_none_either(ignored):
+    scene = two_nodes(ignored, a=HELD)
+    assert [retired(scene.at(seconds)) for seconds in (0, 2)] == [[], [(["a"], 1)]]
+
+
+def test_a_node_to_which_a_pod_keeps_coming_back_is_kept():
+    scene, outcomes = two_nodes(a=HELD), []
+    for seconds in range(4):
+        back = replica("p", "a", tolerations=[{"operator": "Exists"}])
+        back["metadata"]["uid"] = f"u{seconds}"
+        scene.put(back)
+        outcomes.append((released(orders := scene.at(seconds * 5)), retired(orders)))
+    assert outcomes == [([], [])] * 3 + [(["a"], [])]
+
+
+def test_a_machine_that_someone_else_marked_stops_removals_and_the_status_says_so():
+    orders = two_nodes(machine("b", node_name="b", meta={"annotations": {f"{CAPI}/delete-machine": "yes"}})).at(0)
+    assert (orders.steer, "someone else has marked" in orders.statuses["g"].conditions[0].message) == ({}, True)
+
+
+def test_a_pool_with_nodes_in_two_zones_is_not_bought_from_again_and_again():
+    zones = [
+        member(zone, zone=zone, meta={"creationTimestamp": f"2025-0{n}-01T00:00:00Z"}) for n, zone in enumerate("ab", 1)
+    ]
+    scene = Scene(deployment(replicas=2), zones, replica("p", "a", cpu=4), replica("q", "b", cpu=4))
+    scene.put(turned_away(1, prefix="w", nodeSelector={make.ZONE: "b"}))
+    assert bought(scene.at(0)) == {"g": 1}
+    scene.put(deployment(replicas=3))
+    assert bought(scene.at(1)) == {}
+
+
+@cases(
+    "objects",
+    {
+        "a Machine that has had a node": [deployment(replicas=2), member("a"), machine("m", node_name="far")],
+        "a NodePool whose Machines are not visible": api.node_pool(notes=ROOM | sizes(), replicas=3),
+    },
+)
+def test_what_may_be_at_work_is_never_taken_back(objects):
+    scene = Scene(objects)
+    assert [retired(scene.at(seconds)) for seconds in (0, 900)] == [[], []]
+
+
+def test_a_cluster_whose_nodes_are_made_some_other_way_must_be_named():
+    objects = [deployment(), node("eks", 0, providerID="aws:///i-1"), turned_away(1)]
+    assert [bought(Scene(objects, cluster_is_named=named).at(0)) for named in (False, True)] == [{}, {"g": 1}]
+
+
+def test_a_maximum_of_zero_turns_scaling_off():
+    assert two_nodes(deployment(replicas=2, notes=ROOM | sizes(0, 0))).at(0).steer == {}
+
+
+@cases("refusal, state", {"are set back": (None, "ReplicasReverted"), "are refused": ("denied", "BackedOff")})
+def test_a_group_is_left_alone_when_its_replicas(refusal, state):
+    scene = Scene(deployment(), turned_away(1))
+    scene.at(0)
+    scene.autoscaler.resized("g", 0, refusal, START)
+    assert (bought(orders := scene.at(5)), orders.statuses["g"].conditions[0].reason) == ({}, state)
+
+
+def test_a_driver_that_was_uninstalled_is_no_longer_waited_for():
+    old = {"meta": {"uid": "u", "creationTimestamp": "2025-01-01T00:00:00Z"}}
+    scene = Scene(deployment(replicas=1, notes=sizes()), member("a", **old), make.storage_class(), shrinks=False)
+    scene.at(0)
+    scene.put(csi_node("a", drivers={}))
+    scene.at(1)
+    assert scene.cluster.get(NodeGroup, "g").status.nodes == 1
 
 
 def test_no_machine_is_chosen_while_its_pool_is_rolling_out():

@@ -74,6 +74,11 @@ def test_how_many_are_added(objects, expected):
     {
         "no maximum": (deployment(notes=ROOM), "group-not-autoscaled"),
         "paused": (deployment(notes=ROOM | sizes() | {f"{CAPI}/paused": ""}), "group-paused"),
+        "its cluster is paused": (
+            deployment() | {"status": {"conditions": [{"type": "Paused", "status": "True"}]}},
+            "group-paused",
+        ),
+        "a minimum above the maximum": (deployment(notes=ROOM | sizes(3, 2)), "group-annotation-invalid"),
         "paused for good": ([api.node_pool(notes=ROOM | sizes(), pausedUntil="true")], "group-paused"),
         "a size that is no number": (deployment(notes=ROOM | sizes(most="ten")), "group-annotation-invalid"),
         "two of one name": ([deployment(), deployment(kind="MachineSet")], "group-name-taken"),
@@ -144,3 +149,20 @@ def test_an_azure_zone_is_named_as_its_nodes_will_name_it():
 )
 def test_kinds_with_like_names_are_passed_over(other):
     assert waiting(plan(other, pod("p"))) == {"p": ["no-nodes"]}
+
+
+def test_a_pool_whose_instance_type_was_changed_is_not_taken_for_its_old_nodes():
+    pool = api.openshift_set(replicas=1)
+    old = node(
+        "g-old",
+        0,
+        labels={"node.kubernetes.io/instance-type": "t3.nano", "machine.openshift.io/cluster-api-machineset": "g"},
+    )
+    (entry,) = plan(pool, old, NINE)["scaleUp"]
+    assert (entry["count"], entry["details"][0]["instanceType"]) == (3, "m5.xlarge")
+
+
+def test_a_snapshot_keeps_no_free_text_of_a_machines():
+    copy = {"annotations": {f"{CAPI}/conversion-data": "hunter2"}}
+    objects = [machine("m", meta=copy, failureMessage="hunter2"), api.openshift_set(cloud={"userData": "hunter2"})]
+    assert "hunter2" not in str(scrubbed(objects))

@@ -7,6 +7,7 @@ from berth.autoscale.batch import Batch
 from berth.autoscale.deliveries import Deliveries
 from berth.autoscale.orders import Grow, Orders
 from berth.autoscale.removals import Removals
+from berth.autoscale.reverts import Reverts
 from berth.autoscale.rivals import cluster_autoscaler_pod, refusal
 from berth.autoscale.settings import AutoscalerSettings
 from berth.autoscale.status import group_status, to_remember
@@ -30,6 +31,11 @@ _VERDICT_WITHIN = timedelta(minutes=1)
 _MOST_DOWN = (3, 0.45)  # nodes, and their share
 
 
+def _counts(pod: Pod, now: datetime) -> bool:
+    """A pod that goes long without a verdict has no scheduler."""
+    return pod.shape.priority >= _EXPENDABLE_BELOW and (bool(pod.unscheduled) or now - pod.created < _VERDICT_WITHIN)
+
+
 class Autoscaler:
     def __init__(self, cluster: Cluster, settings: AutoscalerSettings, scoring: Scoring) -> None:
         self._cluster, self._settings = cluster, settings
@@ -37,6 +43,7 @@ class Autoscaler:
         self._batch = Batch(cluster, settings.batch_window)
         self._deliveries = Deliveries(settings)
         self._removals = Removals(cluster, settings)
+        self._reverts = Reverts()
         self._last_growth: datetime | None = None
 
     def step(self, now: datetime, rival: str | None = None) -> Orders:
@@ -45,14 +52,14 @@ class Autoscaler:
         groups = find_groups(cluster, orders.warnings, now)
         rival, outage = rival or cluster_autoscaler_pod(cluster), self._outage(now)
         for group in groups:
-            group.hold = group.hold or refusal(group, rival, self._settings.take_over) or outage
+            group.hold = group.hold or refusal(group, rival, self._settings) or outage or self._reverts.hold(group, now)
         templates = usable_templates(cluster, groups, now, [])
         booting = booting_nodes(cluster, templates, now)
         for group in groups:
             stored = cluster.get(NodeGroup, group.name)
             self._deliveries.back_offs.setdefault(group.name, stored.status.back_off if stored else None)
-            self._removals.finish_retiring(group, orders)
             self._deliveries.review(group, booting, now, orders)
+        self._removals.unmark_strays(groups, now, orders)
         draining = self._removals.draining(groups, orders)
         with cluster.what_if():
             plan = self._plan(groups, now, orders)
@@ -65,13 +72,23 @@ class Autoscaler:
         wanted_back = self._removals.useful_to(homeless, draining)
         for name, pod in wanted_back.items():
             self._removals.give_up(cluster.all(Node)[name], f"pod {pod.key} needs it", now, orders)
-        self._removals.advance([node for node in draining if node.name not in wanted_back], shrinkage, now, orders)
+        waiting = [pod for pod in cluster.pending.values() if _counts(pod, now)]
+        self._removals.advance(
+            [node for node in draining if node.name not in wanted_back], shrinkage, waiting, now, orders
+        )
         if not orders.release:
             self._buy(groups, plan, idle, now, orders)
         calm_for = (now - self._last_growth).total_seconds() if self._last_growth else float("inf")
         self._removals.begin(shrinkage, calm_for, now, orders)
         self._report(groups, templates, booting, now, orders)
         return orders
+
+    def resized(self, group: str, before: int, refusal: str | None, now: datetime) -> None:
+        """Call once a write of replicas has been made, or has been refused for good."""
+        if refusal:
+            self._deliveries.back_off(group, refusal, now)
+        else:
+            self._reverts.wrote(group, before, now)
 
     def _outage(self, now: datetime) -> Reason | None:
         nodes = self._cluster.all(Node).values()
@@ -82,10 +99,8 @@ class Autoscaler:
 
     def _plan(self, groups: list[Group], now: datetime, orders: Orders) -> Plan:
         cluster = self._cluster
-        for pod in list(cluster.pending.values()):
-            # With no verdict for that long, no scheduler serves it.
-            if pod.shape.priority < _EXPENDABLE_BELOW or not (pod.unscheduled or now - pod.created < _VERDICT_WITHIN):
-                cluster.delete(Pod, pod.key)
+        for pod in [pod for pod in cluster.pending.values() if not _counts(pod, now)]:
+            cluster.delete(Pod, pod.key)
         # The guard's refusals count too: they show as SchedulerError.
         turned_away = [pod for pod in cluster.pending.values() if pod.unscheduled]
         if closes_at := self._batch.closes_at(turned_away, now):
@@ -142,7 +157,7 @@ class Autoscaler:
             group = by_name[entry.group]
             if node := idle.get(group.name):
                 cause = f"its new node {node} cannot take the pods that its template would; check the template"
-                self._deliveries.back_off(group, cause, now)
+                self._deliveries.back_off(group.name, cause, now)
                 orders.wake_by(now)
             elif group.pool and not any(each.pool is group.pool for each in orders.retire):
                 served = [pods[name] for name in entry.nodes]

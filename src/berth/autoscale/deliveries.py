@@ -40,6 +40,8 @@ class Deliveries:
         failed = [machine for machine in absent if machine.failure or machine.ref in late]
         never_made = sum(subject.startswith(_UNMADE) for subject in late)
         del group.coming[: never_made + sum(not machine.failure for machine in failed)]
+        # One that has ever had a node may be at work, here under another ID or in another cluster.
+        failed = [machine for machine in failed if not machine.status.node_ref.name]
         if group.hold or pool is None:
             return
         in_time = f"within {format_duration(timeout)}"
@@ -47,17 +49,17 @@ class Deliveries:
         causes |= {name: f"node {name} did not finish booting {in_time}" for name in sorted(group.given_up)}
         causes |= {_UNMADE: f"no Machine was made {in_time}"} if never_made else {}
         if new := [cause for subject, cause in causes.items() if subject not in self._failures[group.name]]:
-            self.back_off(group, new[0], now)
+            self.back_off(group.name, new[0], now)
         self._failures[group.name] = set(causes)
-        if causes and not pool.marked:
+        if causes and pool.machines_are_known and not pool.marked:
             self._take_back(group, pool, failed, never_made, next(iter(causes.values())), orders)
 
-    def back_off(self, group: Group, cause: str, now: datetime) -> None:
-        last = self.back_offs.get(group.name)
+    def back_off(self, group: str, cause: str, now: datetime) -> None:
+        last = self.back_offs.get(group)
         if last is None or last.until <= now:
             failures = last.failures + 1 if last else 1
             seconds = self._settings.back_off * min(2 ** min(failures - 1, 10), _LONGEST_BACK_OFF)
-            self.back_offs[group.name] = BackOff(now + timedelta(seconds=seconds), failures, cause[:500])
+            self.back_offs[group] = BackOff(now + timedelta(seconds=seconds), failures, cause[:500])
 
     def hold(self, group: Group, now: datetime) -> Reason | None:
         last, longest = self.back_offs.get(group.name), self._settings.back_off * _LONGEST_BACK_OFF
@@ -78,5 +80,5 @@ class Deliveries:
         )
         if missing > 0 and (count := min(never_made, missing, spare)) > 0:
             orders.retire.append(Retire(pool, [], pool.replicas - count, why))
-        elif failed and spare > 0 and not pool.unsteady_because():
+        elif failed and spare > 0 and pool.is_steady:
             orders.retire.append(Retire(pool, failed[:spare], pool.replicas - len(failed[:spare]), why))

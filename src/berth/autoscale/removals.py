@@ -18,11 +18,13 @@ from berth.kube.duration import format_duration
 from berth.kube.node import CORDON, Node
 from berth.kube.pod import Pod
 from berth.scale.groups import Group
+from berth.scale.machines.pool import MachinePool
 from berth.scale.scale_down import Shrinkage
 
 _MOST_AT_ONCE = 10  # empty nodes included
 _REST = 3  # times the unneeded time, after a drain that was given up
 _SETTLE_SECONDS = 2  # for a controller to replace the last pod
+_WRITE_SECONDS = 60  # the longest that an API server works on one
 _TICK = timedelta(seconds=1)
 
 
@@ -30,6 +32,7 @@ class Removals:
     def __init__(self, cluster: Cluster, settings: AutoscalerSettings) -> None:
         self._cluster, self._settings = cluster, settings
         self.unneeded, self._held_for, self._empty_for = Timers(), Timers(), Timers()
+        self._stray_for = Timers()
         self._drains: dict[str, Drain] = {}
         self._resting: dict[str, datetime] = {}  # by node, until when
 
@@ -48,14 +51,18 @@ class Removals:
             and not (node.name in past_return or node.metadata.deletion_timestamp)
         ]
 
-    def finish_retiring(self, group: Group, orders: Orders) -> None:
-        """A process may have died between marking a Machine and lowering the replicas."""
-        if (pool := group.pool) and (marked := pool.marked):
-            excess = min(pool.replicas - len(pool.standing) + len(marked), len(marked))
-            if excess > 0 and (group.hold or pool.replicas - excess < group.spec.min_size):
-                orders.unmark += [(pool, machine) for machine in marked]
-            elif excess > 0:
-                orders.retire.append(Retire(pool, [], pool.replicas - excess, "Its Machine was already marked."))
+    def unmark_strays(self, groups: list[Group], now: datetime, orders: Orders) -> None:
+        """A mark with no lowering of replicas behind it, as after a crash between the two. The removal starts over.
+
+        It waits, since a write that got no answer may still land, and would then take some other Machine.
+        """
+        strays = {
+            machine.ref: (pool, machine)
+            for pool in (group.pool for group in groups)
+            if pool and pool.replicas >= len(pool.standing)
+            for machine in pool.marked
+        }
+        orders.unmark = [strays[ref] for ref, age in self._stray_for.ages(strays, now).items() if age >= _WRITE_SECONDS]
 
     def useful_to(self, pods: list[Pod], nodes: list[Node]) -> dict[str, Pod]:
         """For each of the nodes that one of the pods would fit on without its cordon, such a pod."""
@@ -77,7 +84,9 @@ class Removals:
         self._resting = {name: until for name, until in self._resting.items() if now < until}
         return list(self._resting)
 
-    def advance(self, draining: list[Node], shrinkage: Shrinkage, now: datetime, orders: Orders) -> None:
+    def advance(
+        self, draining: list[Node], shrinkage: Shrinkage, waiting: list[Pod], now: datetime, orders: Orders
+    ) -> None:
         ages, book = self._held_for.ages((node.name for node in draining), now), BudgetBook(self._cluster)
         drains, self._drains = self._drains, {}
         for node in draining:
@@ -86,22 +95,24 @@ class Removals:
                 continue
             drain = self._drains[node.name] = drains.get(node.name) or Drain(self._cluster, book, node.name, set())
             drain.book = book
+            if not drain.remaining() and (returned := self._to_evict(node.name)):
+                del self._drains[node.name]
+                self.give_up(node, f"pods such as {returned[0].key} keep coming back to it", now, orders)
+                continue
             orders.evict += drain.evict(lambda _: False)
             orders.wake_by(now + _TICK)
         empty = self._empty_for.ages((name for name, drain in self._drains.items() if not drain.remaining()), now)
         done = [node for node in draining if empty.get(node.name, 0) >= _SETTLE_SECONDS]
         # Until the evicted pods are bound, the node is what they can fall back on.
-        fallbacks = self.useful_to(list(self._cluster.pending.values()), done)
+        fallbacks = self.useful_to(waiting, done)
         ready: defaultdict[Group, list[str]] = defaultdict(list)
         for node in done:
             if node.name not in fallbacks and is_detached(self._cluster, node.name):
                 ready[shrinkage.groups[node.name]].append(node.name)
         for group, names in ready.items():
-            if (pool := group.pool) and not pool.unsteady_because():
-                machines, emptied = (
-                    [group.machines[name] for name in names],
-                    tuple(map(self._drains.__getitem__, names)),
-                )
+            if (pool := group.pool) and _is_ready_to_shrink(pool):
+                machines = [group.machines[name] for name in names]
+                emptied = tuple(Drain(self._cluster, book, name, set()) for name in names)  # which excuse no pod
                 why = f"No longer needed: {', '.join(names)}."
                 orders.retire.append(Retire(pool, machines, pool.replicas - len(names), why, emptied))
 
@@ -116,15 +127,18 @@ class Removals:
         for name, age in ages.items():
             pool, own = shrinkage.groups[name].pool, shrinkage.groups[name].options.unneeded_time
             wait = (self._settings.unneeded_time if own is None else own) - min(age, calm_for)
-            has_pods = any(must_leave(self._cluster, pod) for pod in self._cluster.nodes.infos[name].pods.values())
+            has_pods = bool(self._to_evict(name))
             if wait > 0:
                 orders.wake_by(now + timedelta(seconds=wait))
-            elif HELD_BY in nodes[name].metadata.annotations or pool is None or pool.unsteady_because():
+            elif HELD_BY in nodes[name].metadata.annotations or pool is None or not _is_ready_to_shrink(pool):
                 continue
             elif started < _MOST_AT_ONCE and with_pods + has_pods <= self._settings.most_drains:
                 started, with_pods = started + 1, with_pods + has_pods
                 orders.cordon.append(nodes[name])
                 orders.wake_by(now + _TICK)
+
+    def _to_evict(self, node: str) -> list[Pod]:
+        return [pod for pod in self._cluster.nodes.infos[node].pods.values() if must_leave(self._cluster, pod)]
 
     def _obstacle(self, node: Node, age: float, shrinkage: Shrinkage) -> str | None:
         if not node.spec.unschedulable:
@@ -134,3 +148,8 @@ class Removals:
         if node.name in shrinkage.going:
             return None
         return next((reason.message for reason in shrinkage.kept.get(node.name, ())), "it is no longer to be removed")
+
+
+def _is_ready_to_shrink(pool: MachinePool) -> bool:
+    """Some controllers would as soon delete a failed Machine as a marked one."""
+    return pool.is_steady and not any(machine.failure for machine in pool.standing)

@@ -1,6 +1,6 @@
 """Which groups the autoscaler must leave alone. Two autoscalers on one group undo each other's work."""
 
-from berth.autoscale.settings import EVERY_GROUP
+from berth.autoscale.settings import EVERY_GROUP, AutoscalerSettings
 from berth.cluster.state import Cluster
 from berth.kube.pod import Pod
 from berth.reason import Reason
@@ -16,15 +16,20 @@ def cluster_autoscaler_pod(cluster: Cluster) -> str | None:
     return min(refs, default=None)
 
 
-def refusal(group: Group, sign: str | None, take_over: list[str]) -> Reason | None:
+def refusal(group: Group, sign: str | None, settings: AutoscalerSettings) -> Reason | None:
     """`sign` is whatever shows that a cluster-autoscaler serves this cluster."""
-    manager = None if {EVERY_GROUP, group.name} & set(take_over) else _manager(group, sign)
+    manager = None if {EVERY_GROUP, group.name} & set(settings.take_over) else _manager(group, sign)
     if manager:
         fix = f"Turn that off for the group, or pass --take-over {group.name}."
         return Reason("group-managed-elsewhere", f"group {group.name} is managed by {manager}", group.ref, fix)
     if group.pool is None:
         message = f"group {group.name} has no MachineDeployment, MachineSet or NodePool of that name"
         return Reason("group-without-machine-api", message, group.ref)
+    if group.pool.is_a_guess and not settings.cluster_is_named:
+        message = (
+            f"group {group.name} is of cluster {group.pool.cluster[1]}, and no node shows that this is that cluster"
+        )
+        return Reason("group-cluster-unconfirmed", message, group.ref, "If it is, pass --cluster-name.")
     return None
 
 

@@ -10,6 +10,7 @@ class AutoscalerSettings(Struct, kw_only=True):
 
     caps: dict[str, int] = {}
     take_over: list[str] = []  # groups to scale although another autoscaler seems to
+    cluster_is_named: bool = False
     batch_window: float = 2
     provision_timeout: float = 900
     back_off: float = 300

@@ -15,7 +15,8 @@ def group_status(
     group: Group, booting: int, hold: Reason | None, back_off: BackOff | None, remembered: Remembered | None
 ) -> NodeGroupStatus:
     held = sum(node.metadata.annotations.get(HELD_BY) == AUTOSCALER for node in group.staying)
-    scaling = Condition("Scaling", "True", "Active")
+    cause = group.pool and group.pool.unsafe_to_shrink()
+    scaling = Condition("Scaling", "True", "Active", f"No node is removed for now: {cause}." if cause else "")
     if hold:
         reason = hold.code.removeprefix("group-").title().replace("-", "")
         scaling = Condition("Scaling", "False", reason, f"{hold.message}. {hold.fix or ''}".rstrip())
@@ -34,7 +35,7 @@ def group_status(
 
 def to_remember(cluster: Cluster, group: Group, template: Template | None) -> Remembered | None:
     """A driver that no node lists just now may be restarting, so it is kept while the cluster still has it."""
-    if template is None or not template.models or (group.pool and group.pool.unsteady_because()):
+    if template is None or not template.models or (group.pool and not group.pool.is_steady):
         return group.remembered
     if not (template.settled or group.given_up):
         return group.remembered

@@ -110,6 +110,7 @@ def run(
     autoscaler = AutoscalerSettings(
         caps=caps_from(caps),
         take_over=take_over or [],
+        cluster_is_named=bool(cluster_name),
         batch_window=batch_window,
         provision_timeout=provision_timeout,
         back_off=back_off,

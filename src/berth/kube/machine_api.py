@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import field
 
-from berth.kube.meta import Count, KubeObject, Model, ObjectMeta
+from berth.kube.meta import Condition, Count, KubeObject, Model, ObjectMeta
 from berth.kube.node import Taint
 from berth.kube.pod_spec import Named
 
@@ -58,5 +58,21 @@ class MachineSetSpec(Model):
     template: MachineTemplate = field(default_factory=MachineTemplate)
 
 
+class Conditions(Model):
+    conditions: tuple[Condition, ...] = ()
+
+
+class MachineSetStatus(Conditions):
+    v1beta2: Conditions = field(default_factory=Conditions)  # where v1beta1 keeps the newer conditions
+
+
 class BaseMachineSet(MachineApiObject):
+    status: MachineSetStatus = field(default_factory=MachineSetStatus)
     spec: MachineSetSpec = field(default_factory=MachineSetSpec)
+
+    @property
+    def paused(self) -> bool:
+        """The condition also shows that its whole cluster is paused."""
+        conditions = self.status.conditions + self.status.v1beta2.conditions
+        reported = any((found.type, found.status) == ("Paused", "True") for found in conditions)
+        return reported or self.spec.paused or "cluster.x-k8s.io/paused" in self.metadata.annotations

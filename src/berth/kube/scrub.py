@@ -42,13 +42,18 @@ _KEPT_ANNOTATIONS = (
 )
 
 
+_WHOLE_COPY = "cluster.x-k8s.io/conversion-data"
+
+
 def scrubbed(value: Any, field: str = "") -> Any:
+    if field in ("failureMessage", "errorMessage"):  # a cloud's own words
+        return value and "left out"
     if isinstance(value, list):
         return [scrubbed(item, field) for item in value]
     if not isinstance(value, dict) or field in _NAMES_CHOSEN_BY_USERS:
         return value
     if field == "annotations":
-        return {key: text for key, text in value.items() if key.startswith(_KEPT_ANNOTATIONS)}
+        return {key: text for key, text in value.items() if key.startswith(_KEPT_ANNOTATIONS) and key != _WHOLE_COPY}
     if field in ("attachError", "detachError"):  # a driver's own words
         return value | {"message": NO_SLOT_ERROR if NO_SLOT_ERROR in str(value.get("message")) else "left out"}
     if field == "providerSpec":  # its fields are each provider's own

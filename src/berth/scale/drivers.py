@@ -63,10 +63,12 @@ def group_drivers(cluster: Cluster, group: Group, now: datetime | None = None) -
     def wanted(limits: Limits) -> Limits:
         return {name: limit for name, limit in limits.items() if not listed or name in drivers.without_limit}
 
-    remembered = stated_limits(group.remembered.csi_drivers if group.remembered else ())
-    drivers.learn(Source.REMEMBERED, wanted(remembered))
+    # An older node that lacks a driver shows that the group no longer has it.
+    open_question = all(_may_yet_report(cluster, node, now) for node in group.members)
+    if open_question and group.remembered:
+        drivers.learn(Source.REMEMBERED, wanted(stated_limits(group.remembered.csi_drivers)))
     drivers.complete = listed or bool(drivers.limits)
-    if all(_may_yet_report(cluster, node, now) for node in group.members):
+    if open_question:
         drivers.learn(Source.INSTANCE_TYPE, wanted(lowest_limits(cluster, _of_same_type(cluster, group))))
     return drivers
 

@@ -41,6 +41,8 @@ class Keepers:
     def of_group(self, group: Group) -> Reason | None:
         if group.hold:
             return group.hold
+        if cause := group.pool and group.pool.unsafe_to_shrink():
+            return Reason("group-unsteady", f"no Machine of group {group.name} can be singled out: {cause}", group.ref)
         if upgrading := next(filter(is_in_upgrade, group.members), None):
             # The nodes that an upgrade has just emptied or added are the room for its next drain.
             return Reason("in-upgrade", f"group {group.name} is being upgraded", upgrading.ref)

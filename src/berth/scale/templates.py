@@ -49,7 +49,7 @@ def is_startup_taint(taint: Taint) -> bool:
 
 @dataclass(eq=False)
 class Template:
-    """A group has one for each zone, instance type and capacity type among its nodes."""
+    """A machine pool has one. Any other group has one for each zone, type and capacity type among its nodes."""
 
     group: Group
     drivers: GroupDrivers
@@ -113,6 +113,8 @@ def group_templates(
     # A node that has only just registered may not have these labels yet.
     fullest = max((sum(map(bool, key)) for key in variants), default=0)
     early = {key: variants.pop(key) for key in list(variants) if sum(map(bool, key)) < fullest}
+    if group.pool:
+        return [_next_of_pool(cluster, Template(group, drivers, group.members, []), list(variants.values()), zone_keys)]
     by_key = {key: Template(group, drivers, members, []) for key, members in sorted(variants.items())}
     templates = list(by_key.values()) or [Template(group, drivers, [], [])]
     for template in templates:
@@ -121,6 +123,27 @@ def group_templates(
         nearest = by_key[max(by_key, key=lambda key: tuple(map(eq, key, partial)))]
         nearest.members = nearest.members + members
     return templates
+
+
+def _next_of_pool(
+    cluster: Cluster, template: Template, variants: list[list[Node]], zone_keys: dict[str, set[str]]
+) -> Template:
+    """Replicas cannot ask for a zone or a type. So the next node is like the newest, unless the pool has changed."""
+    offered = template.group.pool.offer.labels if template.group.pool else {}
+    named = [key for key in (INSTANCE_TYPE, ZONE) if key in offered]
+
+    def is_current(nodes: list[Node]) -> bool:
+        # A failure domain need not be a zone, so it says nothing against a node unless a type is named too.
+        labels = nodes[0].metadata.labels
+        return INSTANCE_TYPE not in named or all(labels.get(key, offered[key]) == offered[key] for key in named)
+
+    members = template.members
+    template.members = max(
+        filter(is_current, variants), key=lambda nodes: max(node.created for node in nodes), default=[]
+    )
+    _fill(cluster, template, zone_keys)
+    template.members = members
+    return template
 
 
 def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) -> None:

@@ -27,6 +27,7 @@ from berth.live.management import list_machine_objects, management_client, repla
 
 _SHORTEST_PAUSE = 0.5
 _HAND_OVER_SECONDS = 5
+_MOST_FAILED_READS = 3
 _STEP = Histogram("berth_autoscaler_step_seconds", "Time to read the machine APIs and decide.")
 _log = structlog.get_logger()
 
@@ -39,6 +40,7 @@ class AutoscalerController(Controller):
         super().__init__(around)
         self._shadow: Shadow | None = None
         self._pod_turned_away = asyncio.Event()
+        self._failed_reads = 0
         self._said: set[tuple[str, str]] = set()
         around.mirror.assumptions.listeners.append(self._notice)
 
@@ -54,7 +56,7 @@ class AutoscalerController(Controller):
             await self._check_access(management)
             shadow = self._shadow = Shadow(self.around.mirror.cluster)
             decider = Autoscaler(shadow.cluster, settings.autoscaler, Scoring(settings.scoring))
-            writer = Writer(self.around, management)
+            writer = Writer(self.around, management, decider.resized)
             try:
                 while True:
                     await self._step(management, shadow, decider, writer)
@@ -92,7 +94,11 @@ class AutoscalerController(Controller):
             orders = await asyncio.to_thread(decide, shadow.take_changes(), documents, rival)
         except BerthError as error:
             _log.warning("nothing is scaled until groups and Machines can be read", error=str(error))
+            self._failed_reads += 1
+            if self._failed_reads >= _MOST_FAILED_READS and not self.around.settings.dry_run:
+                await self._hand_over(writer)  # no drain can finish, and pods may need the nodes
         else:
+            self._failed_reads = 0
             _STEP.observe(time.monotonic() - started)
             self._say(orders, shadow)
             if not self.around.settings.dry_run:

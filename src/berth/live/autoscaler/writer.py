@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -34,8 +35,11 @@ _log = structlog.get_logger()
 
 
 class Writer:
-    def __init__(self, around: Surroundings, management: ApiClient) -> None:
+    def __init__(
+        self, around: Surroundings, management: ApiClient, resized: Callable[[str, int, str | None, datetime], None]
+    ) -> None:
         self._around, self._client, self._management = around, around.client, management
+        self._resized = resized
         self._cluster = around.mirror.cluster
         self._holds = Holds.of_autoscaler(around.client)
         self._groups: dict[str, NodeGroup] = {}
@@ -92,8 +96,15 @@ class Writer:
     async def _grow(self, order: Grow) -> None:
         pending = self._cluster.pending
         count = sum(not pods or any(key in pending for key in pods) for pods in order.pods_by_node)
-        if count:
-            await self._set_replicas(order.pool, order.pool.replicas + count, order.why)
+        try:
+            if count:
+                await self._set_replicas(order.pool, order.pool.replicas + count, order.why)
+        except ApiError as error:
+            if not (error.inconclusive or error.throttled or error.status in (401, 409)):
+                self._resized(
+                    order.pool.name, order.pool.replicas, f"more replicas were refused: {error}", datetime.now(UTC)
+                )
+            raise
 
     async def _retire(self, order: Retire) -> None:
         for drain in order.drains:
@@ -126,6 +137,7 @@ class Writer:
             raise ApiError(409, f"the replicas of {pool.target.ref} changed after they were read")
         version = {"resourceVersion": scale["metadata"]["resourceVersion"]}
         await self._management.patch(path, {"metadata": version, "spec": {"replicas": replicas}})
+        self._resized(pool.name, pool.replicas, None, datetime.now(UTC))
         grew = replicas > pool.replicas
         _NODES.labels(pool.name, "added" if grew else "removed").inc(abs(replicas - pool.replicas))
         message = f"{pool.target.ref}: {pool.replicas} to {replicas} replicas. {why}"

@@ -38,6 +38,12 @@ def apply_annotations(pool: MachinePool, annotations: Labels, api_group: str) ->
         read(f"{_OPTIONS}scaledownunneededtime", parse_duration),
         read(f"{_OPTIONS}scaledownutilizationthreshold", float),
     )
+    least, most = pool.options.min_size, pool.options.max_size
+    if most == 0:  # how cluster-autoscaler's users turn it off for a pool
+        pool.options.min_size = pool.options.max_size = None
+    elif least and most and least > most:
+        message = f"group {pool.name} has a minimum size of {least}, above its maximum of {most}"
+        pool.hold = Reason("group-annotation-invalid", message, pool.target.ref, "Correct the annotation.")
     gpu, offer = annotations.get(f"{_CAPACITY}gpu-type") or "nvidia.com/gpu", pool.offer
     amounts = (
         ("cpu", read(f"{_OPENSHIFT}vCPU", parse_quantity)),

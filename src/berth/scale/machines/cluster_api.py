@@ -65,6 +65,6 @@ def _pool(target: BaseMachineSet, machines: list[BaseMachine], aliases: set[str]
         aliases,
         Offer(labels, template.spec.taints, infrastructure=infrastructure),
         managed_by="Karpenter" if _KARPENTER_MEMBER in meta.labels else None,
-        paused_until=END_OF_TIME if target.spec.paused or f"{GROUP}/paused" in meta.annotations else None,
+        paused_until=END_OF_TIME if target.paused else None,
     )
     return apply_annotations(pool, meta.annotations, GROUP)

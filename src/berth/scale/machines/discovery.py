@@ -8,18 +8,19 @@ from berth.reason import Reason, some_of
 from berth.scale.machines import cluster_api, hypershift, openshift
 from berth.scale.machines.pool import MachinePool
 
+_ClusterName = tuple[str, str]
+
 
 class NodeFinder:
     def __init__(self, store: Store) -> None:
         self._nodes = store.all(Node)
-        self._by_provider = {node.spec.provider_id: node for node in self._nodes.values() if node.spec.provider_id}
+        self._by_provider = {node.spec.provider_id.lower(): node for node in self._nodes.values()}
 
     def node_of(self, machine: BaseMachine) -> Node | None:
-        """Two clusters may have nodes of one name, so a provider's ID that differs rules a node out."""
-        provider_id, named = machine.spec.provider_id, self._nodes.get(machine.status.node_ref.name)
-        if named and provider_id and named.spec.provider_id:
-            named = None
-        return self._by_provider.get(provider_id, named)
+        """Two clusters may have nodes of one name, so a provider's ID decides wherever there is one."""
+        if machine.spec.provider_id:
+            return self._by_provider.get(machine.spec.provider_id.lower())
+        return self._nodes.get(machine.status.node_ref.name)
 
 
 def find_pools(store: Store) -> tuple[dict[str, MachinePool], list[Reason]]:
@@ -28,7 +29,12 @@ def find_pools(store: Store) -> tuple[dict[str, MachinePool], list[Reason]]:
     everything = [*hypershift.pools(store), *openshift.pools(store), *direct]
     if not everything:
         return {}, []
-    clusters, warnings = _own_clusters(store, everything)
+    here, elsewhere = _whereabouts(store, everything)
+    clusters, warnings = (here, []) if here else _only_possible({pool.cluster for pool in everything}, elsewhere)
+    # A cluster whose machines are all made some other way may be the one that manages these.
+    doubtful = not here and any(node.spec.provider_id for node in store.all(Node).values())
+    for pool in everything:
+        pool.is_a_guess = doubtful and bool(pool.cluster[1])
     found: dict[str, MachinePool] = {}
     # While OpenShift moves a pool to Cluster API, it keeps a paused copy under the same name.
     for pool in sorted(everything, key=lambda pool: pool.paused_until is not None):
@@ -44,17 +50,19 @@ def find_pools(store: Store) -> tuple[dict[str, MachinePool], list[Reason]]:
     return found, warnings
 
 
-def _own_clusters(store: Store, pools: list[MachinePool]) -> tuple[set[tuple[str, str]], list[Reason]]:
-    """Those with a node here. Failing that, the only one that has no node elsewhere."""
+def _whereabouts(store: Store, pools: list[MachinePool]) -> tuple[set[_ClusterName], set[_ClusterName]]:
+    """The pools' clusters that have a node here, and those that have one anywhere."""
     finder, clusters = NodeFinder(store), {pool.cluster for pool in pools}
     machines = [(pool.cluster, machine) for pool in pools for machine in pool.machines]
     machines += [
         ((each.metadata.namespace, each.spec.cluster_name), each) for each in store.all(kinds.Machine).values()
     ]
-    if here := clusters & {cluster for cluster, machine in machines if finder.node_of(machine)}:
-        return here, []
-    working = (cluster for cluster, machine in machines if machine.status.node_ref.name and not _is_over(machine))
-    possible = clusters - set(working)
+    here = clusters & {cluster for cluster, machine in machines if finder.node_of(machine)}
+    return here, {cluster for cluster, machine in machines if machine.status.node_ref.name and not _is_over(machine)}
+
+
+def _only_possible(clusters: set[_ClusterName], elsewhere: set[_ClusterName]) -> tuple[set[_ClusterName], list[Reason]]:
+    possible = clusters - elsewhere
     if len(possible) == 1:
         return possible, []
     names = some_of(sorted(name or namespace for namespace, name in possible or clusters))

@@ -36,7 +36,8 @@ def _pool(node_pool: NodePool, beneath: MachinePool | None) -> MachinePool:
         offer=Offer(
             labels | spec.node_labels, spec.taints, infrastructure=beneath.offer.infrastructure if beneath else ""
         ),
-        paused_until=_moment(spec.paused_until),
+        paused_until=_moment(spec.paused_until) or (beneath.paused_until if beneath else None),
+        machines_are_known=beneath is not None,
     )
     # The operator's sizes are 0 without autoScaling, and must not count as a maximum.
     written = beneath.target.metadata.annotations if beneath else {}

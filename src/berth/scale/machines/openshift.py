@@ -6,7 +6,7 @@ from typing import Any
 
 from berth.cluster.store import Store
 from berth.kube.machine_api import BaseMachine
-from berth.kube.meta import Labels
+from berth.kube.meta import END_OF_TIME, Labels
 from berth.kube.node import INSTANCE_TYPE, REGION, ZONE
 from berth.kube.openshift import GROUP, INSTANCE_TYPE_FIELDS, Machine, MachineSet
 from berth.scale.machines.annotations import apply_annotations
@@ -35,6 +35,7 @@ def pools(store: Store) -> Iterator[MachinePool]:
             _DELETE_KEYS,
             offer=Offer(WORKER | cloud_labels(spec.provider_spec.value) | spec.metadata.labels, spec.taints),
             managed_by=f"cluster-autoscaler, through MachineAutoscaler {autoscaler}" if autoscaler else None,
+            paused_until=END_OF_TIME if target.paused else None,
         )
         yield apply_annotations(pool, meta.annotations, GROUP)
 

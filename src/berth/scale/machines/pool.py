@@ -55,6 +55,8 @@ class MachinePool:
     hold: Reason | None = None
     managed_by: str | None = None  # another autoscaler, where the object itself says so
     paused_until: datetime | None = None
+    is_a_guess: bool = False  # nothing shows that it makes this cluster's nodes
+    machines_are_known: bool = True
 
     @property
     def standing(self) -> list[BaseMachine]:
@@ -68,13 +70,18 @@ class MachinePool:
             machine for machine in self.standing if machine.metadata.annotations.get(self.delete_keys[0]) == OWN_MARK
         ]
 
-    def unsteady_because(self) -> str | None:
-        """Why fewer replicas might not take the Machine that Berth marks."""
+    def unsafe_to_shrink(self) -> str | None:
+        """Why fewer replicas might take another Machine than the one that Berth marks."""
         standing = self.standing
         if len({owner.name for machine in standing if (owner := machine.metadata.controller)}) > 1:
             return "it is rolling out a change"
-        if any(key in machine.metadata.annotations for machine in standing for key in self.delete_keys):
-            return "one of its Machines is already marked for deletion"
-        if self.machines and len(standing) != self.replicas:
-            return f"it has {len(standing)} Machines for {self.replicas} replicas"
+        for machine in standing:
+            if any(machine.metadata.annotations.get(key, OWN_MARK) != OWN_MARK for key in self.delete_keys):
+                return f"someone else has marked {machine.ref} for deletion"
         return None
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether its controller has caught up, and would now delete a marked Machine first."""
+        caught_up = not self.marked and (len(self.standing) == self.replicas or not self.machines)
+        return caught_up and not self.unsafe_to_shrink()
