@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/berth plan -f examples/attach-limits || [ $$? -eq 1 ]
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 4 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-# What `berth plan`, `explain` and `snapshot` read. The controllers need this role as well as their own.
+# What `berth plan`, `explain`, `limits` and `snapshot` read. The controllers need this role as well as their own.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: berth-reader}
@@ -12,7 +12,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [get, list, watch]
-  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get, list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
@@ -62,6 +62,20 @@ rules:
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io, hypershift.openshift.io]
     resources: [machinedeployments/scale, machinesets/scale, nodepools/scale]
     verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-limits}
+rules:
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create]}  # only as a dry run; a Role in its namespace is enough
+---
+# The agent needs no other role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-agent}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 # For `berth upgrade run`. The cluster-api and hypershift updaters also get, list and delete Machines, and get
 # MachineDeployments, on the management cluster.

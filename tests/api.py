@@ -72,6 +72,7 @@ class Api:
         except (OSError, http.client.HTTPException):
             self.connection.close()
             raise
+        self.warning = response.headers.get("Warning", "")
         if response.status >= 300:
             raise RefusedError(json.loads(text)["message"] if text.startswith("{") else text)
         return json.loads(text)

@@ -1,8 +1,10 @@
 """Manifests with every irrelevant field defaulted, and short ways to run Berth on them."""
 
 import json
+from pathlib import Path
 
 import msgspec
+import yaml
 
 from berth.cluster.load import newest_timestamp
 from berth.fit.engine import evaluate
@@ -13,6 +15,7 @@ from berth.kube.pod import Pod
 from berth.scale.plan import make_plan
 from berth.workloads.prepare import prepare_cluster
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
 EBS = "ebs.csi.aws.com"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -125,6 +128,10 @@ def node_group(name, template=None, **spec):
     """Selects the nodes labelled pool=NAME."""
     spec = {"nodeSelector": {"matchLabels": {"pool": name}}, "maxSize": 100} | spec
     return manifest("berth.dev/v1alpha1", "NodeGroup", name, spec=spec | ({"template": template} if template else {}))
+
+
+def read_example(name):
+    return yaml.safe_load((EXAMPLES / name).read_text())
 
 
 def flatten(manifests):

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import urllib.request
 from collections import Counter
-from pathlib import Path
 
 import yaml
 
@@ -18,7 +17,6 @@ from tests import builders as make
 from tests.api import Api, eventually, scheduled_condition
 
 BERTH = [sys.executable, "-m", "berth"]
-EXAMPLES = Path(__file__).parents[2] / "examples"
 QUICK = Delays(pod_start=0.1, pod_stop=0.1, driver=0.1, detach=0.1, machine=0.1)
 
 
@@ -141,11 +139,14 @@ class Stage:
         issued = self.api.call("POST", f"/api/v1/namespaces/default/serviceaccounts/{name}/token", {"spec": {}})
         return self.plane.write_kubeconfig(name, issued["status"]["token"])
 
+    def rules_of(self, *roles):
+        with (make.EXAMPLES / "rbac.yaml").open() as file:
+            rules = {found["metadata"]["name"]: found["rules"] for found in yaml.safe_load_all(file)}
+        return [rule for role in roles for rule in rules[f"berth-{role}"]]
+
     def account_for(self, controller):
         """With the rights that the examples give the controller."""
-        with (EXAMPLES / "rbac.yaml").open() as file:
-            roles = {found["metadata"]["name"]: found["rules"] for found in yaml.safe_load_all(file)}
-        return self.account(f"berth-{controller}", roles["berth-reader"] + roles[f"berth-{controller}"])
+        return self.account(f"berth-{controller}", self.rules_of("reader", controller))
 
     def census(self):
         """Running pods by node. Other bound pods count as stuck, and the rest by their condition's reason."""

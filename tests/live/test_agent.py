@@ -1,0 +1,118 @@
+"""The agent between the real API server and the real kernel, in a cgroup subtree of the test's own."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests import builders as make
+from tests.api import eventually
+from tests.limits.pods import BARE, OPT_IN, container, pod
+from tests.limits.trees import make_real, real_v1
+from tests.live.stage import Running
+
+MI = 2**20
+HOG = "data = b'x' * (150 * 2**20)"
+SPIN = "import time\nwhile time.process_time() < 0.4: pass"
+MAIN = container("main", {"cpu": "200m", "memory": "64Mi"}, cpu="10m", memory="10Mi")
+
+
+@pytest.fixture(scope="module")
+def node(shared_stage):
+    with real_v1(shared_stage.folder / "cgroups") as root:
+        shared_stage.up(make.node("a"), make.node("b"), scheduler=False)
+        account = shared_stage.account("agent", shared_stage.rules_of("agent"))
+        command = ["agent", "--node", "a", "--cgroup-root", root, "--resync", "200ms", "--kubeconfig", account]
+        shared_stage.running.append(Running(command, shared_stage.folder / "agent.log"))
+        yield Node(shared_stage, root)
+
+
+class Node:
+    """Plays the kubelet's and the runtime's part."""
+
+    def __init__(self, stage, root):
+        self.stage, self.api, self.root, self.paths = stage, stage.api, root, {}
+
+    def start(self, name, on="a", cgroup=True, **fields):
+        self.api.create(pod([MAIN, BARE], name=name, nodeName=on, **fields))
+        path = self.paths[name] = f"kubepods/burstable/pod{self.api.get('Pod', name)['metadata']['uid']}"
+        for each in ("main", "bare") if cgroup else ():
+            make_real(self.root, f"{path}/{each}")
+
+    def file(self, name, file):
+        return self.root / file.rpartition("/")[2].partition(".")[0] / self.paths[name] / file
+
+    def limits(self, name):
+        memory = int(self.file(name, "memory.limit_in_bytes").read_text())
+        return int(self.file(name, "cpu.cfs_quota_us").read_text()), memory if memory < 2**62 else None
+
+    def in_bare(self, name, code, **options):
+        joins = "".join(
+            f"open('{self.root}/{each}/{self.paths[name]}/bare/cgroup.procs', 'w').write('0')\n"
+            for each in ("cpu", "memory")
+        )
+        return subprocess.Popen([sys.executable, "-S", "-c", joins + code], **options)
+
+    def complaints(self, name):
+        return [
+            each["message"] for each in self.stage.events("SharedLimitFailed") if each["involvedObject"]["name"] == name
+        ]
+
+
+def test_a_hog_in_the_bare_container_is_killed_at_the_budget_and_survives_without_the_opt_in(node):
+    node.start("plain", notes={})
+    node.start("elsewhere", on="b")
+    node.start("shared")
+    eventually(lambda: node.limits("shared") == (20_000, 64 * MI))
+    assert [node.in_bare(name, HOG).wait(120) for name in ("shared", "plain")] == [-9, 0]
+    assert int(node.file("shared", "memory.max_usage_in_bytes").read_text()) == pytest.approx(64 * MI, rel=0.02)
+    assert [node.limits(name) for name in ("plain", "elsewhere")] == [(-1, None)] * 2
+
+
+def test_cpu_is_throttled_to_the_budget(node):
+    node.start("busy")
+    eventually(lambda: node.limits("busy")[0] == 20_000)
+    assert node.in_bare("busy", SPIN).wait(120) == 0
+    counts = dict(map(str.split, node.file("busy", "cpu.stat").read_text().splitlines()))
+    # At 20 ms in each period, 400 ms of work takes 20 of them, less what the start and the first period gave.
+    assert (int(counts["nr_periods"]) >= 15, int(counts["nr_throttled"]) > 0) == (True, True)
+
+
+def test_it_follows_a_resize_repairs_drift_and_lets_go_of_a_pod_that_opts_out(node):
+    node.start("moving")
+    eventually(lambda: node.limits("moving") == (20_000, 64 * MI))
+    eventually(lambda: node.api.get("Pod", "moving")["status"]["phase"] == "Running")
+    stored = node.api.get("Pod", "moving")
+    statuses = [each | {"resources": {}} for each in stored["status"]["containerStatuses"]]  # shows that it can resize
+    node.api.call("PATCH", "/api/v1/namespaces/default/pods/moving/status", {"status": {"containerStatuses": statuses}})
+    stored["spec"]["containers"][0]["resources"]["limits"] = {"cpu": "700m", "memory": "96Mi"}
+    del stored["metadata"]["resourceVersion"]
+    node.api.call("PUT", "/api/v1/namespaces/default/pods/moving/resize", stored)
+    eventually(lambda: node.limits("moving") == (70_000, 96 * MI))
+    node.file("moving", "memory.limit_in_bytes").write_text("-1")
+    eventually(lambda: node.limits("moving") == (70_000, 96 * MI))
+    node.api.patch("Pod", "moving", {"metadata": {"annotations": dict.fromkeys(OPT_IN)}})
+    eventually(lambda: node.limits("moving") == (-1, None))
+
+
+def test_it_goes_below_neither_a_childs_quota_nor_the_memory_in_use_and_says_so(node):
+    node.start("late", notes={})
+    node.file("late", "main/cpu.cfs_quota_us").write_text("50000")
+    hog = node.in_bare("late", f"{HOG}\nprint(flush=True)\ninput()", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    try:
+        hog.stdout.readline()
+        node.api.patch("Pod", "late", {"metadata": {"annotations": OPT_IN}})
+        eventually(lambda: len(node.complaints("late")) == 2)
+        assert (
+            node.limits("late"),
+            node.stage.running[0].metric("berth_agent_failures_total", "memory-in-use") > 0,
+        ) == ((50_000, None), True)
+    finally:
+        hog.communicate(b"\n")
+    assert hog.returncode == 0
+    eventually(lambda: node.limits("late") == (50_000, 64 * MI))
+
+
+def test_a_running_pod_with_no_cgroup_becomes_an_event(node):
+    node.start("lost", cgroup=False)
+    eventually(lambda: ["--kubelet-cgroup-root" in message for message in node.complaints("lost")] == [True])
