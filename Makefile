@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/berth plan -f examples/attach-limits || [ $$? -eq 1 ]
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 4 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -24,6 +24,7 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.placement
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.upgrade
+	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.node_mix
 
 oracle: .venv/installed-dev

@@ -69,6 +69,33 @@ metadata: {name: berth-limits}
 rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [create]}  # only as a dry run; a Role in its namespace is enough
 ---
+# On the hub, with no other role but `get` on the kinds that workloads use, such as Crossplane's view roles.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-placement}
+rules:
+  - {apiGroups: [berth.dev], resources: [locationtables, placementpolicies, regions], verbs: [list]}
+  - {apiGroups: [berth.dev], resources: [fleetworkloads], verbs: [list, watch, patch]}
+  - {apiGroups: [berth.dev], resources: [fleetworkloads/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [namespaces, secrets], verbs: [get]}
+  - {apiGroups: [services.k8s.aws], resources: [fieldexports], verbs: [list]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}  # to make claims; name the policies' accounts
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # For these, Roles in the platform's namespaces are enough.
+  - {apiGroups: [berth.dev], resources: [fleetdecisions], verbs: [list, create, patch, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [list]}
+  - {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles], verbs: [list]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-placement], verbs: [get, update]}
+---
+# On each member, with berth-reader, for the account in its kubeconfig.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: berth-member}
+rules:
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}  # name the policies' accounts
+  - {apiGroups: [""], resources: [namespaces], verbs: [create]}
+---
 # The agent needs no other role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

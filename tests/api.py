@@ -50,7 +50,7 @@ def eventually(check, timeout=60, every=0.2):
 def path_of(kind, name="", namespace="default", api_version=None):
     api_version = api_version or VERSIONS.get(kind, "v1")
     whole_cluster = (
-        kind in CLUSTER_SCOPED or kind.startswith("Cluster") or api_version.startswith(CLUSTER_SCOPED_GROUPS)
+        kind in CLUSTER_SCOPED or kind.startswith("ClusterRole") or api_version.startswith(CLUSTER_SCOPED_GROUPS)
     )
     return api_path(api_version, kind, "" if whole_cluster else namespace, name)
 

@@ -109,6 +109,13 @@ def resizing(asks, has, **status):
             resizing(64, 1, conditions=[{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]),
             {"cpu": 1000},
         ),
+        "it stays until the kubelet has limited the bare container": (
+            pod(
+                [container("a", {"cpu": 1}), container("b", {"cpu": 2})],
+                status={"containerStatuses": [{"name": "b", "resources": {}}]},
+            ),
+            {"cpu": 3000},
+        ),
         "a static pod's cgroup is not where its mirror's would be": (
             pod(notes=OPT_IN | {"kubernetes.io/config.mirror": "x"}),
             {},

@@ -29,6 +29,12 @@ def stanza(*manifests):
             pod([container("a", LIMITED), container("b", {"memory": "1M"})]),
             {"cpu": "1"},
         ),
+        "nothing where the kubelet sets it all": (pod([container("a", LIMITED, cpu="1m")]), None),
+        "nothing past what a quantity holds": (pod([container("a", {"cpu": 1, "memory": "8Ei"}), BARE]), None),
+        "nothing for Windows by affinity": (
+            pod(affinity={"nodeAffinity": {make.REQUIRED: make.in_values("kubernetes.io/os", "windows")}}),
+            None,
+        ),
         "a range with room": (
             [pod(), limit_range(type="Pod", max={"memory": "1G"})],
             {"cpu": "2", "memory": "512000001"},
@@ -55,7 +61,7 @@ def test_everything_else_is_kept_and_the_field_becomes_the_annotation():
     rollout = make.manifest("argoproj.io/v1alpha1", "Rollout", "web", spec={"template": {"spec": spec}, "steps": [1]})
     containers = [spec["containers"][0], BARE | {"args": ["x"], "resources": {"requests": {"cpu": "0"}}}]
     template = {
-        "metadata": {"annotations": OPT_IN | {"berth.dev/shared-limits": "cpu=1"}},
+        "metadata": {"annotations": OPT_IN | {"berth.dev/shared-limits": "cpu=1,requests.cpu=1"}},
         "spec": {"containers": containers, "future": 1, "resources": {"limits": {"cpu": "1"}}},
     }
     others = [secret, pod(notes={})]
@@ -82,3 +88,23 @@ def test_rendering_twice_changes_nothing_more_and_the_report_stays(seed):
 
     once = rendered(random_pod(seed))[0]
     assert (rendered(once)[0], gist(once)) == (once, gist(random_pod(seed)))
+
+
+def test_requests_that_a_user_adds_are_kept():
+    (once,), _ = rendered(pod())
+    once["spec"]["resources"]["requests"] = {"cpu": "2", "memory": "512000001"}
+    assert stanza(once) == once["spec"]["resources"]
+
+
+def test_opting_out_again_removes_what_was_written():
+    (once,), _ = rendered(pod())
+    once["metadata"]["annotations"] |= dict.fromkeys(OPT_IN, "false")
+    (again,), _ = rendered(once)
+    assert (again["spec"].get("resources"), again["metadata"]["annotations"]) == (None, dict.fromkeys(OPT_IN, "false"))
+
+
+def test_a_pod_template_object_is_rendered_too():
+    found = make.manifest(
+        "v1", "PodTemplate", "t", template={"spec": {"shareBurstableLimits": True, "containers": EXAMPLE}}
+    )
+    assert rendered(found)[0][0]["template"]["spec"]["resources"]["limits"]["cpu"] == "2"

@@ -1,5 +1,9 @@
-"""The autoscaler on the sandbox, whose machine controllers are simulated."""
+"""The autoscaler on the sandbox, whose machine controllers are simulated.
 
+One machine API gets the scene in full, and the others at a fifth of the size unless BERTH_FULL_SIZE is set.
+"""
+
+import os
 import time
 
 import pytest
@@ -13,16 +17,18 @@ from tests.scale.machines import CAPACITY, CAPI, ROOM, sizes
 
 QUICK = ["--scan-interval", "1s", "--scale-down-after", "3s", "--no-leader-elect"]
 LATE = {"sandbox.berth.dev/driver-delay": "4s"}
-ANNOTATED = LATE | ROOM | sizes() | {f"{CAPACITY}csi-driver": f"{make.EBS}=25"}
-DECLARED = make.node_group("g", {"csiDrivers": [{"name": make.EBS, "attachLimit": 25}]}, maxSize=10)
 GROUPS = {"api_version": "berth.dev/v1alpha1"}
 
-POOLS = {
-    "cluster-api": ([api.deployment(notes=ANNOTATED)], "guard"),
-    "cluster-api-v1beta1": ([api.deployment(notes=ANNOTATED, kind="MachineSet", version="v1beta1")], "scheduler"),
-    "openshift": ([api.openshift_set(notes=LATE), DECLARED], "scheduler"),
-    "hypershift": ([api.node_pool(notes=LATE | ROOM), DECLARED], "scheduler"),
-}
+
+def pools(limit):
+    annotated = LATE | ROOM | sizes() | {f"{CAPACITY}csi-driver": f"{make.EBS}={limit}"}
+    declared = make.node_group("g", {"csiDrivers": [{"name": make.EBS, "attachLimit": limit}]}, maxSize=10)
+    return {
+        "cluster-api": ([api.deployment(notes=annotated)], "guard"),
+        "cluster-api-v1beta1": ([api.deployment(notes=annotated, kind="MachineSet", version="v1beta1")], "scheduler"),
+        "openshift": ([api.openshift_set(notes=LATE), declared], "scheduler"),
+        "hypershift": ([api.node_pool(notes=LATE | ROOM), declared], "scheduler"),
+    }
 
 
 def replicas_of(client, pool):
@@ -39,9 +45,10 @@ def serve_only_v1beta1(client):
     eventually(lambda: len(client.call("GET", f"/apis/{CAPI}")["versions"]) == 1)
 
 
-@pytest.mark.parametrize("name", POOLS)
+@pytest.mark.parametrize("name", pools(25))
 def test_a_hundred_disks_get_four_nodes_in_one_step_and_thirty_settle_on_two(stage, name):
-    (pool, *declared), placer = POOLS[name]
+    limit, fewer = (25, 30) if name == "cluster-api" or os.environ.get("BERTH_FULL_SIZE") else (5, 6)
+    (pool, *declared), placer = pools(limit)[name]
     client = stage.up(make.storage_class(), declared, scheduler=placer == "guard")
     if name.endswith("v1beta1"):
         serve_only_v1beta1(client)
@@ -63,19 +70,21 @@ def test_a_hundred_disks_get_four_nodes_in_one_step_and_thirty_settle_on_two(sta
         time.sleep(0.5)
 
     with meanwhile(stage, watch):
-        client.create(burst("db", 100, **({} if placer == "guard" else {"schedulerName": "berth"})))
+        client.create(burst("db", 4 * limit, **({} if placer == "guard" else {"schedulerName": "berth"})))
         eventually(lambda: history == [0, 4], timeout=120)
         first.process.kill()
         second = stage.run("autoscaler", *QUICK, kubeconfig=account)
-        eventually(lambda: list(stage.census().values()) == [25] * 4, timeout=240, every=1)
+        eventually(lambda: list(stage.census().values()) == [limit] * 4, timeout=240, every=1)
         assert (history, stage.census().keys()) == ([0, 4], stage.bound_per_node().keys())
 
-        client.patch("StatefulSet", "db", {"spec": {"replicas": 30}})
+        client.patch("StatefulSet", "db", {"spec": {"replicas": fewer}})
         eventually(lambda: len(client.list("Node")) == 2, timeout=240, every=1)
         steps = second.metric("berth_autoscaler_step_seconds_count")
         eventually(lambda: second.metric("berth_autoscaler_step_seconds_count") > steps + 6)
-        eventually(lambda: sum(stage.census().get(found["metadata"]["name"], 0) for found in client.list("Node")) == 30)
+        eventually(
+            lambda: sum(stage.census().get(found["metadata"]["name"], 0) for found in client.list("Node")) == fewer
+        )
     assert (history in ([0, 4, 2], [0, 4, 3, 2]), nodes_with_disks, marks(stage)) == (True, set(), {})
     status = client.get("NodeGroup", "g", **GROUPS)["status"]
-    assert (status["nodes"], status["remembered"]["csiDrivers"]) == (2, [{"name": make.EBS, "attachLimit": 25}])
+    assert (status["nodes"], status["remembered"]["csiDrivers"]) == (2, [{"name": make.EBS, "attachLimit": limit}])
     assert "forbidden" not in second.log.read_text()

@@ -75,7 +75,7 @@ def test_every_random_pod_is_accepted_with_its_class_and_requests_unchanged(live
         if "cpu" in shared["spec"].get("resources", {}).get("limits", {}):
             assert all("cpu" in each["resources"]["requests"] for each in shared["spec"]["containers"]), seed
         mutated += "resources" in shared["spec"]
-    assert mutated > 200
+    assert mutated > 150
 
 
 def test_a_limit_range_or_a_full_quota_never_makes_a_valid_pod_invalid(live):

@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from berth.kube.kinds import KINDS
-from berth.live.paths import plural
+from berth.kube.kinds import KINDS, plural
 from berth.live.watch import list_all
 from berth.sandbox.up import client_of
 from tests import builders as make

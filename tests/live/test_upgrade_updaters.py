@@ -91,6 +91,7 @@ def test_machines_are_deleted_once_empty_and_their_successors_awaited(live, upda
         api.call("PATCH", path_of("Machine", name, **OF_CAPI) + "/status", {"status": {"nodeRef": {"name": name}}})
 
     spec = {"clusterName": "guest", "selector": {"matchLabels": {"pool": updater}}, "template": {"spec": machine_spec}}
+    spec["paused"] = True  # keeps the sandbox's controller off it, since this test plays that part
     live.api.create(make.manifest(f"{CAPI}/v1beta2", "MachineDeployment", updater, spec=spec))
     old = [f"{updater}-{number}" for number in range(2)]
     for name in old:

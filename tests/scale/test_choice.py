@@ -119,3 +119,13 @@ def test_a_node_that_is_left_empty_after_a_zone_opens_is_not_bought():
     app = web(2, memory="4Gi", priority=1, topologySpreadConstraints=spread("web", maxSkew=2))
     result = plan(groups, app, pod("p", nodeSelector={ZONE: "b"}))
     assert (added(result), waiting(result)) == ({"b": 1}, {})
+
+
+@cases("price", {"dear": 999_999, "the most allowed": 1e12})
+def test_a_last_resort_group_does_not_blur_the_prices_of_the_others(price):
+    sizes = {"a": (7, {"cpu": "1500m"}), "b": (5, {"cpu": "700m", "memory": "5Gi"}), "c": (3, {"cpu": 3})}
+    apps = [workload("Deployment", name, pod_spec(**asks), replicas=count) for name, (count, asks) in sizes.items()]
+    mix = plan(
+        apps, group("s", 4, pricePerHour=0.2), group("m", 8, pricePerHour=0.37), group("x", 16, pricePerHour=price)
+    )["mix"]
+    assert (round(mix["cost"], 6), round(mix["lowerBound"], 6)) == (1.11, 1.11)

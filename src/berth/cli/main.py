@@ -12,6 +12,7 @@ from berth.cli.agent import agent
 from berth.cli.crds import crds
 from berth.cli.explain import explain
 from berth.cli.limits import limits
+from berth.cli.place import place
 from berth.cli.plan import plan
 from berth.cli.run import run
 from berth.cli.sandbox import sandbox
@@ -30,6 +31,7 @@ app = typer.Typer(
 app.command()(plan)
 app.command()(explain)
 app.command()(limits)
+app.command()(place)
 app.command()(snapshot)
 app.command()(run)
 app.command()(agent)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from berth.cli.fleet_flags import FLEET_NAMESPACE, AllowExec, DecisionNamespace, FleetNamespace
 from berth.cli.options import Context, Kubeconfig, MetricsListen, Score, ScoringName, address, duration, written
 from berth.cli.scale_flags import (
     Below,
@@ -21,7 +22,7 @@ from berth.errors import InputError
 if TYPE_CHECKING:
     from berth.live.settings import Webhook
 
-_CONTROLLERS = ("scheduler", "guard", "autoscaler", "limits")
+_CONTROLLERS = ("scheduler", "guard", "autoscaler", "limits", "placement")
 
 
 class GuardMode(StrEnum):
@@ -78,6 +79,15 @@ def run(
     below: Below = 100,
     max_drains: Annotated[int, typer.Option(min=0, help="The most nodes with pods to drain at once.")] = 2,
     drain_timeout: Annotated[float, duration("Until a node that is not empty is put back to work.")] = written("15m"),
+    fleet_namespace: FleetNamespace = None,
+    decision_namespace: DecisionNamespace = None,
+    allow_member_exec: AllowExec = False,
+    no_capacity_check: Annotated[
+        bool, typer.Option("--no-capacity-check", help="Watch no member's nodes and pods.")
+    ] = False,
+    resync: Annotated[float, duration("How often the hub's data and delivered objects are read again.")] = written(
+        "15s"
+    ),
     management_kubeconfig: ManagementKubeconfig = None,
     management_context: ManagementContext = None,
     machine_namespaces: MachineNamespaces = None,
@@ -88,7 +98,7 @@ def run(
     Example: berth run --controllers scheduler
     """
     from berth.autoscale.settings import AutoscalerSettings
-    from berth.live.settings import WEBHOOK_PATHS, GuardSettings, RunSettings
+    from berth.live.settings import WEBHOOK_PATHS, GuardSettings, PlacementSettings, RunSettings
     from berth.live.target import Target
 
     names = list(dict.fromkeys(name.strip() for name in controllers.split(",")))
@@ -120,7 +130,11 @@ def run(
         most_drains=max_drains,
         drain_timeout=drain_timeout,
     )
+    members_in = fleet_namespace or namespace or FLEET_NAMESPACE
     settings = RunSettings(
+        placement=PlacementSettings(
+            members_in, decision_namespace or members_in, allow_member_exec, not no_capacity_check, resync
+        ),
         target=target,
         management=management,
         dry_run=dry_run,

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from berth.cluster.state import Cluster
 from berth.kube.controllers import WORKLOAD_KINDS, CronJob
@@ -15,6 +16,10 @@ from berth.progress import Progress, silent
 from berth.reason import Reason
 from berth.workloads.prepare import prepare_cluster
 
+if TYPE_CHECKING:
+    from berth.fleet.hub import Hub
+    from berth.fleet.members import Member
+
 
 def read_cluster(
     files: list[str] | None, progress: Progress, target: Target, management: Management | None = None
@@ -22,18 +27,16 @@ def read_cluster(
     # Nothing that is loaded becomes garbage, and looking for some in a large cluster takes seconds.
     gc.disable()
     try:
-        return prepare_cluster(
-            read_inventory(files, progress) if files else _read_live(target, management or Management(), progress)
-        )
+        return prepare_cluster(read_inventory(files, progress) if files else _read_live(target, management, progress))
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _read_live(target: Target, management: Management, progress: Progress) -> Inventory:
+def _read_live(target: Target, management: Management | None, progress: Progress) -> Inventory:
     from berth.live.listing import read_live_inventory  # files need none of the network libraries
 
-    return read_live_inventory(target, management, progress)
+    return read_live_inventory(target, progress, management)
 
 
 def read_pod_documents(files: list[str] | None, target: Target) -> tuple[Iterable[tuple[str, Document]], list[Reason]]:
@@ -46,3 +49,21 @@ def read_pod_documents(files: list[str] | None, target: Target) -> tuple[Iterabl
     kinds = (PriorityClass, RuntimeClass, LimitRange, CronJob, *WORKLOAD_KINDS, Pod)
     documents, warnings = list_documents(target, Management(), silent, kinds)
     return [("the cluster", document) for document in documents], warnings
+
+
+def read_hub(
+    files: list[str] | None, target: Target, namespaces: tuple[str, str], allows_exec: bool, given: set[str]
+) -> tuple["Hub", dict[str, "Member"], list[Reason]]:
+    """`namespaces` are those of the members and of the decisions."""
+    from berth.fleet.hub import hub_from
+    from berth.fleet.members import find_members
+    from berth.fleet.placer import geography_of
+
+    warnings: list[Reason] = []
+    if files:
+        hub = hub_from(sourced_documents(files, warnings), *namespaces)
+        return hub, find_members(hub, geography_of(hub), warnings), warnings
+    from berth.live.placement.survey import read_fleet
+    from berth.live.process import run_plainly
+
+    return *run_plainly(read_fleet(target, namespaces, allows_exec, given, warnings)), warnings

@@ -1,16 +1,15 @@
 """The objects of one cluster, by kind and key."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
-from berth.kube.kinds import KINDS
 from berth.kube.meta import AnyKind, KubeObject, Labels
 from berth.kube.policy import Namespace
 
 
 class Store:
     def __init__(self) -> None:
-        self._objects: dict[type[KubeObject], dict[str, Any]] = {kind: {} for kind in KINDS}
+        self._objects: dict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self.revision: Counter[type[KubeObject]] = Counter()
 
     def get(self, kind: type[AnyKind], key: str) -> AnyKind | None:

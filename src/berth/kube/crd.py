@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import inspect
 
+from berth.kube.fleet import FleetDecision, FleetWorkload, LocationTable, PlacementPolicy, Region
+from berth.kube.kinds import plural
 from berth.kube.meta import KubeObject
 from berth.kube.node_group import NodeGroup
 from berth.kube.quantity import Quantity
@@ -12,7 +14,6 @@ Schema = dict[str, Any]
 
 _QUANTITY = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3}|[KMGTPE]i|[numkMGTPE])?$"
 _PLAIN: dict[type[inspect.Type], Schema] = {
-    inspect.AnyType: {"x-kubernetes-preserve-unknown-fields": True},
     inspect.BoolType: {"type": "boolean"},
     inspect.DateTimeType: {"type": "string", "format": "date-time"},
     inspect.FloatType: {"type": "number"},
@@ -20,33 +21,57 @@ _PLAIN: dict[type[inspect.Type], Schema] = {
     inspect.StrType: {"type": "string"},
 }
 _BOUNDS = {"ge": "minimum", "le": "maximum", "pattern": "pattern"}
-
-
-def definitions() -> list[Schema]:
-    """Of all Berth's own kinds."""
-    columns = {
+_SCALE = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
+# A FleetDecision has no status subresource, so that it is never seen without its list.
+_SUBRESOURCES: dict[type[KubeObject], Schema] = {
+    NodeGroup: {"status": {}},
+    FleetWorkload: {"status": {}, "scale": _SCALE},
+}
+_COLUMNS: dict[type[KubeObject], dict[str, tuple[str, str]]] = {
+    NodeGroup: {
         "Nodes": ("integer", ".status.nodes"),
         "Coming": ("integer", ".status.coming"),
         "Leaving": ("integer", ".status.leaving"),
         "Min": ("integer", ".status.minSize"),
         "Max": ("integer", ".status.maxSize"),
         "State": ("string", '.status.conditions[?(@.type=="Scaling")].reason'),
-    }
-    return [_definition(NodeGroup, "nodegroups", columns)]
+    },
+    Region: {"Provider": ("string", ".spec.locations[0].provider"), "First": ("string", ".spec.locations[0].region")},
+    PlacementPolicy: {
+        "Colocation": ("string", ".spec.colocation.level"),
+        "Residency": ("string", ".spec.residency"),
+        "Delivery": ("string", ".spec.delivery"),
+    },
+    LocationTable: {},
+    FleetWorkload: {
+        "Policy": ("string", ".spec.policyName"),
+        "Desired": ("integer", ".spec.replicas"),
+        "Placed": ("integer", ".status.replicas"),
+        "Ready": ("integer", ".status.readyReplicas"),
+        "State": ("string", '.status.conditions[?(@.type=="Ready")].reason'),
+    },
+    FleetDecision: {"Workload": ("string", ".spec.workload"), "First": ("string", ".status.decisions[0].clusterName")},
+}
 
 
-def _definition(kind: type[KubeObject], plural: str, columns: dict[str, tuple[str, str]]) -> Schema:
-    group, version = kind.api_version.split("/")
+def definitions() -> list[Schema]:
+    """Of all Berth's own kinds."""
+    return [_definition(kind, columns) for kind, columns in _COLUMNS.items()]
+
+
+def _definition(kind: type[KubeObject], columns: dict[str, tuple[str, str]]) -> Schema:
+    (group, version), name = kind.api_version.split("/"), plural(kind.__name__)
     info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
     parts = {found.name: _schema(found.type) for found in info.fields if found.name in ("spec", "status")}
+    required = {"required": ["spec"]} if any(found.required for found in info.fields) else {}
     columns = columns | {"Age": ("date", ".metadata.creationTimestamp")}
     served = {
         "name": version,
         "served": True,
         "storage": True,
-        "schema": {"openAPIV3Schema": {"type": "object", "properties": parts}},
-        "subresources": {"status": {}},
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": parts} | required},
+        "subresources": _SUBRESOURCES.get(kind, {}),
         "additionalPrinterColumns": [
             {"name": name, "type": form, "jsonPath": path} for name, (form, path) in columns.items()
         ],
@@ -54,11 +79,11 @@ def _definition(kind: type[KubeObject], plural: str, columns: dict[str, tuple[st
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
+        "metadata": {"name": f"{name}.{group}"},
         "spec": {
             "group": group,
             "scope": "Namespaced" if kind.namespaced else "Cluster",
-            "names": {"kind": kind.__name__, "plural": plural, "categories": ["berth"]},
+            "names": {"kind": kind.__name__, "plural": name, "categories": ["berth"]},
             "versions": [served],
         },
     }
@@ -71,10 +96,16 @@ def _schema(info: inspect.Type) -> Schema:
         case inspect.UnionType():
             (only,) = (each for each in info.types if not isinstance(each, inspect.NoneType))
             return _schema(only)
+        case inspect.Metadata():
+            return _schema(info.type) | (info.extra_json_schema or {})
+        case inspect.DictType(value_type=inspect.AnyType()):
+            return {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
         case inspect.DictType():
             return {"type": "object", "additionalProperties": _schema(info.value_type)}
         case inspect.CollectionType():
-            return {"type": "array", "items": _schema(info.item_type)}
+            return {"type": "array", "items": _schema(info.item_type)} | (
+                {"maxItems": info.max_length} if info.max_length else {}
+            )
         case inspect.LiteralType():
             return {"type": "string", "enum": sorted(map(str, info.values))}
         case inspect.CustomType() if info.cls is Quantity:

@@ -4,6 +4,7 @@ import re
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|[hms])")
+DURATION = r"^(0|([0-9]{1,9}(\.[0-9]{1,9})?(ms|[hms])){1,4})$"
 
 
 def parse_duration(text: str) -> float:

@@ -7,3 +7,5 @@ MAX_ALIAS_BYTES_PER_OBJECT = 2**20
 MAX_ALIAS_GROWTH = 200  # times the size of the file
 MAX_MADE_UP_PODS = 500_000
 MAX_ADDED_NODES = 20_000
+MAX_INSTANCES = 10_000  # of one FleetWorkload
+MAX_FLEET_OBJECTS = 20_000  # its instances times its manifests and claims

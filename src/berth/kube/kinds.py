@@ -56,6 +56,11 @@ KINDS: tuple[type[KubeObject], ...] = (
 )
 
 
+def plural(kind_name: str) -> str:
+    name = kind_name.lower()
+    return f"{name}es" if name.endswith("s") else f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
+
+
 def api_group(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 

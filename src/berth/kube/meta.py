@@ -37,6 +37,7 @@ class ObjectMeta(Model):
     deletion_timestamp: Timestamp | None = None
     labels: Labels = {}
     annotations: Labels = {}
+    finalizers: tuple[str, ...] = ()
     owner_references: tuple[OwnerReference, ...] = ()
 
     @property

@@ -1,32 +1,20 @@
-"""Berth's NodeGroup kind. Unlike Kubernetes' own kinds it refuses unknown fields, since a typo here buys nodes."""
+"""Berth's NodeGroup kind."""
 
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, field
 
-from berth.kube.meta import Condition, Count, KubeObject, Labels, Model, Priority, Timestamp
+from berth.kube.meta import Condition, Count, Labels, Model, Priority, Timestamp
 from berth.kube.node import Taint
+from berth.kube.own_kinds import OwnKind, Strict, StrictSelector
 from berth.kube.quantity import ResourceList
-from berth.kube.selectors import LabelSelector, Requirement
-
-
-class _Strict(Model, forbid_unknown_fields=True):
-    pass
-
-
-class _StrictRequirement(Requirement, frozen=True, forbid_unknown_fields=True):
-    pass
-
-
-class _StrictSelector(LabelSelector, forbid_unknown_fields=True):
-    match_expressions: tuple[_StrictRequirement, ...] = ()
 
 
 class _StrictTaint(Taint, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class DeclaredDriver(_Strict):
+class DeclaredDriver(Strict):
     checks: ClassVar[Labels] = {
         "!(has(self.unlimited) && self.unlimited && has(self.attachLimit))": "set attachLimit or unlimited, not both"
     }
@@ -40,19 +28,19 @@ class DeclaredDriver(_Strict):
             raise ValueError("set attachLimit or unlimited, not both")
 
 
-class DeclaredTemplate(_Strict):
+class DeclaredTemplate(Strict):
     labels: Labels = {}
     taints: tuple[_StrictTaint, ...] | None = None
     allocatable: ResourceList = {}
     csi_drivers: tuple[DeclaredDriver, ...] | None = None
 
 
-class NodeGroupSpec(_Strict):
+class NodeGroupSpec(Strict):
     checks: ClassVar[Labels] = {
         "!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize": "minSize is above maxSize"
     }
 
-    node_selector: _StrictSelector | None = None
+    node_selector: StrictSelector | None = None
     min_size: Count = 0
     max_size: Count | None = None
     price_per_hour: Annotated[float, Meta(ge=0, le=1e12)] | None = None
@@ -93,11 +81,8 @@ class NodeGroupStatus(Model):
     remembered: Remembered | None = None
 
 
-class NodeGroup(KubeObject, forbid_unknown_fields=True):
-    api_version: ClassVar[str] = "berth.dev/v1alpha1"
+class NodeGroup(OwnKind):
     namespaced: ClassVar[bool] = False
 
-    written_api_version: str = field(name="apiVersion", default="")
-    kind: str = ""
     spec: NodeGroupSpec = field(default_factory=NodeGroupSpec)
     status: NodeGroupStatus = field(default_factory=NodeGroupStatus)

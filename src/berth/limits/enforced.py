@@ -1,10 +1,12 @@
 """What the agent must write for a running pod."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from berth.kube.pod import Pod
 from berth.kube.pod_resources import container_requests, larger
-from berth.kube.pod_spec import Container, Resources
+from berth.kube.pod_spec import Container, PodSpec, Resources
 from berth.kube.quantity import scheduler_units
 from berth.limits.budget import opts_in, shared_budget
 from berth.limits.stock import summed_limits
@@ -21,22 +23,23 @@ def enforced_limits(pod: Pod) -> dict[str, int]:
         return {}
     running = {status.name: status.resources for status in statuses if status.resources}
 
-    def resizing(container: Container) -> Container:
-        if (has := running.get(container.name)) is None:
-            return container
-        asks = Resources() if infeasible else Resources(container_requests(container), container.resources.limits)
-        return replace(
-            container, resources=Resources(larger(asks.requests, has.requests), larger(asks.limits, has.limits))
-        )
+    def widest(container: Container) -> Resources:
+        asks = Resources(container_requests(container), container.resources.limits)
+        has = running.get(container.name, asks)
+        return has if infeasible else Resources(larger(asks.requests, has.requests), larger(asks.limits, has.limits))
 
-    shared = shared_budget(spec, pod.metadata.annotations).limits.keys() - summed_limits(spec).keys()
-    widest = replace(
-        spec,
-        containers=tuple(map(resizing, spec.containers)),
-        init_containers=tuple(map(resizing, spec.init_containers)),
-    )
-    limits, overhead = (
-        scheduler_units(shared_budget(widest, pod.metadata.annotations).limits),
+    as_it_runs = _with_resources(spec, lambda container: running.get(container.name, container.resources))
+    by_kubelet = summed_limits(spec).keys() & summed_limits(as_it_runs).keys()
+    budget, overhead = (
+        shared_budget(_with_resources(spec, widest), pod.metadata.annotations),
         scheduler_units(spec.overhead),
     )
-    return {name: amount + overhead.get(name, 0) for name, amount in limits.items() if name in shared}
+    amounts = scheduler_units(budget.limits).items()
+    return {name: amount + overhead.get(name, 0) for name, amount in amounts if name not in by_kubelet}
+
+
+def _with_resources(spec: PodSpec, resources_of: Callable[[Container], Resources]) -> PodSpec:
+    def changed(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(replace(each, resources=resources_of(each)) for each in containers)
+
+    return replace(spec, containers=changed(spec.containers), init_containers=changed(spec.init_containers))

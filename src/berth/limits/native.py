@@ -11,7 +11,7 @@ from berth.kube.pod_resources import container_requests, pod_level_requests
 from berth.kube.pod_spec import Container, PodSpec, Resources
 from berth.kube.policy import LimitRange
 from berth.kube.quantity import Quantity, ResourceList, quantity_text
-from berth.limits.budget import OPT_IN, WRITTEN, Budget, opts_in, shared_budget, without_own_stanza
+from berth.limits.budget import OPT_IN, WRITTEN, Budget, describe_stanza, opts_in, shared_budget, without_own_stanza
 from berth.limits.stock import QoS, qos_class, summed_limits
 from berth.reason import Reason
 
@@ -24,6 +24,8 @@ def native_limits(spec: PodSpec, annotations: Labels, ranges: Iterable[LimitRang
     """What `spec.resources.limits` should be. Takes a spec without any that Berth wrote earlier."""
     budget = shared_budget(spec, annotations)
     limits = budget.limits
+    if limits and limits.keys() <= summed_limits(spec).keys():
+        return Budget()  # the kubelet sets the same, and pod-level resources would only rule out resizing
     if limits and qos_class(replace(spec, resources=Resources(limits=limits))) is QoS.GUARANTEED:
         if "memory" in summed_limits(spec):
             del limits["memory"]  # the kubelet sets it anyway, and a full quota would refuse one byte more
@@ -44,6 +46,11 @@ def _objection(spec: PodSpec, limits: ResourceList, limit_range: LimitRange) -> 
     if resources_in(filled) != resources_in(spec):
         return "the containers will be given defaults that the budget leaves out"
 
+    after = _with_limits(filled, limits)
+    return limit_ranges.violation(replace(after, resources=Resources(pod_level_requests(after), limits)), limit_range)
+
+
+def _with_limits(spec: PodSpec, limits: ResourceList) -> PodSpec:
     def weightless(containers: tuple[Container, ...]) -> tuple[Container, ...]:
         return tuple(
             replace(each, resources=replace(each.resources, requests=each.resources.requests | {"cpu": Quantity(0)}))
@@ -52,11 +59,8 @@ def _objection(spec: PodSpec, limits: ResourceList, limit_range: LimitRange) -> 
             for each in containers
         )
 
-    after = replace(
-        filled, containers=weightless(filled.containers), init_containers=weightless(filled.init_containers)
-    )
-    after = replace(after, resources=Resources(limits=limits))
-    return limit_ranges.violation(replace(after, resources=Resources(pod_level_requests(after), limits)), limit_range)
+    starting, running = weightless(spec.init_containers), weightless(spec.containers)
+    return replace(spec, init_containers=starting, containers=running, resources=Resources(limits=limits))
 
 
 def _would_gain_weight(container: Container, limits: ResourceList) -> bool:
@@ -70,14 +74,15 @@ def rewrite(document: Json, spec: PodSpec, annotations: Labels, ranges: Iterable
     written.pop("shareBurstableLimits", None)
     plain = without_own_stanza(spec, annotations)
     budget = native_limits(plain, annotations, ranges)
-    if not opts_in(spec, annotations):
+    if plain is spec and not opts_in(spec, annotations):
         return budget.warnings
-    notes = {key: value for key, value in annotations.items() if key != WRITTEN} | {OPT_IN: "true"}
+    notes = {key: value for key, value in annotations.items() if key != WRITTEN}
+    notes |= {OPT_IN: "true"} if opts_in(spec, annotations) else {}
     if plain is not spec:
         del written["resources"]  # its requests were filled in for the containers that there were then
     if budget.limits:
         limits = {name: quantity_text(amount) for name, amount in budget.limits.items()}
-        written["resources"], notes[WRITTEN] = {"limits": limits}, ",".join(map("=".join, limits.items()))
+        written["resources"], notes[WRITTEN] = {"limits": limits}, describe_stanza(_with_limits(plain, budget.limits))
         for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
             for container, found in zip(containers, filter(None, written.get(field) or ()), strict=False):
                 if _would_gain_weight(container, budget.limits):

@@ -12,7 +12,7 @@ from berth.kube.decode import decode_object
 from berth.kube.documents import Document
 from berth.kube.files import describe, typed_object
 from berth.kube.inventory import Inventory
-from berth.kube.meta import KubeObject, Model
+from berth.kube.meta import KubeObject, Model, ObjectMeta
 from berth.kube.pod import Pod, PodDocument, pod_from_document
 from berth.kube.pod_spec import PodTemplate
 from berth.limits.budget import OPT_IN
@@ -27,6 +27,7 @@ class _Job(Model):
 
 
 class _JobTemplate(Model):
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
     spec: _Job = msgspec.field(default_factory=_Job)
 
 
@@ -38,6 +39,7 @@ class _Spec(_Job):
 class _Templated(KubeObject):
     """A workload of any project that keeps its template where Kubernetes' own do."""
 
+    template: PodTemplate | None = None  # of a PodTemplate
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
@@ -87,15 +89,18 @@ def _template_in(source: str, document: Document, warnings: list[Reason]) -> Sub
     except ValueError as error:
         raise InputError(f"{source}: {describe(document)}: {error}") from None
     job, ref = owner.spec.job_template, f"{document.kind}/{owner.key}"
+    path: tuple[str, ...]
     template, path = (job.spec.template, ("spec", "jobTemplate", "spec")) if job else (owner.spec.template, ("spec",))
+    template, path = (owner.template, ()) if owner.template else (template, path)
     if template is None or not template.spec.containers:
         if document.api_version.partition("/")[0] not in ("apps", "batch", "v1"):
             warnings.append(Reason("template-not-found", f"{ref} has no pod template where Berth looks for one.", ref))
         return None
     opted = OPT_IN in template.metadata.annotations or template.spec.share_burstable_limits
-    if not opted and (OPT_IN in owner.metadata.annotations or owner.spec.share_burstable_limits):
+    above = owner.metadata.annotations | (job.metadata.annotations if job else {})
+    if not opted and (OPT_IN in above or owner.spec.share_burstable_limits):
         message = f"{ref} opts in to shared limits, but its pod template does not, so nothing is shared."
-        warnings.append(Reason("opt-in-misplaced", message, ref, f"Move it to {'.'.join(path)}.template."))
+        warnings.append(Reason("opt-in-misplaced", message, ref, f"Move it to {'.'.join((*path, 'template'))}."))
     meta = msgspec.structs.replace(
         template.metadata,
         name=owner.name or owner.metadata.generate_name,

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.cluster.load import load_cluster
 from berth.cluster.pod_admission import PodAdmission
@@ -64,24 +65,24 @@ def survey(subjects: Subjects) -> Survey:
     latest = {(each.pod.key, each.kind): each for each in subjects.by_document.values()}
     for _, subject in sorted(latest.items()):
         try:
-            pod = admission.admit(subject.pod)
+            plain = without_own_stanza(subject.pod.shape.spec, subject.pod.metadata.annotations)
+            pod = admission.admit(replace(subject.pod, shape=subject.pod.shape.with_spec(plain)))
         except ValueError as error:
             field = "".join(f"{step}." for step in subject.path)
             raise InputError(f"{subject.source}: {subject.ref}: {field}{error}") from None
         own_ranges = [each for each in ranges if each.metadata.namespace == pod.metadata.namespace]
-        entry, warnings = _limits_of(subject._replace(pod=pod), own_ranges)
+        entry, warnings = _limits_of(subject._replace(pod=pod), plain is not subject.pod.shape.spec, own_ranges)
         result.pods.append(entry)
         result.warnings += about(subject, warnings + ([pod.refusal] if pod.refusal else []))
     return result
 
 
-def _limits_of(subject: Subject, ranges: list[LimitRange]) -> tuple[PodLimits, list[Reason]]:
-    pod, written = subject.pod, subject.pod.shape.spec
-    spec = without_own_stanza(written, pod.metadata.annotations)
+def _limits_of(subject: Subject, is_native: bool, ranges: list[LimitRange]) -> tuple[PodLimits, list[Reason]]:
+    pod, spec = subject.pod, subject.pod.shape.spec
     budget = shared_budget(spec, pod.metadata.annotations)
     source: Source | None
-    if budget.limits:
-        source = "shared-native" if spec is not written else "shared-agent" if pod.admitted else "shared"
+    if not budget.limits.keys() <= summed_limits(spec).keys():
+        source = "shared-native" if is_native else "shared-agent" if pod.admitted else "shared"
         limits, refusals = budget.limits, native_limits(spec, pod.metadata.annotations, ranges).warnings
         budget.warnings += [
             Reason(each.code, f"only the agent can enforce its budget: {each.message.partition(': ')[2]}")
@@ -89,7 +90,7 @@ def _limits_of(subject: Subject, ranges: list[LimitRange]) -> tuple[PodLimits, l
             if each.code == "limit-range-refuses" and source != "shared-native"
         ]
     else:
-        spec, own = written, stated(written.resources.limits if written.resources else {})
+        own = stated(spec.resources.limits if spec.resources else {})
         limits = summed_limits(spec) | own
         source = "pod" if own else "containers" if limits else None
     amounts, overhead, qos = scheduler_units(limits), scheduler_units(spec.overhead), qos_class(spec)

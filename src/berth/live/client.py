@@ -1,6 +1,7 @@
 """A thin client for the API server: bytes in and out, with timeouts, renewed credentials and backoff."""
 
 import asyncio
+import copy
 import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
@@ -17,6 +18,7 @@ from berth.live.credentials import Credentials, load_credentials
 from berth.live.kubeconfig import Context
 
 MERGE = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
 _LONGEST_PAUSE = 5.0
@@ -28,10 +30,18 @@ _CONNECT_TIMEOUT = 10.0
 class ApiError(ClusterError):
     """Status 0 means that no answer came, so a write may or may not have happened."""
 
-    def __init__(self, status: int, message: str, causes: tuple[str, ...] = (), retry_after: float = 0) -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        causes: tuple[str, ...] = (),
+        retry_after: float = 0,
+        fields: tuple[str, ...] = (),
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.causes = causes  # the reasons in `details.causes`
+        self.fields = fields  # and the paths there
         self.retry_after = retry_after
 
     @property
@@ -46,12 +56,13 @@ class ApiError(ClusterError):
 
 def error_from(status: int, body: bytes | msgspec.Raw, retry_after: str = "") -> ApiError:
     try:
-        fields = msgspec.json.decode(body)
-        causes = tuple(cause.get("reason", "") for cause in fields.get("details", {}).get("causes", ()))
-        status, message = fields.get("code") or status, fields["message"]
+        answer = msgspec.json.decode(body)
+        details = answer.get("details", {}).get("causes", ())
+        causes, fields = (tuple(each[key] for each in details if key in each) for key in ("reason", "field"))
+        status, message = answer.get("code") or status, answer["message"]
     except (ValueError, LookupError, AttributeError):
-        causes, message = (), f"HTTP {status}: {bytes(body)[:200].decode(errors='replace').strip()}"
-    return ApiError(status, message, causes, float(retry_after) if retry_after.isdecimal() else 0)
+        causes, fields, message = (), (), f"HTTP {status}: {bytes(body)[:200].decode(errors='replace').strip()}"
+    return ApiError(status, message, causes, float(retry_after) if retry_after.isdecimal() else 0, fields)
 
 
 def backoff(failures: int, error: BaseException | None = None) -> float:
@@ -76,6 +87,7 @@ class ApiClient:
         self._timeout = timeout
         self._credentials: Credentials | None = None
         self._renewing = asyncio.Lock()
+        self._headers = {"Accept": "application/json"}
 
     async def __aenter__(self) -> Self:
         await self._current_credentials()
@@ -87,6 +99,12 @@ class ApiClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+
+    def acting_as(self, user: str) -> Self:
+        """On the same connections, and for as long as this client is open."""
+        other = copy.copy(self)
+        other._headers = self._headers | {"Impersonate-User": user}
+        return other
 
     async def request(
         self,
@@ -154,7 +172,7 @@ class ApiClient:
                     credentials.server + path,
                     params=params,
                     data=data,
-                    headers=credentials.headers | {"Content-Type": content_type, "Accept": "application/json"},
+                    headers=credentials.headers | self._headers | {"Content-Type": content_type},
                     timeout=timeout,
                     ssl=credentials.tls,
                     server_hostname=credentials.server_name,

@@ -12,7 +12,7 @@ from berth.kube.documents import as_utf8
 from berth.kube.yaml_documents import yaml_documents
 from berth.live.target import Target
 
-_FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,19 @@ def choose_context(target: Target) -> Context | None:
     return Context(current, chosen.namespace or "default", clusters[chosen.cluster], users.get(chosen.user, {}))
 
 
+def context_in(text: str) -> Context:
+    """The current context of a kubeconfig that is no file, or its only one. Raises ValueError."""
+    file = msgspec.json.decode(next(yaml_documents(text.encode()), b"{}"), type=_File)
+    contexts = {entry.name: entry.context or _Reference() for entry in file.contexts or ()}
+    name = file.current_context or (next(iter(contexts)) if len(contexts) == 1 else "")
+    chosen = contexts.get(name, _Reference())
+    cluster = next((entry.cluster for entry in file.clusters or () if entry.name == chosen.cluster), None) or {}
+    user = next((entry.user for entry in file.users or () if entry.name == chosen.user), None) or {}
+    if not cluster.get("server"):
+        raise ValueError("it has no context with a server")
+    return Context(name, "default", *({key: value for key, value in each.items() if value} for each in (cluster, user)))
+
+
 def _paths(target: Target) -> list[Path]:
     if target.kubeconfig:
         return [Path(target.kubeconfig)]
@@ -87,7 +100,7 @@ def _read(path: Path) -> _File:
 def _anchored(fields: dict[str, Any] | None, path: Path) -> dict[str, Any]:
     """Paths are relative to the file that holds them."""
     fields, folder = {key: value for key, value in (fields or {}).items() if value}, path.absolute().parent
-    fields |= {key: str(folder / str(fields[key])) for key in _FILE_FIELDS if key in fields}
+    fields |= {key: str(folder / str(fields[key])) for key in FILE_FIELDS if key in fields}
     if isinstance(plugin := fields.get("exec"), dict) and os.sep in str(plugin.get("command")):
         fields["exec"] = plugin | {"command": str(folder / plugin["command"])}
     return fields

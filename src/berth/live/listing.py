@@ -7,13 +7,13 @@ from berth.errors import ClusterError
 from berth.kube.documents import Document
 from berth.kube.files import typed_object
 from berth.kube.inventory import Inventory
-from berth.kube.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS
+from berth.kube.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS, plural
 from berth.kube.meta import KubeObject
 from berth.live.client import ApiClient, ApiError
 from berth.live.credentials import find_context
 from berth.live.custom_kinds import list_custom, served_versions
 from berth.live.management import list_machine_objects, management_client
-from berth.live.paths import collection_path, plural
+from berth.live.paths import collection_path
 from berth.live.target import Management, Target
 from berth.live.watch import list_all
 from berth.progress import Progress
@@ -56,25 +56,33 @@ _WITHOUT = {
 def list_documents(
     target: Target, management: Management, progress: Progress, kinds: Sequence[type[KubeObject]] = KINDS
 ) -> tuple[list[Document], list[Reason]]:
-    return asyncio.run(_list_everything(target, management, progress, kinds))
+    async def connect_and_list() -> tuple[list[Document], list[Reason]]:
+        async with ApiClient(find_context(target), timeout=120) as client:
+            return await list_everything(client, management, progress, kinds)
+
+    return asyncio.run(connect_and_list())
 
 
-def read_live_inventory(target: Target, management: Management, progress: Progress) -> Inventory:
+def read_live_inventory(target: Target, progress: Progress, management: Management | None = None) -> Inventory:
+    return inventory_of(*list_documents(target, management or Management(), progress))
+
+
+def inventory_of(documents: list[Document], warnings: list[Reason]) -> Inventory:
     inventory = Inventory()
-    documents, inventory.warnings = list_documents(target, management, progress)
+    inventory.warnings = warnings
     for document in documents:
         if found := typed_object("the cluster", document):
             inventory.add(found, "the cluster")
     return inventory
 
 
-async def _list_everything(
-    target: Target, management: Management, progress: Progress, kinds: Sequence[type[KubeObject]]
+async def list_everything(
+    own: ApiClient, management: Management, progress: Progress, kinds: Sequence[type[KubeObject]]
 ) -> tuple[list[Document], list[Reason]]:
     """Pods come first, so that a claim or node made meanwhile is there for every pod that names it."""
     documents: list[Document] = []
     warnings = []
-    async with ApiClient(find_context(target), timeout=120) as own, management_client(own, management) as other:
+    async with management_client(own, management) as other:
         for kind in reversed(kinds):
             progress(f"Listing {plural(kind.__name__)}; objects so far", len(documents), None)
             client = other if kind in MACHINE_KINDS else own

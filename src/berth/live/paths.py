@@ -2,13 +2,9 @@
 
 from urllib.parse import quote
 
+from berth.kube.kinds import plural
 from berth.kube.machine_api import MachineApiObject
 from berth.kube.meta import KubeObject
-
-
-def plural(kind_name: str) -> str:
-    name = kind_name.lower()
-    return f"{name}es" if name.endswith("s") else f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
 
 
 def api_path(api_version: str, kind_name: str, namespace: str = "", name: str = "") -> str:

@@ -8,6 +8,7 @@ import structlog
 from prometheus_client import Gauge
 
 from berth.errors import ClusterError
+from berth.kube.kinds import plural
 from berth.live.autoscaler.controller import AutoscalerController
 from berth.live.client import ApiClient, ApiError
 from berth.live.controller import Controller, Surroundings
@@ -18,7 +19,8 @@ from berth.live.health import health_routes
 from berth.live.lease import Lease, LeaseLostError
 from berth.live.limits.controller import Limits
 from berth.live.mirror import Mirror
-from berth.live.paths import api_path, collection_path, plural
+from berth.live.paths import api_path, collection_path
+from berth.live.placement.controller import Placement
 from berth.live.process import run_until_signalled
 from berth.live.scheduler.controller import Scheduler
 from berth.live.serving import listening, serving_webhooks
@@ -29,6 +31,7 @@ CONTROLLERS: dict[str, type[Controller]] = {
     "guard": Guard,
     "autoscaler": AutoscalerController,
     "limits": Limits,
+    "placement": Placement,
 }
 
 _FLUSH_SECONDS = 3
@@ -88,7 +91,8 @@ class _Runner:
                 await self._client.request("GET", path, params={"limit": "1"})
             except ApiError as error:
                 if error.status != 404 or what != "its Lease":
-                    raise ClusterError(f"The {self._name} cannot read {what}: {error}") from None
+                    fix = ". Install Berth's kinds: berth crds | kubectl apply -f -" if error.status == 404 else ""
+                    raise ClusterError(f"The {self._name} cannot read {what}: {error}{fix}") from None
 
     async def _campaign(self) -> None:
         await self._mirror.current.wait()

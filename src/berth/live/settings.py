@@ -25,6 +25,14 @@ class GuardSettings(Struct):
     rescue_interval: float
 
 
+class PlacementSettings(Struct):
+    namespace: str
+    decision_namespace: str
+    allows_exec: bool
+    checks_capacity: bool
+    resync: float
+
+
 class RunSettings(Struct):
     target: Target
     namespace: str | None
@@ -39,3 +47,4 @@ class RunSettings(Struct):
     scan_interval: float
     dry_run: bool
     limits_mode: str
+    placement: PlacementSettings

@@ -1,14 +1,16 @@
-"""The custom kinds that a sandbox has: Berth's own, and the machine APIs' without their schemas."""
+"""The custom kinds that a sandbox has: Berth's own, and ClusterProfile and the machine APIs' without their schemas."""
 
 import asyncio
+from collections.abc import Sequence
 
+from berth.fleet.hub import CLUSTER_PROFILE
 from berth.kube import cluster_api
 from berth.kube.crd import definitions
-from berth.kube.kinds import MACHINE_KINDS
+from berth.kube.kinds import MACHINE_KINDS, api_group, plural
 from berth.kube.machine_api import BaseMachine
 from berth.kube.meta import KubeObject
 from berth.live.client import ApiClient, ApiError
-from berth.live.paths import api_path, plural
+from berth.live.paths import api_path
 from berth.sandbox.recreate import Manifest
 
 _ANY_FIELDS = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
@@ -16,7 +18,7 @@ _SCALE = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.r
 
 
 async def install_definitions(client: ApiClient) -> None:
-    wanted = [*definitions(), *map(_without_schema, MACHINE_KINDS)]
+    wanted = [*definitions(), *map(_of_machine_api, MACHINE_KINDS), without_schema(*CLUSTER_PROFILE)]
     for found in wanted:
         await client.create(api_path("apiextensions.k8s.io/v1", "CustomResourceDefinition"), found)
     async with asyncio.timeout(60):
@@ -33,15 +35,18 @@ async def _is_served(client: ApiClient, api_version: str, kind: str) -> bool:
     return True
 
 
-def _without_schema(kind: type[KubeObject]) -> Manifest:
-    (group, version), name = kind.api_version.split("/"), plural(kind.__name__)
-    subresources: Manifest = {"status": {}} | ({} if issubclass(kind, BaseMachine) else {"scale": _SCALE})
-    versions = [
-        {"name": each, "served": True, "storage": each == version, "schema": _ANY_FIELDS, "subresources": subresources}
-        for each in ((version, "v1beta1") if group == cluster_api.GROUP else (version,))
-    ]
-    names = {"kind": kind.__name__, "plural": name}
+def without_schema(api_version: str, kind: str, older: Sequence[str] = (), **subresources: Manifest) -> Manifest:
+    (group, version), name = api_version.split("/"), plural(kind)
+    common = {"served": True, "schema": _ANY_FIELDS, "subresources": {"status": {}} | subresources}
+    versions = [common | {"name": each, "storage": each == version} for each in (version, *older)]
     return {
         "metadata": {"name": f"{name}.{group}"},
-        "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": versions},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": name}, "versions": versions},
     }
+
+
+def _of_machine_api(kind: type[KubeObject]) -> Manifest:
+    older = ["v1beta1"] if api_group(kind.api_version) == cluster_api.GROUP else []
+    return without_schema(
+        kind.api_version, kind.__name__, older, **{} if issubclass(kind, BaseMachine) else {"scale": _SCALE}
+    )

@@ -67,7 +67,7 @@ class Machines:
             target = pool and (
                 beneath.get(pool.target.key) if isinstance(pool.target, openshift.NodePool) else pool.target
             )
-            if pool and target:
+            if pool and target and not pool.paused_until:
                 await self._resize(group, pool, target)
                 for machine in pool.machines:
                     await self._tend(machine, target.metadata.annotations, templates.get(group), now)

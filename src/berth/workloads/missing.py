@@ -26,7 +26,7 @@ _TEMPLATE_HASH = "pod-template-hash"
 _JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
-class _Shortfall(NamedTuple):
+class Shortfall(NamedTuple):
     size: int
     pods: Iterator[Pod]  # made one by one, so that the limit is checked before any is
 
@@ -36,15 +36,15 @@ def add_missing_pods(cluster: Cluster, inventory: Inventory) -> None:
     shortfalls, total = [], 0
     for workload in _active_workloads(cluster):
         try:
-            shortfalls.append(_shortfall(cluster, admission, workload))
+            shortfalls.append(shortfall(cluster, admission, workload))
             total += shortfalls[-1].size
             if total > MAX_MADE_UP_PODS:
                 field = {Job: "spec.parallelism", DaemonSet: "spec"}.get(type(workload), "spec.replicas")
                 raise ValueError(f"{field}: takes the pods still to be made past the limit of {MAX_MADE_UP_PODS:,}")
         except ValueError as error:
             raise InputError(f"{inventory.locate(workload)}: {error}") from None
-    for shortfall in shortfalls:
-        for pod in shortfall.pods:
+    for each in shortfalls:
+        for pod in each.pods:
             cluster.upsert(pod)
     for pod in [pod for pod in cluster.all(Pod).values() if pod.volumes and not (pod.finished or pod.terminating)]:
         ensure_ephemeral_claims(cluster, pod)
@@ -60,13 +60,13 @@ def _active_workloads(cluster: Cluster) -> list[Workload]:
     ]
 
 
-def _shortfall(cluster: Cluster, admission: PodAdmission, workload: Workload) -> _Shortfall:
+def shortfall(cluster: Cluster, admission: PodAdmission, workload: Workload) -> Shortfall:
     if isinstance(workload, StatefulSet):
         return _stateful(cluster, admission, workload)
     if isinstance(workload, DaemonSet):
         daemon = daemon_prototype(admission, workload)
         nodes = nodes_lacking(cluster, workload, daemon)
-        return _Shortfall(len(nodes), (daemon_for(cluster, daemon, node) for node in nodes))
+        return Shortfall(len(nodes), (daemon_for(cluster, daemon, node) for node in nodes))
     pods = [pod for pod in members(cluster, workload) if not pod.finished]
     if isinstance(workload, Job):
         waits_for_end = workload.spec.pod_replacement_policy == "Failed"
@@ -74,11 +74,11 @@ def _shortfall(cluster: Cluster, admission: PodAdmission, workload: Workload) ->
     else:
         missing = workload.spec.replicas - sum(not pod.terminating for pod in pods)
     if missing <= 0:
-        return _Shortfall(0, iter(()))
+        return Shortfall(0, iter(()))
     replica = prototype(admission, workload, _controller_labels(workload, pods))
     names = (f"{workload.name}-new-{number}" for number in count(1))
     unused = (name for name in names if f"{workload.metadata.namespace}/{name}" not in cluster.all(Pod))
-    return _Shortfall(missing, (named(replica, name) for name in islice(unused, missing)))
+    return Shortfall(missing, (named(replica, name) for name in islice(unused, missing)))
 
 
 def _job_width(cluster: Cluster, job: Job) -> int:
@@ -105,16 +105,16 @@ def _controller_labels(workload: Workload, pods: list[Pod]) -> Labels:
     }
 
 
-def _stateful(cluster: Cluster, admission: PodAdmission, workload: StatefulSet) -> _Shortfall:
+def _stateful(cluster: Cluster, admission: PodAdmission, workload: StatefulSet) -> Shortfall:
     """A terminating pod still holds its name, so it is not replaced yet."""
     spec, namespace = workload.spec, workload.metadata.namespace
     ordinals = range(spec.ordinals.start, spec.ordinals.start + spec.replicas)
     if len(ordinals) > MAX_MADE_UP_PODS + len(cluster.all(Pod)):
-        return _Shortfall(len(ordinals), iter(()))
+        return Shortfall(len(ordinals), iter(()))
     existing = ((ordinal, cluster.get(Pod, f"{workload.key}-{ordinal}")) for ordinal in ordinals)
     missing = [ordinal for ordinal, pod in existing if pod is None or pod.finished]
     if not missing:
-        return _Shortfall(0, iter(()))
+        return Shortfall(0, iter(()))
     revision = workload.status.update_revision or workload.name
     replica = prototype(admission, workload, {"controller-revision-hash": revision})
     claim_names = {template.name for template in spec.volume_claim_templates}
@@ -128,4 +128,4 @@ def _stateful(cluster: Cluster, admission: PodAdmission, workload: StatefulSet) 
         labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
         return replace(named(replica, name, labels), volumes=(*volumes, *own_volumes))
 
-    return _Shortfall(len(missing), map(make, missing))
+    return Shortfall(len(missing), map(make, missing))

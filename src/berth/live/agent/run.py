@@ -12,8 +12,9 @@ from berth.errors import ClusterError
 from berth.kube.meta import KubeObject
 from berth.kube.pod import Pod
 from berth.kube.quantity import format_amount
-from berth.limits.budget import OPT_IN
+from berth.limits.budget import OPT_IN, opts_in
 from berth.limits.enforced import enforced_limits
+from berth.limits.stock import summed_limits
 from berth.live.agent.cgroups import CgroupTree
 from berth.live.agent.enforcer import Limits, Outcome, enforce
 from berth.live.agent.systemd import Systemd
@@ -90,8 +91,10 @@ class _Agent:
         problems, awaited = {}, False
         for pod in self._cluster.in_order(Pod):
             uid, budget = pod.metadata.uid, enforced_limits(pod)
-            # A pod that opts out again gets back what it had.
-            limits: Limits = {} if pod.finished else dict.fromkeys(self._managed.get(uid, ())) | budget
+            # A pod that opts out again gets back what it had. A limit that the kubelet has taken over stays.
+            opted_out = not (pod.finished or opts_in(pod.shape.spec, pod.metadata.annotations))
+            lifted = self._managed.get(uid, {}).keys() - summed_limits(pod.shape.spec).keys() if opted_out else ()
+            limits: Limits = dict.fromkeys(lifted) | budget
             if not limits:
                 continue
             if cgroup := self._tree.find(uid):

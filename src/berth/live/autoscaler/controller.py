@@ -18,12 +18,12 @@ from berth.kube.meta import KubeObject
 from berth.kube.node_group import NodeGroup
 from berth.kube.pod import Pod
 from berth.live.autoscaler.rivals import sign_of_cluster_autoscaler
-from berth.live.autoscaler.shadow import Changes, Shadow
 from berth.live.autoscaler.writer import Writer
 from berth.live.client import ApiClient, ApiError
 from berth.live.controller import Controller, Surroundings
 from berth.live.custom_kinds import list_custom, served_versions
 from berth.live.management import list_machine_objects, management_client, replace_objects
+from berth.live.shadow import Changes, Shadow
 
 _SHORTEST_PAUSE = 0.5
 _HAND_OVER_SECONDS = 5

@@ -20,7 +20,7 @@ from berth.kube.node import Node
 from berth.kube.node_group import NodeGroup, NodeGroupStatus
 from berth.kube.pod import Pod
 from berth.kube.quantity import quantity_text
-from berth.live.client import ApiClient, ApiError
+from berth.live.client import JSON_PATCH, ApiClient, ApiError
 from berth.live.controller import Surroundings
 from berth.live.eviction import evict, is_empty
 from berth.live.holds import Holds
@@ -89,7 +89,7 @@ class Writer:
             self._groups[name] = decode_object(NodeGroup, await self._client.request("POST", groups, body))
         stored, written = self._groups[name], msgspec.to_builtins(status, enc_hook=quantity_text)
         replacing = [{"op": "add", "path": "/status", "value": written}]
-        await self._client.patch(f"{object_path(stored)}/status", replacing, "application/json-patch+json")
+        await self._client.patch(f"{object_path(stored)}/status", replacing, JSON_PATCH)
         if status.back_off and status.back_off != stored.status.back_off:
             self._tell(stored, "BackedOff", status.back_off.cause, warning=True)
 

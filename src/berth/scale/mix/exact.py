@@ -7,7 +7,7 @@ import numpy as np
 
 from berth.cluster.arrays import Floats
 from berth.scale.mix.problem import Load, Problem
-from berth.scale.mix.program import Program
+from berth.scale.mix.program import Program, scaled
 
 _MOST_SORTS = 24
 _MOST_STEPS = 30_000
@@ -68,8 +68,8 @@ class Cover:
         self._pods = len(patterns) + np.arange(len(tiers) * len(sorts)).reshape(len(tiers), -1)
         self._width = len(patterns) + self._pods.size
         self._program = program = Program(self._width, whole=True)
-        self._unit = float(offers.cost[bought].max()) or 1.0
-        self._costs = np.append(offers.cost[bought] / self._unit, np.zeros(self._pods.size))
+        self._unit, costs = scaled(offers.cost[bought])
+        self._costs = np.append(costs, np.zeros(self._pods.size))
         nodes = np.arange(len(patterns))
         for sort, columns in zip(sorts.tolist(), self._pods.T, strict=True):
             held, count = np.array([pattern.sorts.count(sort) for pattern in patterns]), problem.counts[sort]

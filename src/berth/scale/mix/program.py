@@ -21,6 +21,7 @@ _OPTIONS: dict[str, bool | int | float | str] = {
     "mip_allow_restart": False,
     "mip_pscost_minreliable": 0,
 }
+_WIDEST_RATIO = 1e4
 
 
 class Program:
@@ -88,3 +89,12 @@ class Program:
                 np.concatenate(factors),
             )
             self._unsent = []
+
+
+def scaled(costs: Floats) -> tuple[float, Floats]:
+    """A unit, and the costs in it. One that dwarfs the rest is cut down, or they would drown in the tolerances.
+
+    Lower costs keep a bound valid.
+    """
+    unit = min(float(costs.max()), float(costs[costs > 0].min(initial=np.inf)) * _WIDEST_RATIO) or 1.0
+    return unit, costs.clip(max=unit) / unit

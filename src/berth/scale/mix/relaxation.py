@@ -8,7 +8,7 @@ import numpy as np
 
 from berth.cluster.arrays import Floats, Ints
 from berth.scale.mix.problem import Problem
-from berth.scale.mix.program import Program
+from berth.scale.mix.program import Program, scaled
 
 _FEW_TO_A_NODE = (1, 2, 3, 4)
 _TIER_PENALTY = 3.0  # for each pod and tier, where the dearest node costs 1
@@ -31,7 +31,7 @@ class Relaxation:
         self._column: Ints = np.full(problem.suits.shape, -1)
         self._column[problem.suits] = self._first_pair + np.arange(np.count_nonzero(problem.suits))
         self._program = program = Program(self._first_pair + int(np.count_nonzero(problem.suits)))
-        self._unit = float(offers.cost.max()) or 1.0
+        self._unit, self._node_costs = scaled(offers.cost)
         for sort, count in enumerate(problem.counts.tolist()):
             columns = self._column[sort, problem.suits[sort]]
             columns = columns if all_pods else np.append(columns, len(offers.cost) + sort)
@@ -63,7 +63,9 @@ class Relaxation:
         for sort, count in enumerate(counts.tolist()):
             program.bound_row(sort, least=count)
         # What is left of a budget may be of no use, if it is less than one node takes.
-        steps = np.array([np.gcd.reduce(uses.astype(np.int64)) or 1 for uses in problem.offers.uses])
+        steps = np.array(
+            [(uses.max() < 2**53 and np.gcd.reduce(uses.astype(np.int64))) or 1 for uses in problem.offers.uses]
+        )
         for number, budget in enumerate((budgets // steps * steps / self._scales).tolist()):
             program.bound_row(len(counts) + number, most=budget)
         detour = _TIER_PENALTY * problem.offers.tier.astype(np.float64)
@@ -76,7 +78,7 @@ class Relaxation:
 
     def _costs(self, left_out: Floats, detour: Floats) -> Floats:
         problem = self._problem
-        return np.concatenate((problem.offers.cost / self._unit, left_out, detour[problem.suits.nonzero()[1]]))
+        return np.concatenate((self._node_costs, left_out, detour[problem.suits.nonzero()[1]]))
 
 
 def _node_limits(problem: Problem, offer: int, sorts: Ints) -> Iterator[Floats]:

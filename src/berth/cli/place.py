@@ -1,0 +1,78 @@
+"""berth place"""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from berth.cli.fleet_flags import FLEET_NAMESPACE, AllowExec, DecisionNamespace, FleetNamespace
+from berth.cli.options import Context, Files, Format, Kubeconfig, Now, Output
+from berth.errors import InputError
+
+if TYPE_CHECKING:
+    from berth.fleet.members import Member
+    from berth.reason import Reason
+
+
+def place(
+    files: Files = None,
+    member: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FILE", help="A member's dump, to check its capacity. Repeatable.")
+    ] = None,
+    output: Output = Format.TABLE,
+    fleet_namespace: FleetNamespace = None,
+    decision_namespace: DecisionNamespace = None,
+    allow_member_exec: AllowExec = False,
+    now: Now = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Say which cluster each instance of each FleetWorkload goes to, and why any must wait.
+
+    Changes nothing. Exits 1 if instances are left waiting.
+
+    Example: berth place -f hub.yaml --member fra-1=fra-1.json
+    """
+    from berth.cli.output import print_result
+    from berth.cli.source import read_hub
+    from berth.fleet.placer import decide, geography_of
+    from berth.fleet.summary import summarize
+    from berth.live.target import Target
+    from berth.report.place_table import print_placement
+
+    dumps, namespace = _dumps(member or []), fleet_namespace or FLEET_NAMESPACE
+    namespaces = (namespace, decision_namespace or namespace)
+    hub, members, warnings = read_hub(files, Target(kubeconfig, context), namespaces, allow_member_exec, set(dumps))
+    warnings += _load_dumps(dumps, members)
+    now = now or (hub.newest_timestamp() if files else datetime.now(UTC))
+    result = summarize(decide(hub, geography_of(hub), members, now), members)
+    result.warnings[:0] = warnings
+    print_result(result, output, print_placement)
+    raise typer.Exit(1 if result.pending else 0)
+
+
+def _dumps(written: list[str]) -> dict[str, list[str]]:
+    dumps: dict[str, list[str]] = {}
+    for entry in written:
+        name, _, path = entry.partition("=")
+        if not (name and path):
+            raise InputError(f"--member: write it like fra-1=fra-1.json, not {entry[:60]!r}.")
+        dumps.setdefault(name, []).append(path)
+    return dumps
+
+
+def _load_dumps(dumps: dict[str, list[str]], members: dict[str, "Member"]) -> list["Reason"]:
+    from msgspec.structs import replace
+
+    from berth.cli.source import read_cluster
+    from berth.live.target import Target
+    from berth.progress import silent
+    from berth.reason import some_of
+
+    warnings = []
+    for name, paths in dumps.items():
+        if name not in members:
+            raise InputError(f"--member: there is no member {name}; there are: {some_of(list(members), 10) or 'none'}.")
+        members[name].state, found = read_cluster(paths, silent, Target())
+        warnings += [replace(each, message=f"{name}: {each.message}") for each in found]
+    return warnings

@@ -1,0 +1,1 @@
+"""Places workloads next to their data, across clusters."""

@@ -1,0 +1,102 @@
+"""Whether an instance's pods fit on a member's nodes, by the same engine as everything else."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from berth.cluster.claim_admission import add_claim
+from berth.cluster.pod_admission import PodAdmission
+from berth.cluster.state import Cluster
+from berth.errors import InputError
+from berth.fit.engine import describe, evaluate
+from berth.fit.resources import Scoring
+from berth.fleet.cause import Cause, RefusedError
+from berth.kube.controllers import WORKLOAD_KINDS
+from berth.kube.documents import Document
+from berth.kube.files import typed_object
+from berth.kube.fleet import Json
+from berth.kube.meta import KubeObject
+from berth.kube.pod import Pod
+from berth.kube.storage import PersistentVolumeClaim
+from berth.schedule.choice import best_row, place
+from berth.schedule.queue import in_queue_order
+from berth.workloads.factory import ensure_ephemeral_claims
+from berth.workloads.missing import shortfall
+
+_MOST_PODS = 10_000  # of one workload in one instance
+
+
+def typed_manifests(manifests: list[Json]) -> list[KubeObject]:
+    """Those that take room, claims first. Raises RefusedError."""
+    objects = []
+    for number, found in enumerate(manifests):
+        try:
+            objects.append(typed_object("", Document(found["apiVersion"], found["kind"], msgspec.json.encode(found))))
+        except InputError as error:
+            public = f"manifests[{number}] is not a valid {found['kind']}"
+            raise RefusedError(Cause("manifest-invalid", public, f"manifests[{number}]{error}")) from None
+    kinds = (PersistentVolumeClaim, Pod, *WORKLOAD_KINDS)
+    return [found for kind in kinds for found in objects if isinstance(found, kind)]
+
+
+class Capacity:
+    """Changes the member's state, so make it inside a what-if. Nothing is preempted, and no node is added."""
+
+    def __init__(self, state: Cluster, promised: Iterable[list[KubeObject]]) -> None:
+        """`promised` are the instances that were placed here earlier. Pods that they have already are not doubled."""
+        self._state, self._admission = state, PodAdmission(state)
+        for pod in in_queue_order(state):
+            self._place(pod)
+        for objects in promised:
+            try:
+                for pod in self._new_pods(objects):
+                    self._place(pod)
+            except RefusedError:
+                continue
+
+    def take(self, objects: list[KubeObject]) -> str | None:
+        """Keeps room for all of the pods, or says why not. Raises RefusedError."""
+        with self._state.what_if() as trial:
+            pods = sorted(self._new_pods(objects), key=lambda pod: (-pod.shape.scored_cpu, -pod.shape.scored_memory))
+            if pod := self._first_left(pods):
+                return describe(evaluate(self._state, pod).summary(), len(self._state.nodes.names))
+            trial.keep()
+        return None
+
+    def _first_left(self, pods: list[Pod]) -> Pod | None:
+        deferred = []
+        for pod in pods:
+            if not self._place(pod):
+                if not pod.shape.terms:
+                    return pod
+                deferred.append(pod)  # it may have affinity to a later one
+        return next((pod for pod in deferred if not self._place(pod)), None)
+
+    def _place(self, pod: Pod) -> bool:
+        fit = evaluate(self._state, pod)
+        if (row := best_row(fit, Scoring.SPREAD)) is not None:
+            place(fit, row)
+        return row is not None
+
+    def _new_pods(self, objects: list[KubeObject]) -> list[Pod]:
+        state, pods = self._state, list[Pod]()
+        try:
+            for found in objects:
+                if isinstance(found, WORKLOAD_KINDS):
+                    short = shortfall(state, self._admission, state.get(type(found), found.key) or found)
+                    if short.size > _MOST_PODS:
+                        raise ValueError(f"it has more than {_MOST_PODS:,} pods")
+                    pods += short.pods
+                elif state.get(type(found), found.key) is None and isinstance(found, Pod):
+                    pods.append(
+                        self._admission.admit(
+                            msgspec.structs.replace(found, node_name="", requested_node=found.node_name)
+                        )
+                    )
+                elif state.get(type(found), found.key) is None and isinstance(found, PersistentVolumeClaim):
+                    add_claim(state, found)
+        except ValueError as error:
+            raise RefusedError(Cause("manifest-invalid", f"a {type(found).__name__} is not valid: {error}")) from None
+        for pod in pods:
+            ensure_ephemeral_claims(state, pod)
+        return pods

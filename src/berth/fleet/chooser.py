@@ -1,0 +1,96 @@
+"""Picks a member for one instance, counting every decision so far."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.cluster.arrays import Floats
+from berth.fleet.capacity import Capacity
+from berth.fleet.cause import Cause
+from berth.fleet.members import Member
+from berth.fleet.rules import Filter, Fleet
+from berth.kube.meta import KubeObject
+from berth.reason import counted, some_of
+
+Objects = Callable[[], list[KubeObject]]
+
+
+class Attempt(NamedTuple):
+    filters: list[Filter]
+    distances: Floats | None = None
+
+
+class Chooser:
+    def __init__(self, fleet: Fleet, undo: ExitStack) -> None:
+        """The members' states are put back when `undo` closes."""
+        self._fleet, self._undo = fleet, undo
+        self._load = np.zeros(len(fleet.members), dtype=np.int64)
+        self._promised: defaultdict[str, list[Objects]] = defaultdict(list)
+        self._capacities: dict[str, Capacity] = {}
+        self.start_workload([])
+
+    def count(self, cluster: str, objects: Objects) -> None:
+        """Call for every earlier decision before any new one is made."""
+        if cluster in self._fleet.row:
+            self._load[self._fleet.row[cluster]] += 1
+            self._promised[cluster].append(objects)
+
+    def start_workload(self, clusters: list[str]) -> None:
+        self.siblings = np.zeros(len(self._load), dtype=np.int64)
+        np.add.at(self.siblings, [self._fleet.row[name] for name in clusters if name in self._fleet.row], 1)
+        self._full: dict[int, str] = {}  # room only shrinks, so what refused one instance refuses its siblings
+
+    def choose(self, attempt: Attempt, objects: Callable[[Member], list[KubeObject]]) -> Member | list[Cause]:
+        """The nearest, then the one with the fewest of this workload's instances, of any, and then by name."""
+        passing = np.ones(len(self._load), dtype=np.bool_)
+        for mask, _ in attempt.filters:
+            passing &= mask
+        (rows,) = passing.nonzero()
+        keys = [
+            self._load[rows],
+            self.siblings[rows],
+            *([] if attempt.distances is None else [attempt.distances[rows]]),
+        ]
+        for row in rows[np.lexsort(keys)]:
+            member: Member = self._fleet.members[row]
+            if row in self._full:
+                continue
+            if member.state and (shortage := self._capacity(member).take(objects(member))):
+                self._full[row] = shortage
+                continue
+            self._load[row] += 1
+            self.siblings[row] += 1
+            return member
+        return self._causes(attempt.filters, rows.tolist())
+
+    def _capacity(self, member: Member) -> Capacity:
+        if member.name not in self._capacities and member.state:
+            self._undo.enter_context(member.state.what_if())
+            self._capacities[member.name] = Capacity(member.state, (each() for each in self._promised[member.name]))
+        return self._capacities[member.name]
+
+    def _causes(self, filters: list[Filter], full: list[int]) -> list[Cause]:
+        """Each member counts under the first rule that it fails, so the last cause is the one that decides."""
+        members, left, causes = self._fleet.members, np.ones(len(self._load), dtype=np.bool_), []
+        for mask, cause in filters:
+            if failing := [members[row] for row in (left & ~mask).nonzero()[0][:5]]:
+                count = int((left & ~mask).sum())
+                told = (
+                    f"{each.name}: {each.trouble}" if cause.code == "member-unhealthy" else each.name
+                    for each in failing
+                )
+                names = ", ".join(list(told)[:3]) + (", ..." if count > 3 else "")
+                causes.append(cause._replace(private=f"{counted(count, 'cluster')} ({names}) {cause.private}"))
+            left = left & mask
+        for shortage, count in Counter(self._full[row] for row in full).most_common(3):
+            names = some_of([members[row].name for row in full if self._full[row] == shortage])
+            said = f"{counted(count, 'cluster')} ({names}) without room: {shortage}"
+            causes.append(
+                Cause("no-room", "no cluster that could take it has room for its pods", said, "Add nodes there.")
+            )
+        return causes or [
+            Cause("no-members", "there is no cluster", "there is no member cluster", "Add ClusterProfiles.")
+        ]

@@ -1,0 +1,189 @@
+"""What each member should hold. An object is on record before it is applied, and only those on record are pruned."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from berth.fleet.cause import Cause, RefusedError
+from berth.fleet.hub import Key, key_of
+from berth.fleet.instance import object_id
+from berth.fleet.locate import Finding, Locator, is_ready
+from berth.fleet.members import Member
+from berth.fleet.search import Outcome
+from berth.kube.duration import parse_duration
+from berth.kube.fleet import Decision, FleetDecision, Json
+from berth.kube.kinds import api_group
+
+OWNER = "berth.dev/owner"
+_SHARED_OWNER = "berth/connection-secrets"  # two workloads may use one database
+
+
+class Order(NamedTuple):
+    """For one workload on one member. Objects go by `object_id`."""
+
+    namespace: str
+    workload: str
+    account: str
+    objects: dict[str, Json]
+    kept: frozenset[str]  # to be left as they are
+    to_remove: frozenset[str]
+
+    def owns(self, found: Json) -> bool:
+        owner = (found["metadata"].get("annotations") or {}).get(OWNER)
+        return owner == self.workload or (owner, found.get("kind")) == (_SHARED_OWNER, "Secret")
+
+
+@dataclass
+class Report:
+    order: Order
+    ready: set[str] = field(default_factory=set)
+    problems: dict[str, Cause] = field(default_factory=dict)
+    removed: set[str] = field(default_factory=set)
+
+
+class Progress(NamedTuple):
+    phase: str
+    cause: Cause | None = None
+
+
+@dataclass
+class Delivery:
+    outcome: Outcome
+    orders: dict[str, Order] = field(default_factory=dict)  # by member
+    record: dict[str, frozenset[str]] = field(default_factory=dict)  # by member
+    progress: dict[int, Progress] = field(default_factory=dict)
+    leaving: list[Decision] = field(default_factory=list)
+    not_removed: list[Cause] = field(default_factory=list)
+    account: str = ""
+    claims: set[str] = field(default_factory=set)  # on record
+    claims_to_make: list[Json] = field(default_factory=list)
+    claims_to_delete: list[Json] = field(default_factory=list)
+
+
+def identity(written: str) -> tuple[str, str, str]:
+    """The same object may be written under another version of its API."""
+    api_version, kind, name = written.split(" ")[:3]
+    return api_group(api_version), kind, name
+
+
+def _owned(found: Json, owner: str) -> Json:
+    metadata = found["metadata"]
+    return found | {"metadata": metadata | {"annotations": metadata.get("annotations", {}) | {OWNER: owner}}}
+
+
+class Planner:
+    def __init__(
+        self, outcome: Outcome, locator: Locator, members: dict[str, Member], reports: dict[str, Report]
+    ) -> None:
+        self._stack, self._locator, self._members, self._reports = outcome.stack, locator, members, reports
+        self._earlier = outcome.stack.hub.decisions.get(outcome.stack.workload.key) or FleetDecision()
+        self._recorded = {each.cluster_name: frozenset(each.objects) for each in self._earlier.status.delivered}
+        self._result = Delivery(outcome)
+        self._wanted: defaultdict[str, dict[str, Json]] = defaultdict(dict)  # by member
+        self._frozen: set[str] = set()  # members on which nothing is removed
+        self._secrets_in_doubt: set[str] = set()
+
+    def plan(self, now: datetime) -> Delivery:
+        result, policy = self._result, self._stack.policy
+        result.account = (policy.service_account_name or "") if policy else self._earlier.spec.service_account_name
+        result.claims = set(self._earlier.status.claims)
+        for ordinal, decision in result.outcome.decisions.items():
+            result.progress[ordinal] = self._instance(decision)
+        for old in result.outcome.leaving:
+            phase, wait = result.progress[old.ordinal].phase, parse_duration(policy.failover.after) if policy else 0
+            # Berth cannot see an external delivery finish, so that gets as long as the failover itself waited.
+            if not (
+                phase == "Ready" or (phase == "Placed" and (now - (old.leaving_since or now)).total_seconds() > wait)
+            ):
+                result.leaving.append(old)
+                self._frozen.add(old.cluster_name)
+        if not (policy and policy.delivery == "External"):
+            self._order()
+        if self._stack.workload.spec.claim_policy == "Delete" and not any(
+            each.to_remove for each in result.orders.values()
+        ):
+            self._delete_claims()
+        return result
+
+    def _instance(self, decision: Decision) -> Progress:
+        stack, cluster = self._stack, decision.cluster_name
+        try:
+            manifests, claims = stack.render(decision)
+        except RefusedError as refused:
+            self._frozen.add(cluster)
+            return Progress("Failed", refused.cause)
+        own = Finding("its claims")
+        awaited = [number for number, claim in enumerate(claims) if not self._claim_is_ready(claim, decision, own)]
+        if stack.policy and stack.policy.delivery == "External":
+            return Progress("Placed")
+        recorded = self._recorded.get(cluster, frozenset())
+        if awaited and not (manifests and recorded >= set(map(object_id, manifests))):
+            self._frozen.add(cluster)
+            return Progress("Provisioning", Cause("claim-not-ready", f"claims[{awaited[0]}] is not ready"))
+        findings = [*stack.findings, own]
+        if not all(found.secrets_are_whole for found in findings):
+            self._secrets_in_doubt.add(cluster)
+        objects = [self._copy(key) for found in findings for key in found.secrets]
+        objects += [_owned(found, stack.workload.name) for found in manifests]
+        self._wanted[cluster] |= {object_id(found): found for found in objects}
+        return self._progress(cluster, objects)
+
+    def _claim_is_ready(self, claim: Json, decision: Decision, own: Finding) -> bool:
+        key = key_of(claim | claim["metadata"], self._stack.workload.metadata.namespace)
+        self._result.claims.add(f"{object_id(claim)} {decision.ordinal}")
+        if (stored := self._stack.hub.get(key)) is None:
+            self._result.claims_to_make.append(_owned(claim, self._stack.workload.name))
+        self._locator.add_secrets(key, own)
+        return stored is not None and is_ready(stored) and own.secrets_are_whole
+
+    def _copy(self, key: Key) -> Json:
+        secret = self._stack.hub.get(key) or {}
+        head = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": key.name, "namespace": key.namespace}}
+        return _owned(head | {"type": secret.get("type", "Opaque"), "data": secret.get("data") or {}}, _SHARED_OWNER)
+
+    def _progress(self, cluster: str, objects: list[Json]) -> Progress:
+        member, report = self._members.get(cluster), self._reports.get(cluster)
+        if member is None or member.trouble:
+            return Progress("Unavailable", Cause("cluster-unavailable", "its cluster is not available"))
+        names = [object_id(found) for found in objects]
+        if not names:
+            return Progress("Ready")
+        if report is None or [report.order.objects.get(name) for name in names] != objects:
+            return Progress("Starting")
+        if problem := next(filter(None, map(report.problems.get, names)), None):
+            return Progress("Failed", problem)
+        return Progress("Ready" if report.ready >= set(names) else "Starting")
+
+    def _order(self) -> None:
+        workload, result, recorded = self._stack.workload, self._result, self._recorded
+        for cluster in sorted(recorded.keys() | self._wanted.keys()):
+            if cluster not in self._members and workload.metadata.deletion_timestamp:
+                continue  # nothing can reach it any more
+            wanted, report = self._wanted[cluster], self._reports.get(cluster)
+            present = set(map(identity, wanted))
+            rest = {each for each in recorded.get(cluster, ()) if identity(each) not in present}
+            doubtful = {each for each in rest if cluster in self._secrets_in_doubt and identity(each)[1] == "Secret"}
+            kept = frozenset(rest if cluster in self._frozen else doubtful)
+            retained = workload.spec.claim_policy == "Retain"
+            going = frozenset(
+                each for each in rest - kept if not (retained and identity(each)[1] == "PersistentVolumeClaim")
+            )
+            order = Order(workload.metadata.namespace, workload.name, result.account, wanted, kept, going)
+            if report and report.order == order:
+                order = order._replace(to_remove=going - report.removed)
+                result.not_removed += [report.problems[each] for each in sorted(going & report.problems.keys())]
+            if on_record := kept | order.to_remove | wanted.keys():
+                result.orders[cluster], result.record[cluster] = order, frozenset(on_record)
+
+    def _delete_claims(self) -> None:
+        workload, hub = self._stack.workload, self._stack.hub
+        for written in sorted(self._result.claims):
+            group, kind, name = identity(written)
+            key = Key(group, kind, workload.metadata.namespace, name)
+            if int(written.rpartition(" ")[2]) >= self._stack.replicas and key not in hub.unreadable:
+                stored = hub.get(key)
+                if stored and (stored["metadata"].get("annotations") or {}).get(OWNER) == workload.name:
+                    self._result.claims_to_delete += [] if "deletionTimestamp" in stored["metadata"] else [stored]
+                else:
+                    self._result.claims.remove(written)

@@ -1,0 +1,73 @@
+"""Reads a managed resource's place from the fields that the table names."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import msgspec
+
+from berth.fleet.geography import Geography, Site
+from berth.fleet.paths import values_at
+from berth.kube.fleet import FieldRule, Json
+from berth.kube.yaml_documents import yaml_documents
+
+_ONE_ZONE = (False, "ZONAL", "BASIC", "Disabled", "SameZone")
+
+
+class Place(NamedTuple):
+    site: Site
+    zone: str = ""  # empty is any
+    cluster: str = ""
+
+    def __str__(self) -> str:
+        return f"cluster {self.cluster}" if self.cluster else f"{self.site}{f'/{self.zone}' if self.zone else ''}"
+
+
+@cache
+def _shipped() -> list[FieldRule]:
+    document = next(yaml_documents(files(__package__).joinpath("fields.yaml").read_bytes()))
+    return msgspec.json.decode(document, type=list[FieldRule])
+
+
+class FieldTable:
+    def __init__(self, additions: Iterable[FieldRule], geography: Geography) -> None:
+        # An admin's rules come first, and within either set, a rule for the kind before one for its whole group.
+        self._rules = [
+            rule for rules in (additions, _shipped()) for rule in sorted(rules, key=lambda rule: not rule.kinds)
+        ]
+        self._geography = geography
+        self._found: dict[tuple[str, str], FieldRule | None] = {}
+
+    def rule_for(self, group: str, kind: str) -> FieldRule | None:
+        if (group, kind) not in self._found:
+            matching = (
+                rule
+                for rule in self._rules
+                if kind in (rule.kinds or (kind,)) and any(fnmatchcase(group, pattern) for pattern in rule.groups)
+            )
+            self._found[group, kind] = next(matching, None)
+        return self._found[group, kind]
+
+    def places(self, rule: FieldRule, found: Json, default_region: str = "") -> frozenset[Place]:
+        regions = first_values(rule, found, rule.region) or [default_region] * bool(default_region)
+        regions += first_values(rule, found, rule.also_in)
+        sites = [
+            site for name in regions if isinstance(name, str) for site in self._geography.sites(rule.provider, name)
+        ]
+        # A database that spans zones can change zone on failover, so it is regional.
+        spans = any(value not in _ONE_ZONE for path in rule.multi_zone for value in first_values(rule, found, (path,)))
+        zones = [] if spans or len(sites) > 1 else first_values(rule, found, rule.zone)
+        return frozenset(Place(site, zone_name(site, str(zone))) for site in sites for zone in zones or [""])
+
+
+def first_values(rule: FieldRule, found: Json, paths: Iterable[str]) -> list[Any]:
+    candidates = (values_at(found, f"{root}.{path}") for root in rule.under for path in paths)
+    return next(filter(None, candidates), [])
+
+
+def zone_name(site: Site, zone: str) -> str:
+    """As nodes are labelled. Azure's resources give only a number."""
+    return f"{site.region}-{zone}" if re.fullmatch("[0-9]", zone) else zone.lower()

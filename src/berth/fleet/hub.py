@@ -1,0 +1,148 @@
+"""What is known of the hub cluster: Berth's kinds, the members, and whatever the workloads lead to."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+from berth.errors import InputError
+from berth.fleet.paths import objects_at, text_at
+from berth.fleet.result import Placement
+from berth.kube.decode import decode_object
+from berth.kube.documents import Document
+from berth.kube.files import describe
+from berth.kube.fleet import FLEET_KINDS, Decision, FleetDecision, FleetDecisionSpec, FleetDecisionStatus, Json
+from berth.kube.kinds import api_group
+from berth.kube.meta import AnyKind, KubeObject, Labels
+from berth.kube.own_kinds import OwnKind
+
+CLUSTER_PROFILE = ("multicluster.x-k8s.io/v1alpha1", "ClusterProfile")
+EVERY = "*"  # as a key's name, stands for a List of that kind
+_BY_NAME = {kind.__name__: kind for kind in FLEET_KINDS}
+
+
+class Key(NamedTuple):
+    group: str
+    kind: str
+    namespace: str  # empty for a cluster-scoped object
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, self[1:]))
+
+
+def key_of(reference: Json, namespace: str) -> Key:
+    return Key(
+        api_group(text_at(reference, "apiVersion")), text_at(reference, "kind"), namespace, text_at(reference, "name")
+    )
+
+
+class Hub:
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace  # the platform team's
+        self._typed: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
+        self.decisions: dict[str, FleetDecision] = {}  # by workload
+        self.inventory: dict[Key, Json] = {}  # ClusterProfiles and Secrets that may be members
+        self.objects: dict[Key, Json | None] = {}  # None is known to be absent
+        self.asked_for: set[Key] = set()  # so that a live reader can fetch what is not here yet
+        self.unreadable: set[Key] = set()  # which may exist although they are not here
+        self.absent_since: dict[str, datetime] = {}  # clusters that decisions name and that are no longer members
+        self.writers: dict[Key, list[Key]] = {}  # by Secret, the objects in files that name it
+
+    def all(self, kind: type[AnyKind]) -> dict[str, AnyKind]:
+        return self._typed[kind]
+
+    def get(self, key: Key) -> Json | None:
+        self.asked_for.add(key)
+        return self.objects.get(key)
+
+    def newest_timestamp(self) -> datetime:
+        """Stands in for the time at which files were dumped."""
+        stamps = (found.metadata.creation_timestamp for by_key in self._typed.values() for found in by_key.values())
+        return max(filter(None, stamps), default=datetime.fromtimestamp(0, UTC))
+
+    def namespace_labels(self, name: str) -> Labels:
+        found = objects_at(self.get(Key("", "Namespace", "", name)), "metadata.labels")
+        return (found[0] if found else {}) | {"kubernetes.io/metadata.name": name}
+
+
+def hub_from(documents: Iterable[tuple[str, Document]], namespace: str, decision_namespace: str) -> Hub:
+    """Takes each document with the name of its source. A later one replaces an earlier one of the same name."""
+    hub = Hub(namespace)
+    for source, document in documents:
+        add_document(hub, source, document, decision_namespace)
+    return hub
+
+
+def add_document(hub: Hub, source: str, document: Document, decision_namespace: str) -> None:
+    try:
+        if api_group(document.api_version) == api_group(OwnKind.api_version):
+            _add_own(hub, document, decision_namespace)
+        else:
+            _add_other(
+                hub, {"apiVersion": document.api_version, "kind": document.kind} | msgspec.json.decode(document.json)
+            )
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source}: {describe(document)}: {error}") from None
+
+
+def _add_own(hub: Hub, document: Document, decision_namespace: str) -> None:
+    if document.kind == "Placement":
+        return _add_earlier_result(hub, msgspec.json.decode(document.json, type=Placement))
+    if document.kind == "NodeGroup":
+        return None
+    if (kind := _BY_NAME.get(document.kind)) is None or document.api_version != kind.api_version:
+        raise ValueError(f"apiVersion and kind: {OwnKind.api_version} has {', '.join(_BY_NAME)} and NodeGroup")
+    found = decode_object(kind, document.json)
+    if not found.name:
+        raise ValueError("metadata.name: missing")
+    if not isinstance(found, FleetDecision):
+        hub.all(kind)[found.key] = found
+    elif found.metadata.namespace == decision_namespace or not found.admitted:
+        hub.decisions[found.spec.workload or found.name.replace(".", "/", 1)] = found
+    return None
+
+
+def _add_earlier_result(hub: Hub, result: Placement) -> None:
+    by_workload = defaultdict(list)
+    for each in result.decisions:
+        zones = ",".join(each.zones)
+        by_workload[each.workload].append(
+            Decision(each.cluster, each.ordinal, each.region, each.provider, each.location, zones)
+        )
+    for workload, decisions in by_workload.items():
+        hub.decisions[workload] = FleetDecision(FleetDecisionSpec(workload), FleetDecisionStatus(tuple(decisions)))
+
+
+def _add_other(hub: Hub, found: Json) -> None:
+    written, name = text_at(found, "metadata.namespace"), text_at(found, "metadata.name")
+    key = key_of(found | {"name": name}, written)
+    if (found["apiVersion"], key.kind) in (CLUSTER_PROFILE, ("v1", "Secret")):
+        hub.inventory[key._replace(namespace=written or hub.namespace)] = found
+    # A manifest without a namespace may be cluster-scoped, or meant for the default namespace.
+    for namespace in [written] if written or text_at(found, "metadata.uid") else ["", "default"]:
+        hub.objects[own := key._replace(namespace=namespace)] = found
+        if key.kind == "FieldExport":
+            listed = hub.objects.get(own._replace(name=EVERY)) or {"items": []}
+            hub.objects[own._replace(name=EVERY)] = {"items": [*listed["items"], found]}
+        for secret in secrets_named_by(found, namespace):
+            hub.writers.setdefault(secret, []).append(own)
+
+
+def composed(found: Json, namespace: str) -> list[Key] | None:
+    """A composite's children, or None if it is not one. A namespaced composite reaches no other namespace."""
+    if not any(field in spec for spec in objects_at(found, "spec") for field in ("resourceRefs", "crossplane")):
+        return None
+    references = objects_at(found, "spec.resourceRefs") + objects_at(found, "spec.crossplane.resourceRefs")
+    return [key_of(each, namespace or text_at(each, "namespace")) for each in references]
+
+
+def secrets_named_by(found: Json, namespace: str) -> list[Key]:
+    """The connection Secrets that an object says it writes. A namespaced one writes only in its own namespace."""
+    references = objects_at(found, "spec.writeConnectionSecretToRef")
+    references += [each for group in objects_at(found, "spec.operatorSpec.secrets") for each in group.values()]
+    keys = [Key("", "Secret", namespace or text_at(each, "namespace"), text_at(each, "name")) for each in references]
+    keys += [key for key in composed(found, namespace) or () if key[:2] == ("", "Secret")]
+    return list(dict.fromkeys(key for key in keys if key.name))

@@ -1,0 +1,105 @@
+"""The member clusters. Only labels that the platform team sets say where one is, since a member could lie."""
+
+import base64
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import msgspec
+
+from berth.cluster.state import Cluster
+from berth.fleet.field_table import Place, zone_name
+from berth.fleet.geography import Geography, Site
+from berth.fleet.hub import Hub, Key
+from berth.fleet.paths import condition_of, objects_at, text_at
+from berth.kube.fleet import Json
+from berth.kube.meta import Labels, Timestamp
+from berth.kube.node import REGION, ZONE, Node
+from berth.kube.storage import PersistentVolumeClaim
+from berth.reason import Reason, some_of
+
+PROVIDER = "berth.dev/provider"
+_KUBECONFIG_SECRET = r"metadata.annotations.berth\.dev/kubeconfig-secret"
+
+
+@dataclass(eq=False)
+class Member:
+    name: str
+    site: Site
+    labels: Labels
+    secret: Json | None = field(repr=False, default=None)  # its credentials
+    trouble: str | None = None  # why it takes no new instance
+    down_since: datetime | None = None
+    state: Cluster | None = None  # None where its capacity is not checked
+    can_be_written: bool = True
+
+    @property
+    def zones(self) -> set[str] | None:
+        """None where nothing says."""
+        if zone := self.labels.get(ZONE):
+            return {zone_name(self.site, zone)}
+        return {node.metadata.labels.get(ZONE, "") for node in self.state.all(Node).values()} if self.state else None
+
+
+def secret_value(secret: Json, key: str) -> str:
+    try:
+        return text_at(secret, f"stringData.{key}") or base64.b64decode(text_at(secret, f"data.{key}")).decode()
+    except ValueError:
+        return ""
+
+
+def find_members(hub: Hub, geography: Geography, warnings: list[Reason]) -> dict[str, Member]:
+    """By name, in order. A ClusterProfile comes before a Secret of the same name."""
+    members: dict[str, Member] = {}
+    referenced, strays = set(), []
+    for key, found in sorted(hub.inventory.items(), key=lambda entry: (entry[0].kind, entry[0])):
+        labels = {name: str(value) for each in objects_at(found, "metadata.labels") for name, value in each.items()}
+        if key.kind == "Secret" and (PROVIDER not in labels or key in referenced):
+            continue
+        if key.namespace != hub.namespace:
+            strays.append(str(key))
+            continue
+        member = Member(key.name, geography.site(labels.get(PROVIDER, ""), labels.get(REGION, "")), labels, found)
+        if key.kind == "Secret":
+            is_argo = labels.get("argocd.argoproj.io/secret-type") == "cluster"
+            member.name = (
+                (is_argo and secret_value(found, "name")) or labels.get("cluster.x-k8s.io/cluster-name") or key.name
+            )
+        else:
+            referenced.add(secret_key := Key("", "Secret", key.namespace, text_at(found, _KUBECONFIG_SECRET)))
+            member.secret = hub.inventory.get(secret_key)
+            _read_health(member, found)
+        if not all(member.site):
+            message = f"Member {member.name} lacks the label {PROVIDER} or {REGION}, so its place is unknown."
+            warnings.append(Reason("member-without-location", message, str(key)))
+        members.setdefault(member.name, member)
+    if strays:
+        message = f"These are not members, since they are outside namespace {hub.namespace}: {some_of(strays)}."
+        warnings.append(Reason("members-elsewhere", message, fix="If that is the wrong one, pass --fleet-namespace."))
+    return dict(sorted(members.items()))
+
+
+def _read_health(member: Member, profile: Json) -> None:
+    health = condition_of(profile, "ControlPlaneHealthy")
+    if text_at(profile, "metadata.deletionTimestamp"):
+        member.trouble = "it is being removed"
+    elif health and health.get("status") != "True":
+        member.trouble = "its ClusterProfile is not healthy"
+        try:
+            member.down_since = msgspec.convert(health.get("lastTransitionTime"), Timestamp)
+        except msgspec.ValidationError:
+            member.down_since = None
+
+
+def pinned_places(members: dict[str, Member], claim_key: str, name: str | None) -> list[Place]:
+    """Of the member with that name, or else of those that have the volume claim bound."""
+    if name is not None:
+        return [Place(members[name].site, "", name)] if name in members else []
+    places = []
+    for member in members.values():
+        claim = member.state.get(PersistentVolumeClaim, claim_key) if member.state else None
+        if member.state and claim and (volume := member.state.volumes.volume_of(claim)):
+            terms = volume.node_selector.node_selector_terms if volume.node_selector else ()
+            zonal = (each for term in terms for each in term.match_expressions if each.key.endswith("/zone"))
+            zones = {zone for each in zonal if each.operator == "In" for zone in each.values}
+            places += [Place(member.site, zone, member.name) for zone in zones or [""]]
+    return places

@@ -1,0 +1,33 @@
+"""Reads objects whose schema Berth does not know. A wrong type anywhere reads as nothing."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from berth.kube.fleet import Json
+
+
+@lru_cache(maxsize=1024)
+def _steps(path: str) -> list[str]:
+    return [step.replace(r"\.", ".") for step in re.split(r"(?<!\\)\.", path) if step]
+
+
+def values_at(found: Any, path: str) -> list[Any]:
+    """Passes through lists, since a block is a list of one in some API versions and an object in others."""
+    level = [found]
+    for step in _steps(path):
+        inner = (each[step] for each in level if isinstance(each, dict) and step in each)
+        level = [item for value in inner for item in (value if isinstance(value, list) else [value])]
+    return [value for value in level if value not in (None, "")]
+
+
+def text_at(found: Any, path: str) -> str:
+    return next((value for value in values_at(found, path) if isinstance(value, str)), "")
+
+
+def objects_at(found: Any, path: str) -> list[Json]:
+    return [value for value in values_at(found, path) if isinstance(value, dict)]
+
+
+def condition_of(found: Any, *types: str) -> Json | None:
+    return next((each for each in objects_at(found, "status.conditions") if each.get("type") in types), None)

@@ -1,0 +1,40 @@
+"""What `berth place` answers, as plain data."""
+
+from msgspec import Struct
+
+from berth.kube.meta import Count
+from berth.reason import Reason
+
+
+class Placed(Struct, gc=False):
+    workload: str
+    ordinal: Count
+    cluster: str
+    region: str = ""
+    provider: str = ""
+    location: str = ""
+    zones: list[str] = []
+    new: bool = False
+
+
+class Waiting(Struct, gc=False):
+    workload: str
+    ordinal: int
+    message: str
+    reasons: list[Reason]
+
+
+class Noted(Struct, gc=False):
+    workload: str
+    ordinal: int | None
+    code: str
+    message: str
+
+
+class Placement(Struct, rename="camel", kw_only=True):
+    api_version: str = "berth.dev/v1alpha1"
+    kind: str = "Placement"
+    decisions: list[Placed]
+    pending: list[Waiting] = []
+    conditions: list[Noted] = []
+    warnings: list[Reason] = []

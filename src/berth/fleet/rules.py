@@ -1,0 +1,143 @@
+"""What a policy and a workload's data allow, as masks over all members."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from berth.cluster.arrays import Floats, Mask
+from berth.fleet.cause import Cause
+from berth.fleet.colocation import disagreement, meeting_of, whereabouts
+from berth.fleet.geography import Geography, Site, countries_in
+from berth.fleet.locate import Located
+from berth.fleet.members import Member
+from berth.fleet.rotation import Rotation
+from berth.kube.fleet import PolicySpec, Region
+from berth.kube.selectors import compile_selector, matches
+
+Filter = tuple[Mask, Cause]  # the members that pass, and what is said of the others
+
+_NO_CLUSTER = "no cluster that the policy allows can take it"
+
+
+def rejection(code: str, said: str, public: str = _NO_CLUSTER, fix: str | None = None) -> Cause:
+    return Cause(code, public, said, fix)
+
+
+class Fleet:
+    def __init__(self, members: Sequence[Member], geography: Geography, regions: dict[str, Region]) -> None:
+        self.members, self.geography = members, geography
+        self.row = {member.name: row for row, member in enumerate(members)}
+        numbers = {site: number for number, site in enumerate(dict.fromkeys(member.site for member in members))}
+        self._sites, self._site_of = list(numbers), np.array([numbers[each.site] for each in members], dtype=np.intp)
+        self.regions = {
+            name: {geography.site(each.provider, each.region) for each in region.spec.locations}
+            for name, region in sorted(regions.items())
+        }
+        self.in_region = {name: self.at(sites.__contains__) for name, sites in self.regions.items()}
+        self.healthy = self.where(lambda member: not member.trouble)
+
+    def at(self, accepts: Callable[[Site], bool]) -> Mask:
+        return np.array([accepts(site) for site in self._sites], dtype=np.bool_)[self._site_of]
+
+    def where(self, accepts: Callable[[Member], bool]) -> Mask:
+        return np.array([accepts(member) for member in self.members], dtype=np.bool_)
+
+    def named(self, names: frozenset[str]) -> Mask:
+        mask = np.zeros(len(self.members), dtype=np.bool_)
+        mask[[self.row[name] for name in names if name in self.row]] = True
+        return mask
+
+    def distances(self, data: Sequence[Located]) -> Floats:
+        measure = self.geography.kilometres
+        totals = [sum(min(measure(site, place.site) for place in each.places) for each in data) for site in self._sites]
+        return np.array(totals, dtype=np.float64)[self._site_of]
+
+
+class PolicyRules:
+    def __init__(self, fleet: Fleet, spec: PolicySpec) -> None:
+        self.fleet, self.spec = fleet, spec
+        self._countries, selector = countries_in(spec.residency), compile_selector(spec.cluster_selector)
+        self.regions = [each for each in spec.regions if each.weight]
+        listed = {site for each in spec.regions for site in fleet.regions.get(each.name, ())}
+        self.hard: list[Filter] = [
+            (
+                fleet.where(lambda each: matches(selector, each.labels)),
+                rejection("outside-policy", "outside the policy's clusterSelector"),
+            ),
+            (
+                fleet.at(lambda site: site in listed or not spec.regions),
+                rejection("outside-policy", "outside the policy's regions"),
+            ),
+            (fleet.at(self.is_resident), rejection("residency", f"not known to be in {' or '.join(spec.residency)}")),
+        ]
+        writable = fleet.where(lambda member: member.can_be_written or spec.delivery == "External")
+        self.usable: list[Filter] = [
+            (writable, rejection("member-without-credentials", "without a kubeconfig that Berth may use")),
+            (
+                fleet.healthy,
+                rejection("member-unhealthy", "not healthy", "the clusters that could take it are not available"),
+            ),
+        ]
+
+    def is_resident(self, site: Site) -> bool:
+        return not self._countries or self.fleet.geography.country(site) in self._countries
+
+    def region_at(self, site: Site) -> str:
+        """The policy's first Region with that place in it, or with no such list the place's own name."""
+        return next(
+            (each.name for each in self.spec.regions if site in self.fleet.regions.get(each.name, ())), site.region
+        )
+
+
+class DataRules:
+    """Shared by all the workloads of one policy that use the same data."""
+
+    def __init__(self, policy: PolicyRules, data: Sequence[Located]) -> None:
+        fleet, colocation = policy.fleet, policy.spec.colocation
+        self._policy, self._data = policy, data
+        self.meeting = meeting = meeting_of(data, colocation.level)
+        self.is_preferred = colocation.mode == "Preferred"
+        impossible = meeting.is_empty and (not self.is_preferred or meeting.clusters == frozenset())
+        self.conflict = disagreement(data, colocation.level) if impossible else None
+        away = rejection(
+            "away-from-data",
+            f"away from the data: {whereabouts(data)}",
+            "no cluster that the policy allows is beside its data",
+            "Add a member there, or make the colocation Preferred.",
+        )
+        beside = fleet.at(meeting.includes)
+        for row in beside.nonzero()[0].tolist() if colocation.level == "Zone" else ():
+            member = fleet.members[row]
+            wanted, has = meeting.zones_at(member.site), member.zones
+            beside[row] = wanted is None or has is None or bool(wanted & has)
+        self.beside: Filter = (beside, away)
+        self.hard = policy.hard + ([] if meeting.clusters is None else [(fleet.named(meeting.clusters), away)])
+        self.hard += [] if self.is_preferred else [self.beside]
+        self.open_regions = [each for each in policy.regions if self._is_open(each.name)]
+        self.rotation = (
+            Rotation([(each.name, each.weight) for each in self.open_regions]) if self.open_regions else None
+        )
+
+    def _is_open(self, region: str) -> bool:
+        """By the places alone. One whose clusters are absent, down or full keeps its turn, and its ordinals wait."""
+        fleet, pins = self._policy.fleet, self.meeting.clusters
+        if region not in fleet.regions:
+            return True
+        pinned = None if pins is None else {fleet.members[fleet.row[name]].site for name in pins}
+        return any(
+            self._policy.is_resident(site) and self.meeting.includes(site) and (pinned is None or site in pinned)
+            for site in fleet.regions[region]
+        )
+
+    @cached_property
+    def distances(self) -> Floats:
+        return self._policy.fleet.distances(self._data)
+
+    @property
+    def narrowing(self) -> Cause | None:
+        kept, everything = [each.name for each in self.open_regions], self._policy.regions
+        if not kept or len(kept) == len(everything):
+            return None
+        public = f"its data or residency rules allow only {len(kept)} of the policy's {len(everything)} regions"
+        return Cause("regions-narrowed", public, f"{public}: {', '.join(kept)}")

@@ -1,0 +1,114 @@
+"""Tries the places that one workload's instances may go to, in order."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from berth.fleet.capacity import typed_manifests
+from berth.fleet.cause import Cause, RefusedError
+from berth.fleet.chooser import Attempt, Chooser
+from berth.fleet.instance import needs_own_cluster
+from berth.fleet.members import Member
+from berth.fleet.rules import DataRules, Filter, Fleet, PolicyRules, rejection
+from berth.fleet.stack import Stack
+from berth.kube.fleet import Decision
+from berth.kube.meta import KubeObject
+
+_SAME_NAMES = rejection(
+    "names-collide",
+    "with another of its instances, whose objects have the same names",
+    "its manifests' names are the same for every instance, and each cluster that could take it has one already",
+    "Put ${ordinal} or ${instance.name} in the manifests' names.",
+)
+
+
+@dataclass
+class Outcome:
+    stack: Stack
+    decisions: dict[int, Decision]
+    leaving: list[Decision]  # copies that stay until their successors are ready
+    new: set[int] = field(default_factory=set)
+    pending: dict[int, list[Cause]] = field(default_factory=dict)
+    notes: list[tuple[int | None, Cause]] = field(default_factory=list)  # of one ordinal, or of all
+
+
+class Search:
+    def __init__(self, fleet: Fleet, chooser: Chooser, outcome: Outcome, policy: PolicyRules, rules: DataRules) -> None:
+        self._fleet, self._chooser, self._outcome, self.policy, self._rules = fleet, chooser, outcome, policy, rules
+        self._stack = outcome.stack
+        self._is_alone = policy.spec.delivery == "Apply" and needs_own_cluster(self._stack.workload)
+        self._renders: set[str] = set()  # the Regions whose values are known to be enough
+        chooser.start_workload([each.cluster_name for each in outcome.decisions.values()])
+
+    def broken_rule(self, decision: Decision, row: int) -> Cause | None:
+        rules = self._rules
+        zones = None if rules.is_preferred else rules.meeting.zones_at(self._fleet.members[row].site)
+        in_other_zone = zones is not None and not set(decision.zones.split(",")) <= zones
+        return next((cause for mask, cause in rules.hard if not mask[row]), rules.beside[1] if in_other_zone else None)
+
+    def place(self, ordinal: int, failed: Decision | None = None) -> list[Cause]:
+        """Empty once it is placed."""
+        causes: list[Cause] = []
+        try:
+            for attempt, region in self._attempts(ordinal, failed):
+                chosen = self._chooser.choose(attempt, partial(self._objects, ordinal, region))
+                if isinstance(chosen, Member):
+                    self._accept(self._decision(ordinal, region, chosen), chosen)
+                    return []
+                causes = chosen
+        except RefusedError as refused:
+            return [refused.cause]
+        return causes
+
+    def _attempts(self, ordinal: int, failed: Decision | None) -> list[tuple[Attempt, str | None]]:
+        """Each with the Region that it keeps to, if any."""
+        fleet, rules = self._fleet, self._rules
+        own = self._stack.claim_regions(ordinal) | (
+            {failed.location} if failed and self._stack.workload.spec.claims else set()
+        )
+        hard, last = rules.hard + [self._with_claims(region) for region in sorted(own)], list(self.policy.usable)
+        last += [(self._chooser.siblings == 0, _SAME_NAMES)] if self._is_alone else []
+        turn = failed.region if failed else rules.rotation.region_of(ordinal) if rules.rotation else None
+        attempts: list[tuple[Attempt, str | None]] = []
+        if self.policy.spec.regions and turn and not own:
+            if turn not in fleet.regions and not failed:
+                raise RefusedError(Cause("region-missing", "the policy is not complete", f"there is no Region {turn}"))
+            in_turn = (
+                fleet.in_region.get(turn, fleet.named(frozenset())),
+                rejection("other-region", f"outside Region {turn}, whose turn it is"),
+            )
+            attempts.append((Attempt([*hard, rules.beside, in_turn, *last]), turn))
+        if failed or not attempts:
+            attempts.append((Attempt([*hard, *self._weighted(own), rules.beside, *last]), None))
+        if rules.is_preferred and rules.meeting.sites is not None:
+            attempts.append((Attempt([*hard, *self._weighted(own), *last], rules.distances), None))
+        return attempts
+
+    def _weighted(self, own: set[str]) -> list[Filter]:
+        """A region of weight 0 keeps what it has, and the instances whose claims are there."""
+        if own or len(self.policy.regions) == len(self.policy.spec.regions):
+            return []
+        sites = {site for each in self.policy.regions for site in self._fleet.regions.get(each.name, ())}
+        return [(self._fleet.at(sites.__contains__), rejection("outside-policy", "in a Region of weight 0"))]
+
+    def _with_claims(self, region: str) -> Filter:
+        there = self._fleet.at(lambda site: self._fleet.geography.site(site.provider, region) == site)
+        public = "no cluster that the policy allows is beside its own claims"
+        return there, rejection("away-from-data", f"away from its own claims, which are in {region}", public)
+
+    def _decision(self, ordinal: int, region: str | None, member: Member) -> Decision:
+        beside = self._rules.beside[0][self._fleet.row[member.name]]
+        zones = ",".join(sorted(self._rules.meeting.zones_at(member.site) or ())) if beside else ""
+        return Decision(member.name, ordinal, region or self.policy.region_at(member.site), *member.site, zones)
+
+    def _objects(self, ordinal: int, region: str | None, member: Member) -> list[KubeObject]:
+        return typed_manifests(self._stack.render(self._decision(ordinal, region, member))[0])
+
+    def _accept(self, decision: Decision, member: Member) -> None:
+        if decision.region not in self._renders:
+            typed_manifests(self._stack.render(decision)[0])
+            self._renders.add(decision.region)
+        self._outcome.decisions[decision.ordinal] = decision
+        self._outcome.new.add(decision.ordinal)
+        if not self._rules.beside[0][self._fleet.row[member.name]]:
+            public = "it could not be placed beside its data, so it is at the nearest place that could take it"
+            self._outcome.notes.append((decision.ordinal, Cause("placed-nearest", public, f"{public}: {member.name}")))

@@ -1,0 +1,91 @@
+"""One workload with its policy and its data looked up: all that its instances are made from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from berth.fleet.cause import Cause, RefusedError
+from berth.fleet.geography import Geography
+from berth.fleet.hub import Hub
+from berth.fleet.instance import claim_key, claims_of, manifests_of, region_field, variables
+from berth.fleet.locate import Finding, Locator
+from berth.fleet.paths import text_at
+from berth.kube.fleet import Decision, FleetWorkload, FleetWorkloadSpec, Json, PlacementPolicy, PolicySpec, Region
+from berth.kube.input_limits import MAX_FLEET_OBJECTS, MAX_NESTING
+from berth.kube.meta import Labels
+from berth.kube.selectors import compile_selector, matches
+
+
+@dataclass
+class Stack:
+    hub: Hub
+    geography: Geography
+    workload: FleetWorkload
+    policy: PolicySpec | None  # None where it may not be used, which `refusal` explains
+    refusal: Cause | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @cached_property
+    def replicas(self) -> int:
+        return 0 if self.workload.metadata.deletion_timestamp else self.workload.spec.replicas
+
+    def render(self, decision: Decision) -> tuple[list[Json], list[Json]]:
+        """An instance's manifests and its claims. Raises RefusedError."""
+        if self.policy is None:
+            raise RefusedError(self.refusal or Cause("policy-missing", "it has no policy"))
+        known, zones = variables(self.workload, decision.ordinal, self._values(decision)), decision.zones.split(",")
+        manifests = manifests_of(self.workload, self.policy, known, list(filter(None, zones)))
+        return manifests, claims_of(self.workload, self.policy, known, decision.location)
+
+    def claim_regions(self, ordinal: int) -> set[str]:
+        """Where the instance's own claims are already, such as those kept from before a scale-down."""
+        regions = set()
+        for template in self.workload.spec.claims:
+            key, where = (
+                claim_key(self.workload, template, ordinal),
+                self.policy and region_field(self.policy, template),
+            )
+            if key in self.hub.unreadable:
+                raise RefusedError(Cause("data-not-ready", "its claims cannot be read", f"{key} cannot be read"))
+            if key and where and (region := text_at(self.hub.get(key), where.path)):
+                regions.add(region)
+        return regions
+
+    def _values(self, decision: Decision) -> Labels:
+        """Where the policy lists no Regions, those of the first that holds the place."""
+        regions, site = self.hub.all(Region), (decision.provider, decision.location)
+        if decision.region in regions:
+            return regions[decision.region].spec.values
+        holding = (
+            region.spec.values
+            for _, region in sorted(regions.items())
+            if any(self.geography.site(each.provider, each.region) == site for each in region.spec.locations)
+        )
+        return next(holding, {})
+
+
+def look_up(hub: Hub, geography: Geography, locator: Locator, workload: FleetWorkload) -> Stack:
+    name, namespace = workload.spec.policy_name, workload.metadata.namespace
+    policy, refusal = hub.all(PlacementPolicy).get(name), _too_large(workload.spec)
+    if policy is None:
+        refusal = Cause("policy-missing", f"there is no PlacementPolicy {name}")
+    elif not matches(compile_selector(policy.spec.namespace_selector), hub.namespace_labels(namespace)):
+        refusal = Cause("policy-not-allowed", f"namespace {namespace} may not use PlacementPolicy {name}")
+    if refusal or policy is None:
+        return Stack(hub, geography, workload, None, refusal)
+    return Stack(
+        hub, geography, workload, policy.spec, None, [locator.find(namespace, use) for use in workload.spec.uses]
+    )
+
+
+def _too_large(spec: FleetWorkloadSpec) -> Cause | None:
+    """One tenant's workload must not hold up everyone's."""
+    level: list[object] = [*spec.manifests, *spec.claims]
+    if spec.replicas * len(level) > MAX_FLEET_OBJECTS:
+        return Cause(
+            "workload-too-large", f"its instances come to more than the limit of {MAX_FLEET_OBJECTS:,} objects"
+        )
+    for _ in range(MAX_NESTING // 2):
+        nested = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        if not (level := [inner for values in nested for inner in values]):
+            return None
+    return Cause("workload-too-large", f"a manifest is nested deeper than the limit of {MAX_NESTING // 2} levels")

@@ -1,0 +1,91 @@
+"""The two accounts of a workload: its developer's, which names no place, and the platform team's."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from berth.fleet.cause import Cause
+from berth.fleet.delivery import Delivery, Progress
+from berth.kube.fleet import (
+    Delivered,
+    Explanation,
+    FleetCondition,
+    FleetDecisionSpec,
+    FleetDecisionStatus,
+    FleetWorkloadStatus,
+    InstanceStatus,
+)
+
+_MOST_LISTED = 100
+_NOTED = {"regions-narrowed": "RegionsNarrowed", "rule-broken": "RuleBroken"}
+
+
+def decision_for(delivery: Delivery) -> tuple[FleetDecisionSpec, FleetDecisionStatus]:
+    outcome, policy = delivery.outcome, delivery.outcome.stack.policy
+    causes: list[tuple[int | None, Cause]] = [
+        (ordinal, each) for ordinal, found in outcome.pending.items() for each in found
+    ]
+    causes += outcome.notes + [(None, each) for each in delivery.not_removed]
+    causes += [
+        (ordinal, each.cause) for ordinal, each in delivery.progress.items() if each.phase == "Failed" and each.cause
+    ]
+    ordinals: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+    for ordinal, cause in causes:
+        ordinals[cause.code, cause.message] += [] if ordinal is None else [ordinal]
+    # Argo CD removes what the list leaves out, so a copy that is on its way out stays in it.
+    still_listed = [] if policy and policy.delivery == "Apply" else delivery.leaving
+    status = FleetDecisionStatus(
+        decisions=(*(each for _, each in sorted(outcome.decisions.items())), *still_listed),
+        leaving=tuple(delivery.leaving),
+        delivered=tuple(
+            Delivered(cluster, tuple(sorted(objects))) for cluster, objects in sorted(delivery.record.items())
+        ),
+        claims=tuple(sorted(delivery.claims)),
+        reasons=tuple(Explanation(*said, tuple(found[:_MOST_LISTED])) for said, found in ordinals.items())[
+            :_MOST_LISTED
+        ],
+    )
+    return FleetDecisionSpec(outcome.stack.workload.key, delivery.account), status
+
+
+def status_for(delivery: Delivery, now: datetime) -> FleetWorkloadStatus:
+    outcome, workload = delivery.outcome, delivery.outcome.stack.workload
+    progress = delivery.progress | {
+        ordinal: Progress("Pending", causes[-1]) for ordinal, causes in outcome.pending.items()
+    }
+    instances = [
+        InstanceStatus(ordinal, each.phase, each.cause.public if each.cause else "")
+        for ordinal, each in sorted(progress.items())
+    ]
+    behind = [each for each in instances if each.phase != "Ready"]
+    waiting = next(iter(outcome.pending.values()))[-1] if outcome.pending else None
+    found = [
+        ("Placed", "False", _as_reason(waiting.code), waiting.public) if waiting else ("Placed", "True", "Placed", "")
+    ]
+    if workload.metadata.deletion_timestamp or delivery.not_removed:
+        obstacle = f": {delivery.not_removed[0].public}" if delivery.not_removed else ""
+        found.append(("Ready", "False", "Removing", f"objects of it are still to be removed{obstacle}"))
+    elif not behind:
+        found.append(("Ready", "True", "Ready", ""))
+    elif all(each.phase == "Placed" for each in behind):
+        found.append(("Ready", "Unknown", "External", "something else delivers it"))
+    else:
+        first = next(each for each in behind if each.phase != "Placed")
+        found.append(("Ready", "False", first.phase, f"instance {first.ordinal}: {first.message or 'it is starting'}"))
+    for code, kind in _NOTED.items():
+        if notes := [(ordinal, cause) for ordinal, cause in outcome.notes if cause.code == code]:
+            ordinal, cause = notes[0]
+            found.append(
+                (kind, "True", kind, cause.public if ordinal is None else f"instance {ordinal}: {cause.public}")
+            )
+    since = {(each.type, each.status): each.last_transition_time for each in workload.status.conditions}
+    return FleetWorkloadStatus(
+        observed_generation=workload.metadata.generation,
+        replicas=len(outcome.decisions),
+        ready_replicas=len(instances) - len(behind),
+        instances=tuple(instances if len(instances) <= _MOST_LISTED else behind[:_MOST_LISTED]),
+        conditions=tuple(FleetCondition(*each, since.get(each[:2]) or now.replace(microsecond=0)) for each in found),
+    )
+
+
+def _as_reason(code: str) -> str:
+    return code.title().replace("-", "")

@@ -1,0 +1,27 @@
+"""One pass of ${name} substitution in string values. It is not a template language."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_VARIABLE = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>[^{}]{0,200}\})?")
+
+
+def substituted(value: Any, variables: Mapping[str, str]) -> Any:
+    """Returns a copy. Raises ValueError for a variable that is not known."""
+
+    def replacement(found: re.Match[str]) -> str:
+        if found["escaped"]:
+            return found[0][1:]
+        if (name := (found["name"] or "")[:-1]) not in variables:
+            raise ValueError(f"{found[0]} is not a known variable; for the text itself write ${found[0]}")
+        return variables[name]
+
+    def walk(item: Any) -> Any:
+        if isinstance(item, str):
+            return _VARIABLE.sub(replacement, item) if "${" in item else item
+        if isinstance(item, dict):
+            return {key: walk(inner) for key, inner in item.items()}
+        return [walk(inner) for inner in item] if isinstance(item, list) else item
+
+    return walk(value)

@@ -1,0 +1,1 @@
+"""The placement controller: it reads the hub, and writes to the members."""

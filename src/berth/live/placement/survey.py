@@ -1,0 +1,47 @@
+"""Reads the hub and its members once, for `berth place`."""
+
+import asyncio
+
+from berth.errors import BerthError
+from berth.fleet.hub import Hub
+from berth.fleet.members import Member, find_members
+from berth.fleet.placer import geography_of
+from berth.live.client import ApiClient
+from berth.live.credentials import find_context
+from berth.live.listing import inventory_of, list_everything
+from berth.live.placement.access import context_of
+from berth.live.placement.hub_reader import HubReader
+from berth.live.placement.link import MEMBER_KINDS, TIMEOUT
+from berth.live.target import Management, Target
+from berth.progress import silent
+from berth.reason import Reason
+from berth.workloads.prepare import prepare_cluster
+
+_AT_ONCE = 16
+
+
+async def read_fleet(
+    target: Target, namespaces: tuple[str, str], allows_exec: bool, given: set[str], warnings: list[Reason]
+) -> tuple[Hub, dict[str, Member]]:
+    """Members that are `given` as files are not connected to."""
+    async with ApiClient(find_context(target)) as client:
+        hub = await HubReader(client, *namespaces, resync=60).read(
+            lambda error: warnings.append(Reason("object-left-out", str(error)))
+        )
+    members, at_once = find_members(hub, geography_of(hub), warnings), asyncio.Semaphore(_AT_ONCE)
+
+    async def read(member: Member) -> None:
+        try:
+            async with at_once, ApiClient(context_of(member, allows_exec), TIMEOUT) as own:
+                await own.request("GET", "/api", attempts=1)
+                member.state, _ = prepare_cluster(
+                    inventory_of(*await list_everything(own, Management(), silent, MEMBER_KINDS))
+                )
+        except ValueError as error:
+            member.can_be_written = False
+            warnings.extend([Reason("member-refused", f"Member {member.name}: {error}.")] if member.secret else [])
+        except BerthError:
+            member.trouble = member.trouble or "it could not be read"
+
+    await asyncio.gather(*(read(member) for name, member in members.items() if name not in given))
+    return hub, members

@@ -1,0 +1,232 @@
+"""A hub and two members, all real API servers. The tests follow one workload, in order."""
+
+import json
+import socket
+import subprocess
+
+import pytest
+
+from berth.sandbox.definitions import without_schema
+from tests import builders as make
+from tests.api import RefusedError, eventually
+from tests.fleet import hubs
+from tests.fleet.hubs import ADMIN, OWN, TEAM
+from tests.live.stage import Stage
+
+IN_TEAM, OF_BERTH = {"namespace": TEAM}, f"/apis/{OWN}/namespaces"
+RDS, RBAC = "rds.aws.m.upbound.io/v1beta1", "rbac.authorization.k8s.io"
+FLAGS = ["--resync", "1s", "--no-leader-elect"]
+CACHE_FIELD = [{"apiVersion": "example.org/v1", "kind": "Cache", "path": "spec.region"}]
+
+
+def deployer(groups, resources):
+    subject = {"kind": "ServiceAccount", "name": "deployer", "namespace": TEAM}
+    role = {"apiGroup": RBAC, "kind": "Role", "name": "deployer"}
+    return [
+        make.manifest(
+            f"{RBAC}/v1",
+            "Role",
+            f"{TEAM}/deployer",
+            rules=[{"apiGroups": groups, "resources": resources, "verbs": ["*"]}],
+        ),
+        make.manifest(f"{RBAC}/v1", "RoleBinding", f"{TEAM}/deployer", roleRef=role, subjects=[subject]),
+    ]
+
+
+def credentials(name, kubeconfig, region=None):
+    return make.manifest(
+        "v1", "Secret", f"{ADMIN}/{name}", region and hubs.place_labels(region), stringData={"kubeconfig": kubeconfig}
+    )
+
+
+@pytest.fixture(scope="module")
+def fleet(shared_stage, tmp_path_factory):
+    hub, members = shared_stage, {name: Stage(tmp_path_factory.mktemp(name)) for name in ("dub", "iad")}
+    try:
+        hub.up(scheduler=False)
+        hub.api.create(
+            [make.manifest("v1", "Namespace", name) for name in (ADMIN, TEAM, "team-b")],
+            deployer(["example.org"], ["caches"]),
+        )
+        for api_version, kind in ((RDS, "Instance"), ("example.org/v1", "Cache")):
+            hub.api.call(
+                "POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", without_schema(api_version, kind)
+            )
+        for member in members.values():
+            member.up(make.node("n"))
+            member.api.create(
+                make.manifest("v1", "Namespace", TEAM), deployer(["", "apps"], ["configmaps", "deployments", "secrets"])
+            )
+            member.credentials = member.account("berth", member.rules_of("reader", "member")).read_text()
+        link = {"annotations": {"berth.dev/kubeconfig-secret": "dub-kubeconfig"}}
+        hub.api.create(
+            hubs.profile("dub", "eu-west-1", meta=link), credentials("dub-kubeconfig", members["dub"].credentials)
+        )
+        hub.api.create(credentials("iad", members["iad"].credentials, "us-east-1"), hubs.REGIONS)
+        hub.api.create(hubs.policy("america", "europe", serviceAccountName="deployer", regionFields=CACHE_FIELD))
+        data = [{"apiGroups": [RDS.partition("/")[0], "example.org"], "resources": ["*"], "verbs": ["get"]}]
+        hub.account = hub.account("placement", hub.rules_of("placement") + data)
+        hub.members = members
+        with socket.create_server(("127.0.0.1", 0)) as silent:  # argo-cd 19816: a member that hangs
+            hanging = members["iad"].credentials.replace(str(members["iad"].plane.port), str(silent.getsockname()[1]))
+            hub.api.create(credentials("hanging", hanging, "ap-south-1"))
+            hub.run("placement", *FLAGS, kubeconfig=hub.account)
+            yield hub
+    finally:
+        for member in members.values():
+            member.close()
+
+
+def status(fleet, name):
+    return fleet.api.call("GET", f"{OF_BERTH}/{TEAM}/fleetworkloads/{name}").get("status", {})
+
+
+def condition(fleet, name, kind="Ready"):
+    return next((each for each in status(fleet, name).get("conditions", ()) if each["type"] == kind), {})
+
+
+def decided(fleet, name):
+    return [
+        each["clusterName"]
+        for each in fleet.api.call("GET", f"{OF_BERTH}/{ADMIN}/fleetdecisions/{TEAM}.{name}")["status"]["decisions"]
+    ]
+
+
+def deployments(fleet, member, prefix):
+    listed = fleet.members[member].api.list("Deployment", **IN_TEAM)
+    return {
+        each["metadata"]["name"]: each["metadata"]["uid"]
+        for each in listed
+        if each["metadata"]["name"].startswith(prefix)
+    }
+
+
+def scale(fleet, name, replicas):
+    where = ["--kubeconfig", fleet.plane.kubeconfig, "--cache-dir", fleet.folder / "cache", "-n", TEAM]
+    subprocess.run(
+        [fleet.plane.binaries / "kubectl", *where, "scale", f"fleetworkload/{name}", f"--replicas={replicas}"],
+        check=True,
+    )
+
+
+def create(fleet, workload):
+    fleet.api.call("POST", f"{OF_BERTH}/{workload['metadata']['namespace']}/fleetworkloads", workload)
+
+
+def test_a_workload_lands_beside_its_database_with_its_secret_and_follows_a_rotation(fleet):
+    database = hubs.managed("orders", spec={"writeConnectionSecretToRef": {"name": "conn"}}, region="eu-west-1")
+    database = eventually(lambda: fleet.api.call("POST", f"/apis/{RDS}/namespaces/{TEAM}/instances", database))
+    fleet.api.create(hubs.secret("conn", database, stringData={"password": "hunter2"}), hubs.secret("unrelated"))
+    create(fleet, hubs.workload("conn", manifests=[hubs.app()]))
+    eventually(lambda: condition(fleet, "shop").get("status") == "True")
+    dub = fleet.members["dub"].api
+    assert (decided(fleet, "shop"), list(deployments(fleet, "dub", "shop")), deployments(fleet, "iad", "")) == (
+        ["dub"],
+        ["shop-0"],
+        {},
+    )
+    assert {each["metadata"]["name"]: each["data"] for each in dub.list("Secret", **IN_TEAM)} == {
+        "conn": {"password": "aHVudGVyMg=="}
+    }
+    assert condition(fleet, "shop", "RegionsNarrowed")["status"] == "True"
+    fleet.api.patch("Secret", "conn", {"stringData": {"password": "new"}}, **IN_TEAM)
+    eventually(lambda: dub.get("Secret", "conn", **IN_TEAM)["data"] == {"password": "bmV3"})
+    result = json.loads(fleet.berth("place", "-o", "json").stdout)
+    assert [(each["cluster"], each["new"]) for each in result["decisions"]] == [("dub", False)]
+
+
+def test_scaling_from_one_to_five_to_two_keeps_ordinals_and_claims_and_a_restart_moves_nothing(fleet):
+    cache = {"apiVersion": "example.org/v1", "kind": "Cache", "metadata": {"name": "cache-${ordinal}"}}
+    create(fleet, hubs.workload(name="web", claims=[cache], manifests=[hubs.app("${instance.name}")]))
+    eventually(lambda: status(fleet, "web").get("readyReplicas") == 1)
+    first = deployments(fleet, "iad", "web")
+    scale(fleet, "web", 5)
+    eventually(lambda: status(fleet, "web")["readyReplicas"] == 5)
+    assert decided(fleet, "web") == ["iad", "dub", "iad", "dub", "iad"]
+    second = {"web-1": deployments(fleet, "dub", "web")["web-1"]}
+
+    fleet.running[-1].process.kill()
+    fleet.api.patch(
+        "PlacementPolicy", "standard", {"spec": {"regions": [{"name": "europe"}, {"name": "america"}]}}, api_version=OWN
+    )
+    scale(fleet, "web", 2)
+    fleet.run("placement", *FLAGS, kubeconfig=fleet.account)
+    eventually(lambda: [deployments(fleet, name, "web") for name in ("iad", "dub")] == [first, second])
+    caches = fleet.api.list("Cache", api_version="example.org/v1", **IN_TEAM)
+    assert [each["spec"]["region"] for each in caches] == ["us-east-1", "eu-west-1"] * 2 + ["us-east-1"]
+
+
+def test_an_apply_has_only_the_accounts_rights_and_takes_over_nothing(fleet):
+    dub = fleet.members["dub"].api
+    dub.create(make.manifest("v1", "ConfigMap", f"{TEAM}/theirs", data={"a": "1"}))
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}, "spec": {"ports": [{"port": 80}]}}
+    taking = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "theirs"}, "data": {"b": "2"}}
+    create(fleet, hubs.workload("conn", name="greedy", manifests=[service]))
+    create(fleet, hubs.workload("conn", name="taker", manifests=[taking]))
+    eventually(lambda: "a Service is not permitted" in condition(fleet, "greedy").get("message", ""))
+    eventually(lambda: "is not this workload's" in condition(fleet, "taker").get("message", ""))
+    fleet.api.call("PATCH", f"{OF_BERTH}/{TEAM}/fleetworkloads/greedy", {"spec": {"manifests": []}})
+    fleet.api.call("DELETE", f"{OF_BERTH}/{TEAM}/fleetworkloads/taker")
+    eventually(lambda: "taker" not in str(fleet.api.call("GET", f"{OF_BERTH}/{TEAM}/fleetworkloads")))
+    assert (dub.get("ConfigMap", "theirs", **IN_TEAM)["data"], dub.get("Secret", "conn", **IN_TEAM)["data"]) == (
+        {"a": "1"},
+        {"password": "bmV3"},
+    )
+
+
+def test_a_forged_owner_gets_another_namespace_nothing_and_the_schema_refuses_a_bad_workload(fleet):
+    owner = fleet.api.get("Instance", "orders", api_version=RDS, **IN_TEAM)
+    forged = hubs.secret("team-b/conn", owner)
+    forged["metadata"]["finalizers"] = ["example.org/kept"]  # or the garbage collector would take it
+    fleet.api.create(forged)
+    create(fleet, hubs.workload("conn", name="thief", namespace="team-b"))
+    eventually(
+        lambda: fleet.api.call("GET", f"{OF_BERTH}/team-b/fleetworkloads/thief").get("status", {}).get("replicas") == 0
+    )
+    assert [each.api.list("Secret", namespace="team-b") for each in fleet.members.values()] == [[], []]
+    with pytest.raises(RefusedError, match="set resourceRef or secretRef"):
+        create(fleet, hubs.workload(name="bad") | {"spec": {"policyName": "standard", "uses": [{"name": "x"}]}})
+
+
+def test_a_member_dies_and_the_rest_carry_on_with_new_credentials_and_a_failover(fleet):
+    dub = fleet.members["dub"]
+    renewed = dub.account("renewed", dub.rules_of("reader", "member")).read_text()
+    fleet.api.patch("Secret", "dub-kubeconfig", {"stringData": {"kubeconfig": renewed}}, namespace=ADMIN)
+    dub.api.call("DELETE", f"/apis/{RBAC}/v1/clusterrolebindings/berth")
+    create(fleet, hubs.workload(name="free", replicas=2, manifests=[hubs.app("${instance.name}")]))
+    eventually(lambda: status(fleet, "free").get("readyReplicas") == 2)
+
+    fleet.members["iad"].plane.processes.running("kube-apiserver").kill()
+    eventually(lambda: condition(fleet, "free")["reason"] == "Unavailable")
+    scale(fleet, "shop", 2)
+    eventually(lambda: status(fleet, "shop")["readyReplicas"] == 2)
+    assert decided(fleet, "free") == ["dub", "iad"]
+    fleet.api.patch(
+        "PlacementPolicy", "standard", {"spec": {"failover": {"enabled": True, "after": "1s"}}}, api_version=OWN
+    )
+    eventually(lambda: status(fleet, "free")["readyReplicas"] == 2)
+    assert (decided(fleet, "free"), decided(fleet, "web")) == (["dub", "dub"], ["iad", "dub"])
+
+
+def test_deleting_a_workload_removes_what_it_made_and_nobody_was_shown_too_much(fleet):
+    shown = json.dumps(
+        [
+            [status(fleet, name) for name in ("shop", "web", "free", "greedy")],
+            [each["message"] for each in fleet.api.list("Event", **IN_TEAM)],
+        ]
+    )
+    assert [
+        word for word in ("aws", "eu-west", "us-east", "dub", "iad", "europe", "america", "127.0.0.1") if word in shown
+    ] == []
+    logged = "".join(each.log.read_text() for each in fleet.running) + str(
+        fleet.api.call("GET", f"{OF_BERTH}/{ADMIN}/fleetdecisions")
+    )
+    assert [
+        word
+        for word in ("hunter2", "aHVudGVyMg", json.loads(fleet.members["dub"].credentials)["users"][0]["user"]["token"])
+        if word in logged
+    ] == []
+    for name in ("shop", "greedy"):
+        fleet.api.call("DELETE", f"{OF_BERTH}/{TEAM}/fleetworkloads/{name}")
+    eventually(lambda: len(fleet.api.call("GET", f"{OF_BERTH}/{TEAM}/fleetworkloads")["items"]) == 2)
+    assert (deployments(fleet, "dub", "shop"), fleet.members["dub"].api.list("Secret", **IN_TEAM)) == ({}, [])
