@@ -1,0 +1,32 @@
+"""What `berth doctor` answers, as plain data."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from berth.reason import Reason
+
+
+class Severity(StrEnum):
+    """Worst first."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Finding(Struct, gc=False):
+    check: str
+    severity: Severity
+    object: str
+    message: str
+    fix: str
+
+
+class Checkup(Struct, rename="camel", kw_only=True):
+    api_version: str = "berth.dev/v1alpha1"
+    kind: str = "Checkup"
+    nodes: int
+    pods: int
+    findings: list[Finding]  # worst first
+    warnings: list[Reason]
