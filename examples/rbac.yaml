@@ -17,7 +17,7 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
   - {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [get, list, watch]}
-  - {apiGroups: [berth.dev], resources: [nodegroups], verbs: [get, list, watch]}
+  - {apiGroups: [berth.dev], resources: [fleetworkloads, nodegroups], verbs: [get, list, watch]}
   # These two are needed wherever the Machines are.
   - {apiGroups: [cluster.x-k8s.io, machine.openshift.io], resources: [machinedeployments, machinesets, machines], verbs: [list]}
   - {apiGroups: [hypershift.openshift.io], resources: [nodepools], verbs: [list]}

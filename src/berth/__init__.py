@@ -1,1 +1,31 @@
 """Berth: a placement engine for Kubernetes. Only names exported here are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from berth.errors import BerthError, ClusterError, InputError
+
+__all__ = [
+    "BerthError",
+    "ClusterError",
+    "Explanation",
+    "InputError",
+    "Plan",
+    "Reason",
+    "Snapshot",
+    "UpgradePlan",
+    "explain",
+    "load",
+    "plan",
+    "plan_upgrade",
+]
+
+if TYPE_CHECKING:
+    from berth.api import Explanation, Plan, Reason, Snapshot, UpgradePlan, explain, load, plan, plan_upgrade
+else:
+
+    def __getattr__(name: str) -> object:
+        """The engine is imported on first use, which keeps `berth --help` quick."""
+        if name in __all__:
+            return getattr(import_module("berth.api"), name)
+        raise AttributeError(f"module 'berth' has no attribute {name!r}")

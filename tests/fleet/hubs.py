@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 import msgspec
 
 from berth.fleet.hub import hub_from
+from berth.fleet.locate import Locator
 from berth.fleet.members import find_members
-from berth.fleet.placer import decide, geography_of, locator_for
+from berth.fleet.placer import decide, geography_of
 from berth.fleet.summary import summarize
 from berth.kube.fleet import FleetWorkload
 from tests import builders as make
@@ -130,7 +131,7 @@ def place(*objects, **options):
 def find(use, *objects):
     hub, members = read(*objects, workload(use))
     (typed,) = hub.all(FleetWorkload).values()
-    return locator_for(hub, geography_of(hub), members).find(TEAM, typed.spec.uses[0])
+    return Locator(hub, geography_of(hub), members).find(TEAM, typed.spec.uses[0])
 
 
 def clusters(result):

@@ -97,7 +97,16 @@ def test_where_instances_go(objects, expected):
             "policy-not-allowed",
         ),
         "no such Region": ([policy("asia"), workload()], "region-missing"),
-        "too many objects": (
+        "too many pods": ([policy(), workload(manifests=[app(replicas=200_000)])], "workload-too-large"),
+        "a region that no table has": (
+            [
+                policy(mode="Preferred"),
+                spanner := managed("s", "Instance", "spanner.gcp.m.upbound.io", config="eur3"),
+                workload(spanner),
+            ],
+            "location-unknown",
+        ),
+        "nested too deeply": (
             [policy(), workload(replicas=1, manifests=[{"a": json.loads("[" * 120 + "]" * 120)}])],
             "workload-too-large",
         ),
@@ -201,6 +210,20 @@ def test_zone_colocation_adds_affinity_to_each_term_and_needs_a_node_in_the_zone
     assert codes(place(objects, states={"dub": make.node("n", zone="eu-west-1a")})) == ["away-from-data"]
 
 
+def test_a_preferred_zone_that_is_full_falls_back_to_the_same_cluster_first():
+    states = {"dub": [make.node("full", 0, zone="eu-west-1b"), make.node("free", zone="eu-west-1a")]}
+    (decision,) = on_fleet(policy(level="Zone", mode="Preferred"), workload(DUBLIN, manifests=[app()]), states=states)[
+        "decisions"
+    ]
+    assert (decision["cluster"], decision["zones"]) == ("dub", [])
+
+
+def test_a_large_manifest_times_many_instances_is_refused():
+    assert set(codes(on_fleet(policy(), workload(replicas=100, manifests=[{"a": [0] * 30_000}])))) == {
+        "workload-too-large"
+    }
+
+
 def test_two_instances_with_the_same_names_never_share_a_cluster():
     result = on_fleet(policy("europe"), workload(replicas=3, manifests=[app("shop")]))
     assert (clusters(result), codes(result)) == (["dub", "fra"], ["names-collide"])
@@ -222,6 +245,12 @@ def test_an_ordinal_goes_back_to_the_claim_that_was_kept():
         "then to another": ({"enabled": True}, {}, [profile("fra", "eu-central-1", down_since=DOWN)], ["iad"]),
         "never away from its data": ({"enabled": True}, workload(DUBLIN)["spec"], [], ["dub"]),
         "skypilot 8504: never away from its own claims": ({"enabled": True}, {"claims": [CACHE]}, [], ["dub"]),
+        "never away from its own volumes": (
+            {"enabled": True},
+            {"manifests": [make.stateful_set("db", 1)]},
+            [],
+            ["dub"],
+        ),
         "but beside them": ({"enabled": True}, {"claims": [CACHE]}, [profile("z", "eu-west-1")], ["z"]),
     },
 )

@@ -8,8 +8,9 @@ import msgspec
 import pytest
 
 from berth.fleet.delivery import Planner, Report
+from berth.fleet.locate import Locator
 from berth.fleet.members import Member
-from berth.fleet.placer import decide, geography_of, locator_for
+from berth.fleet.placer import decide, geography_of
 from berth.fleet.statuses import decision_for, status_for
 from berth.fleet.substitution import substituted
 from berth.live.placement.access import context_of
@@ -29,6 +30,7 @@ from tests.fleet.hubs import (
     policy,
     profile,
     read,
+    region,
     secret,
     workload,
 )
@@ -48,7 +50,7 @@ def deliver(*objects, earlier=None, done=(), now=NOW):
     orders = earlier.orders if earlier else {}
     reports = {name: Report(orders[name], set(orders[name].objects), {}, set(orders[name].to_remove)) for name in done}
     (outcome,) = decide(hub, geography_of(hub), members, now)
-    return Planner(outcome, locator_for(hub, geography_of(hub), members), members, reports).plan(now)
+    return Planner(outcome, Locator(hub, geography_of(hub), members), members, reports).plan(now)
 
 
 def removals(delivery):
@@ -139,6 +141,7 @@ def test_an_object_stays_on_record_until_its_member_has_removed_it():
             CONNECTION,
             workload("conn", manifests=[app() | {"apiVersion": "apps/v2"}]),
         ],
+        "its data is being made again": [policy(), CONNECTION, workload("conn", manifests=[app()])],
         "delivery is handed to Argo CD": [
             policy(delivery="External"),
             DATABASE,
@@ -151,6 +154,31 @@ def test_nothing_is_removed_and_the_decision_stays_when(change):
     first = deliver(policy(), DATABASE, CONNECTION, workload("conn", manifests=[app()]))
     second = deliver(change, earlier=first, done=["dub"])
     assert (removals(second), decision_for(second)[1].decisions) == ({}, decision_for(first)[1].decisions)
+
+
+def test_a_claim_is_not_deleted_under_an_instance_that_could_not_be_removed():
+    rules, stack = policy("america", regionFields=CACHE_FIELD), {"claims": [CACHE], "claimPolicy": "Delete"}
+    claims = deliver(rules, workload(replicas=2, **stack)).claims_to_make
+    first = deliver(rules, workload(replicas=2, manifests=[app()], **stack), claims)
+    assert deliver(rules, workload(manifests=[app("${typo}")], **stack), claims, earlier=first).claims_to_delete == []
+
+
+def test_a_region_that_is_briefly_missing_lends_no_other_regions_values():
+    shop = workload(manifests=[app("shop-${values.tier}-${ordinal}")])
+    first = deliver(policy("germany"), region("germany", "aws/eu-central-1", tier="de"), shop)
+    second = deliver(policy("germany"), shop, earlier=first, done=["fra"])
+    assert (removals(second), second.orders["fra"].objects) == ({}, {})
+
+
+def test_an_edit_to_fixed_names_merges_no_instances():
+    first = deliver(policy("america"), workload(replicas=2, manifests=[app()]))
+    second = deliver(policy("america"), workload(replicas=2, manifests=[app("shop")]), earlier=first, done=["iad"])
+    assert (removals(second), second.progress[1].cause.code) == ({}, "names-collide")
+
+
+def test_nothing_is_delivered_before_its_secret_is_there():
+    delivery = deliver(policy(), DATABASE, workload(DATABASE, manifests=[app()]))
+    assert (delivery.orders, delivery.progress[0].cause.code) == ({}, "secret-not-ready")
 
 
 def test_karmada_3272_the_old_copy_goes_only_once_the_new_one_is_ready():

@@ -131,6 +131,8 @@ def test_a_workload_lands_beside_its_database_with_its_secret_and_follows_a_rota
     assert condition(fleet, "shop", "RegionsNarrowed")["status"] == "True"
     fleet.api.patch("Secret", "conn", {"stringData": {"password": "new"}}, **IN_TEAM)
     eventually(lambda: dub.get("Secret", "conn", **IN_TEAM)["data"] == {"password": "bmV3"})
+    dub.patch("Secret", "conn", {"data": None}, **IN_TEAM)
+    eventually(lambda: dub.get("Secret", "conn", **IN_TEAM).get("data") == {"password": "bmV3"})
     result = json.loads(fleet.berth("place", "-o", "json").stdout)
     assert [(each["cluster"], each["new"]) for each in result["decisions"]] == [("dub", False)]
 
@@ -186,6 +188,21 @@ def test_a_forged_owner_gets_another_namespace_nothing_and_the_schema_refuses_a_
     assert [each.api.list("Secret", namespace="team-b") for each in fleet.members.values()] == [[], []]
     with pytest.raises(RefusedError, match="set resourceRef or secretRef"):
         create(fleet, hubs.workload(name="bad") | {"spec": {"policyName": "standard", "uses": [{"name": "x"}]}})
+
+
+def test_a_workload_too_deep_to_decode_stops_nothing(fleet):
+    deep = json.dumps(hubs.workload(name="deep", namespace="team-b", manifests=[{"x": "DEEP"}])).replace(
+        '"DEEP"', "[" * 3000 + "]" * 3000
+    )
+    where = ["--kubeconfig", fleet.plane.kubeconfig, "--cache-dir", fleet.folder / "cache"]
+    kubectl, path = [fleet.plane.binaries / "kubectl", *where], f"{OF_BERTH}/team-b/fleetworkloads"
+    subprocess.run(
+        [*kubectl, "create", "--raw", path, "-f", "-"], input=deep, text=True, check=True, capture_output=True
+    )
+    eventually(
+        lambda: any(each["reason"] == "WorkloadTooLarge" for each in fleet.api.list("Event", namespace="team-b"))
+    )
+    assert fleet.running[-1].process.poll() is None
 
 
 def test_a_member_dies_and_the_rest_carry_on_with_new_credentials_and_a_failover(fleet):

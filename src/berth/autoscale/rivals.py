@@ -6,7 +6,7 @@ from berth.kube.pod import Pod
 from berth.reason import Reason
 from berth.scale.groups import Group
 
-_KARPENTER_POOL = "karpenter.sh/nodepool"
+KARPENTER_POOL = "karpenter.sh/nodepool"
 _CLUSTER_AUTOSCALER_TAINTS = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
 
 
@@ -36,7 +36,7 @@ def refusal(group: Group, sign: str | None, settings: AutoscalerSettings) -> Rea
 def _manager(group: Group, sign: str | None) -> str | None:
     if group.pool and group.pool.managed_by:
         return group.pool.managed_by
-    if any(_KARPENTER_POOL in node.metadata.labels for node in group.members):
+    if any(KARPENTER_POOL in node.metadata.labels for node in group.members):
         return "Karpenter"
     if any(taint.key in _CLUSTER_AUTOSCALER_TAINTS for node in group.members for taint in node.spec.taints):
         return "cluster-autoscaler, whose taints are on its nodes"

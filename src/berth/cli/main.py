@@ -10,6 +10,7 @@ import typer
 
 from berth.cli.agent import agent
 from berth.cli.crds import crds
+from berth.cli.doctor import doctor
 from berth.cli.explain import explain
 from berth.cli.limits import limits
 from berth.cli.place import place
@@ -28,6 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(doctor)
 app.command()(plan)
 app.command()(explain)
 app.command()(limits)
@@ -52,7 +54,10 @@ def _print_version(wanted: bool) -> None:
 def berth(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Berth decides where Kubernetes workloads go, within volume attach limits, and says why."""
+    """Berth decides where Kubernetes workloads go, within volume attach limits, and says why.
+
+    Example: berth doctor
+    """
 
 
 def main() -> None:

@@ -12,7 +12,9 @@ import typer
 from berth.cli.options import duration, written
 from berth.errors import InputError
 
-sandbox = typer.Typer(no_args_is_help=True, help="A real control plane on loopback, with simulated nodes.")
+sandbox = typer.Typer(
+    no_args_is_help=True, help="A real control plane on loopback, with simulated nodes.\n\nExample: berth sandbox up"
+)
 
 Folder = Annotated[
     Path | None, typer.Option("--dir", metavar="DIR", help="Where it lives. Defaults to ~/.local/state/berth-sandbox.")

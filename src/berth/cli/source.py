@@ -1,7 +1,8 @@
 """Gets a command its cluster."""
 
 import gc
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from berth.cluster.state import Cluster
@@ -24,10 +25,16 @@ if TYPE_CHECKING:
 def read_cluster(
     files: list[str] | None, progress: Progress, target: Target, management: Management | None = None
 ) -> tuple[Cluster, list[Reason]]:
-    # Nothing that is loaded becomes garbage, and looking for some in a large cluster takes seconds.
+    with _collector_paused():
+        return prepare_cluster(read_inventory(files, progress) if files else _read_live(target, management, progress))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nothing that is loaded becomes garbage, and looking for some in a large cluster takes seconds."""
     gc.disable()
     try:
-        return prepare_cluster(read_inventory(files, progress) if files else _read_live(target, management, progress))
+        yield
     finally:
         gc.freeze()
         gc.enable()
@@ -67,3 +74,22 @@ def read_hub(
     from berth.live.process import run_plainly
 
     return *run_plainly(read_fleet(target, namespaces, allows_exec, given, warnings)), warnings
+
+
+def read_cluster_and_hub(
+    files: list[str] | None, progress: Progress, target: Target, namespaces: tuple[str, str]
+) -> tuple[Cluster, "Hub | None", list[Reason]]:
+    """The hub is None unless there are FleetWorkloads."""
+    from berth.fleet.hub import hub_from
+
+    if not files:
+        from berth.live.placement.survey import read_hub_if_any
+        from berth.live.process import run_plainly
+
+        cluster, warnings = read_cluster(None, progress, target)
+        return cluster, run_plainly(read_hub_if_any(target, namespaces, warnings)), warnings
+    others: list[tuple[str, Document]] = []
+    with _collector_paused():
+        cluster, warnings = prepare_cluster(read_inventory(files, progress, others))
+    is_hub = any(document.kind == "FleetWorkload" for _, document in others)
+    return cluster, hub_from(others, *namespaces) if is_hub else None, warnings

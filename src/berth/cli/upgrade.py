@@ -5,12 +5,13 @@ import typer
 from berth.cli.upgrade_plan import plan
 from berth.cli.upgrade_run import run, steering_command
 
-upgrade = typer.Typer(no_args_is_help=True, help="Plan and run rolling node upgrades.")
+upgrade = typer.Typer(no_args_is_help=True, help="Plan and run rolling node upgrades.\n\nExample: berth upgrade plan")
 upgrade.command()(plan)
 upgrade.command()(run)
-upgrade.command("status", help="Show how far a run has come.")(steering_command(None))
-upgrade.command("pause", help="Start no more nodes. Those in flight finish.")(steering_command("pause"))
-upgrade.command("resume", help="Undo a pause or an abort. A run that has exited must be started again.")(
-    steering_command("run")
-)
-upgrade.command("abort", help="Roll back drains, let updates finish, and remove the taints.")(steering_command("abort"))
+for name, word, meaning in (
+    ("status", None, "Show how far a run has come."),
+    ("pause", "pause", "Start no more nodes. Those in flight finish."),
+    ("resume", "run", "Undo a pause or an abort. A run that has exited must be started again."),
+    ("abort", "abort", "Roll back drains, let updates finish, and remove the taints."),
+):
+    upgrade.command(name, help=f"{meaning}\n\nExample: berth upgrade {name} --name june")(steering_command(word))

@@ -14,7 +14,7 @@ _DUMP = "Fetch them with `kubectl get {} -A -o json > more.json`, and add `-f mo
 def cluster_warnings(cluster: Cluster) -> list[Reason]:
     return [
         *_missing_objects(cluster),
-        *_nodes_past_limits(cluster),
+        *nodes_past_limits(cluster),
         *_nodes_without_drivers(cluster),
         *_overcommitted_nodes(cluster),
     ]
@@ -51,7 +51,7 @@ def _has_csi_volumes(cluster: Cluster, pods: list[Pod]) -> bool:
     )
 
 
-def _nodes_past_limits(cluster: Cluster) -> Iterator[Reason]:
+def nodes_past_limits(cluster: Cluster) -> Iterator[Reason]:
     nodes = cluster.nodes
     for name in nodes.names:
         info = nodes.infos[name]

@@ -22,6 +22,11 @@ class Finding(Struct, gc=False):
     message: str
     fix: str
 
+    @classmethod
+    def of(cls, check: str, severity: Severity, reason: Reason) -> "Finding":
+        sentence = reason.message[:1].upper() + reason.message[1:].rstrip(".")
+        return cls(check, severity, reason.object or "", f"{sentence}.", reason.fix or "")
+
 
 class Checkup(Struct, rename="camel", kw_only=True):
     api_version: str = "berth.dev/v1alpha1"

@@ -41,14 +41,15 @@ class Chooser:
     def start_workload(self, clusters: list[str]) -> None:
         self.siblings = np.zeros(len(self._load), dtype=np.int64)
         np.add.at(self.siblings, [self._fleet.row[name] for name in clusters if name in self._fleet.row], 1)
-        self._full: dict[int, str] = {}  # room only shrinks, so what refused one instance refuses its siblings
+        # Room only shrinks, so what refused one instance refuses its siblings. A fallback has no zone to keep to.
+        self._full: dict[bool, dict[int, str]] = {False: {}, True: {}}
 
     def choose(self, attempt: Attempt, objects: Callable[[Member], list[KubeObject]]) -> Member | list[Cause]:
         """The nearest, then the one with the fewest of this workload's instances, of any, and then by name."""
         passing = np.ones(len(self._load), dtype=np.bool_)
         for mask, _ in attempt.filters:
             passing &= mask
-        (rows,) = passing.nonzero()
+        (rows,), full = passing.nonzero(), self._full[attempt.distances is None]
         keys = [
             self._load[rows],
             self.siblings[rows],
@@ -56,15 +57,15 @@ class Chooser:
         ]
         for row in rows[np.lexsort(keys)]:
             member: Member = self._fleet.members[row]
-            if row in self._full:
+            if row in full:
                 continue
             if member.state and (shortage := self._capacity(member).take(objects(member))):
-                self._full[row] = shortage
+                full[row] = shortage
                 continue
             self._load[row] += 1
             self.siblings[row] += 1
             return member
-        return self._causes(attempt.filters, rows.tolist())
+        return self._causes(attempt.filters, {row: full[row] for row in rows.tolist()})
 
     def _capacity(self, member: Member) -> Capacity:
         if member.name not in self._capacities and member.state:
@@ -72,7 +73,7 @@ class Chooser:
             self._capacities[member.name] = Capacity(member.state, (each() for each in self._promised[member.name]))
         return self._capacities[member.name]
 
-    def _causes(self, filters: list[Filter], full: list[int]) -> list[Cause]:
+    def _causes(self, filters: list[Filter], full: dict[int, str]) -> list[Cause]:
         """Each member counts under the first rule that it fails, so the last cause is the one that decides."""
         members, left, causes = self._fleet.members, np.ones(len(self._load), dtype=np.bool_), []
         for mask, cause in filters:
@@ -85,8 +86,8 @@ class Chooser:
                 names = ", ".join(list(told)[:3]) + (", ..." if count > 3 else "")
                 causes.append(cause._replace(private=f"{counted(count, 'cluster')} ({names}) {cause.private}"))
             left = left & mask
-        for shortage, count in Counter(self._full[row] for row in full).most_common(3):
-            names = some_of([members[row].name for row in full if self._full[row] == shortage])
+        for shortage, count in Counter(full.values()).most_common(3):
+            names = some_of([members[row].name for row in full if full[row] == shortage])
             said = f"{counted(count, 'cluster')} ({names}) without room: {shortage}"
             causes.append(
                 Cause("no-room", "no cluster that could take it has room for its pods", said, "Add nodes there.")

@@ -1,15 +1,16 @@
 """What each member should hold. An object is on record before it is applied, and only those on record are pruned."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from berth.fleet.cause import Cause, RefusedError
 from berth.fleet.hub import Key, key_of
-from berth.fleet.instance import object_id
+from berth.fleet.instance import needs_own_cluster, object_id
 from berth.fleet.locate import Finding, Locator, is_ready
 from berth.fleet.members import Member
+from berth.fleet.paths import condition_of, text_at
 from berth.fleet.search import Outcome
 from berth.kube.duration import parse_duration
 from berth.kube.fleet import Decision, FleetDecision, Json
@@ -17,6 +18,11 @@ from berth.kube.kinds import api_group
 
 OWNER = "berth.dev/owner"
 _SHARED_OWNER = "berth/connection-secrets"  # two workloads may use one database
+SOURCE = "berth.dev/source-uid"  # by which a hub that is its own member knows a Secret for the original
+_SAME_NAMES = Cause(
+    "names-collide", "its manifests' names are now the same as those of another instance on its cluster"
+)
+_FIRST_CONDITION_WITHIN = timedelta(seconds=10)
 
 
 class Order(NamedTuple):
@@ -88,8 +94,15 @@ class Planner:
         result, policy = self._result, self._stack.policy
         result.account = (policy.service_account_name or "") if policy else self._earlier.spec.service_account_name
         result.claims = set(self._earlier.status.claims)
-        for ordinal, decision in result.outcome.decisions.items():
-            result.progress[ordinal] = self._instance(decision)
+        decisions, workload = result.outcome.decisions, self._stack.workload
+        sharing = Counter(each.cluster_name for each in decisions.values())
+        is_alone = bool(policy and policy.delivery == "Apply") and needs_own_cluster(workload)
+        for ordinal, decision in decisions.items():
+            if is_alone and sharing[decision.cluster_name] > 1:
+                self._frozen.add(decision.cluster_name)
+                result.progress[ordinal] = Progress("Failed", _SAME_NAMES)
+            else:
+                result.progress[ordinal] = self._instance(decision, now)
         for old in result.outcome.leaving:
             phase, wait = result.progress[old.ordinal].phase, parse_duration(policy.failover.after) if policy else 0
             # Berth cannot see an external delivery finish, so that gets as long as the failover itself waited.
@@ -100,13 +113,15 @@ class Planner:
                 self._frozen.add(old.cluster_name)
         if not (policy and policy.delivery == "External"):
             self._order()
-        if self._stack.workload.spec.claim_policy == "Delete" and not any(
-            each.to_remove for each in result.orders.values()
+        if (
+            self._stack.workload.spec.claim_policy == "Delete"
+            and not self._frozen
+            and not any(each.to_remove for each in result.orders.values())
         ):
             self._delete_claims()
         return result
 
-    def _instance(self, decision: Decision) -> Progress:
+    def _instance(self, decision: Decision, now: datetime) -> Progress:
         stack, cluster = self._stack, decision.cluster_name
         try:
             manifests, claims = stack.render(decision)
@@ -114,32 +129,48 @@ class Planner:
             self._frozen.add(cluster)
             return Progress("Failed", refused.cause)
         own = Finding("its claims")
-        awaited = [number for number, claim in enumerate(claims) if not self._claim_is_ready(claim, decision, own)]
+        awaited = [number for number, claim in enumerate(claims) if not self._claim_is_ready(claim, decision, own, now)]
         if stack.policy and stack.policy.delivery == "External":
             return Progress("Placed")
         recorded = self._recorded.get(cluster, frozenset())
-        if awaited and not (manifests and recorded >= set(map(object_id, manifests))):
-            self._frozen.add(cluster)
-            return Progress("Provisioning", Cause("claim-not-ready", f"claims[{awaited[0]}] is not ready"))
         findings = [*stack.findings, own]
-        if not all(found.secrets_are_whole for found in findings):
+        lacking = [Cause("claim-not-ready", f"claims[{number}] is not ready") for number in awaited]
+        lacking += [
+            Cause("secret-not-ready", f"the connection Secret of {found.use} is missing, or is not owned by it")
+            for found in stack.findings
+            if not found.secrets_are_whole
+        ]
+        # What runs already is kept up, whatever has become of its data.
+        if lacking and not (manifests and recorded >= set(map(object_id, manifests))):
+            self._frozen.add(cluster)
+            return Progress("Provisioning", lacking[0])
+        if lacking or any(found.cause or found.owner_is_absent for found in findings):
             self._secrets_in_doubt.add(cluster)
         objects = [self._copy(key) for found in findings for key in found.secrets]
         objects += [_owned(found, stack.workload.name) for found in manifests]
         self._wanted[cluster] |= {object_id(found): found for found in objects}
         return self._progress(cluster, objects)
 
-    def _claim_is_ready(self, claim: Json, decision: Decision, own: Finding) -> bool:
+    def _claim_is_ready(self, claim: Json, decision: Decision, own: Finding, now: datetime) -> bool:
         key = key_of(claim | claim["metadata"], self._stack.workload.metadata.namespace)
         self._result.claims.add(f"{object_id(claim)} {decision.ordinal}")
         if (stored := self._stack.hub.get(key)) is None:
             self._result.claims_to_make.append(_owned(claim, self._stack.workload.name))
         self._locator.add_secrets(key, own)
-        return stored is not None and is_ready(stored) and own.secrets_are_whole
+        made = text_at(stored, "metadata.creationTimestamp")
+        # A kind may have no conditions at all, but its controller is given time to set one.
+        is_fresh = made and now - datetime.fromisoformat(made) < _FIRST_CONDITION_WITHIN
+        has_spoken = not is_fresh or condition_of(stored, "Ready") is not None
+        return stored is not None and is_ready(stored) and has_spoken and own.secrets_are_whole
 
     def _copy(self, key: Key) -> Json:
         secret = self._stack.hub.get(key) or {}
-        head = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": key.name, "namespace": key.namespace}}
+        metadata = {
+            "name": key.name,
+            "namespace": key.namespace,
+            "annotations": {SOURCE: text_at(secret, "metadata.uid")},
+        }
+        head = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
         return _owned(head | {"type": secret.get("type", "Opaque"), "data": secret.get("data") or {}}, _SHARED_OWNER)
 
     def _progress(self, cluster: str, objects: list[Json]) -> Progress:

@@ -84,7 +84,7 @@ class Geography:
             return [
                 each for each in google if each.region.startswith("asia-") and self.country(each) not in ("HK", "ID")
             ]
-        names = _GCS_DUAL_REGIONS.get(site.region) or re.sub(r"^regional-|-[a-z]$", "", site.region).split("+")
+        names = _GCS_DUAL_REGIONS.get(site.region) or re.sub(r"^(.*/)?regional-|-[a-z]$", "", site.region).split("+")
         return [self.site("gcp", name) for name in names]
 
     def country(self, site: Site) -> str | None:

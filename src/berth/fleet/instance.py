@@ -38,19 +38,19 @@ def variables(workload: FleetWorkload, ordinal: int, values: Labels) -> Labels:
 def manifests_of(workload: FleetWorkload, policy: PolicySpec, known: Labels, zones: list[str]) -> list[Json]:
     """Raises RefusedError."""
     allowed = DEFAULT_KINDS if policy.allowed_kinds is None else policy.allowed_kinds
-    rendered: list[Json] = []
+    rendered: dict[str, Json] = {}
     for number, template in enumerate(workload.spec.manifests):
         found = _rendered(workload, f"manifests[{number}]", template, known)
         group, kind = api_group(found["apiVersion"]), found["kind"]
         name = f"{kind}.{group}".rstrip(".")
         if name not in allowed or group == "rbac.authorization.k8s.io" or kind.endswith("List"):
             raise RefusedError(Cause("kind-not-allowed", f"manifests[{number}]: the policy does not allow a {name}"))
-        if object_id(found) in map(object_id, rendered):
+        if object_id(found) in rendered:
             raise _invalid(f"manifests[{number}]", "an earlier manifest has the same kind and name")
         for spec in _pod_specs(found) if zones else ():
             _keep_to_zones(spec, zones)
-        rendered.append(found)
-    return rendered
+        rendered[object_id(found)] = found
+    return list(rendered.values())
 
 
 def claims_of(workload: FleetWorkload, policy: PolicySpec, known: Labels, location: str) -> list[Json]:
@@ -93,6 +93,13 @@ def needs_own_cluster(workload: FleetWorkload) -> bool:
     return any(
         not _varies(text_at(template, "metadata.name")) and (_pod_specs(template) or _varies(template))
         for template in workload.spec.manifests
+    )
+
+
+def has_own_volumes(workload: FleetWorkload) -> bool:
+    return any(
+        each.get("kind") == "PersistentVolumeClaim" or objects_at(each, "spec.volumeClaimTemplates")
+        for each in workload.spec.manifests
     )
 
 

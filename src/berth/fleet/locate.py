@@ -1,6 +1,5 @@
 """Walks from a Secret or a claim to its data's places. Tenants write references, so each is checked both ways."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from berth.fleet.cause import Cause
 from berth.fleet.field_table import FieldTable, Place, first_values, zone_name
 from berth.fleet.geography import Geography
 from berth.fleet.hub import EVERY, Hub, Key, composed, key_of, secrets_named_by
+from berth.fleet.members import Member, places_of_claim
 from berth.fleet.paths import condition_of, objects_at, text_at, values_at
 from berth.kube.fleet import Declaration, FieldRule, Json, LocationTable, Use
 from berth.kube.kinds import api_group
@@ -34,6 +34,7 @@ class Finding:
     cause: Cause | None = None  # not ready, or unknown
     secrets: list[Key] = field(default_factory=list)  # proven to be its connection Secrets
     secrets_are_whole: bool = True
+    owner_is_absent: bool = False
     visited: set[Key] = field(default_factory=set)
     is_answered: bool = False
 
@@ -53,7 +54,7 @@ class Finding:
 
 def is_ready(found: Json) -> bool:
     """An object with no such condition, such as a manifest, is taken at its word."""
-    condition = condition_of(found, "Ready", "ACK.ResourceSynced")
+    condition = condition_of(found, "Ready", "ACK.ResourceSynced") or condition_of(found, "Synced")
     return not text_at(found, "metadata.deletionTimestamp") and (condition is None or condition.get("status") == "True")
 
 
@@ -69,10 +70,10 @@ def _owners(found: Json) -> list[Json]:
 
 
 class Locator:
-    def __init__(self, hub: Hub, geography: Geography, pin: Callable[[str, str | None], list[Place]]) -> None:
-        """`pin` gives the places of a volume claim by its key, or of a member by its name."""
+    def __init__(self, hub: Hub, geography: Geography, members: dict[str, Member]) -> None:
         tables = [table.spec for _, table in sorted(hub.all(LocationTable).items())]
-        self._hub, self._geography, self._pin = hub, geography, pin
+        self._hub, self._geography, self._members = hub, geography, members
+        self._member_sites = {member.site for member in members.values()}
         self._table = FieldTable([rule for table in tables for rule in table.fields], geography)
         self._declared = {
             Key(api_group(each.api_version), each.kind, each.namespace, each.name): each
@@ -97,7 +98,7 @@ class Locator:
 
     def add_secrets(self, key: Key, finding: Finding) -> None:
         owner = self._hub.get(key)
-        finding.secrets_are_whole &= owner is not None or key in self._declared or key.kind == "PersistentVolumeClaim"
+        finding.owner_is_absent |= owner is None and key.kind != "PersistentVolumeClaim"
         for secret_key in secrets_named_by(owner, key.namespace) if owner else ():
             secret = self._hub.get(secret_key)
             if (
@@ -152,7 +153,7 @@ class Locator:
         if declaration := self._declared.get(key):
             return self._from_declaration(key, declaration, finding)
         if key[:2] == ("", "PersistentVolumeClaim") and not depth:
-            if places := self._pin(f"{key.namespace}/{key.name}", None):
+            if places := places_of_claim(self._members, f"{key.namespace}/{key.name}"):
                 return self._found(key, frozenset(places), finding)
             return finding.not_ready(f"no member that can be read has {key} bound")
         if depth > _DEEPEST:
@@ -207,6 +208,10 @@ class Locator:
         )
         if any(place.site.region == "global" for place in places):
             finding.is_answered = True
+        elif places and not any(
+            self._geography.country(each.site) or each.site in self._member_sites for each in places
+        ):
+            finding.unknown(f"{key} is in {min(places)}, which is in no table", "Add the region to a LocationTable.")
         elif places:
             self._found(key, places, finding)
         elif not depth or (rule.kinds and not rule.parents):  # under a composite, a user or a policy has no place
@@ -216,7 +221,8 @@ class Locator:
         places = []
         for each in declaration.locations:
             if each.cluster:
-                places += self._pin("", each.cluster)
+                member = self._members.get(each.cluster)
+                places += [Place(member.site, "", member.name)] if member else []
             elif each.provider and each.region:
                 sites = self._geography.sites(each.provider, each.region)
                 places += [Place(site, zone_name(site, each.zone)) for site in sites]

@@ -90,10 +90,8 @@ def _read_health(member: Member, profile: Json) -> None:
             member.down_since = None
 
 
-def pinned_places(members: dict[str, Member], claim_key: str, name: str | None) -> list[Place]:
-    """Of the member with that name, or else of those that have the volume claim bound."""
-    if name is not None:
-        return [Place(members[name].site, "", name)] if name in members else []
+def places_of_claim(members: dict[str, Member], claim_key: str) -> list[Place]:
+    """On the members that have the volume claim bound."""
     places = []
     for member in members.values():
         claim = member.state.get(PersistentVolumeClaim, claim_key) if member.state else None

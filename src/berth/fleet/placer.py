@@ -12,7 +12,7 @@ from berth.fleet.chooser import Chooser
 from berth.fleet.geography import Geography
 from berth.fleet.hub import Hub
 from berth.fleet.locate import Located, Locator
-from berth.fleet.members import Member, pinned_places
+from berth.fleet.members import Member
 from berth.fleet.rules import DataRules, Fleet, PolicyRules
 from berth.fleet.search import Outcome, Search
 from berth.fleet.stack import Stack, look_up
@@ -25,15 +25,11 @@ def geography_of(hub: Hub) -> Geography:
     return Geography(entry for _, table in sorted(hub.all(LocationTable).items()) for entry in table.spec.regions)
 
 
-def locator_for(hub: Hub, geography: Geography, members: dict[str, Member]) -> Locator:
-    return Locator(hub, geography, partial(pinned_places, members))
-
-
 def decide(
     hub: Hub, geography: Geography, members: dict[str, Member], now: datetime, hold: Cause | None = None
 ) -> list[Outcome]:
     """Oldest workload first. With `hold`, nothing new is decided. Leaves the members' states as they are."""
-    fleet, locator = Fleet(list(members.values()), geography, hub.all(Region)), locator_for(hub, geography, members)
+    fleet, locator = Fleet(list(members.values()), geography, hub.all(Region)), Locator(hub, geography, members)
     workloads = sorted(hub.all(FleetWorkload).values(), key=lambda each: (each.created, each.key))
     outcomes = [_as_it_stands(look_up(hub, geography, locator, workload)) for workload in workloads]
     with ExitStack() as undo:
@@ -95,6 +91,12 @@ class _Placer:
         for ordinal in missing:
             if causes := waits or search.place(ordinal):
                 outcome.pending[ordinal] = causes
+        for ordinal, decision in outcome.decisions.items() if rules.is_preferred else ():
+            if (row := self._fleet.row.get(decision.cluster_name)) is not None and not rules.beside[0][row]:
+                public = "it is not beside its data, which its policy only prefers"
+                outcome.notes.append(
+                    (ordinal, Cause("placed-nearest", public, f"{public}: it is on {decision.cluster_name}"))
+                )
 
     def _review(self, outcome: Outcome, decision: Decision, search: Search, waits: list[Cause]) -> None:
         ordinal, row = decision.ordinal, self._fleet.row.get(decision.cluster_name)

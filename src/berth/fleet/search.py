@@ -1,12 +1,13 @@
 """Tries the places that one workload's instances may go to, in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from berth.fleet.capacity import typed_manifests
 from berth.fleet.cause import Cause, RefusedError
 from berth.fleet.chooser import Attempt, Chooser
-from berth.fleet.instance import needs_own_cluster
+from berth.fleet.instance import has_own_volumes, needs_own_cluster
 from berth.fleet.members import Member
 from berth.fleet.rules import DataRules, Filter, Fleet, PolicyRules, rejection
 from berth.fleet.stack import Stack
@@ -47,12 +48,15 @@ class Search:
 
     def place(self, ordinal: int, failed: Decision | None = None) -> list[Cause]:
         """Empty once it is placed."""
+        if failed and has_own_volumes(self._stack.workload):
+            return [Cause("away-from-data", "its volumes are on its cluster")]
         causes: list[Cause] = []
         try:
             for attempt, region in self._attempts(ordinal, failed):
-                chosen = self._chooser.choose(attempt, partial(self._objects, ordinal, region))
+                decision_on = partial(self._decision, ordinal, region, attempt.distances is None)
+                chosen = self._chooser.choose(attempt, partial(self._objects, decision_on))
                 if isinstance(chosen, Member):
-                    self._accept(self._decision(ordinal, region, chosen), chosen)
+                    self._accept(decision_on(chosen))
                     return []
                 causes = chosen
         except RefusedError as refused:
@@ -95,20 +99,16 @@ class Search:
         public = "no cluster that the policy allows is beside its own claims"
         return there, rejection("away-from-data", f"away from its own claims, which are in {region}", public)
 
-    def _decision(self, ordinal: int, region: str | None, member: Member) -> Decision:
-        beside = self._rules.beside[0][self._fleet.row[member.name]]
-        zones = ",".join(sorted(self._rules.meeting.zones_at(member.site) or ())) if beside else ""
+    def _decision(self, ordinal: int, region: str | None, is_beside: bool, member: Member) -> Decision:
+        zones = ",".join(sorted(self._rules.meeting.zones_at(member.site) or ())) if is_beside else ""
         return Decision(member.name, ordinal, region or self.policy.region_at(member.site), *member.site, zones)
 
-    def _objects(self, ordinal: int, region: str | None, member: Member) -> list[KubeObject]:
-        return typed_manifests(self._stack.render(self._decision(ordinal, region, member))[0])
+    def _objects(self, decision_on: Callable[[Member], Decision], member: Member) -> list[KubeObject]:
+        return typed_manifests(self._stack.render(decision_on(member))[0])
 
-    def _accept(self, decision: Decision, member: Member) -> None:
+    def _accept(self, decision: Decision) -> None:
         if decision.region not in self._renders:
             typed_manifests(self._stack.render(decision)[0])
             self._renders.add(decision.region)
         self._outcome.decisions[decision.ordinal] = decision
         self._outcome.new.add(decision.ordinal)
-        if not self._rules.beside[0][self._fleet.row[member.name]]:
-            public = "it could not be placed beside its data, so it is at the nearest place that could take it"
-            self._outcome.notes.append((decision.ordinal, Cause("placed-nearest", public, f"{public}: {member.name}")))

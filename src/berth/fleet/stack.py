@@ -8,11 +8,14 @@ from berth.fleet.geography import Geography
 from berth.fleet.hub import Hub
 from berth.fleet.instance import claim_key, claims_of, manifests_of, region_field, variables
 from berth.fleet.locate import Finding, Locator
-from berth.fleet.paths import text_at
+from berth.fleet.paths import text_at, values_at
 from berth.kube.fleet import Decision, FleetWorkload, FleetWorkloadSpec, Json, PlacementPolicy, PolicySpec, Region
-from berth.kube.input_limits import MAX_FLEET_OBJECTS, MAX_NESTING
+from berth.kube.input_limits import MAX_FLEET_OBJECTS, MAX_FLEET_PODS, MAX_FLEET_VALUES, MAX_NESTING
 from berth.kube.meta import Labels
 from berth.kube.selectors import compile_selector, matches
+
+_POD_COUNTS = ("spec.replicas", "spec.parallelism")
+_BYTES_A_VALUE = 32
 
 
 @dataclass
@@ -55,6 +58,9 @@ class Stack:
         regions, site = self.hub.all(Region), (decision.provider, decision.location)
         if decision.region in regions:
             return regions[decision.region].spec.values
+        if decision.region != decision.location:
+            said = f"Region {decision.region} is gone, and with it the instance's values"
+            raise RefusedError(Cause("region-missing", "the policy is not complete", said))
         holding = (
             region.spec.values
             for _, region in sorted(regions.items())
@@ -84,8 +90,19 @@ def _too_large(spec: FleetWorkloadSpec) -> Cause | None:
         return Cause(
             "workload-too-large", f"its instances come to more than the limit of {MAX_FLEET_OBJECTS:,} objects"
         )
+    pods = [
+        count for each in level for path in _POD_COUNTS for count in values_at(each, path) if isinstance(count, int)
+    ]
+    if spec.replicas * sum(map(abs, pods)) > MAX_FLEET_PODS:
+        return Cause("workload-too-large", f"its instances come to more than the limit of {MAX_FLEET_PODS:,} pods")
+    values = 0
     for _ in range(MAX_NESTING // 2):
+        values += spec.replicas * sum(1 + len(each) // _BYTES_A_VALUE if isinstance(each, str) else 1 for each in level)
+        if values > MAX_FLEET_VALUES:
+            return Cause(
+                "workload-too-large", f"its instances come to more than the limit of {MAX_FLEET_VALUES:,} values"
+            )
         nested = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        if not (level := [inner for values in nested for inner in values]):
+        if not (level := [inner for outer in nested for inner in outer]):
             return None
     return Cause("workload-too-large", f"a manifest is nested deeper than the limit of {MAX_NESTING // 2} levels")

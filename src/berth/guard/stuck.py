@@ -20,13 +20,11 @@ def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Rea
     for pod in sorted(starting, key=lambda pod: (pod.created, pod.key), reverse=True):
         info = cluster.nodes.infos[pod.node_name]
         limits, volumes = info.attach_limits or {}, cluster.slots.volumes_of(pod)
-        drivers = {volume.csi.driver for volume in pod.volumes if volume.csi}
-        drivers |= {volume.driver for volume in volumes if cluster.volumes.is_csi_driver(volume.driver)}
-        if info.node and (absent := sorted(drivers - limits.keys())):
+        if absent := absent_drivers(cluster, pod):
             message = f"node {info.name} does not list CSI driver {absent[0]}"
             stuck.append((pod, Reason("csi-driver-absent", message, f"Node/{info.name}")))
             continue
-        for driver in sorted(drivers & info.slots.keys() & limits.keys()):
+        for driver in sorted(_drivers_of(cluster, pod) & info.slots.keys() & limits.keys()):
             use, limit = info.slots[driver], limits[driver]
             excess = max(use.refused, 0 if limit is None else use.taken - limit)
             if counted[info.name, driver] >= excess:
@@ -38,6 +36,19 @@ def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Rea
                 stuck.append((pod, Reason("attach-slots-full", message, f"Node/{info.name}")))
                 break
     return stuck
+
+
+def absent_drivers(cluster: Cluster, pod: Pod) -> list[str]:
+    """Those that a bound pod needs and that its node does not list."""
+    info = cluster.nodes.infos[pod.node_name]
+    return sorted(_drivers_of(cluster, pod) - (info.attach_limits or {}).keys()) if info.node else []
+
+
+def _drivers_of(cluster: Cluster, pod: Pod) -> set[str]:
+    claimed = (volume.driver for volume in cluster.slots.volumes_of(pod))
+    return {volume.csi.driver for volume in pod.volumes if volume.csi} | set(
+        filter(cluster.volumes.is_csi_driver, claimed)
+    )
 
 
 def will_be_recreated(cluster: Cluster, pod: Pod) -> bool:

@@ -21,11 +21,16 @@ _SUFFIXES = (".json", ".yaml", ".yml")
 _SLOW_YAML_BYTES = 10 * 2**20
 
 
-def read_inventory(paths: Iterable[str], progress: Progress = silent) -> Inventory:
+def read_inventory(
+    paths: Iterable[str], progress: Progress = silent, others: list[tuple[str, Document]] | None = None
+) -> Inventory:
+    """`others` collects Namespaces, and the documents of kinds that an inventory does not hold."""
     inventory = Inventory()
     for source, document in sourced_documents(paths, inventory.warnings, progress):
         if (found := typed_object(source, document)) is not None:
             inventory.add(found, source)
+        if others is not None and (found is None or document.kind == "Namespace"):
+            others.append((source, document))
     return inventory
 
 

@@ -9,3 +9,5 @@ MAX_MADE_UP_PODS = 500_000
 MAX_ADDED_NODES = 20_000
 MAX_INSTANCES = 10_000  # of one FleetWorkload
 MAX_FLEET_OBJECTS = 20_000  # its instances times its manifests and claims
+MAX_FLEET_PODS = 100_000
+MAX_FLEET_VALUES = 2_000_000  # in all those objects

@@ -200,6 +200,7 @@ class CSINode(StorageObject):
 class CSIDriverSpec(Model):
     attach_required: bool = True
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(StorageObject):

@@ -15,6 +15,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 
 from berth.errors import BerthError, ClusterError
 from berth.live.credentials import Credentials, load_credentials
+from berth.live.deep_json import decode_shallowly
 from berth.live.kubeconfig import Context
 
 MERGE = "application/merge-patch+json"
@@ -130,14 +131,14 @@ class ApiClient:
         return await AsyncRetrying(stop=stop, wait=_pause, retry=retry, reraise=True)(once)
 
     async def get(self, path: str, **params: str) -> Any:
-        return msgspec.json.decode(await self.request("GET", path, params=params))
+        return decode_shallowly(msgspec.json.decode, await self.request("GET", path, params=params))
 
     async def create(self, path: str, body: object) -> Any:
-        return msgspec.json.decode(await self.request("POST", path, body))
+        return decode_shallowly(msgspec.json.decode, await self.request("POST", path, body))
 
     async def patch(self, path: str, body: object, content_type: str = MERGE) -> Any:
         """A `metadata.resourceVersion` or `metadata.uid` in the body is a precondition."""
-        return msgspec.json.decode(await self.request("PATCH", path, body, content_type=content_type))
+        return decode_shallowly(msgspec.json.decode, await self.request("PATCH", path, body, content_type=content_type))
 
     async def delete(self, path: str, uid: str = "", **options: object) -> None:
         await self.request("DELETE", path, options | ({"preconditions": {"uid": uid}} if uid else {}))

@@ -85,6 +85,9 @@ class _Feed:
     def _decode(self, item: msgspec.Raw) -> KubeObject | None:
         try:
             return decode_object(self.kind, item)
+        except RecursionError:
+            _log.error("object left out", kind=self.kind.__name__, error="nested too deeply")
+            return None
         except ValueError as error:
             name = msgspec.json.decode(item).get("metadata", {}).get("name")
             _log.error("object left out", kind=self.kind.__name__, name=name, error=str(error))

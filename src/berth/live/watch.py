@@ -10,6 +10,7 @@ import msgspec
 import structlog
 
 from berth.live.client import ApiClient, ApiError, backoff, error_from
+from berth.live.deep_json import decode_shallowly
 
 _PAGE_SIZE = 500
 _WATCH_SECONDS = (240, 360)
@@ -50,7 +51,7 @@ async def list_all(
     paging = {"limit": str(page_size)}
     while True:
         try:
-            page = _read_page(await client.request("GET", path, params={**(params or {}), **paging}))
+            page = decode_shallowly(_read_page, await client.request("GET", path, params={**(params or {}), **paging}))
         except ApiError as error:
             if error.status != _EXPIRED or "continue" not in paging:
                 raise
@@ -87,7 +88,7 @@ async def follow(client: ApiClient, path: str, sink: Sink, params: Mapping[str, 
             query["timeoutSeconds"] = str(random.randint(*_WATCH_SECONDS))
             async with aclosing(client.stream(path, {**(params or {}), **query}, _LONGEST_SILENCE)) as stream:
                 async for lines in stream:
-                    for event in _read_events(lines):
+                    for event in decode_shallowly(_read_events, lines):
                         version, failures = _deliver(event, sink), 0
                     sink.connected(True)
             pause = 0.05  # the server ended it, as it does every few minutes

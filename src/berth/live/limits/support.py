@@ -1,15 +1,13 @@
 """Whether native pod-level resources are safe to use on this cluster."""
 
-import re
-
 from berth.cluster.store import Store
 from berth.kube.node import Node
+from berth.kube.version import parse_version
 from berth.live.client import ApiClient
 from berth.live.paths import api_path
 from berth.reason import some_of
 
 _ON_BY_DEFAULT_SINCE = (1, 34)
-_VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})")
 
 
 async def server_keeps_field(client: ApiClient, namespace: str) -> bool:
@@ -22,9 +20,6 @@ async def server_keeps_field(client: ApiClient, namespace: str) -> bool:
 
 def kubelets_lacking(store: Store) -> str | None:
     """Such a kubelet fails the pod, or ignores its limits."""
-    lacking = []
-    for name, node in store.all(Node).items():
-        found = _VERSION.match(node.status.node_info.kubelet_version)
-        if found is None or (int(found[1]), int(found[2])) < _ON_BY_DEFAULT_SINCE:
-            lacking.append(name)
+    versions = {name: parse_version(node.status.node_info.kubelet_version) for name, node in store.all(Node).items()}
+    lacking = [name for name, version in versions.items() if version < _ON_BY_DEFAULT_SINCE]
     return f"these kubelets are not known to be 1.34 or later: {some_of(sorted(lacking))}" if lacking else None

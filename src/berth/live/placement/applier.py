@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from berth.fleet.cause import Cause, RefusedError
-from berth.fleet.delivery import Order, Report, identity
+from berth.fleet.delivery import SOURCE, Order, Report, identity
 from berth.fleet.readiness import has_come_up
 from berth.kube.fleet import Json
 from berth.live.client import ApiClient, ApiError
@@ -32,6 +32,7 @@ class Applier:
     def __init__(self, client: ApiClient, may_act: Callable[[], bool]) -> None:
         self._client, self._may_act = client, may_act
         self._resources = Resources(client)
+        self._versions: dict[str, str] = {}  # by path, as last applied
 
     async def carry_out(self, order: Order, is_wanted_by_another: Callable[[str], bool]) -> Report:
         """Raises ApiError if the member does not answer. Nothing is removed until all that replaces it is applied."""
@@ -86,6 +87,8 @@ class Applier:
         path = resource.path(order.namespace, metadata["name"])
         digest = hashlib.sha256(msgspec.json.encode(wanted, order="sorted")).hexdigest()
         if stored := await self._stored(tenant, path):
+            if stored["metadata"]["uid"] == metadata["annotations"].get(SOURCE) and kind == "Secret":
+                return stored
             if not order.owns(stored):
                 public = f"a {kind} of that name is there already, and is not this workload's"
                 raise RefusedError(
@@ -95,11 +98,20 @@ class Applier:
                         f"{kind} {metadata['name']} on {tenant.context.name} is not this workload's",
                     )
                 )
-            if stored["metadata"]["annotations"].get(_APPLIED) == digest:
-                return stored
+        is_applied = stored is not None and stored["metadata"]["annotations"].get(_APPLIED) == digest
+        if stored and is_applied and self._versions.get(path) == stored["metadata"]["resourceVersion"]:
+            return stored
         body = wanted | {"metadata": metadata | {"annotations": metadata["annotations"] | {_APPLIED: digest}}}
         self._check_lease()
-        answer: Json = msgspec.json.decode(await tenant.request("PATCH", path, body, {"fieldManager": "berth"}, _APPLY))
+        try:
+            answer: Json = msgspec.json.decode(
+                await tenant.request("PATCH", path, body, {"fieldManager": "berth"}, _APPLY)
+            )
+        except ApiError as error:
+            if not (stored and is_applied and error.status == 409):
+                raise
+            answer = stored  # such as replicas, which an autoscaler has taken over
+        self._versions[path] = answer["metadata"]["resourceVersion"]
         return answer
 
     async def _remove(self, tenant: ApiClient, order: Order, written: str) -> None:
@@ -107,6 +119,7 @@ class Applier:
         resource = await self._resources.find(group, kind)
         if resource and resource.namespaced:
             path = resource.path(order.namespace, name)
+            self._versions.pop(path, None)
             try:
                 stored = await self._stored(tenant, path)
             except ApiError as error:

@@ -13,8 +13,9 @@ from berth.errors import ClusterError
 from berth.fleet.cause import Cause
 from berth.fleet.delivery import Delivery, Order, Planner, Report
 from berth.fleet.hub import Hub
+from berth.fleet.locate import Locator
 from berth.fleet.members import Member, find_members
-from berth.fleet.placer import decide, geography_of, locator_for
+from berth.fleet.placer import decide, geography_of
 from berth.fleet.summary import doubts
 from berth.kube.fleet import FleetWorkload
 from berth.kube.meta import KubeObject
@@ -116,7 +117,7 @@ class Placement(Controller):
             for shadow, changed in changes:
                 shadow.apply(changed)
             geography = geography_of(hub)
-            locator, outcomes = locator_for(hub, geography, members), decide(hub, geography, members, now, hold)
+            locator, outcomes = Locator(hub, geography, members), decide(hub, geography, members, now, hold)
             return [Planner(each, locator, members, reports[each.stack.workload.key]).plan(now) for each in outcomes]
 
         return await asyncio.to_thread(work)

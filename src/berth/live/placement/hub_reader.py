@@ -10,8 +10,8 @@ from berth.errors import ClusterError, InputError
 from berth.fleet.delivery import identity
 from berth.fleet.hub import CLUSTER_PROFILE, EVERY, Hub, Key, add_document
 from berth.fleet.instance import claim_key
-from berth.fleet.locate import Finding, is_ready
-from berth.fleet.placer import geography_of, locator_for
+from berth.fleet.locate import Finding, Locator, is_ready
+from berth.fleet.placer import geography_of
 from berth.fleet.stack import look_up
 from berth.kube.documents import Document
 from berth.kube.fleet import FLEET_KINDS, FleetDecision, FleetWorkload, Json
@@ -106,7 +106,7 @@ def _follow_references(hub: Hub) -> None:
     """Asks the hub for all that a decision will, as far as what it holds so far leads."""
     hub.asked_for.clear()
     geography = geography_of(hub)
-    locator = locator_for(hub, geography, {})
+    locator = Locator(hub, geography, {})
     for workload in hub.all(FleetWorkload).values():
         stack, earlier = look_up(hub, geography, locator, workload), hub.decisions.get(workload.key)
         templates = workload.spec.claims if stack.policy else ()

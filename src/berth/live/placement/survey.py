@@ -6,8 +6,10 @@ from berth.errors import BerthError
 from berth.fleet.hub import Hub
 from berth.fleet.members import Member, find_members
 from berth.fleet.placer import geography_of
-from berth.live.client import ApiClient
+from berth.kube.fleet import FleetWorkload
+from berth.live.client import ApiClient, ApiError
 from berth.live.credentials import find_context
+from berth.live.custom_kinds import list_custom, served_versions
 from berth.live.listing import inventory_of, list_everything
 from berth.live.placement.access import context_of
 from berth.live.placement.hub_reader import HubReader
@@ -25,9 +27,7 @@ async def read_fleet(
 ) -> tuple[Hub, dict[str, Member]]:
     """Members that are `given` as files are not connected to."""
     async with ApiClient(find_context(target)) as client:
-        hub = await HubReader(client, *namespaces, resync=60).read(
-            lambda error: warnings.append(Reason("object-left-out", str(error)))
-        )
+        hub = await _read_hub(client, namespaces, warnings)
     members, at_once = find_members(hub, geography_of(hub), warnings), asyncio.Semaphore(_AT_ONCE)
 
     async def read(member: Member) -> None:
@@ -45,3 +45,20 @@ async def read_fleet(
 
     await asyncio.gather(*(read(member) for name, member in members.items() if name not in given))
     return hub, members
+
+
+async def read_hub_if_any(target: Target, namespaces: tuple[str, str], warnings: list[Reason]) -> Hub | None:
+    async with ApiClient(find_context(target)) as client:
+        try:
+            if await list_custom(client, FleetWorkload, await served_versions(client)):
+                return await _read_hub(client, namespaces, warnings)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            warnings.append(Reason("kind-forbidden", f"FleetWorkloads are not checked: {error}", "FleetWorkload"))
+    return None
+
+
+async def _read_hub(client: ApiClient, namespaces: tuple[str, str], warnings: list[Reason]) -> Hub:
+    reader = HubReader(client, *namespaces, resync=60)
+    return await reader.read(lambda error: warnings.append(Reason("object-left-out", str(error))))

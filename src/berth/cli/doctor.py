@@ -1,0 +1,58 @@
+"""berth doctor"""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from berth.cli.fleet_flags import FLEET_NAMESPACE, DecisionNamespace, FleetNamespace
+from berth.cli.options import Context, Files, Format, Kubeconfig, Now, Output
+
+
+class FailOn(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+    NEVER = "never"
+
+
+def doctor(
+    files: Files = None,
+    output: Output = Format.TABLE,
+    fail_on: Annotated[FailOn, typer.Option(help="Exit 1 on a finding this severe, or worse.")] = FailOn.ERROR,
+    now: Now = None,
+    fleet_namespace: FleetNamespace = None,
+    decision_namespace: DecisionNamespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Check a cluster for what hangs pods and stalls upgrades, and say how to fix each thing.
+
+    Changes nothing.
+
+    Example: berth doctor --fail-on warning
+    """
+    from berth.cli.output import print_result
+    from berth.cli.source import read_cluster_and_hub
+    from berth.cluster.load import newest_timestamp
+    from berth.doctor.checkup import examine
+    from berth.doctor.patient import Patient
+    from berth.fleet.members import find_members
+    from berth.fleet.placer import decide, geography_of
+    from berth.live.target import Target
+    from berth.report.doctor_table import print_checkup
+    from berth.report.progress_line import ProgressLine
+
+    members_in = fleet_namespace or FLEET_NAMESPACE
+    with ProgressLine() as progress:
+        namespaces = (members_in, decision_namespace or members_in)
+        cluster, hub, warnings = read_cluster_and_hub(files, progress, Target(kubeconfig, context), namespaces)
+        patient = Patient(cluster, now or (newest_timestamp(cluster) if files else datetime.now(UTC)))
+        if hub:
+            geography = geography_of(hub)
+            patient.fleet = decide(hub, geography, find_members(hub, geography, warnings), patient.now)
+        result = examine(patient, warnings, progress)
+    print_result(result, output, print_checkup)
+    failing = [] if fail_on is FailOn.NEVER else list(FailOn)[: list(FailOn).index(fail_on) + 1]
+    raise typer.Exit(1 if any(FailOn(each.severity) in failing for each in result.findings) else 0)

@@ -1,0 +1,28 @@
+"""Budgets that allow nothing, overlap, or cannot be computed."""
+
+from collections.abc import Iterator
+
+from berth.disruption.blockers import budget_blockers, must_leave
+from berth.disruption.book import BudgetBook
+from berth.disruption.budgets import pods_under
+from berth.doctor.patient import Patient
+from berth.doctor.result import Finding, Severity
+from berth.kube.policy import PodDisruptionBudget
+
+_BROKEN = ("budgets-overlap", "budget-sync-failed")  # no change to the pods would cure these
+
+
+def check(patient: Patient) -> Iterator[Finding]:
+    cluster = patient.cluster
+    book = BudgetBook(cluster)
+    for budget in cluster.in_order(PodDisruptionBudget):
+        pods = sorted((pod for pod in pods_under(cluster, budget) if pod.holds_place), key=lambda pod: pod.key)
+        # One pod for each set of budgets and state gives every answer.
+        samples = {
+            (book.of(pod), pod.ready, pod.phase): pod
+            for pod in reversed(pods)
+            if must_leave(cluster, pod) and not pod.terminating
+        }
+        reasons = (reason for pod in samples.values() for reason in budget_blockers(cluster, book, pod))
+        for code, reason in {each.code: each for each in reasons if each.object == budget.ref}.items():
+            yield Finding.of(code, Severity.ERROR if code in _BROKEN else Severity.WARNING, reason)

@@ -1,0 +1,51 @@
+"""Runs every check."""
+
+from berth.doctor import (
+    attach_limits,
+    bare_containers,
+    budgets,
+    data_locality,
+    drains,
+    drivers,
+    exposure,
+    groups,
+    leftovers,
+    pending,
+)
+from berth.doctor.patient import Patient
+from berth.doctor.result import Checkup, Severity
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.progress import Progress, silent
+from berth.reason import Reason
+
+# Within a severity, findings keep this order: causes come before what follows from them.
+_CHECKS = (
+    attach_limits,
+    drivers,
+    leftovers,
+    exposure,
+    groups,
+    pending,
+    budgets,
+    drains,
+    bare_containers,
+    data_locality,
+)
+_ALSO_FINDINGS = ("node-past-attach-limit", "pods-without-driver")
+
+
+def examine(patient: Patient, warnings: list[Reason], progress: Progress = silent) -> Checkup:
+    findings = []
+    for done, module in enumerate(_CHECKS):
+        progress("Checking", done, len(_CHECKS))
+        findings += module.check(patient)
+    nodes, pods = (len(patient.cluster.all(kind)) for kind in (Node, Pod))
+    if not (nodes or patient.fleet):
+        warnings = [*warnings, Reason("no-nodes", "There are no nodes, so most checks had nothing to look at.")]
+    return Checkup(
+        nodes=nodes,
+        pods=pods,
+        findings=sorted(findings, key=lambda each: list(Severity).index(each.severity)),
+        warnings=[each for each in warnings if each.code not in _ALSO_FINDINGS],
+    )

@@ -1,0 +1,36 @@
+"""FleetWorkloads that run away from their data, or cannot be placed beside it."""
+
+from collections.abc import Iterator
+
+from berth.doctor.patient import Patient
+from berth.doctor.result import Finding, Severity
+from berth.reason import some_of
+
+_AWAY = {
+    "rule-broken": (Severity.WARNING, "Scale it down past that instance and up again, to have it placed anew."),
+    "placed-nearest": (Severity.INFO, "Add a member beside its data."),
+}
+_KEPT_FROM_DATA = ("away-from-data", "data-disagrees", "link-broken", "location-unknown")
+
+
+def check(patient: Patient) -> Iterator[Finding]:
+    for outcome in patient.fleet:
+        ref = outcome.stack.workload.ref
+        for code, (severity, fix) in _AWAY.items():
+            if notes := [
+                (ordinal, cause)
+                for ordinal, cause in outcome.notes
+                if cause.code == code and ordinal not in outcome.new
+            ]:
+                ordinals = some_of([str(ordinal) for ordinal, _ in notes if ordinal is not None])
+                subject = f"Instance {ordinals}" if ordinals else "Every instance"
+                yield Finding("away-from-data", severity, ref, f"{subject}: {notes[0][1].message}.", fix)
+        causes = (causes[-1] for causes in outcome.pending.values() if causes[-1].code in _KEPT_FROM_DATA)
+        if cause := next(causes, None):
+            yield Finding(
+                "away-from-data",
+                Severity.WARNING,
+                ref,
+                f"It cannot be placed: {cause.message}.",
+                cause.fix or "See `berth place`.",
+            )

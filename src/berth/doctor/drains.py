@@ -1,0 +1,26 @@
+"""Nodes that an upgrade could not drain."""
+
+from collections.abc import Iterator
+
+from berth.disruption.blockers import DrainRules
+from berth.doctor.patient import Patient
+from berth.doctor.result import Finding, Severity
+from berth.reason import counted
+from berth.upgrade.look_ahead import LookAhead
+from berth.upgrade.pools import find_pools
+from berth.upgrade.settings import Settings
+
+
+def check(patient: Patient) -> Iterator[Finding]:
+    ahead, settings = LookAhead(patient.cluster, DrainRules()), Settings()
+    for pool in find_pools(patient.cluster, settings):
+        for node in pool.targets:
+            if reasons := ahead.blockers(node, settings, pool):
+                faults = [each for each in reasons if each.code != "do-not-disrupt"]
+                first, others = (faults or reasons)[0], len({each.message for each in reasons}) - 1
+                more = f" (and {counted(others, 'other cause')})" if others else ""
+                message = f"Node {node} cannot drain: {first.message.rstrip('.')}{more}."
+                fix = f"{first.object}: {first.fix}" if first.fix else "See `berth upgrade plan`."
+                yield Finding(
+                    "node-cannot-drain", Severity.WARNING if faults else Severity.INFO, f"Node/{node}", message, fix
+                )

@@ -1,0 +1,90 @@
+"""Whether fresh nodes can be overfilled here, and what helps with the scheduler and autoscaler that already run."""
+
+from collections.abc import Iterator
+
+from berth.autoscale.rivals import KARPENTER_POOL
+from berth.cluster.state import Cluster
+from berth.doctor.patient import Patient
+from berth.doctor.result import Finding, Severity
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.kube.storage import CSIDriver, PersistentVolumeClaim
+from berth.kube.version import Version, parse_version
+from berth.kube.volume_sources import AWS_EBS, AZURE_DISK
+
+_OPT_IN_SINCE, _OPT_IN_GATE_ON_SINCE, _AUTOSCALER_COUNTS_SINCE = (1, 36), (1, 37), (1, 35)
+_CHECK = "attach-limit-exposure"
+
+
+def check(patient: Patient) -> Iterator[Finding]:
+    cluster = patient.cluster
+    infos = [cluster.nodes.infos[name] for name in cluster.nodes.names]
+    limited = {name for info in infos for name, limit in (info.attach_limits or {}).items() if limit is not None}
+    stock = [pod for pod in cluster.all(Pod).values() if pod.volumes and pod.shape.spec.scheduler_name != "berth"]
+    used = {volume.driver for pod in stock if pod.holds_place for volume in cluster.slots.volumes_of(pod)}
+    claims = (cluster.get(PersistentVolumeClaim, key) for pod in stock if pod.needs_node for key in pod.claim_keys)
+    used |= {cluster.volumes.claim_id(claim).driver for claim in claims if claim}
+    scheduler, autoscaler = _versions(cluster)
+    for driver in sorted(limited & used):
+        ref, settings = f"CSIDriver/{driver}", cluster.get(CSIDriver, driver)
+        taint = f"{driver}/agent-not-ready" if driver in (AWS_EBS, AZURE_DISK) else None
+        if not (settings and settings.spec.prevent_pod_scheduling_if_missing):
+            # It is a warning only while some node could be overfilled.
+            is_open = any(info.attach_limits is None for info in infos)
+            message = (
+                f"kube-scheduler{_written(scheduler)} takes a node that has not reported {driver} to have no limit, "
+                "so a burst of pods can hang on a fresh node. Ignore this if Berth's guard runs."
+            )
+            yield Finding(
+                _CHECK, Severity.WARNING if is_open else Severity.INFO, ref, message, _for_scheduler(scheduler, taint)
+            )
+        if autoscaler is not None:
+            message = f"cluster-autoscaler{_written(autoscaler)} does not count slots of {driver} unless it is told to."
+            yield Finding(_CHECK, Severity.INFO, ref, message, _for_autoscaler(autoscaler, taint))
+        if any(KARPENTER_POOL in node.metadata.labels for node in cluster.all(Node).values()):
+            message = f"Karpenter counts slots of {driver} on nodes that exist, but not on those it is about to launch."
+            fix = f"Put {taint} in each NodePool's startupTaints. " if taint else ""
+            yield Finding(_CHECK, Severity.INFO, ref, message, f"{fix}It then catches up in later rounds.")
+
+
+def _versions(cluster: Cluster) -> tuple[Version, Version | None]:
+    """Empty where a version is not shown, and None where no cluster-autoscaler runs."""
+    images = sorted({image for shape in {pod.shape for pod in cluster.all(Pod).values()} for image in shape.images})
+
+    def running(program: str) -> list[Version]:
+        return [parse_version(image.partition(f"/{program}:")[2]) for image in images if f"/{program}:" in image]
+
+    # A managed control plane shows no pods, and is no older than its kubelets.
+    kubelets = (parse_version(node.status.node_info.kubelet_version) for node in cluster.all(Node).values())
+    return min(running("kube-scheduler"), default=max(kubelets, default=())), min(
+        running("cluster-autoscaler"), default=None
+    )
+
+
+def _written(version: Version) -> str:
+    return f" {'.'.join(map(str, version))}" if version else ""
+
+
+def _for_scheduler(version: Version, taint: str | None) -> str:
+    opt_in = "set spec.preventPodSchedulingIfMissing on the CSIDriver, once your autoscaler simulates CSINodes"
+    if version >= _OPT_IN_GATE_ON_SINCE:
+        return f"Either {opt_in}, or run `berth run --controllers guard`."
+    if version >= _OPT_IN_SINCE:
+        return f"Either turn on the VolumeLimitScaling gate and {opt_in}, or run `berth run --controllers guard`."
+    at_boot = (
+        f" The taint {taint}:NoExecute on new nodes covers their first boot, but not a restart of the driver."
+        if taint
+        else ""
+    )
+    return f"Run `berth run --controllers guard`; kube-scheduler has a setting of its own only from 1.36.{at_boot}"
+
+
+def _for_autoscaler(version: Version, taint: str | None) -> str:
+    startup = f" If new nodes get the driver's taint, pass --startup-taint={taint}." if taint else ""
+    flag = (
+        "--enable-csi-node-aware-scheduling. A group at zero then needs its limit declared, "
+        "as Cluster API's csi-driver annotation does, or it may not grow at all"
+    )
+    if version >= _AUTOSCALER_COUNTS_SINCE:
+        return f"Pass {flag}.{startup}"
+    return f"Upgrade it to 1.35 or later and pass {flag}.{startup}"

@@ -1,0 +1,42 @@
+"""Pods that have no node, by workload."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from berth.doctor.patient import Patient
+from berth.doctor.result import Finding, Severity
+from berth.reason import counted
+from berth.scale.plan import make_plan
+
+
+def check(patient: Patient) -> Iterator[Finding]:
+    cluster = patient.cluster
+    turned_away = {key for key, pod in cluster.pending.items() if pod.unscheduled}
+    with cluster.what_if():
+        plan = make_plan(cluster, patient.now)
+    groups = {node: entry.group for entry in plan.scale_up for node in entry.nodes}
+    alike: defaultdict[tuple[str, Severity, str, str], list[str]] = defaultdict(list)
+    for entry in plan.pending:
+        codes, fixes = {each.code for each in entry.reasons}, [each.fix for each in entry.reasons if each.fix]
+        explain = "See `berth explain` on one of its pods."
+        if entry.expected_node:
+            said = (Severity.INFO, "for room that is on its way", fixes[-1] if fixes else explain)
+        else:
+            on_purpose = codes & {"scheduling-gated", "resource-claims-not-evaluated"}
+            said = (
+                Severity.INFO if on_purpose else Severity.ERROR,
+                f"with nowhere to go: {entry.message.rstrip('.')}",
+                fixes[-1] if fixes else explain,
+            )
+        alike[entry.owner or f"Pod/{entry.pod}", *said].append(entry.pod)
+    for placed in plan.placements:
+        if group := groups.get(placed.node):
+            said = (Severity.WARNING, f"for new nodes of group {group}", "`berth plan` says how many to add.")
+        elif placed.pod in turned_away:
+            said = (Severity.INFO, "although there is room now", "If that lasts, check its scheduler.")
+        else:
+            continue
+        alike[placed.owner or f"Pod/{placed.pod}", *said].append(placed.pod)
+    for (owner, severity, why, fix), pods in alike.items():
+        waiting = f"{counted(len(pods), 'pod')} such as {pods[0]} wait" if pods[1:] else f"Pod {pods[0]} waits"
+        yield Finding("pods-pending", severity, owner, f"{waiting} {why}.", fix)

@@ -1,0 +1,31 @@
+"""Findings for a person: the worst first, and only the first few of each check."""
+
+from collections import Counter, defaultdict
+
+from berth.doctor.result import Checkup, Severity
+from berth.reason import counted
+from berth.report.text import Page
+
+_SHOWN = 3
+_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "bold"}
+
+
+def print_checkup(page: Page, checkup: Checkup) -> None:
+    counts = Counter(each.severity for each in checkup.findings)
+    tally = f"{counted(counts[Severity.ERROR], 'error')}, {counted(counts[Severity.WARNING], 'warning')}"
+    notes = f", {counted(counts[Severity.INFO], 'note')}" if counts[Severity.INFO] else ""
+    page.line(f"{counted(checkup.nodes, 'node')}, {counted(checkup.pods, 'pod')}: {tally}{notes}.", style="bold")
+    by_check = defaultdict(list)
+    for finding in checkup.findings:
+        by_check[finding.severity, finding.check].append(finding)
+    for (severity, check), findings in by_check.items():
+        page.line("")
+        page.line(f"{severity.upper()} {check}", style=_STYLES[severity])
+        shown = findings[:_SHOWN]
+        for finding, following in zip(shown, [*shown[1:], None], strict=True):
+            is_named = finding.object.rpartition("/")[2] in finding.message
+            page.line(finding.message if is_named else f"{finding.object}: {finding.message}", indent=2)
+            if following is None or following.fix != finding.fix:
+                page.line(f"Fix: {finding.fix}", indent=4)
+        if findings[_SHOWN:]:
+            page.line(f"... and {len(findings) - _SHOWN:,} more; -o json lists everything.", indent=2, style="dim")

@@ -1,0 +1,159 @@
+from datetime import UTC, datetime
+
+import msgspec
+
+from berth.doctor.checkup import examine
+from berth.doctor.patient import Patient
+from tests import builders as make
+from tests.builders import EBS, attachment, bound, budget, claim, csi_node, node, owner, pod, storage_class
+from tests.fit.cases import cases
+from tests.fleet import hubs
+from tests.limits.pods import BARE, LIMITED, OPT_IN, container
+from tests.scale.machines import ROOM, deployment, sizes
+from tests.scale.pools import group
+
+NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
+STARTING = {"phase": "Pending", "conditions": []}
+
+
+def replica(name, on, app="web", **fields):
+    return pod(name, on, {"app": app}, owner("ReplicaSet", app) | fields.pop("meta", {}), **fields)
+
+
+def disk(name, on, **fields):
+    return [bound(name), replica(name, on, "db", claims=[name], **fields)]
+
+
+HEALTHY = [
+    [[node(name), csi_node(name, 10)] for name in "abc"],
+    storage_class(),
+    make.workload("ReplicaSet", "web", replicas=2),
+    [replica("web-1", "a"), replica("web-2", "b"), budget("web", {"app": "web"}, maxUnavailable=1)],
+    [disk("data", "a"), attachment("data", "a")],
+    group(),
+]
+
+
+def findings(*objects, fleet=()):
+    cluster, warnings = make.prepare(*objects)
+    return msgspec.to_builtins(examine(Patient(cluster, NOW, list(fleet)), warnings))["findings"]
+
+
+def gist(*objects, **options):
+    return [
+        (each["severity"], each["check"], each["object"])
+        for each in findings(HEALTHY, *objects, **options)
+        if each["check"] != "attach-limit-exposure"
+    ]
+
+
+def test_a_healthy_cluster_gives_no_warning_or_error():
+    assert [(each["severity"], each["check"]) for each in findings(HEALTHY)] == [("info", "attach-limit-exposure")]
+
+
+@cases(
+    "fault, expected",
+    {
+        "past the limit": ([csi_node("a", 1), disk("more", "a")], [("error", "attach-limit-exceeded", "Node/a")]),
+        "full, with slots elsewhere": (csi_node("a", 1), [("info", "attach-limit-near", "Node/a")]),
+        "no CSINode": (node("d"), [("warning", "csinode-missing", "Node/d")]),
+        "a pod without its driver": (
+            [csi_node("c", drivers={}), disk("stuck", "c", status=STARTING)],
+            [("error", "driver-absent", "Pod/default/stuck")],
+        ),
+        "an attachment that no pod uses": (
+            [bound("old"), attachment("old", "b")],
+            [("warning", "stale-attachment", "VolumeAttachment/old-b")],
+        ),
+        "one on a node that is gone": (
+            [bound("old"), attachment("old", "x")],
+            [("warning", "stale-attachment", "VolumeAttachment/old-x")],
+        ),
+        "a selected node that is gone": (
+            claim("c", meta={"annotations": {"volume.kubernetes.io/selected-node": "x"}}),
+            [("warning", "stale-selected-node", "PersistentVolumeClaim/default/c")],
+        ),
+        "a group at zero with no limit": (
+            deployment("h", notes=ROOM | sizes()),
+            [("warning", "group-limit-unknown", "NodeGroup/h")],
+        ),
+        "a pod too big for any node": (pod("big", cpu=99), [("error", "pods-pending", "Pod/default/big")]),
+        "pods that need new nodes": (
+            make.workload("Deployment", "batch", make.pod_spec(nodeSelector={"pool": "g"}), replicas=3),
+            [("warning", "pods-pending", "Deployment/default/batch")],
+        ),
+        "a budget of nothing": (
+            budget("db", {"app": "db"}, minAvailable=1),
+            [
+                ("warning", "budget-allows-nothing", "PodDisruptionBudget/default/db"),
+                ("warning", "node-cannot-drain", "Node/a"),
+            ],
+        ),
+        "one that cannot be computed": (
+            budget("db", {"app": "db"}, maxUnavailable=1),
+            [
+                ("error", "budget-sync-failed", "PodDisruptionBudget/default/db"),
+                ("warning", "node-cannot-drain", "Node/a"),
+            ],
+        ),
+        "a bare pod": (pod("bare", "c"), [("warning", "node-cannot-drain", "Node/c")]),
+        "a bare container": (
+            replica("mixed", "c", "mixed", containers=[container("a", LIMITED), BARE]),
+            [("warning", "pod-unlimited", "ReplicaSet/default/mixed")],
+        ),
+        "but not one that shares": (
+            replica("mixed", "c", "mixed", containers=[container("a", LIMITED), BARE], meta={"annotations": OPT_IN}),
+            [],
+        ),
+    },
+)
+def test_each_fault_is_found_and_nothing_else(fault, expected):
+    assert gist(fault) == expected
+    assert all(each["message"] and each["fix"] for each in findings(HEALTHY, fault))
+
+
+def test_both_of_two_overlapping_budgets_are_named_and_errors_come_first():
+    found = gist(node("d"), budget("again", {"app": "web"}, maxUnavailable=1))
+    assert found[:2] == [
+        ("error", "budgets-overlap", f"PodDisruptionBudget/default/{name}") for name in ("again", "web")
+    ]
+
+
+def test_an_instance_whose_data_is_now_elsewhere_is_found():
+    def hub(region):
+        return [hubs.MEMBERS, hubs.policy(), database := hubs.managed("db", region=region), hubs.workload(database)]
+
+    outcomes, _ = hubs.outcomes(hub("us-east-1"), hubs.place(hub("eu-west-1")))
+    assert gist(fleet=outcomes) == [("warning", "away-from-data", "FleetWorkload/team-a/shop")]
+
+
+def running(image):
+    return replica("tool", "c", "tool", containers=[{"name": "tool", "image": f"example.com/{image}"}])
+
+
+def kubelet(version, **fields):
+    return node("a", status={"nodeInfo": {"kubeletVersion": version}}, **fields)
+
+
+@cases(
+    "setup, advice",
+    {
+        "1.34": (kubelet("v1.34.3-eks-1"), [f"{EBS}/agent-not-ready"]),
+        "1.36": (kubelet("v1.36.0"), ["turn on the VolumeLimitScaling gate"]),
+        "a scheduler ahead of its kubelets": (
+            [kubelet("v1.35.0"), running("kube-scheduler:v1.37.1")],
+            ["Either set spec.preventPod"],
+        ),
+        "an old autoscaler": (running("cluster-autoscaler:v1.33.0"), ["guard", "Upgrade it to 1.35"]),
+        "a new one": (running("cluster-autoscaler:v1.35.2"), ["guard", "Pass --enable-csi-node-aware-scheduling"]),
+        "Karpenter": (kubelet("", labels={"karpenter.sh/nodepool": "p"}), ["guard", "startupTaints"]),
+        "a driver that has opted in": (
+            make.manifest("storage.k8s.io/v1", "CSIDriver", EBS, spec={"preventPodSchedulingIfMissing": True}),
+            [],
+        ),
+        "Berth's scheduler": (replica("data", "a", "db", claims=["data"], schedulerName="berth"), []),
+    },
+)
+def test_the_advice_goes_by_what_runs(setup, advice):
+    fixes = [each["fix"] for each in findings(HEALTHY, setup) if each["check"] == "attach-limit-exposure"]
+    assert [words in fix for words, fix in zip(advice, fixes, strict=True)] == [True] * len(advice)
