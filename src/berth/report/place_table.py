@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from berth.fleet.result import Placement
+from berth.fleet.result import Placed, Placement, Waiting
 from berth.reason import counted, some_of
 from berth.report.text import MAX_ROWS, Page
 
@@ -15,17 +15,11 @@ def print_placement(page: Page, result: Placement) -> None:
     page.line(
         f"{counted(placed + waiting, 'instance')}: {placed:,} placed ({new:,} new), {waiting:,} waiting.", style="bold"
     )
-    rows = defaultdict(list)
-    for each in result.decisions:
-        where = " ".join([f"{each.provider}/{each.location}", *each.zones])
-        rows[each.workload, each.cluster, each.region, where].append(str(each.ordinal))
-    if rows:
+    if rows := ordinals_by_place(result.decisions):
         page.heading("Placed")
         columns = ("WORKLOAD", "ORDINALS", "CLUSTER", "REGION", "PLACE")
         page.table(columns, [(row[0], some_of(found, 5), *row[1:]) for row, found in rows.items()])
-    groups = defaultdict(list)
-    for entry in result.pending:
-        groups[entry.workload, entry.message].append(entry)
+    groups = waiting_alike(result.pending)
     for (workload, _), alike in list(groups.items())[:MAX_ROWS]:
         ordinals = some_of([str(each.ordinal) for each in alike], 5)
         page.heading(f"Waiting: {workload}, {'ordinals' if alike[1:] else 'ordinal'} {ordinals}")
@@ -40,3 +34,20 @@ def print_placement(page: Page, result: Placement) -> None:
         ]
         page.table(("WORKLOAD", "ORDINAL", "NOTE"), notes)
     page.next_steps(alike[0].reasons[-1].fix for alike in groups.values())
+
+
+def ordinals_by_place(decisions: list[Placed]) -> dict[tuple[str, str, str, str], list[str]]:
+    """By workload, cluster, region and concrete place."""
+    rows = defaultdict(list)
+    for each in decisions:
+        where = " ".join([f"{each.provider}/{each.location}", *each.zones])
+        rows[each.workload, each.cluster, each.region, where].append(str(each.ordinal))
+    return rows
+
+
+def waiting_alike(pending: list[Waiting]) -> dict[tuple[str, str], list[Waiting]]:
+    """By workload and message."""
+    groups = defaultdict(list)
+    for entry in pending:
+        groups[entry.workload, entry.message].append(entry)
+    return groups

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from berth.reason import Reason, counted, some_of
 from berth.report.text import MAX_ROWS, Page
-from berth.scale.result import Pending, Placement, Plan, ScaleUp
+from berth.scale.result import Kept, Pending, Placement, Plan, ScaleUp
 
 _MAX_REASONS = 8
 
@@ -13,24 +13,24 @@ def print_plan(page: Page, plan: Plan) -> None:
     _summary(page, plan)
     if plan.scale_up:
         page.heading("Nodes to add")
-        page.table(("GROUP", "NODES", "ZONES", "ATTACH SLOTS EACH", "COST/HOUR"), list(map(_group_row, plan.scale_up)))
+        page.table(("GROUP", "NODES", "ZONES", "ATTACH SLOTS EACH", "COST/HOUR"), list(map(group_row, plan.scale_up)))
         for entry in plan.scale_up[:MAX_ROWS]:
             if entry.limited_by:
                 page.line(f"{entry.group} is limited by {entry.limited_by.message}.", indent=2)
     _removals(page, plan)
     if plan.placements:
         page.heading("Placed")
-        page.table(("WORKLOAD", "PODS", "NODES"), _placement_rows(plan.placements))
+        page.table(("WORKLOAD", "PODS", "NODES"), placement_rows(plan.placements))
     if plan.preemptions:
         page.heading("Preemptions")
         rows = [(entry.pod, entry.node, some_of(entry.victims)) for entry in plan.preemptions]
         page.table(("POD", "NODE", "EVICTS"), rows)
-    groups = _equal_reasons(plan.pending)
+    groups = equal_reasons(plan.pending)
     for alike in groups[:MAX_ROWS]:
         _waiting(page, alike)
     page.left_out(len(groups))
     steps: list[str | None] = [f"Add {counted(entry.count, 'node')} to group {entry.group}." for entry in plan.scale_up]
-    steps += [reason.fix for alike in groups[:MAX_ROWS] for reason in _deciding(alike[0])]
+    steps += [reason.fix for alike in groups[:MAX_ROWS] for reason in deciding(alike[0])]
     if groups:
         steps.append(f"See each node's verdict with `berth explain {groups[0][0].pod}` on the same input.")
     page.next_steps(steps)
@@ -63,45 +63,49 @@ def _removals(page: Page, plan: Plan) -> None:
         saving = "" if plan.saved_cost_per_hour is None else f", for {plan.saved_cost_per_hour:g} less an hour"
         page.heading(f"Remove {counted(len(plan.scale_down), 'node')}{saving}")
         rows = [
-            (each.node, each.group, len(each.moves), _shares(Counter(each.moves.values()))) for each in plan.scale_down
+            (each.node, each.group, len(each.moves), shares(Counter(each.moves.values()))) for each in plan.scale_down
         ]
         page.table(("NODE", "GROUP", "PODS", "WHICH FIT ON"), rows)
     if plan.kept:
-        by_code = defaultdict(list)
-        for entry in plan.kept:
-            by_code[entry.reasons[0].code].append(entry)
         page.heading("Nodes that stay")
-        examples = [(len(alike), alike[0].node, alike[0].reasons[0].message) for alike in by_code.values()]
-        page.table(("NODES", "SUCH AS", "WHY"), sorted(examples, key=lambda row: -row[0]))
+        examples = [(len(alike), alike[0].node, alike[0].reasons[0].message) for alike in kept_alike(plan.kept)]
+        page.table(("NODES", "SUCH AS", "WHY"), examples)
 
 
-def _group_row(entry: ScaleUp) -> tuple[object, ...]:
+def kept_alike(kept: list[Kept]) -> list[list[Kept]]:
+    by_code = defaultdict(list)
+    for entry in kept:
+        by_code[entry.reasons[0].code].append(entry)
+    return sorted(by_code.values(), key=lambda alike: -len(alike))
+
+
+def group_row(entry: ScaleUp) -> tuple[object, ...]:
     zones = Counter(node.zone for node in entry.details if node.zone)
     limits, sources = entry.details[0].attach_limits.items(), entry.details[0].attach_limit_sources
     return (
         entry.group,
         entry.count,
-        _shares(zones) or "-",
+        shares(zones) or "-",
         ", ".join(f"{limit} {driver} ({sources[driver]})" for driver, limit in limits if limit is not None) or "-",
         "-" if entry.cost_per_hour is None else f"{entry.cost_per_hour:g}",
     )
 
 
-def _placement_rows(placements: list[Placement]) -> list[tuple[str, int, str]]:
+def placement_rows(placements: list[Placement]) -> list[tuple[str, int, str]]:
     few_bare = sum(placement.owner is None for placement in placements) <= MAX_ROWS
     nodes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for placement in placements:
         bare = f"Pod/{placement.pod}" if few_bare else f"bare pods in {placement.pod.partition('/')[0]}"
         nodes[placement.owner or bare][placement.node] += 1
-    rows = [(workload, counts.total(), _shares(counts)) for workload, counts in nodes.items()]
+    rows = [(workload, counts.total(), shares(counts)) for workload, counts in nodes.items()]
     return sorted(rows, key=lambda row: (-row[1], row[0]))
 
 
-def _shares(counts: Counter[str]) -> str:
+def shares(counts: Counter[str]) -> str:
     return some_of([f"{name} ({count:,})" if len(counts) > 1 else name for name, count in counts.most_common()])
 
 
-def _equal_reasons(pending: list[Pending]) -> list[list[Pending]]:
+def equal_reasons(pending: list[Pending]) -> list[list[Pending]]:
     """Reasons that differ only in the claim or node that they name count as equal."""
     groups = defaultdict(list)
     for entry in pending:
@@ -113,7 +117,7 @@ def _gist(reason: Reason) -> str:
     return reason.code if (reason.object or "").startswith(("PersistentVolumeClaim/", "Node/")) else reason.in_full
 
 
-def _deciding(entry: Pending) -> list[Reason]:
+def deciding(entry: Pending) -> list[Reason]:
     """Where room is on its way, the other reasons call for no action."""
     return entry.reasons[-1:] if entry.expected_node else entry.reasons
 
@@ -125,7 +129,7 @@ def _waiting(page: Page, alike: list[Pending]) -> None:
     page.heading(f"Waiting: {counted(len(alike), 'pod')}, of {names}")
     if expected := Counter(entry.expected_node for entry in alike if entry.expected_node):
         cause = "finish booting" if first.reasons[-1].code == "node-booting" else "be left by preempted pods"
-        page.line(f"Room is coming on {_shares(expected)}, which must first {cause}.", indent=2)
+        page.line(f"Room is coming on {shares(expected)}, which must first {cause}.", indent=2)
     reasons = sorted(first.reasons[:-1] if expected else first.reasons, key=lambda reason: -(reason.nodes or 0))
     if any(entry.message != first.message for entry in alike):
         page.line(f"For example, {first.pod}:", indent=2)

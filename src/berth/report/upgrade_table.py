@@ -23,10 +23,10 @@ def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
     )
     for outcome in plan.profiles[bool(plan.platform) :]:
         if outcome.stalls_at:
-            page.line(f"{outcome.profile} {_stall(outcome)}", indent=2)
+            page.line(f"{outcome.profile} {stall(outcome)}", indent=2)
     if added := max(len(outcome.added_nodes) for outcome in plan.profiles):
         page.line(f"These times count on an autoscaler adding up to {counted(added, 'node')}.", indent=2)
-    nodes_by_reason = _blockers(plan)
+    nodes_by_reason = blockers(plan)
     if nodes_by_reason:
         page.heading("Blocked")
         ranked = sorted(nodes_by_reason.values(), key=lambda entry: -len(entry[1]))
@@ -52,17 +52,17 @@ def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
 def _platform(page: Page, outcome: Outcome) -> None:
     page.heading(f"What {outcome.profile} will do under these settings")
     if outcome.stalls_at:
-        fails = any(reason.code == "update-fails" for entry in outcome.blocked for reason in entry.reasons)
-        page.line(f"It {_stall(outcome, 'fails' if fails else 'stalls')}", indent=2)
+        page.line(f"It {stall(outcome)}", indent=2)
     else:
         page.line(f"It updates {counted(len(outcome.steps), 'node')} in {format_duration(outcome.seconds)}.", indent=2)
     if forced := [move.pod for move in outcome.evictions if move.forced]:
         page.line(f"It forces {counted(len(forced), 'pod')} out past their budgets: {some_of(forced, 10)}.", indent=2)
 
 
-def _stall(outcome: Outcome, verb: str = "stalls") -> str:
+def stall(outcome: Outcome) -> str:
     first = outcome.blocked[0]
-    return f"{verb} at node {first.node}, because {first.reasons[0].message}."
+    fails = any(reason.code == "update-fails" for entry in outcome.blocked for reason in entry.reasons)
+    return f"{'fails' if fails else 'stalls'} at node {first.node}, because {first.reasons[0].message}."
 
 
 def _row(outcome: Outcome) -> tuple[object, ...]:
@@ -71,7 +71,7 @@ def _row(outcome: Outcome) -> tuple[object, ...]:
     return outcome.profile, time, format_duration(outcome.lower_bound_seconds), *counts
 
 
-def _blockers(plan: UpgradePlan) -> dict[str, tuple[Reason, dict[str, None]]]:
+def blockers(plan: UpgradePlan) -> dict[str, tuple[Reason, dict[str, None]]]:
     """By message: from the look-ahead, and what the leading profile of Berth's own ran into later."""
     found = [(node.node, node.reasons) for node in plan.nodes if node.verdict == "blocked"]
     for outcome in plan.profiles[bool(plan.platform) :][:1]:
