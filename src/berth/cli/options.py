@@ -16,6 +16,15 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
+class PageFormat(StrEnum):
+    """For the commands that have an HTML page."""
+
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    HTML = "html"
+
+
 class ScoringName(StrEnum):
     SPREAD = "spread"
     PACK = "pack"
@@ -67,6 +76,9 @@ Files = Annotated[
     typer.Option("-f", "--filename", metavar="FILE|DIR|-", help="Read this, not the live cluster. Repeatable."),
 ]
 Output = Annotated[Format, typer.Option("-o", "--output", help="How to print the result.")]
+PageOutput = Annotated[
+    PageFormat, typer.Option("-o", "--output", help="How to print the result. html is one self-contained page.")
+]
 Score = Annotated[ScoringName, typer.Option("--scoring", help="Prefer the emptiest nodes, or the fullest.")]
 Now = Annotated[
     datetime | None,

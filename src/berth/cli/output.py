@@ -1,13 +1,16 @@
 """Prints a result in the format that was asked for."""
 
 import sys
-from collections.abc import Callable
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from berth.cli.options import Format
+from berth.cli.options import Format, PageFormat
 from berth.reason import Reason
 from berth.report.data import as_json, as_yaml
 from berth.report.text import Page, print_warnings
+
+if TYPE_CHECKING:
+    from berth.scale.usage import NodeChange
 
 
 class Result(Protocol):
@@ -17,10 +20,24 @@ class Result(Protocol):
 R = TypeVar("R", bound=Result)
 
 
-def print_result(result: R, output: Format, print_table: Callable[[Page, R], None]) -> None:
+def print_result(
+    result: R, output: Format | PageFormat, print_table: Callable[[Page, R], None], nodes: Sequence["NodeChange"] = ()
+) -> None:
+    """`nodes` is what a plan's page shows beyond the plan itself."""
     print_warnings(result.warnings)
-    if output is Format.TABLE:
-        print_table(Page(sys.stdout), result)
-    else:
-        sys.stdout.buffer.write(as_json(result) if output is Format.JSON else as_yaml(result))
-        sys.stdout.buffer.flush()
+    match PageFormat(output):
+        case PageFormat.TABLE:
+            print_table(Page(sys.stdout), result)
+        case PageFormat.JSON:
+            _write(as_json(result))
+        case PageFormat.YAML:
+            _write(as_yaml(result))
+        case PageFormat.HTML:
+            from berth.report.html.pages import as_html
+
+            _write(as_html(result, nodes).encode())
+
+
+def _write(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from berth.cli.fleet_flags import FLEET_NAMESPACE, AllowExec, DecisionNamespace, FleetNamespace
-from berth.cli.options import Context, Files, Format, Kubeconfig, Now, Output
+from berth.cli.options import Context, Files, Kubeconfig, Now, PageFormat, PageOutput
 from berth.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def place(
     member: Annotated[
         list[str] | None, typer.Option(metavar="NAME=FILE", help="A member's dump, to check its capacity. Repeatable.")
     ] = None,
-    output: Output = Format.TABLE,
+    output: PageOutput = PageFormat.TABLE,
     fleet_namespace: FleetNamespace = None,
     decision_namespace: DecisionNamespace = None,
     allow_member_exec: AllowExec = False,

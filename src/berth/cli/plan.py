@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from berth.cli.options import Context, Files, Format, Kubeconfig, Now, Output, Score, ScoringName
+from berth.cli.options import Context, Files, Kubeconfig, Now, PageFormat, PageOutput, Score, ScoringName
 from berth.cli.scale_flags import (
     Below,
     Caps,
@@ -21,7 +21,7 @@ from berth.cli.scale_flags import (
 
 def plan(
     files: Files = None,
-    output: Output = Format.TABLE,
+    output: PageOutput = PageFormat.TABLE,
     scoring: Score = ScoringName.SPREAD,
     no_scale_up: Annotated[bool, typer.Option("--no-scale-up", help="Use only the nodes that exist.")] = False,
     scale_down: Annotated[bool, typer.Option("--scale-down", help="Also say which nodes can go.")] = False,
@@ -49,6 +49,7 @@ def plan(
     from berth.report.plan_table import print_plan
     from berth.report.progress_line import ProgressLine
     from berth.scale.plan import make_plan
+    from berth.scale.usage import node_changes, usage_by_node
 
     target = Target(kubeconfig, context)
     management = management_from(target, management_kubeconfig, management_context, machine_namespaces, cluster_name)
@@ -57,7 +58,8 @@ def plan(
     with ProgressLine() as progress:
         cluster, warnings = read_cluster(files, progress, target, management)
         now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        before = usage_by_node(cluster) if output is PageFormat.HTML else None
         result = make_plan(cluster, now, Scoring(scoring), not no_scale_up, progress, most, shrink_below=shrink_below)
     result.warnings[:0] = warnings
-    print_result(result, output, print_plan)
+    print_result(result, output, print_plan, nodes=() if before is None else node_changes(before, cluster, result))
     raise typer.Exit(1 if result.pending else 0)

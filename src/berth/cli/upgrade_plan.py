@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from berth.cli import upgrade_flags as flags
-from berth.cli.options import Context, Files, Format, Kubeconfig, Output, duration, written
+from berth.cli.options import Context, Files, Kubeconfig, PageFormat, PageOutput, duration, written
 from berth.cli.upgrade_flags import ProfileName
 
 
@@ -19,7 +19,7 @@ class Platform(StrEnum):
 def plan(
     call: typer.Context,
     files: Files = None,
-    output: Output = Format.TABLE,
+    output: PageOutput = PageFormat.TABLE,
     profile: Annotated[list[ProfileName] | None, typer.Option(help="Repeatable. Defaults to all.")] = None,
     platform: Annotated[Platform | None, typer.Option(help="Defaults to what the node labels show.")] = None,
     pool: flags.Pools = None,

@@ -1,0 +1,26 @@
+"""Picks the page for a result."""
+
+from collections.abc import Sequence
+
+from berth.doctor.result import Checkup
+from berth.fleet.result import Placement
+from berth.report.html.doctor_page import doctor_page
+from berth.report.html.place_page import place_page
+from berth.report.html.plan_page import plan_page
+from berth.report.html.upgrade_page import upgrade_page
+from berth.scale.result import Plan
+from berth.scale.usage import NodeChange
+from berth.upgrade.result import UpgradePlan
+
+
+def as_html(result: object, nodes: Sequence[NodeChange] = ()) -> str:
+    match result:
+        case Plan():
+            return plan_page(result, nodes)
+        case UpgradePlan():
+            return upgrade_page(result)
+        case Placement():
+            return place_page(result)
+        case Checkup():
+            return doctor_page(result)
+    raise TypeError(f"{type(result).__name__} has no HTML page")

@@ -1,0 +1,20 @@
+"""Which cluster each instance goes to."""
+
+from collections import Counter
+
+from berth.fleet.result import Placement
+from berth.report.html.render import render
+from berth.report.place_table import ordinals_by_place, waiting_alike
+
+
+def place_page(result: Placement) -> str:
+    return render(
+        "place.html",
+        result.warnings,
+        result=result,
+        clusters=Counter(each.cluster for each in result.decisions).most_common(),
+        new=Counter(each.cluster for each in result.decisions if each.new),
+        places={each.cluster: f"{each.provider}/{each.location}" for each in result.decisions},
+        placed=list(ordinals_by_place(result.decisions).items()),
+        waiting=list(waiting_alike(result.pending).values()),
+    )

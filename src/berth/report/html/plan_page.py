@@ -1,0 +1,37 @@
+"""A plan, with each node before and after."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from berth.report.html.gauges import node_gauges, totals
+from berth.report.html.render import render
+from berth.report.plan_table import deciding, equal_reasons, group_row, kept_alike, placement_rows, shares
+from berth.scale.result import Pending, Plan
+from berth.scale.usage import Fate, NodeChange
+
+
+def plan_page(plan: Plan, nodes: Sequence[NodeChange]) -> str:
+    fates = Counter(node.fate for node in nodes)
+    drivers = {gauge.driver for node in nodes for gauge in node_gauges(node)[-1]}
+    rank = {fate: number for number, fate in enumerate(Fate)}
+    return render(
+        "plan.html",
+        plan.warnings,
+        plan=plan,
+        nodes=sorted(nodes, key=lambda node: rank[node.fate]),
+        fates=[f"{fates[fate]:,} {fate}" for fate in Fate if fates[fate]],
+        node_gauges=node_gauges,
+        drivers=sorted(drivers),
+        totals=totals(nodes),
+        group_row=group_row,
+        placed=placement_rows(plan.placements),
+        waiting=equal_reasons(plan.pending),
+        deciding=deciding,
+        expected_nodes=_expected_nodes,
+        removals=[(each, shares(Counter(each.moves.values()))) for each in plan.scale_down],
+        kept=kept_alike(plan.kept),
+    )
+
+
+def _expected_nodes(alike: list[Pending]) -> str:
+    return shares(Counter(entry.expected_node for entry in alike if entry.expected_node))
