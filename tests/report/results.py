@@ -1,0 +1,112 @@
+"""Results of any size with every section filled, built without a simulation. `text` makes each string in them."""
+
+from berth.doctor.result import Checkup, Finding, Severity
+from berth.fleet.result import Noted, Placed, Waiting
+from berth.fleet.result import Placement as FleetPlacement
+from berth.reason import Reason
+from berth.report.html.pages import as_html
+from berth.scale.drivers import Source
+from berth.scale.growth import Mix
+from berth.scale.result import Kept, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
+from berth.scale.usage import Amount, Fate, NodeChange, Usage
+from berth.upgrade.result import Advice, Blocked, Move, NodeOutlook, Outcome, Step, UpgradePlan
+
+MARKUP = """"'></title></script></style></svg><img src=x onerror="window.ran=1"><script>window.ran=1</script>{{7*7}}"""
+CONTROLS = "\x00\x1b[31m\u202e\ud800"
+
+
+def hostile(text):
+    return f"{text}{MARKUP}{CONTROLS}"
+
+
+def reason(text, number=0):
+    message, fix = f"budget team/app-{number} allows no disruption", "Raise maxUnavailable, or add a replica."
+    return Reason(
+        text("code"), text(message), text(f"PodDisruptionBudget/team/app-{number}"), text(fix), 3, text("0 of 2")
+    )
+
+
+def node_names(size, text):
+    return [text(f"node-{number:05}") for number in range(size)]
+
+
+def upgrade_page(size, text=str):
+    names, pools, stuck = node_names(size, text), [text(f"pool-{number}") for number in range(5)], size // 50 + 1
+    blocked = [Blocked(name, [reason(text, number % 40)]) for number, name in enumerate(names[:stuck])]
+
+    def outcome(profile, pace, stalls=False):
+        steps = []
+        for number in range(stuck, size // 2 if stalls else size):
+            start = number // (size // 12 + 5) * pace + number * 37 % 200
+            steps.append(Step(names[number], pools[number % 5], start, start + 30 + number % 90, start + 420))
+        moves = [Move(text("team/web"), step.node, names[0], step.start, None, True, True) for step in steps[::20]]
+        seconds = None if stalls else max(step.end for step in steps)
+        return Outcome(text(profile), seconds, 400, names[:stalls], steps, moves, blocked, [text("new")], text(profile))
+
+    profiles = [outcome(f"profile-{number}", 450 + 120 * number) for number in range(5)]
+    plan = UpgradePlan(
+        platform=text("eks"),
+        profiles=[*profiles, outcome("zone-age", 900, stalls=True)],
+        pools=[Advice(pool, size // 5, 2, 0, 900, text("aws eks update-nodegroup-config")) for pool in pools],
+        nodes=[NodeOutlook(each.node, pools[0], "blocked", each.reasons) for each in blocked]
+        + [NodeOutlook(names[number], pools[number % 5], "now", []) for number in range(stuck, size)],
+        warnings=[reason(text)],
+    )
+    return as_html(plan)
+
+
+def plan_page(size, text=str):
+    names, driver, group = node_names(size, text), text("ebs.csi.aws.com"), text("general")
+
+    def usage(pods):
+        cpu, memory, slots = Amount(500 * pods, 16000), Amount(pods << 30, 64 << 30), Amount(pods, 25)
+        return Usage(None, cpu, memory, Amount(pods, 110), {driver: slots}, {text("nfs"): 1} if pods == 3 else {})
+
+    nodes = [
+        NodeChange(names[0], Fate.ADDED, None, usage(20)),
+        NodeChange(names[1], Fate.BOOTING, usage(0), usage(26)),
+        NodeChange(names[2], Fate.REMOVED, usage(3), None),
+    ] + [NodeChange(names[n], Fate.CHANGED, usage(n % 13 + n % 7), usage(n % 13 + n % 7 + 4)) for n in range(3, size)]
+    new = NewNode(names[0], text("a"), text("m6i"), {driver: 25}, {driver: Source.DECLARED})
+    plan = Plan(
+        placements=[
+            Placement(text(f"team/web-{n}"), names[n], text(f"Deployment/team/web-{n % 99}")) for n in range(size)
+        ],
+        pending=[Pending(text(f"team/db-{n}"), None, text(f"no room {n}"), [reason(text, n % 3)]) for n in range(size)],
+        preemptions=[Preemption(text("team/urgent"), names[3], [text(f"team/batch-{n}") for n in range(6)])],
+        scale_up=[ScaleUp(group, 1, names[:1], 0.384, [new], reason(text))],
+        scale_down=[ScaleDown(names[2], group, {text("team/web"): names[3]})],
+        kept=[Kept(name, group, [reason(text)]) for name in names[3:]],
+        added_cost_per_hour=0.384,
+        saved_cost_per_hour=0.192,
+        mix=Mix("price", 0.384, 0.35, 0.768),
+        warnings=[reason(text)],
+    )
+    return as_html(plan, nodes)
+
+
+def place_page(size, text=str):
+    where = (text("europe"), text("aws"), text("eu-central-1"), [text("eu-central-1a")])
+    result = FleetPlacement(
+        decisions=[
+            Placed(text(f"team/shop-{n // 3}"), n % 3, text(f"fra-{n * n % 61}"), *where, n % 4 == 0)
+            for n in range(size)
+        ],
+        pending=[Waiting(text("team/cart"), n, text("no cluster"), [reason(text)]) for n in range(size // 2)],
+        conditions=[Noted(text("team/shop-0"), None, text("code"), text("its database is in another region"))],
+        warnings=[reason(text)],
+    )
+    return as_html(result)
+
+
+def doctor_page(size, text=str):
+    findings = [
+        Finding(text(f"{severity}-check"), severity, text(f"Node/{name}"), text("It lists no driver."), text(fix))
+        for severity in Severity
+        for name in node_names(size, str)
+        for fix in ["Repair the driver." if severity is Severity.ERROR else f"Restart the driver on {name}."]
+    ]
+    return as_html(Checkup(nodes=size, pods=30 * size, findings=findings, warnings=[reason(text)]))
+
+
+PAGES = {"upgrade": upgrade_page, "plan": plan_page, "place": place_page, "doctor": doctor_page}

@@ -1,0 +1,121 @@
+import os
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+
+from berth.doctor.result import Checkup
+from berth.report.html.pages import as_html
+from berth.report.text import printable
+from tests.builders import EXAMPLES, budget, node, owner, pod, workload
+from tests.report.results import CONTROLS, MARKUP, PAGES, hostile
+
+each_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+
+
+class Parsed(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], [], ""
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, [name for name, _ in attributes]))
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def section(page, name):
+    """Its text, with a bar between cells."""
+    (found,) = re.findall(rf'<section id="{name}">.*?</section>', page, re.DOTALL)
+    return " ".join(Parsed(found.replace("<td", " | <td")).text.split())
+
+
+@each_page
+def test_hostile_text_in_every_field_stays_text(page):
+    plain, attacked = Parsed(page(40)), Parsed(page(40, hostile))
+    assert attacked.tags == plain.tags
+    assert attacked.text.replace(printable(MARKUP + CONTROLS), "") == plain.text
+    assert MARKUP in attacked.text
+
+
+@each_page
+def test_no_control_character_reaches_the_page(page):
+    assert page(40, hostile).replace("\n", "").isprintable()
+
+
+@each_page
+def test_a_page_refers_to_nothing_outside_itself(page):
+    html = page(40)
+    attributes = Parsed(html).attributes
+    assert [value for name, value in attributes if name.endswith(("href", "src"))] == ["#warnings"]
+    assert not re.search(r"url\(|@import|https?:|<link", html)
+    assert any(value.startswith("default-src 'none';") for name, value in attributes if name == "content")
+
+
+@each_page
+def test_warnings_are_on_the_page(page):
+    assert "allows no disruption: 0 of 2 | Raise maxUnavailable" in section(page(10), "warnings")
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "title"),
+    [
+        (f"plan --scale-down -f {EXAMPLES}/attach-limits", 1, "Placement plan"),
+        (f"upgrade plan -f {EXAMPLES}/upgrade.yaml", 1, "Upgrade plan"),
+        (f"place -f {EXAMPLES}/fleet", 0, "Fleet placement"),
+    ],
+    ids=["plan", "upgrade", "place"],
+)
+def test_a_command_writes_the_same_page_in_any_process(berth, line, status, title):
+    run = berth(f"{line} -o html")
+    assert run.status == status == berth(line).status
+    assert run.out.startswith("<!doctype html>") and f"<title>Berth: {title}</title>" in run.out
+    command = [sys.executable, "-m", "berth", *line.split(), "-o", "html"]
+    other = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONHASHSEED": "7", "LC_ALL": "C"})
+    assert other.stdout.decode() == run.out
+
+
+@pytest.mark.parametrize("line", ["explain default/p -f -", "limits -f -", "upgrade status --name x"])
+def test_a_command_with_no_page_refuses_html(berth, line):
+    run = berth(f"{line} -o html")
+    assert (run.status, run.out) == (2, "")
+    assert "'html' is not one of" in run.err
+
+
+def test_the_upgrade_page_compares_profiles_and_gives_fixes(berth):
+    page = berth(f"upgrade plan -f {EXAMPLES}/upgrade.yaml -o html").out
+    assert "fastest | 27m30s | 27m30s | 5 | 1 | 14" in section(page, "profiles")
+    assert "zone-age stalls at node a2" in section(page, "profiles")
+    assert "skip-blocked (same as fastest)" in section(page, "progress")
+    assert "a1: cordoned at 0s, empty at 30s, back at 5m30s" in section(page, "timeline")
+    assert "Add a replica, or change the budget to maxUnavailable: 1. | 1 | a2" in section(page, "blockers")
+
+
+def test_an_upgrade_that_updates_nothing_has_a_page(berth):
+    stuck = pod("p", "a", {"app": "web"}, owner("ReplicaSet", "web"))
+    objects = node("a"), workload("ReplicaSet", "web", replicas=1), stuck, budget("b", {"app": "web"}, maxUnavailable=0)
+    run = berth("upgrade plan -f - -o html --platform rosa-hcp", objects)
+    assert run.status == 1
+    assert "a | default | left behind" in section(run.out, "nodes")
+
+
+def test_the_plan_page_shows_nodes_the_mix_and_what_waits(berth):
+    page = berth(f"plan -f {EXAMPLES}/attach-limits -o html").out
+    assert "node-a | changed | 0 → 2.5 of 8 | 0 → 6.25 of 32 | 0 → 25 of 110 | 0 → 25 of 25" in section(page, "nodes")
+    assert "After, 96%: 120 of 125 slots" in section(page, "nodes")
+    assert "25 ebs.csi.aws.com (group-nodes) | 0.768 | attach slots, not CPU" in section(page, "mix")
+    assert "costs less than 0.768" in section(page, "mix")
+    assert "Room is coming on node-b (25), node-c (25)." in section(page, "waiting")
+
+
+def test_a_plan_with_no_nodes_has_a_page(berth):
+    assert "Add nodes or a NodeGroup" in section(berth("plan -f - -o html", pod("p")).out, "waiting")
+
+
+def test_a_checkup_with_no_findings_says_so():
+    assert "No check found anything." in as_html(Checkup(nodes=1, pods=0, findings=[], warnings=[]))
