@@ -4,6 +4,7 @@ import asyncio
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from berth.errors import BerthError, InputError
@@ -30,32 +31,33 @@ def find_binaries() -> Path:
     if reason := unavailable_because():
         raise InputError(reason)
     if not (assets := os.environ.get("KUBEBUILDER_ASSETS")):
-        return _fetched()
+        return fetched("Kubernetes", VERSION, _PACKAGES, "KUBEBUILDER_ASSETS can name a copy.")
     if missing := [name for name in PROGRAMS if not Path(assets, name).is_file()]:
         raise InputError(f"KUBEBUILDER_ASSETS is {assets}, which lacks {', '.join(missing)}.")
     return Path(assets).absolute()
 
 
-def _fetched() -> Path:
+def fetched(title: str, version: str, packages: Sequence[str], otherwise: str) -> Path:
+    """The folder of the packages' programs. `otherwise` tells the user what to do if they cannot be fetched."""
     import fcntl
 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "berth")
-    prefix = cache / f"kubernetes-{VERSION}"
+    prefix = cache / f"{title.lower()}-{version}"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "complete").exists():
-            print(f"Fetching Kubernetes {VERSION} from conda-forge into {prefix}. This happens once.", file=sys.stderr)
-            asyncio.run(_install(prefix))
+            print(f"Fetching {title} {version} from conda-forge into {prefix}. This happens once.", file=sys.stderr)
+            try:
+                asyncio.run(_install(packages, prefix))
+            except Exception as error:  # py-rattler's errors share no base class
+                raise FetchError(f"{title} could not be fetched: {error}. {otherwise}") from None
             (prefix / "complete").touch()
     return prefix / "bin"
 
 
-async def _install(prefix: Path) -> None:
+async def _install(packages: Sequence[str], prefix: Path) -> None:
     import rattler
 
-    try:
-        records = await rattler.solve(["conda-forge"], _PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, target_prefix=prefix, show_progress=False)
-    except Exception as error:  # py-rattler's errors share no base class
-        raise FetchError(f"Kubernetes could not be fetched: {error}. KUBEBUILDER_ASSETS can name a copy.") from None
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, target_prefix=prefix, show_progress=False)
