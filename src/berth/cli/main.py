@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from berth.cli.agent import agent
+from berth.cli.cleanup import cleanup
 from berth.cli.crds import crds
 from berth.cli.explain import explain
 from berth.cli.limits import limits
@@ -36,6 +37,7 @@ app.command()(snapshot)
 app.command()(run)
 app.command()(agent)
 app.command()(crds)
+app.command()(cleanup)
 app.add_typer(upgrade, name="upgrade")
 app.add_typer(sandbox, name="sandbox")
 
