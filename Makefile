@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format benchmark oracle
+.PHONY: demo test lint format benchmark oracle crds
 
 # Exit 1 means that some pods wait, which is what the example shows.
 demo: .venv/installed
@@ -29,6 +29,9 @@ benchmark: .venv/installed
 
 oracle: .venv/installed-dev
 	$(BIN)/python -m tests.oracle.differential
+
+crds: .venv/installed
+	$(BIN)/berth crds > charts/berth/crds/berth.yaml
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

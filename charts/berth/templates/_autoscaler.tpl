@@ -1,0 +1,74 @@
+{{- define "berth.autoscaler" -}}
+{{- $own := .Values.autoscaler -}}
+{{- $machinesAreHere := not $own.managementKubeconfigSecret -}}
+{{- $where := toJson $own.machineNamespaces -}}
+{{- if not $own.dryRun }}
+lease: berth-autoscaler
+{{- end }}
+{{ include "berth.managementMount" . }}
+args:
+{{ include "berth.runArgs" (dict "root" . "id" "autoscaler") }}
+{{ include "berth.machineArgs" . }}
+{{- with $own.clusterName }}
+- --cluster-name={{ . }}
+{{- end }}
+{{- if $own.dryRun }}
+- --dry-run
+{{- end }}
+{{- if not $own.scaleDown }}
+- --no-scale-down
+{{- end }}
+rules:
+{{ include "berth.watchesPodsAndStorage" . }}
+- {apiGroups: [""], resources: [limitranges, services], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [berth.dev], resources: [nodegroups], verbs: [list]}
+# To tell whether cluster-autoscaler serves this cluster.
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [list]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list]}
+{{- if $machinesAreHere }}
+- apiGroups: [cluster.x-k8s.io, machine.openshift.io]
+  resources: [machinedeployments, machinesets, machines]
+  verbs: [list]
+  namespaces: {{ $where }}
+- {apiGroups: [hypershift.openshift.io], resources: [nodepools], verbs: [list], namespaces: {{ $where }}}
+{{- end }}
+{{- if not $own.dryRun }}
+{{ include "berth.writesEvents" . }}
+- {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
+- {apiGroups: [berth.dev], resources: [nodegroups], verbs: [create]}
+- {apiGroups: [berth.dev], resources: [nodegroups/status], verbs: [patch]}
+{{- if $own.scaleDown }}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+{{- end }}
+{{- if $machinesAreHere }}
+# Without scale-down too, to take back a Machine that never came up.
+- {apiGroups: [cluster.x-k8s.io, machine.openshift.io], resources: [machines], verbs: [patch], namespaces: {{ $where }}}
+- apiGroups: [cluster.x-k8s.io, machine.openshift.io, hypershift.openshift.io]
+  resources: [machinedeployments/scale, machinesets/scale, nodepools/scale]
+  verbs: [get, patch]
+  namespaces: {{ $where }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.machineArgs" -}}
+{{- range .Values.autoscaler.machineNamespaces }}
+- --machine-namespace={{ . }}
+{{- end }}
+{{- if .Values.autoscaler.managementKubeconfigSecret }}
+- --management-kubeconfig=/etc/berth/management/kubeconfig
+{{- end }}
+{{- end }}
+
+{{- define "berth.managementMount" -}}
+{{- with .Values.autoscaler.managementKubeconfigSecret -}}
+mounts:
+# Optional, or a Secret that is gone would keep the clean-up from removing taints.
+- {name: management, path: /etc/berth/management, source: {secret: {secretName: {{ quote . }}, optional: true}}}
+{{- end }}
+{{- end }}

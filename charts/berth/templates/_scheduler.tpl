@@ -1,0 +1,15 @@
+{{- define "berth.scheduler" -}}
+{{- $name := .Values.scheduler.schedulerName -}}
+lease: berth-scheduler{{ if ne $name "berth" }}-{{ $name }}{{ end }}
+args:
+{{ include "berth.runArgs" (dict "root" . "id" "scheduler") }}
+- --scheduler-name={{ $name }}
+rules:
+{{ include "berth.watchesPodsAndStorage" . }}
+{{ include "berth.writesEvents" . }}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+- {apiGroups: [""], resources: [pods], verbs: [get, delete]}  # preemption deletes
+{{- end }}

@@ -1,0 +1,78 @@
+image:
+  repository: ""  # required: where you pushed the image that the Dockerfile builds
+  tag: ""  # the chart's appVersion if empty
+  pullPolicy: IfNotPresent
+  pullSecrets: []  # names
+
+listenHost: 0.0.0.0  # "::" on a cluster whose pods have IPv6 addresses first
+
+# For every controller. Any of these may also be set under one of them, where it replaces the value here.
+defaults:
+  replicas: 2
+  extraArgs: []  # see `berth run --help`
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}  # no limit, since memory grows with the cluster
+  priorityClassName: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []  # beside those for Berth's own taints
+  podAnnotations: {}
+
+scheduler:
+  enabled: false
+  schedulerName: berth
+
+guard:
+  enabled: false
+  mode: enforce  # or audit
+  rescue: false  # evict stuck pods
+  webhook: {failurePolicy: Ignore, timeoutSeconds: 2}
+
+autoscaler:
+  enabled: false
+  dryRun: false
+  scaleDown: true
+  clusterName: ""
+  machineNamespaces: []  # every namespace if empty
+  managementKubeconfigSecret: ""  # holds, under `kubeconfig`, the way to the cluster that has the Machines
+
+limits:
+  enabled: false
+  mode: auto  # or native, or agent
+  webhook: {failurePolicy: Ignore, timeoutSeconds: 2}
+
+placement:
+  enabled: false
+  fleetNamespace: ""  # where members are registered; the release's if empty
+  decisionNamespace: ""  # the fleet's if empty
+  secretNamespaces: []  # where it may read connection Secrets; every namespace if empty
+  serviceAccounts: []  # the policies' serviceAccountNames, which it may impersonate
+  dataKinds: []  # what workloads use, such as {apiGroups: [rds.aws.m.upbound.io], resources: [instances]}
+
+agent:
+  enabled: false
+  cgroupRoot: /sys/fs/cgroup
+  kubeletCgroupRoot: /
+  dbusDirectory: /run/dbus  # holds system_bus_socket; may be empty under the cgroupfs driver
+  # Its own, so that what places or tunes the controllers does not keep it from a node.
+  extraArgs: []
+  nodeSelector: {kubernetes.io/os: linux}
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}
+  tolerations: [{operator: Exists}]
+  # Root owns the cgroup files, so it needs no capability. SELinux and AppArmor would keep it from them and from D-Bus.
+  securityContext:
+    runAsNonRoot: false
+    runAsUser: 0
+    seLinuxOptions: {type: spc_t}
+    appArmorProfile: {type: Unconfined}
+
+webhooks:
+  excludedNamespaces: []  # beside the release's, kube-system and openshift-*
+  certManager:
+    enabled: false  # otherwise Helm generates the certificates
+    issuerRef: {}  # must fill in ca.crt; the chart makes its own authority if empty
+
+monitoring:
+  podMonitor: {enabled: false, labels: {}}
+  alerts: {enabled: false, labels: {}}
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
