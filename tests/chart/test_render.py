@@ -1,0 +1,143 @@
+"""What the chart makes of its values, with no cluster."""
+
+import base64
+import tomllib
+
+import pytest
+import typer.main
+from cryptography import x509
+
+from berth.cli.crds import crds
+from berth.cli.main import app
+from berth.disruption.marks import OUTDATED, UNNEEDED
+from berth.guard.taints import GUARD_TAINTS
+from tests.chart.helm import CHART, COMPONENTS, CONTROLLERS, NAMESPACE, ROOT, HelmError, everything, on
+
+
+def test_the_crds_are_current(capsysbinary):
+    crds()
+    assert (CHART / "crds" / "berth.yaml").read_bytes() == capsysbinary.readouterr().out, "run `make crds`"
+
+
+def test_the_image_tag_is_the_version_of_the_package(full):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert {pod["containers"][0]["image"] for pod in full.pods().values()} == {f"berth:{version}"}
+
+
+@pytest.mark.parametrize("name", COMPONENTS)
+def test_each_is_switched_on_by_itself(helm, name):
+    rendered = helm.render(on(name))
+    assert {found["metadata"]["labels"]["app.kubernetes.io/component"] for found in rendered.objects} == {
+        name,
+        "cleanup",
+    }
+    assert rendered.pods()[name]["serviceAccountName"] == f"berth-{name}"
+    assert len(rendered.webhooks()) == (name in ("guard", "limits"))
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({}, "Switch something on"),
+        (on("guard", image={}), "Set image.repository"),
+        (on("guard", gaurd={}), "gaurd"),
+        (on("guard", guard={"resuce": True}), "resuce"),
+        (on("guard", guard={"webhook": {"failurePolicy": "ignore"}}), "failurePolicy"),
+        (on("guard", guard={"mode": "audit", "rescue": True}), "Choose one"),
+    ],
+)
+def test_mistakes_are_refused(helm, values, complaint):
+    with pytest.raises(HelmError, match=complaint):
+        helm.render(values)
+
+
+def test_every_flag_that_a_value_can_set_is_one_that_the_command_takes(helm):
+    autoscaler = {"dryRun": True, "scaleDown": False, "clusterName": "c", "machineNamespaces": ["a", "b"]}
+    values = everything(guard={"rescue": True}, autoscaler=autoscaler | {"managementKubeconfigSecret": "m"})
+    commands, parsed = typer.main.get_command(app).commands, {}
+    for name, pod in helm.render(values).pods().items():
+        command, *flags = pod["containers"][0]["args"]
+        parsed[name] = commands[command].make_context(command, flags).params
+    assert (parsed["guard"]["rescue"], parsed["autoscaler"]["dry_run"]) == (True, True)
+    for name in ("autoscaler", "cleanup"):
+        assert list(parsed[name]["machine_namespaces"]) == ["a", "b"]
+        assert parsed[name]["management_kubeconfig"] == "/etc/berth/management/kubeconfig"
+
+
+def test_a_value_under_a_controller_replaces_the_default_even_if_it_is_empty(helm):
+    own = {"replicas": 0, "nodeSelector": {}, "extraArgs": ["--escalate-after=1m"]}
+    rendered = helm.render(on("guard", "scheduler", guard=own, defaults={"replicas": 3}))
+    assert [rendered.one("Deployment", f"berth-{name}")["spec"]["replicas"] for name in ("guard", "scheduler")] == [
+        0,
+        3,
+    ]
+    guard = rendered.pods()["guard"]
+    assert (guard["nodeSelector"], guard["containers"][0]["args"][-1]) == ({}, "--escalate-after=1m")
+
+
+def test_placing_the_controllers_does_not_move_the_agent(helm, full):
+    defaults = {"nodeSelector": {"role": "infra"}, "extraArgs": ["--no-leader-elect"]}
+    assert helm.render(on("agent", defaults=defaults)).pods()["agent"] == full.pods()["agent"]
+
+
+def test_only_the_agent_is_root_or_sees_the_host(full):
+    for name, pod in full.pods().items():
+        security = pod["containers"][0]["securityContext"]
+        on_host = [volume["hostPath"]["path"] for volume in pod["volumes"] if "hostPath" in volume]
+        expected = (False, ["/sys/fs/cgroup", "/run/dbus"]) if name == "agent" else (True, [])
+        assert (security["runAsNonRoot"], on_host) == expected
+        assert (security["readOnlyRootFilesystem"], security["allowPrivilegeEscalation"]) == (True, False)
+        assert (security["capabilities"], "privileged" in security) == ({"drop": ["ALL"]}, False)
+        assert {"name": "tmp", "mountPath": "/tmp", "readOnly": False} in pod["containers"][0]["volumeMounts"]
+
+
+def test_every_pod_tolerates_the_taints_of_berth(full):
+    own = {UNNEEDED, OUTDATED, *(taint.key for taint in GUARD_TAINTS)}
+    assert all(own <= {each.get("key") for each in pod["tolerations"]} for pod in full.pods().values())
+
+
+@pytest.mark.parametrize("name", CONTROLLERS)
+def test_a_controller_has_two_probed_replicas_that_can_be_drained(full, name):
+    deployment, budget = (full.one(kind, f"berth-{name}")["spec"] for kind in ("Deployment", "PodDisruptionBudget"))
+    assert (deployment["replicas"], budget["maxUnavailable"], budget["selector"]) == (2, 1, deployment["selector"])
+    container = full.pods()[name]["containers"][0]
+    assert [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("liveness", "readiness")] == [
+        "/healthz",
+        "/readyz",
+    ]
+
+
+def test_webhooks_fail_open_and_keep_out_of_the_way(helm):
+    webhooks = helm.render(on("guard", "limits", webhooks={"excludedNamespaces": ["mine"]})).webhooks()
+    assert [(each["failurePolicy"], each["timeoutSeconds"]) for each in webhooks] == [("Ignore", 2)] * 2
+    for webhook in webhooks:
+        (selector,) = webhook["namespaceSelector"]["matchExpressions"]
+        assert (selector["operator"], selector["values"]) == ("NotIn", [NAMESPACE, "kube-system", "mine"])
+        assert webhook["matchConditions"][0]["expression"] == "!request.namespace.startsWith('openshift-')"
+
+
+def test_a_generated_certificate_is_for_the_service_and_from_the_authority_in_the_webhook(full):
+    for config in (webhook["clientConfig"] for webhook in full.webhooks()):
+        name = config["service"]["name"]
+        written = (full.one("Secret", f"{name}-tls")["data"]["tls.crt"], config["caBundle"])
+        served, authority = (x509.load_pem_x509_certificate(base64.b64decode(each)) for each in written)
+        served.verify_directly_issued_by(authority)
+        names = served.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        assert names.get_values_for_type(x509.DNSName) == [f"{name}.{NAMESPACE}.svc"]
+
+
+@pytest.mark.parametrize("issuer", [{}, {"name": "ours", "kind": "ClusterIssuer"}])
+def test_cert_manager_issues_what_the_pod_mounts_and_injects_its_authority(helm, issuer):
+    rendered = helm.render(on("guard", webhooks={"certManager": {"enabled": True, "issuerRef": issuer}}))
+    certificate = rendered.one("Certificate", "berth-guard")["spec"]
+    assert {"name": "tls", "secret": {"secretName": certificate["secretName"]}} in rendered.pods()["guard"]["volumes"]
+    annotations = rendered.one("ValidatingWebhookConfiguration", "berth-guard")["metadata"]["annotations"]
+    assert annotations == {"cert-manager.io/inject-ca-from": f"{NAMESPACE}/berth-guard"}
+    assert (rendered.all("Secret"), "caBundle" in rendered.webhooks()[0]["clientConfig"]) == ([], False)
+    if issuer:
+        assert (certificate["issuerRef"], rendered.all("Issuer")) == (issuer, [])
+    else:
+        authority = rendered.one("Certificate", "berth-authority")["spec"]
+        signer = rendered.one("Issuer", certificate["issuerRef"]["name"])["spec"]
+        assert signer == {"ca": {"secretName": authority["secretName"]}}
+        assert rendered.one("Issuer", authority["issuerRef"]["name"])["spec"] == {"selfSigned": {}}
