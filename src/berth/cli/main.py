@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from berth.cli.agent import agent
+from berth.cli.cleanup import cleanup
 from berth.cli.crds import crds
 from berth.cli.doctor import doctor
 from berth.cli.explain import explain
@@ -38,6 +39,7 @@ app.command()(snapshot)
 app.command()(run)
 app.command()(agent)
 app.command()(crds)
+app.command()(cleanup)
 app.add_typer(upgrade, name="upgrade")
 app.add_typer(sandbox, name="sandbox")
 
