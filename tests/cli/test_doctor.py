@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.builders import node, pod
+from tests.builders import EXAMPLES, node, pod
 from tests.doctor.test_checks import HEALTHY
 from tests.fleet import hubs
 
@@ -23,3 +23,8 @@ def test_a_hub_is_checked_from_the_same_input(berth):
     assert [(each["check"], each["object"]) for each in result["findings"]] == [
         ("away-from-data", "FleetWorkload/team-a/shop")
     ]
+
+
+def test_manifests_are_checked_as_they_would_run(berth):
+    found = json.loads(berth(f"doctor -f {EXAMPLES}/upgrade.yaml -o json").out)["findings"]
+    assert [each["check"] for each in found] == ["budget-allows-nothing", "node-cannot-drain"]

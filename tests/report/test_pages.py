@@ -68,8 +68,9 @@ def test_warnings_are_on_the_page(page):
         (f"plan --scale-down -f {EXAMPLES}/attach-limits", 1, "Placement plan"),
         (f"upgrade plan -f {EXAMPLES}/upgrade.yaml", 1, "Upgrade plan"),
         (f"place -f {EXAMPLES}/fleet", 0, "Fleet placement"),
+        (f"doctor -f {EXAMPLES}/attach-limits", 0, "Cluster checkup"),
     ],
-    ids=["plan", "upgrade", "place"],
+    ids=["plan", "upgrade", "place", "doctor"],
 )
 def test_a_command_writes_the_same_page_in_any_process(berth, line, status, title):
     run = berth(f"{line} -o html")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from berth.cli.fleet_flags import FLEET_NAMESPACE, DecisionNamespace, FleetNamespace
-from berth.cli.options import Context, Files, Format, Kubeconfig, Now, Output
+from berth.cli.options import Context, Files, Kubeconfig, Now, PageFormat, PageOutput
 
 
 class FailOn(StrEnum):
@@ -19,7 +19,7 @@ class FailOn(StrEnum):
 
 def doctor(
     files: Files = None,
-    output: Output = Format.TABLE,
+    output: PageOutput = PageFormat.TABLE,
     fail_on: Annotated[FailOn, typer.Option(help="Exit 1 on a finding this severe, or worse.")] = FailOn.ERROR,
     now: Now = None,
     fleet_namespace: FleetNamespace = None,

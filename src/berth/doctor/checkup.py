@@ -13,33 +13,28 @@ from berth.doctor import (
     pending,
 )
 from berth.doctor.patient import Patient
-from berth.doctor.result import Checkup, Severity
+from berth.doctor.result import Checkup, Finding, Severity
 from berth.kube.node import Node
 from berth.kube.pod import Pod
 from berth.progress import Progress, silent
 from berth.reason import Reason
+from berth.upgrade.plan import settle
 
 # Within a severity, findings keep this order: causes come before what follows from them.
-_CHECKS = (
-    attach_limits,
-    drivers,
-    leftovers,
-    exposure,
-    groups,
-    pending,
-    budgets,
-    drains,
-    bare_containers,
-    data_locality,
-)
+_AS_IT_STANDS = (attach_limits, drivers, leftovers, exposure, groups, pending)
+_ONCE_SETTLED = (budgets, drains, bare_containers, data_locality)  # as an upgrade's plan sees it
 _ALSO_FINDINGS = ("node-past-attach-limit", "pods-without-driver")
 
 
 def examine(patient: Patient, warnings: list[Reason], progress: Progress = silent) -> Checkup:
-    findings = []
-    for done, module in enumerate(_CHECKS):
-        progress("Checking", done, len(_CHECKS))
-        findings += module.check(patient)
+    findings: list[Finding] = []
+    checks = (*_AS_IT_STANDS, *_ONCE_SETTLED)
+    with patient.cluster.what_if():
+        for done, module in enumerate(checks):
+            if module is _ONCE_SETTLED[0]:
+                settle(patient.cluster, silent)
+            progress("Checking", done, len(checks))
+            findings += module.check(patient)
     nodes, pods = (len(patient.cluster.all(kind)) for kind in (Node, Pod))
     if not (nodes or patient.fleet):
         warnings = [*warnings, Reason("no-nodes", "There are no nodes, so most checks had nothing to look at.")]

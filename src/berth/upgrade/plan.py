@@ -39,7 +39,7 @@ def plan_upgrade(
     if not pools:
         raise InputError("No node is selected. Control-plane nodes are left out unless you pass --control-plane.")
     _check_order_marks(cluster)
-    _settle(cluster, progress)
+    settle(cluster, progress)
     ahead = LookAhead(cluster, settings.rules)
     outlooks = [_outlook(ahead, settings, pool, node) for pool in pools for node in pool.targets]
     warnings = list(_warnings(ahead, pools, replaced=platform is not None))
@@ -63,7 +63,7 @@ def _check_order_marks(cluster: Cluster) -> None:
             raise InputError(f"{node.ref}: {error}") from None
 
 
-def _settle(cluster: Cluster, progress: Progress) -> None:
+def settle(cluster: Cluster, progress: Progress) -> None:
     """Manifests stand for what runs, so pods that fit are taken to be ready before the upgrade begins."""
     for key in schedule_pending(cluster, Scoring.SPREAD, progress).placed:
         cluster.upsert(msgspec.structs.replace(cluster.all(Pod)[key], phase="Running", ready=True, started=True))

@@ -11,7 +11,7 @@ from functools import partial
 
 from berth.cluster.state import Cluster
 from berth.errors import InputError
-from berth.kube.kinds import CUSTOM_KINDS, KINDS
+from berth.kube.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS
 from berth.kube.node import Node
 from berth.live.client import ApiClient
 from berth.live.credentials import find_context
@@ -81,7 +81,11 @@ async def run_upgrade(
                 current = found[0]
             else:
                 await record.create(current := state)
-            mirror = Mirror(client, [kind for kind in KINDS if kind not in CUSTOM_KINDS or listed.all(kind)])
+            watched = (kind for kind in KINDS if kind not in MACHINE_KINDS)
+            mirror = Mirror(client, [kind for kind in watched if kind not in CUSTOM_KINDS or listed.all(kind)])
+            for kind in MACHINE_KINDS:  # read once, for the room that an autoscaler could add
+                for each in listed.all(kind).values():
+                    mirror.cluster.upsert(each)
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(mirror.run())
                 await mirror.current.wait()
