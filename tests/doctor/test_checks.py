@@ -4,6 +4,7 @@ import msgspec
 
 from berth.doctor.checkup import examine
 from berth.doctor.patient import Patient
+from berth.reason import Reason
 from tests import builders as make
 from tests.builders import EBS, attachment, bound, budget, claim, csi_node, node, owner, pod, storage_class
 from tests.fit.cases import cases
@@ -22,6 +23,11 @@ def replica(name, on, app="web", **fields):
 
 def disk(name, on, **fields):
     return [bound(name), replica(name, on, "db", claims=[name], **fields)]
+
+
+def provisioning(since):
+    stored = {"uid": "p", "creationTimestamp": f"2026-01-01T{since}:00Z"}
+    return [storage_class() | {"volumeBindingMode": "Immediate"}, claim("c"), pod("p", claims=["c"], meta=stored)]
 
 
 HEALTHY = [
@@ -57,13 +63,23 @@ def test_a_healthy_cluster_gives_no_warning_or_error():
         "past the limit": ([csi_node("a", 1), disk("more", "a")], [("error", "attach-limit-exceeded", "Node/a")]),
         "full, with slots elsewhere": (csi_node("a", 1), [("info", "attach-limit-near", "Node/a")]),
         "no CSINode": (node("d"), [("warning", "csinode-missing", "Node/d")]),
+        "no CSINode, behind a taint": (
+            node("d", taints=[{"key": "virtual", "effect": "NoSchedule"}]),
+            [("info", "csinode-missing", "Node/d")],
+        ),
+        "a new pod whose volume is on its way": (provisioning("11:58"), [("info", "pods-pending", "Pod/default/p")]),
+        "an old one": (provisioning("11:50"), [("error", "pods-pending", "Pod/default/p")]),
+        "a bare container of the platform's": (
+            replica("dns", "c", "dns", containers=[container("a", LIMITED), BARE], meta={"namespace": "kube-system"}),
+            [("info", "pod-unlimited", "ReplicaSet/kube-system/dns")],
+        ),
         "a pod without its driver": (
             [csi_node("c", drivers={}), disk("stuck", "c", status=STARTING)],
             [("error", "driver-absent", "Pod/default/stuck")],
         ),
         "an attachment that no pod uses": (
             [bound("old"), attachment("old", "b")],
-            [("warning", "stale-attachment", "VolumeAttachment/old-b")],
+            [("info", "stale-attachment", "VolumeAttachment/old-b")],
         ),
         "one on a node that is gone": (
             [bound("old"), attachment("old", "x")],
@@ -116,6 +132,15 @@ def test_both_of_two_overlapping_budgets_are_named_and_errors_come_first():
     found = gist(node("d"), budget("again", {"app": "web"}, maxUnavailable=1))
     assert found[:2] == [
         ("error", "budgets-overlap", f"PodDisruptionBudget/default/{name}") for name in ("again", "web")
+    ]
+
+
+def test_volumes_that_may_not_be_listed_are_an_error_and_no_pod_is_blamed():
+    cluster, _ = make.prepare(HEALTHY, pod("big", cpu=99))
+    forbidden = Reason("kind-forbidden", "You may not list persistentvolumes.", "PersistentVolume", "Ask.")
+    found = examine(Patient(cluster, NOW), [forbidden]).findings
+    assert [(each.check, each.object) for each in found if each.severity != "info"] == [
+        ("kind-forbidden", "PersistentVolume")
     ]
 
 

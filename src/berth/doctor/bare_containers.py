@@ -25,9 +25,13 @@ def check(patient: Patient) -> Iterator[Finding]:
             names = some_of([each.name for each in bare])
             message = f"Its pods have no {' or '.join(lost)} limit as a whole, for want of one on {names}."
             shared = " and ".join(f"{quantity_text(budget[name])} of {name}" for name in lost)
-            fix = f'Give every container a limit, or annotate the pod with {OPT_IN}: "true" to share {shared}.'
+            fix = (
+                f"Give every container a limit. Or, if all of them together fit in {shared}, annotate the pod with "
+                f'{OPT_IN}: "true", which needs Berth\'s limits webhook or agent.'
+            )
+            is_platforms = pod.metadata.namespace.startswith(("kube-system", "openshift-"))
             # CPU is often left free on purpose, and an init container ends before the app starts.
-            is_risky = any(
+            is_risky = not is_platforms and any(
                 "memory" in lost and "memory" not in limits_of(each)
                 for each in bare
                 if each.is_sidecar or each in spec.containers

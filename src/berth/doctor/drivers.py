@@ -2,25 +2,39 @@
 
 from collections.abc import Iterator
 
+from berth.cluster.state import Cluster
 from berth.doctor.patient import Patient
 from berth.doctor.result import Finding, Severity
+from berth.fit.taints import tolerated
 from berth.guard.stuck import absent_drivers
 from berth.kube.pod import Pod
 from berth.kube.storage import CSINode
+
+
+def unreported_nodes(cluster: Cluster) -> dict[str, bool]:
+    """Those with no CSINode, and whether their taints let a pod with a volume on."""
+    nodes = cluster.nodes
+    reachable = tolerated(nodes, ()).copy()
+    for shape in {pod.shape for pod in cluster.all(Pod).values() if pod.volumes}:
+        reachable |= tolerated(nodes, shape.spec.tolerations)
+    infos = (nodes.infos[name] for name in nodes.names)
+    return {info.name: bool(reachable[info.row]) for info in infos if info.attach_limits is None}
 
 
 def check(patient: Patient) -> Iterator[Finding]:
     cluster = patient.cluster
     if not cluster.all(CSINode):
         return  # they were left out of the dump, which is warned of
-    for name in cluster.nodes.names:
-        if cluster.nodes.infos[name].attach_limits is None:
-            message = f"Node {name} has no CSINode, so kube-scheduler takes it to have every driver and no limit."
-            fix = "If it is not just starting, check its kubelet. Cordon it until it reports."
-            yield Finding("csinode-missing", Severity.WARNING, f"Node/{name}", message, fix)
+    for name, is_open in unreported_nodes(cluster).items():
+        message = f"Node {name} has no CSINode, so kube-scheduler takes it to have every driver and no limit."
+        fix = "If it is not just starting, check its kubelet. Cordon it until it reports."
+        if not is_open:
+            fix = "Nothing, as long as its taints keep every pod with a volume away."
+        yield Finding("csinode-missing", Severity.WARNING if is_open else Severity.INFO, f"Node/{name}", message, fix)
     for pod in cluster.in_order(Pod):
         if pod.holds_place and pod.volumes and (absent := absent_drivers(cluster, pod)):
             outlook = "It runs, but its volumes cannot be unmounted" if pod.started else "It cannot start"
             message = f"Pod {pod.key} is on node {pod.node_name}, which does not list {absent[0]}. {outlook}."
-            fix = "Get the driver's DaemonSet running on that node, or delete the pod so that it is placed again."
+            elsewhere = "" if pod.started else ", or cordon the node and then delete the pod"
+            fix = f"Get the driver's DaemonSet running on that node{elsewhere}."
             yield Finding("driver-absent", Severity.WARNING if pod.started else Severity.ERROR, pod.ref, message, fix)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from berth.autoscale.rivals import KARPENTER_POOL
 from berth.cluster.state import Cluster
+from berth.doctor.drivers import unreported_nodes
 from berth.doctor.patient import Patient
 from berth.doctor.result import Finding, Severity
 from berth.kube.node import Node
@@ -14,6 +15,7 @@ from berth.kube.volume_sources import AWS_EBS, AZURE_DISK
 
 _OPT_IN_SINCE, _OPT_IN_GATE_ON_SINCE, _AUTOSCALER_COUNTS_SINCE = (1, 36), (1, 37), (1, 35)
 _CHECK = "attach-limit-exposure"
+_GUARD = "Berth's guard (the chart's guard.enabled=true)"
 
 
 def check(patient: Patient) -> Iterator[Finding]:
@@ -25,15 +27,14 @@ def check(patient: Patient) -> Iterator[Finding]:
     claims = (cluster.get(PersistentVolumeClaim, key) for pod in stock if pod.needs_node for key in pod.claim_keys)
     used |= {cluster.volumes.claim_id(claim).driver for claim in claims if claim}
     scheduler, autoscaler = _versions(cluster)
+    is_open = any(unreported_nodes(cluster).values())
     for driver in sorted(limited & used):
         ref, settings = f"CSIDriver/{driver}", cluster.get(CSIDriver, driver)
         taint = f"{driver}/agent-not-ready" if driver in (AWS_EBS, AZURE_DISK) else None
         if not (settings and settings.spec.prevent_pod_scheduling_if_missing):
-            # It is a warning only while some node could be overfilled.
-            is_open = any(info.attach_limits is None for info in infos)
             message = (
                 f"kube-scheduler{_written(scheduler)} takes a node that has not reported {driver} to have no limit, "
-                "so a burst of pods can hang on a fresh node. Ignore this if Berth's guard runs."
+                "so a burst of pods can hang on a fresh node. Ignore this if the webhook of Berth's guard is installed."
             )
             yield Finding(
                 _CHECK, Severity.WARNING if is_open else Severity.INFO, ref, message, _for_scheduler(scheduler, taint)
@@ -68,15 +69,15 @@ def _written(version: Version) -> str:
 def _for_scheduler(version: Version, taint: str | None) -> str:
     opt_in = "set spec.preventPodSchedulingIfMissing on the CSIDriver, once your autoscaler simulates CSINodes"
     if version >= _OPT_IN_GATE_ON_SINCE:
-        return f"Either {opt_in}, or run `berth run --controllers guard`."
+        return f"Either {opt_in}, or install {_GUARD}."
     if version >= _OPT_IN_SINCE:
-        return f"Either turn on the VolumeLimitScaling gate and {opt_in}, or run `berth run --controllers guard`."
+        return f"Either turn on the VolumeLimitScaling gate and {opt_in}, or install {_GUARD}."
     at_boot = (
         f" The taint {taint}:NoExecute on new nodes covers their first boot, but not a restart of the driver."
         if taint
         else ""
     )
-    return f"Run `berth run --controllers guard`; kube-scheduler has a setting of its own only from 1.36.{at_boot}"
+    return f"Install {_GUARD}; kube-scheduler has a setting of its own only from 1.36.{at_boot}"
 
 
 def _for_autoscaler(version: Version, taint: str | None) -> str:

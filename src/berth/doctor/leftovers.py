@@ -10,6 +10,7 @@ from berth.kube.pod import Pod
 from berth.kube.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
 
 _LONGEST_DETACH = timedelta(minutes=10)
+_UNUSED = "no pod there uses it"
 
 
 def check(patient: Patient) -> Iterator[Finding]:
@@ -22,7 +23,11 @@ def check(patient: Patient) -> Iterator[Finding]:
                 f"VolumeAttachment {attachment.name} holds a slot on node {attachment.spec.node_name}, but {cause}."
             )
             fix = "Check the CSI controller's log. Once the disk is detached in the cloud, delete the VolumeAttachment."
-            yield Finding("stale-attachment", Severity.WARNING, attachment.ref, message, fix)
+            # Nothing shows when its pod left, and a detach takes a while.
+            severity, fix = (
+                (Severity.INFO, f"It may be about to detach. {fix}") if cause is _UNUSED else (Severity.WARNING, fix)
+            )
+            yield Finding("stale-attachment", severity, attachment.ref, message, fix)
     awaited = {key for pod in cluster.pending.values() for key in pod.claim_keys}
     for claim in cluster.in_order(PersistentVolumeClaim):
         node = claim.metadata.annotations.get(SELECTED_NODE)
@@ -44,4 +49,4 @@ def _why_stale(patient: Patient, attachment: VolumeAttachment) -> str | None:
         return f"its volume {volume} is gone" if cluster.all(PersistentVolume) else None
     row = cluster.nodes.infos[attachment.spec.node_name].row
     is_used = cluster.slots.mounted.holds(cluster.volumes.attachment_id(attachment), row)
-    return None if is_used or not cluster.all(Pod) else "no pod there uses it"
+    return None if is_used or not cluster.all(Pod) else _UNUSED

@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import timedelta
 
 from berth.doctor.patient import Patient
 from berth.doctor.result import Finding, Severity
+from berth.kube.pod import Pod
 from berth.reason import counted
 from berth.scale.plan import make_plan
+
+_LONGEST_PROVISIONING = timedelta(minutes=5)
 
 
 def check(patient: Patient) -> Iterator[Finding]:
@@ -21,6 +25,8 @@ def check(patient: Patient) -> Iterator[Finding]:
         explain = "See `berth explain` on one of its pods."
         if entry.expected_node:
             said = (Severity.INFO, "for room that is on its way", fixes[-1] if fixes else explain)
+        elif codes == {"claim-unbound"} and _is_new(patient, entry.pod):
+            said = (Severity.INFO, "for a volume to be provisioned", "If that lasts, check the claim's events.")
         else:
             on_purpose = codes & {"scheduling-gated", "resource-claims-not-evaluated"}
             said = (
@@ -40,3 +46,9 @@ def check(patient: Patient) -> Iterator[Finding]:
     for (owner, severity, why, fix), pods in alike.items():
         waiting = f"{counted(len(pods), 'pod')} such as {pods[0]} wait" if pods[1:] else f"Pod {pods[0]} waits"
         yield Finding("pods-pending", severity, owner, f"{waiting} {why}.", fix)
+
+
+def _is_new(patient: Patient, key: str) -> bool:
+    pod = patient.cluster.get(Pod, key)
+    created = pod.metadata.creation_timestamp if pod and pod.metadata.uid else None
+    return created is not None and patient.now - created < _LONGEST_PROVISIONING
