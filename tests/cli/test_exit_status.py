@@ -29,6 +29,7 @@ def test_a_warning_goes_to_stderr_and_is_no_failure(berth):
         "a missing file": ("plan -f gone.json", "gone.json: No such file"),
         "an unknown format": ("plan -f - -o xml", "xml"),
         "a bad time": ("plan -f - --now soon", "2026-01-31T09:00:00Z"),
+        "a time that cannot be reckoned with": ("plan -f - --now 9999-12-31", "from 1970 to 8999"),
         "an unknown pod": ("explain q -f -", "no pod default/q"),
     },
 )
@@ -44,7 +45,12 @@ def test_a_bad_value_is_one_line_with_file_object_and_field(berth):
 
 
 def test_a_fault_in_berth_is_not_taken_for_an_answer(berth, monkeypatch):
-    monkeypatch.setattr("berth.scale.plan.make_plan", lambda *_: 1 / 0)
+    monkeypatch.setattr("berth.scale.plan.make_plan", lambda *_, **__: 1 / 0)
     run = berth("plan -f -", node("a"))
     assert (run.status, run.out) == (4, "")
-    assert "fault in Berth" in run.err
+    assert "ZeroDivisionError" in run.err and "fault in Berth" in run.err
+
+
+def test_running_out_of_memory_is_no_fault(berth, monkeypatch):
+    monkeypatch.setattr("berth.scale.plan.make_plan", lambda *_, **__: bytes(2**62))
+    assert berth("plan -f -", node("a")) == (2, "", "Error: out of memory. Give Berth more memory, or less input.\n")

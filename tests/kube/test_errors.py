@@ -42,6 +42,14 @@ OVER_LIMIT = [container(cpu=2, limits={"cpu": 1})]
             "Deployment/web: apiVersion and kind: expected apps/v1 Deployment",
         ),
         "a kind in the wrong case": (manifest("v1", "pod", "p"), "pod/p: apiVersion and kind: expected v1 Pod"),
+        "a Cluster API kind in the wrong case": (
+            manifest("cluster.x-k8s.io/v1beta2", "Machinedeployment", "g"),
+            "Machinedeployment/g: kind: expected MachineDeployment, not Machinedeployment",
+        ),
+        "an OpenShift kind in the wrong case": (
+            manifest("machine.openshift.io/v1beta1", "machineset", "g"),
+            "machineset/g: kind: expected MachineSet, not machineset",
+        ),
         "a misspelt kind": (
             manifest("apps/v1", "Deploymnet", "web"),
             "Deploymnet/web: apiVersion and kind: expected apps/v1 Deployment, not apps/v1 Deploymnet",

@@ -14,3 +14,7 @@ def test_an_attach_error_keeps_its_meaning_but_not_its_words(code, full):
 def test_labels_are_kept_whatever_they_are_called():
     service = {"metadata": {"labels": {"options": "a"}}, "spec": {"selector": {"options": "a", "env": "b"}}}
     assert scrubbed(service) == service
+
+
+def test_a_providers_settings_that_are_no_object_are_left_out():
+    assert scrubbed({"providerSpec": {"value": "hunter2"}}) == {"providerSpec": {"value": {}}}

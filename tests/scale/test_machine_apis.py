@@ -81,6 +81,10 @@ def test_how_many_are_added(objects, expected):
         "a minimum above the maximum": (deployment(notes=ROOM | sizes(3, 2)), "group-annotation-invalid"),
         "paused for good": ([api.node_pool(notes=ROOM | sizes(), pausedUntil="true")], "group-paused"),
         "a size that is no number": (deployment(notes=ROOM | sizes(most="ten")), "group-annotation-invalid"),
+        "a threshold that is no share": (
+            deployment(notes=ROOM | sizes() | {f"{CAPI}/autoscaling-options-scaledownutilizationthreshold": "nan"}),
+            "group-annotation-invalid",
+        ),
         "two of one name": ([deployment(), deployment(kind="MachineSet")], "group-name-taken"),
     },
 )

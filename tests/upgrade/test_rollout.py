@@ -109,11 +109,14 @@ def test_selectors(text, expected):
         (parse_window, "25:00-06:00"),
         (parse_window, "01:00-02:00 Mars/Base"),
         (parse_selector, "zone in (a"),
+        (parse_selector, ","),
+        (parse_selector, "zone=a,"),
+        (parse_window, "01:00-02:00 ../UTC"),
         (Caps.parse, ["101%"]),
     ],
 )
 def test_bad_flag_values_are_refused(parse, text):
-    with pytest.raises(ValueError, match=r"hour must be|no time zone|is not an? "):
+    with pytest.raises(ValueError, match=r"no time zone|is not an? "):
         parse(text)
 
 

@@ -20,7 +20,7 @@ from berth.cli.run import run
 from berth.cli.sandbox import sandbox
 from berth.cli.snapshot import snapshot
 from berth.cli.upgrade import upgrade
-from berth.errors import BerthError
+from berth.errors import BerthError, InputError
 
 _FAULT_IN_BERTH = 4
 
@@ -73,6 +73,9 @@ def main() -> None:
 
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except MemoryError:
+        print("Error: out of memory. Give Berth more memory, or less input.", file=sys.stderr)
+        sys.exit(InputError.exit_status)
     except Exception:
         traceback.print_exc()
         print("This is a fault in Berth. Please report it with the lines above.", file=sys.stderr)

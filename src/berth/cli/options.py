@@ -1,5 +1,6 @@
 """Flags that several commands share. Imports nothing heavy, so that --help stays quick."""
 
+import re
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any
@@ -8,6 +9,8 @@ import typer
 
 from berth.errors import InputError
 from berth.live.target import Address
+
+_HOST = re.compile(r"([\w:%-]{1,63}\.)*[\w:%-]{0,63}", re.ASCII)
 
 
 class Format(StrEnum):
@@ -35,6 +38,8 @@ def _timestamp(text: str) -> datetime:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise typer.BadParameter("write it like 2026-01-31T09:00:00Z") from None
+    if not 1970 <= moment.year < 9000:  # times before and after it are worked out
+        raise typer.BadParameter("the year must be from 1970 to 8999")
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -59,9 +64,10 @@ def written(default: str) -> Any:
 
 def address(flag: str, text: str) -> Address:
     host, _, port = text.rpartition(":")
-    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
-        raise InputError(f"{flag}: {text!r} is not an address; write it like 127.0.0.1:9443.")
-    return Address(host.strip("[]") or "127.0.0.1", int(port))
+    is_port = port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= 65535
+    if not (is_port and _HOST.fullmatch(host := host.strip("[]"))):
+        raise InputError(f"{flag}: {text[:60]!r} is not an address; write it like 127.0.0.1:9443.")
+    return Address(host or "127.0.0.1", int(port))
 
 
 MetricsListen = Annotated[

@@ -24,6 +24,7 @@ from berth.workloads.factory import ensure_ephemeral_claims
 from berth.workloads.missing import shortfall
 
 _MOST_PODS = 10_000  # of one workload in one instance
+_MOST_VOLUMES = 20_000  # of those pods
 
 
 def typed_manifests(manifests: list[Json]) -> list[KubeObject]:
@@ -86,6 +87,8 @@ class Capacity:
                     short = shortfall(state, self._admission, state.get(type(found), found.key) or found)
                     if short.size > _MOST_PODS:
                         raise ValueError(f"it has more than {_MOST_PODS:,} pods")
+                    if short.size * short.volumes_each > _MOST_VOLUMES:
+                        raise ValueError(f"its pods have more than {_MOST_VOLUMES:,} volumes")
                     pods += short.pods
                 elif state.get(type(found), found.key) is None and isinstance(found, Pod):
                     pods.append(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,12 +14,23 @@ from berth.fleet.result import Placement
 from berth.kube.decode import decode_object
 from berth.kube.documents import Document
 from berth.kube.files import describe
-from berth.kube.fleet import FLEET_KINDS, Decision, FleetDecision, FleetDecisionSpec, FleetDecisionStatus, Json
-from berth.kube.kinds import api_group
+from berth.kube.fleet import (
+    FLEET_KINDS,
+    Decision,
+    FleetDecision,
+    FleetDecisionSpec,
+    FleetDecisionStatus,
+    FleetWorkload,
+    Json,
+    Region,
+)
+from berth.kube.input_limits import MAX_INSTANCES_IN_FILES
+from berth.kube.kinds import api_group, check_letters, is_nearly
 from berth.kube.meta import AnyKind, KubeObject, Labels
 from berth.kube.own_kinds import OwnKind
 
 CLUSTER_PROFILE = ("multicluster.x-k8s.io/v1alpha1", "ClusterProfile")
+PROVIDER = "berth.dev/provider"
 EVERY = "*"  # as a key's name, stands for a List of that kind
 _BY_NAME = {kind.__name__: kind for kind in FLEET_KINDS}
 
@@ -58,6 +70,12 @@ class Hub:
         self.asked_for.add(key)
         return self.objects.get(key)
 
+    @cached_property
+    def value_lengths(self) -> dict[str, int]:
+        """By variable, its longest text in any Region. Ask only once every Region has been added."""
+        values = (entry for region in self.all(Region).values() for entry in region.spec.values.items())
+        return dict(sorted((f"values.{key}", len(text)) for key, text in values))
+
     def newest_timestamp(self) -> datetime:
         """Stands in for the time at which files were dumped."""
         stamps = (found.metadata.creation_timestamp for by_key in self._typed.values() for found in by_key.values())
@@ -73,6 +91,11 @@ def hub_from(documents: Iterable[tuple[str, Document]], namespace: str, decision
     hub = Hub(namespace)
     for source, document in documents:
         add_document(hub, source, document, decision_namespace)
+    instances = 0
+    for workload in hub.all(FleetWorkload).values():
+        if (instances := instances + workload.spec.replicas) > MAX_INSTANCES_IN_FILES:
+            cause = f"takes the instances in the input past the limit of {MAX_INSTANCES_IN_FILES:,}"
+            raise InputError(f"{workload.ref}: spec.replicas: {cause}")
     return hub
 
 
@@ -81,9 +104,7 @@ def add_document(hub: Hub, source: str, document: Document, decision_namespace: 
         if api_group(document.api_version) == api_group(OwnKind.api_version):
             _add_own(hub, document, decision_namespace)
         else:
-            _add_other(
-                hub, {"apiVersion": document.api_version, "kind": document.kind} | msgspec.json.decode(document.json)
-            )
+            _add_other(hub, document.manifest())
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source}: {describe(document)}: {error}") from None
 
@@ -119,16 +140,31 @@ def _add_earlier_result(hub: Hub, result: Placement) -> None:
 def _add_other(hub: Hub, found: Json) -> None:
     written, name = text_at(found, "metadata.namespace"), text_at(found, "metadata.name")
     key = key_of(found | {"name": name}, written)
-    if (found["apiVersion"], key.kind) in (CLUSTER_PROFILE, ("v1", "Secret")):
+    if _may_be_a_member(text_at(found, "apiVersion"), key.kind):
+        is_labelled = any(PROVIDER in labels for labels in objects_at(found, "metadata.labels"))
+        if not name and (key.kind != "Secret" or is_labelled):
+            raise ValueError("metadata.name: missing")
         hub.inventory[key._replace(namespace=written or hub.namespace)] = found
     # A manifest without a namespace may be cluster-scoped, or meant for the default namespace.
     for namespace in [written] if written or text_at(found, "metadata.uid") else ["", "default"]:
         hub.objects[own := key._replace(namespace=namespace)] = found
-        if key.kind == "FieldExport":
-            listed = hub.objects.get(own._replace(name=EVERY)) or {"items": []}
-            hub.objects[own._replace(name=EVERY)] = {"items": [*listed["items"], found]}
+        if key.kind == "FieldExport" and name != EVERY:
+            every = own._replace(name=EVERY)
+            listed = hub.objects[every] = hub.objects.get(every) or {"items": []}
+            listed["items"].append(found)
         for secret in secrets_named_by(found, namespace):
             hub.writers.setdefault(secret, []).append(own)
+
+
+def _may_be_a_member(api_version: str, kind: str) -> bool:
+    """Raises ValueError for a misspelt kind, since passing over it would leave a cluster out."""
+    check_letters(kind)
+    for expected in (CLUSTER_PROFILE, ("v1", "Secret")):
+        if (api_version, kind) == expected:
+            return True
+        if api_group(api_version) == api_group(expected[0]) and is_nearly(kind, expected[1]):
+            raise ValueError(f"apiVersion and kind: expected {' '.join(expected)}, not {api_version} {kind}")
+    return False
 
 
 def composed(found: Json, namespace: str) -> list[Key] | None:

@@ -9,7 +9,7 @@ import msgspec
 from berth.cluster.state import Cluster
 from berth.fleet.field_table import Place, zone_name
 from berth.fleet.geography import Geography, Site
-from berth.fleet.hub import Hub, Key
+from berth.fleet.hub import PROVIDER, Hub, Key
 from berth.fleet.paths import condition_of, objects_at, text_at
 from berth.kube.fleet import Json
 from berth.kube.meta import Labels, Timestamp
@@ -17,7 +17,6 @@ from berth.kube.node import REGION, ZONE, Node
 from berth.kube.storage import PersistentVolumeClaim
 from berth.reason import Reason, some_of
 
-PROVIDER = "berth.dev/provider"
 _KUBECONFIG_SECRET = r"metadata.annotations.berth\.dev/kubeconfig-secret"
 
 

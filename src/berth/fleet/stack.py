@@ -9,6 +9,7 @@ from berth.fleet.hub import Hub
 from berth.fleet.instance import claim_key, claims_of, manifests_of, region_field, variables
 from berth.fleet.locate import Finding, Locator
 from berth.fleet.paths import text_at, values_at
+from berth.fleet.substitution import longest_length
 from berth.kube.fleet import Decision, FleetWorkload, FleetWorkloadSpec, Json, PlacementPolicy, PolicySpec, Region
 from berth.kube.input_limits import MAX_FLEET_OBJECTS, MAX_FLEET_PODS, MAX_FLEET_VALUES, MAX_NESTING
 from berth.kube.meta import Labels
@@ -71,7 +72,7 @@ class Stack:
 
 def look_up(hub: Hub, geography: Geography, locator: Locator, workload: FleetWorkload) -> Stack:
     name, namespace = workload.spec.policy_name, workload.metadata.namespace
-    policy, refusal = hub.all(PlacementPolicy).get(name), _too_large(workload.spec)
+    policy, refusal = hub.all(PlacementPolicy).get(name), _too_large(workload.spec, hub.value_lengths)
     if policy is None:
         refusal = Cause("policy-missing", f"there is no PlacementPolicy {name}")
     elif not matches(compile_selector(policy.spec.namespace_selector), hub.namespace_labels(namespace)):
@@ -83,7 +84,7 @@ def look_up(hub: Hub, geography: Geography, locator: Locator, workload: FleetWor
     )
 
 
-def _too_large(spec: FleetWorkloadSpec) -> Cause | None:
+def _too_large(spec: FleetWorkloadSpec, lengths: dict[str, int]) -> Cause | None:
     """One tenant's workload must not hold up everyone's."""
     level: list[object] = [*spec.manifests, *spec.claims]
     if spec.replicas * len(level) > MAX_FLEET_OBJECTS:
@@ -97,7 +98,8 @@ def _too_large(spec: FleetWorkloadSpec) -> Cause | None:
         return Cause("workload-too-large", f"its instances come to more than the limit of {MAX_FLEET_PODS:,} pods")
     values = 0
     for _ in range(MAX_NESTING // 2):
-        values += spec.replicas * sum(1 + len(each) // _BYTES_A_VALUE if isinstance(each, str) else 1 for each in level)
+        texts = (longest_length(each, lengths) // _BYTES_A_VALUE for each in level if isinstance(each, str))
+        values += spec.replicas * (len(level) + sum(texts))
         if values > MAX_FLEET_VALUES:
             return Cause(
                 "workload-too-large", f"its instances come to more than the limit of {MAX_FLEET_VALUES:,} values"

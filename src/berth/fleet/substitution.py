@@ -25,3 +25,9 @@ def substituted(value: Any, variables: Mapping[str, str]) -> Any:
         return [walk(inner) for inner in item] if isinstance(item, list) else item
 
     return walk(value)
+
+
+def longest_length(text: str, lengths: Mapping[str, int]) -> int:
+    """No less than what the text grows to, given the most that each variable can hold."""
+    names = (found["name"] or "" for found in _VARIABLE.finditer(text)) if "${" in text else ()
+    return len(text) + sum(lengths.get(name[:-1], 0) for name in names)

@@ -1,16 +1,17 @@
 """Reads what `-f` names: files, folders and standard input."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
 from berth.errors import InputError
 from berth.kube.decode import decode_object
-from berth.kube.documents import Document, as_utf8, is_json, split_documents
-from berth.kube.input_limits import MAX_FILE_BYTES, MAX_OBJECTS
+from berth.kube.documents import Document, as_utf8, check_count, is_json, split_documents
+from berth.kube.input_limits import MAX_FILE_BYTES
 from berth.kube.inventory import Inventory
 from berth.kube.kinds import find_kind
 from berth.kube.meta import KubeObject
@@ -46,10 +47,8 @@ def sourced_documents(
             fix = "Dump large clusters with -o json, which Berth reads far faster."
             warnings.append(Reason("large-yaml", f"{source} is {len(data) // 2**20} MiB of YAML.", fix=fix))
         count_before = count
-        for document in _source_documents(source, data):
+        for document in _source_documents(source, data, count_before):
             count += 1
-            if count > MAX_OBJECTS:
-                raise InputError(f"{source}: the input is past the limit of {MAX_OBJECTS:,} objects")
             if not count % 500:
                 progress(task, count, None)
             yield source, document
@@ -59,7 +58,8 @@ def sourced_documents(
 
 def read_documents(paths: Iterable[str]) -> list[Document]:
     """Those of the kinds that Berth reads, checked but left as they are."""
-    return [document for source, document in sourced_documents(paths, []) if typed_object(source, document)]
+    sourced = sourced_documents(paths, [])
+    return [each for source, each in sourced if typed_object(source, each) and manifest_of(source, each)]
 
 
 def _read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
@@ -76,11 +76,20 @@ def _read_sources(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
                 raise InputError(f"{source}: {error}") from None
 
 
-def _source_documents(source: str, data: bytes) -> Iterator[Document]:
+def _source_documents(source: str, data: bytes, count_before: int) -> Iterator[Document]:
     try:
-        yield from split_documents(data)
+        for count, document in enumerate(split_documents(data), count_before + 1):
+            check_count(count)
+            yield document
     except ValueError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def manifest_of(source: str, document: Document) -> dict[str, Any]:
+    try:
+        return document.manifest()
+    except ValueError as error:
+        raise InputError(f"{source}: {describe(document)}: {error}") from None
 
 
 def typed_object(source: str, document: Document) -> KubeObject | None:
@@ -143,11 +152,11 @@ def _read_file(file: Path) -> bytes:
 
 
 def _read_stream(stream: BinaryIO) -> bytes:
-    data = bytearray()
+    data = io.BytesIO()  # unlike a bytearray, it gives up its content without a copy
     while chunk := stream.read(2**24):
-        data += chunk
-        _check_size(len(data))
-    return bytes(data)
+        _check_size(data.tell() + len(chunk))
+        data.write(chunk)
+    return data.getvalue()
 
 
 def _check_size(size: int) -> None:

@@ -65,10 +65,11 @@ def api_group(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
-_MACHINE_KINDS = {(api_group(kind.api_version), kind.__name__): kind for kind in MACHINE_KINDS}
+_MACHINE_KINDS = {(api_group(kind.api_version), kind.__name__.lower()): kind for kind in MACHINE_KINDS}
 _KINDS_IN_LOWER_CASE = {kind.__name__.lower(): kind for kind in KINDS if kind not in MACHINE_KINDS}
 # MachineConfigPool is left out, since MachineConfig is a kind of its own.
 _EASY_TO_MISSPELL = {kind.__name__: kind for kind in KINDS if kind is NodeGroup or kind not in CUSTOM_KINDS}
+_LIKENESS = 0.85
 
 
 @lru_cache(maxsize=1024)
@@ -77,9 +78,10 @@ def find_kind(api_version: str, name: str) -> type[KubeObject] | None:
 
     Raises ValueError for a misspelt kind or a retired version, since passing over it would leave its pods out.
     """
-    if not (name.isascii() and name.replace("-", "").isalnum()):
-        raise ValueError("kind: must be ASCII letters and digits")
-    if machine_kind := _MACHINE_KINDS.get((api_group(api_version), name)):
+    check_letters(name)
+    if machine_kind := _MACHINE_KINDS.get((api_group(api_version), name.lower())):
+        if name != machine_kind.__name__:
+            raise ValueError(f"kind: expected {machine_kind.__name__}, not {name}")
         return machine_kind
     kind = _KINDS_IN_LOWER_CASE.get(name.lower()) or _misspelt(api_version, name)
     if kind is None or (kind.api_version, kind.__name__) == (api_version, name):
@@ -90,10 +92,20 @@ def find_kind(api_version: str, name: str) -> type[KubeObject] | None:
     raise ValueError(f"apiVersion and kind: expected {kind.api_version} {kind.__name__}, not {api_version} {name}")
 
 
+def check_letters(name: str) -> None:
+    """Raises ValueError for what no kind could be called."""
+    if not (name.isascii() and name.replace("-", "").isalnum()):
+        raise ValueError("kind: must be ASCII letters and digits")
+
+
+def is_nearly(name: str, kind_name: str) -> bool:
+    return bool(get_close_matches(name.lower(), [kind_name.lower()], cutoff=_LIKENESS)) and not name.endswith("List")
+
+
 def _misspelt(api_version: str, name: str) -> type[KubeObject] | None:
     peers = [
         each
         for each, kind in _EASY_TO_MISSPELL.items()
         if kind.api_version == api_version and not name.endswith("List")
     ]
-    return next((_EASY_TO_MISSPELL[close] for close in get_close_matches(name, peers, n=1, cutoff=0.85)), None)
+    return next((_EASY_TO_MISSPELL[close] for close in get_close_matches(name, peers, n=1, cutoff=_LIKENESS)), None)

@@ -57,7 +57,8 @@ def scrubbed(value: Any, field: str = "") -> Any:
     if field in ("attachError", "detachError"):  # a driver's own words
         return value | {"message": NO_SLOT_ERROR if NO_SLOT_ERROR in str(value.get("message")) else "left out"}
     if field == "providerSpec":  # its fields are each provider's own
-        return {"value": {key: item for key, item in (value.get("value") or {}).items() if key in _PLACE_OF_A_MACHINE}}
+        settings = value["value"] if isinstance(value.get("value"), dict) else {}
+        return {"value": {key: item for key, item in settings.items() if key in _PLACE_OF_A_MACHINE}}
     if field == "parameters":
         return {key: text for key, text in value.items() if key.startswith("csi.storage.k8s.io/")}
     if field == "selector" and all(isinstance(item, str) for item in value.values()):

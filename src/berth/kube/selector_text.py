@@ -10,12 +10,12 @@ _FORMS = (
     re.compile(rf"{_KEY}\s*(?P<operator>==?|!=)\s*(?P<values>[\w.-]*)", re.ASCII),
     re.compile(rf"{_KEY}\s+(?P<operator>in|notin)\s*\((?P<values>[\w.,\s-]*)\)", re.ASCII),
 )
-_CLAUSE = re.compile(r"(?:[^,(]|\([^)]*\)?)+")
+_CLAUSE = re.compile(r",((?:[^,(]|\([^)]*\)?)*)")
 
 
 def parse_selector(text: str) -> Selector:
-    """Raises ValueError."""
-    return tuple(_requirement(clause.strip()) for clause in _CLAUSE.findall(text))
+    """Raises ValueError, also for an empty clause: "$A,$B" with neither set must not select every node."""
+    return tuple(_requirement(clause.strip()) for clause in _CLAUSE.findall(f",{text}")) if text.strip() else ()
 
 
 def _requirement(clause: str) -> Requirement:

@@ -7,5 +7,5 @@ Version = tuple[int, ...]
 
 
 def parse_version(text: str) -> Version:
-    found = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})", text)
+    found = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})(?![0-9])", text)
     return (int(found[1]), int(found[2])) if found else ()

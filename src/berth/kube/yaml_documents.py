@@ -8,6 +8,7 @@ import msgspec
 import yaml
 
 from berth.kube.input_limits import MAX_ALIAS_BYTES_PER_OBJECT, MAX_ALIAS_GROWTH, MAX_NESTING
+from berth.kube.nesting import TOO_DEEP
 from berth.kube.yaml_scalars import plain_scalar
 
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("bool", "float", "int", "null"))
@@ -80,7 +81,7 @@ class _Reader:
         elif isinstance(event, yaml.AliasEvent):
             return self._aliased(event)
         elif depth >= MAX_NESTING:
-            raise _refusal(event, f"nested deeper than the limit of {MAX_NESTING} levels")
+            raise _refusal(event, TOO_DEEP)
         elif isinstance(event, yaml.MappingStartEvent):
             value = {}
             while not isinstance(key := next(self._events), yaml.MappingEndEvent):

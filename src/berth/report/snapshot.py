@@ -1,6 +1,5 @@
 """Writes documents as one List, an item at a time."""
 
-from collections.abc import Iterable
 from typing import BinaryIO
 
 import msgspec
@@ -13,10 +12,7 @@ from berth.report.data import as_yaml
 
 def write_snapshot(stream: BinaryIO, documents: list[Document], warnings: list[Reason], as_json: bool) -> None:
     head = {"apiVersion": "v1", "kind": "List", "warnings": warnings}
-    items: Iterable[object] = (
-        {"apiVersion": each.api_version, "kind": each.kind} | scrubbed(msgspec.json.decode(each.json))
-        for each in documents
-    )
+    items = (scrubbed(each.manifest()) for each in documents)
     if as_json:
         stream.write(msgspec.json.encode(head).removesuffix(b"}") + b',"items":[')
         stream.writelines(

@@ -7,8 +7,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY = f"(?:{'|'.join(_DAYS)})"
+_TIME = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
 _SYNTAX = re.compile(
-    rf"(?:(?P<days>{_DAY}(?:[,-]{_DAY})*) )?(?P<opens>\d\d:\d\d)-(?P<closes>\d\d:\d\d)(?: (?P<zone>\S+))?", re.I
+    rf"(?:(?P<days>{_DAY}(?:[,-]{_DAY})*) )?(?P<opens>{_TIME})-(?P<closes>{_TIME})(?: (?P<zone>\S{{1,60}}))?",
+    re.IGNORECASE | re.ASCII,
 )
 
 
@@ -36,6 +38,6 @@ def parse_window(text: str) -> Window:
         days.update((first + step) % 7 for step in range((last - first) % 7 + 1))
     try:
         zone = ZoneInfo(found["zone"]) if found["zone"] else UTC
-    except (ZoneInfoNotFoundError, OSError):
+    except (ZoneInfoNotFoundError, OSError, ValueError):
         raise ValueError(f"there is no time zone {found['zone']}") from None
     return Window(frozenset(days), time.fromisoformat(found["opens"]), time.fromisoformat(found["closes"]), zone)

@@ -13,7 +13,7 @@ from berth.cluster.pod_admission import PodAdmission
 from berth.cluster.state import Cluster
 from berth.errors import InputError
 from berth.kube.controllers import WORKLOAD_KINDS, DaemonSet, Deployment, Job, StatefulSet, Workload
-from berth.kube.input_limits import MAX_MADE_UP_PODS
+from berth.kube.input_limits import MAX_MADE_UP_PODS, MAX_MADE_UP_VOLUMES
 from berth.kube.inventory import Inventory
 from berth.kube.meta import Labels
 from berth.kube.pod import Pod
@@ -29,18 +29,23 @@ _JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 class Shortfall(NamedTuple):
     size: int
     pods: Iterator[Pod]  # made one by one, so that the limit is checked before any is
+    volumes_each: int = 0
 
 
 def add_missing_pods(cluster: Cluster, inventory: Inventory) -> None:
     admission = PodAdmission(cluster)
-    shortfalls, total = [], 0
+    shortfalls, total, volumes = [], 0, 0
     for workload in _active_workloads(cluster):
         try:
             shortfalls.append(shortfall(cluster, admission, workload))
             total += shortfalls[-1].size
+            volumes += shortfalls[-1].size * shortfalls[-1].volumes_each
+            field = {Job: "spec.parallelism", DaemonSet: "spec"}.get(type(workload), "spec.replicas")
             if total > MAX_MADE_UP_PODS:
-                field = {Job: "spec.parallelism", DaemonSet: "spec"}.get(type(workload), "spec.replicas")
                 raise ValueError(f"{field}: takes the pods still to be made past the limit of {MAX_MADE_UP_PODS:,}")
+            if volumes > MAX_MADE_UP_VOLUMES:
+                limit = f"{MAX_MADE_UP_VOLUMES:,}"
+                raise ValueError(f"{field}: takes the volumes of pods still to be made past the limit of {limit}")
         except ValueError as error:
             raise InputError(f"{inventory.locate(workload)}: {error}") from None
     for each in shortfalls:
@@ -66,7 +71,7 @@ def shortfall(cluster: Cluster, admission: PodAdmission, workload: Workload) -> 
     if isinstance(workload, DaemonSet):
         daemon = daemon_prototype(admission, workload)
         nodes = nodes_lacking(cluster, workload, daemon)
-        return Shortfall(len(nodes), (daemon_for(cluster, daemon, node) for node in nodes))
+        return Shortfall(len(nodes), (daemon_for(cluster, daemon, node) for node in nodes), len(daemon.volumes))
     pods = [pod for pod in members(cluster, workload) if not pod.finished]
     if isinstance(workload, Job):
         waits_for_end = workload.spec.pod_replacement_policy == "Failed"
@@ -78,7 +83,7 @@ def shortfall(cluster: Cluster, admission: PodAdmission, workload: Workload) -> 
     replica = prototype(admission, workload, _controller_labels(workload, pods))
     names = (f"{workload.name}-new-{number}" for number in count(1))
     unused = (name for name in names if f"{workload.metadata.namespace}/{name}" not in cluster.all(Pod))
-    return Shortfall(missing, (named(replica, name) for name in islice(unused, missing)))
+    return Shortfall(missing, (named(replica, name) for name in islice(unused, missing)), len(replica.volumes))
 
 
 def _job_width(cluster: Cluster, job: Job) -> int:
@@ -128,4 +133,4 @@ def _stateful(cluster: Cluster, admission: PodAdmission, workload: StatefulSet) 
         labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
         return replace(named(replica, name, labels), volumes=(*volumes, *own_volumes))
 
-    return Shortfall(len(missing), map(make, missing))
+    return Shortfall(len(missing), map(make, missing), len(spec.volume_claim_templates) + len(own_volumes))

@@ -1,6 +1,8 @@
 """The annotations by which cluster-autoscaler's users describe a pool."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -36,7 +38,7 @@ def apply_annotations(pool: MachinePool, annotations: Labels, api_group: str) ->
         read(f"{sizes}max-size", _count),
         read(f"{_OPTIONS}maxnodeprovisiontime", parse_duration),
         read(f"{_OPTIONS}scaledownunneededtime", parse_duration),
-        read(f"{_OPTIONS}scaledownutilizationthreshold", float),
+        read(f"{_OPTIONS}scaledownutilizationthreshold", _share),
     )
     least, most = pool.options.min_size, pool.options.max_size
     if most == 0:  # how cluster-autoscaler's users turn it off for a pool
@@ -68,6 +70,13 @@ def _count(text: str) -> int:
     if not (text.isascii() and text.isdecimal() and len(text) < 10):
         raise ValueError(f"{text[:60]!r} is not a whole number")
     return int(text)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (share := float(text)) < math.inf:
+            return share
+    raise ValueError(f"{text[:60]!r} is not a share; write it like 0.5")
 
 
 def _mebibytes(text: str) -> Quantity:
