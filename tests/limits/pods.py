@@ -41,7 +41,8 @@ def surveyed(*manifests):
 
 
 def rendered(*manifests):
-    return render(documents(*manifests))
+    rewritten, warnings = render(documents(*manifests))
+    return [msgspec.json.decode(each) for each in rewritten], warnings
 
 
 def random_pod(seed):

@@ -39,8 +39,10 @@ def limits(
 
         manifests, doubts = rewritten(list(documents))
         print_warnings(warnings + doubts)
-        listed = {"apiVersion": "v1", "kind": "List", "items": manifests}
-        sys.stdout.buffer.write(as_json(listed) if output is Format.JSON else b"---\n".join(map(as_yaml, manifests)))
+        if output is Format.JSON:
+            sys.stdout.buffer.write(as_json({"apiVersion": "v1", "kind": "List", "items": manifests}))
+        else:
+            sys.stdout.buffer.writelines(b"---\n" * bool(n) + as_yaml(each) for n, each in enumerate(manifests))
     else:
         result = survey(find_subjects(documents))
         result.warnings[:0] = warnings

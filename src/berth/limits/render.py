@@ -1,26 +1,30 @@
 """Rewrites manifests for a cluster that has no Berth."""
 
+from collections import defaultdict
 from functools import reduce
 from operator import getitem
 
 import msgspec
 
 from berth.kube.documents import Document
+from berth.kube.files import manifest_of
 from berth.kube.policy import LimitRange
-from berth.limits.native import Json, rewrite
+from berth.limits.native import rewrite
 from berth.limits.subjects import about, find_subjects
 from berth.reason import Reason
 
 
-def render(documents: list[tuple[str, Document]]) -> tuple[list[Json], list[Reason]]:
-    """Every document, in order, and the warnings."""
-    subjects = find_subjects(documents)
-    manifests = [
-        {"apiVersion": each.api_version, "kind": each.kind} | msgspec.json.decode(each.json) for _, each in documents
-    ]
-    for number, subject in subjects.by_document.items():
-        meta, template = subject.pod.metadata, reduce(getitem, subject.path, manifests[number])
-        ranges = [each for each in subjects.inventory.of(LimitRange) if each.metadata.namespace == meta.namespace]
-        if template.get("spec"):
-            subjects.warnings += about(subject, rewrite(template, subject.pod.shape.spec, meta.annotations, ranges))
+def render(documents: list[tuple[str, Document]]) -> tuple[list[msgspec.Raw], list[Reason]]:
+    """Every document, in order, and the warnings. They are kept as JSON, which is far smaller than decoded."""
+    subjects, manifests, ranges = find_subjects(documents), [], defaultdict(list)
+    for each in subjects.inventory.of(LimitRange):
+        ranges[each.metadata.namespace].append(each)
+    for number, (source, document) in enumerate(documents):
+        manifest = manifest_of(source, document)
+        if subject := subjects.by_document.get(number):
+            meta, template = subject.pod.metadata, reduce(getitem, subject.path, manifest)
+            if template.get("spec"):
+                doubts = rewrite(template, subject.pod.shape.spec, meta.annotations, ranges[meta.namespace])
+                subjects.warnings += about(subject, doubts)
+        manifests.append(msgspec.Raw(msgspec.json.encode(manifest)))
     return manifests, subjects.warnings

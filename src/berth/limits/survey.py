@@ -1,5 +1,6 @@
 """The limit in force on every pod and template, and the cgroups that carry it."""
 
+from collections import defaultdict
 from typing import Literal
 
 from msgspec import Struct
@@ -60,7 +61,9 @@ class Survey(Struct, rename="camel", kw_only=True):
 
 def survey(subjects: Subjects) -> Survey:
     cluster = load_cluster(subjects.inventory)
-    admission, ranges = PodAdmission(cluster), cluster.in_order(LimitRange)
+    admission, ranges = PodAdmission(cluster), defaultdict(list)
+    for each in cluster.in_order(LimitRange):
+        ranges[each.metadata.namespace].append(each)
     result = Survey(pods=[], warnings=subjects.inventory.warnings + subjects.warnings)
     latest = {(each.pod.key, each.kind): each for each in subjects.by_document.values()}
     for _, subject in sorted(latest.items()):
@@ -70,7 +73,7 @@ def survey(subjects: Subjects) -> Survey:
         except ValueError as error:
             field = "".join(f"{step}." for step in subject.path)
             raise InputError(f"{subject.source}: {subject.ref}: {field}{error}") from None
-        own_ranges = [each for each in ranges if each.metadata.namespace == pod.metadata.namespace]
+        own_ranges = ranges[pod.metadata.namespace]
         entry, warnings = _limits_of(subject._replace(pod=pod), plain is not subject.pod.shape.spec, own_ranges)
         result.pods.append(entry)
         result.warnings += about(subject, warnings + ([pod.refusal] if pod.refusal else []))
