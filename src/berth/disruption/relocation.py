@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from berth.cluster.arrays import Mask
 from berth.cluster.state import Cluster
 from berth.fit import resources
 from berth.fit.engine import ATTACH_LIMITS, RESOURCES, TAINTS, Fit, describe, evaluate
@@ -24,26 +25,29 @@ class Relocation(NamedTuple):
 
 def relocate(cluster: Cluster, pods: Iterable[Pod], closed: set[str], grow: Grow) -> Relocation:
     """`closed` names the nodes that are out of use for now, the pods' own among them."""
-    returning = []
+    returning, shut = [], cluster.nodes.named(*closed)
     for pod in sorted(pods, key=lambda pod: (-pod.shape.scored_cpu, -pod.shape.scored_memory, pod.key)):
         if pod.metadata.controller is None and pod.node_name:
             continue
         cluster.delete(Pod, pod.key)
         unbound = replace(pod, node_name="")
         fit = evaluate(cluster, unbound)
-        if _put(fit, closed):
+        if _put(fit, shut):
             continue
-        if pod.node_name and not _could_ever_move(fit, pod.node_name, closed):
+        if pod.node_name and not _could_ever_move(fit, pod.node_name, shut):
             cluster.upsert(pod)
             returning.append(pod)
-        elif not (grow(unbound) and _put(evaluate(cluster, unbound), closed)) and pod.node_name:
+            continue
+        has_grown = grow(unbound)
+        shut = cluster.nodes.named(*closed)  # even a node that was only tried can add rows
+        if not (has_grown and _put(evaluate(cluster, unbound), shut)) and pod.node_name:
             return Relocation(returning, _no_room(cluster, unbound, pod.node_name))
     return Relocation(returning, None)
 
 
-def _put(fit: Fit, closed: set[str]) -> bool:
+def _put(fit: Fit, closed: Mask) -> bool:
     attempt = fit.attempt
-    ranking = (resources.score(attempt, Scoring.SPREAD) + 1) * (fit.feasible & ~attempt.nodes.named(*closed))
+    ranking = (resources.score(attempt, Scoring.SPREAD) + 1) * (fit.feasible & ~closed)
     if not (best := ranking.max()):
         return False
     (rows,) = (ranking == best).nonzero()
@@ -52,13 +56,13 @@ def _put(fit: Fit, closed: set[str]) -> bool:
     return True
 
 
-def _could_ever_move(fit: Fit, own: str, closed: set[str]) -> bool:
+def _could_ever_move(fit: Fit, own: str, closed: Mask) -> bool:
     """Whether only room, or a node that is closed for now, is in its way."""
     nodes = fit.attempt.nodes
     possible = nodes.present & ~nodes.named(own)
     for rule, rejection in fit.rejections:
         if rule is TAINTS and _is_about_state(rejection.reason):
-            possible &= ~rejection.nodes | nodes.named(*closed)
+            possible &= ~rejection.nodes | closed
         elif rule is not RESOURCES and not (rule is ATTACH_LIMITS and rejection.reason.code == "attach-slots-full"):
             possible &= ~rejection.nodes
     return bool(fit.hold or possible.any())

@@ -4,6 +4,7 @@ from berth.cluster.state import Cluster
 from berth.fit.engine import evaluate
 from berth.kube.node import Node
 from berth.kube.pod import Pod
+from berth.kube.quantity import scheduler_units
 from berth.scale.builder import NodeBuilder
 from berth.scale.drivers import group_drivers, zone_keys
 from berth.scale.groups import find_groups
@@ -22,13 +23,16 @@ class Headroom:
             for group in groups
             for template in group_templates(cluster, group, group_drivers(cluster, group), keys)
         ]
+        self._room = {template: scheduler_units(template.allocatable) for template in self._templates}
         self._builder = NodeBuilder(cluster, self._templates) if groups else None
 
     def grow(self, pod: Pod) -> str | None:
         """Adds a node on which the pod fits, and returns its name."""
         cluster = self._cluster
-        for template in self._templates:
-            if self._builder and (name := self._next_name(template)):
+        for template, room in self._room.items():
+            # A trial node empties every cache over the nodes, so one that is plainly too small is not tried.
+            is_large_enough = all(room.get(name, 0) >= amount for name, amount in pod.shape.requests.items())
+            if is_large_enough and self._builder and (name := self._next_name(template)):
                 with cluster.what_if() as trial:
                     self._builder.add(template, name)
                     if evaluate(cluster, pod).feasible[cluster.nodes.infos[name].row]:

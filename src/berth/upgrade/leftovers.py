@@ -6,12 +6,14 @@ from berth.reason import Reason, some_of
 from berth.upgrade.look_ahead import LookAhead
 from berth.upgrade.result import Blocked
 from berth.upgrade.rollout import Rollout
+from berth.upgrade.standing import Slots
 
 
 def leftovers(rollout: Rollout) -> list[Blocked]:
     """Stuck drains first."""
     stuck = [Blocked(node, _why_stuck(rollout, node)) for node in sorted(rollout.standing.flights)]
-    return stuck + [Blocked(node, _why_left(rollout, node)) for node in sorted(rollout.standing.left)]
+    slots = rollout.standing.free_slots()
+    return stuck + [Blocked(node, _why_left(rollout, node, slots)) for node in sorted(rollout.standing.left)]
 
 
 def _why_stuck(rollout: Rollout, node: str) -> list[Reason]:
@@ -24,7 +26,7 @@ def _why_stuck(rollout: Rollout, node: str) -> list[Reason]:
     return reasons
 
 
-def _why_left(rollout: Rollout, node: str) -> list[Reason]:
+def _why_left(rollout: Rollout, node: str, slots: Slots) -> list[Reason]:
     ahead, standing = rollout.ahead, rollout.standing
     pool = standing.left[node]
     if rollout.profile.vendor:
@@ -45,7 +47,7 @@ def _why_left(rollout: Rollout, node: str) -> list[Reason]:
         ]
     if stuck := sorted(name for name, flight in standing.flights.items() if flight.pool is pool):
         return [Reason("not-reached", f"the update of pool {pool.name} never gets past {some_of(stuck)}")]
-    if not standing.free_slots().open(pool):
+    if not slots.open(pool):
         message = f"nodes that are already down use up the cap for pool {pool.name} or for the cluster"
         return [Reason("cap-used-up", message, fix="Repair those nodes, or raise --max-unavailable or --max-total.")]
     return [_never_recovers(ahead, node)]

@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from berth.cluster.arrays import Mask
 from berth.disruption.drain import grace
 from berth.fit.engine import evaluate
 from berth.fit.resources import Scoring
@@ -59,16 +60,23 @@ class SimulatedPods:
             self._recreate(pod, move, len(self.moves))
 
     def schedule(self) -> None:
+        usable = None
         for pod in sorted(self._waiting.values(), key=queue_key):
-            if not self._place(pod) and (node := self._headroom.grow(pod)):
+            if self._place(pod, usable := self._usable(usable)):
+                continue
+            if node := self._headroom.grow(pod):
                 self.added_nodes.append(node)
                 self._coming_at[node] = self._timeline.now + self._times.node
-                self._place(pod)
+                self._place(pod, self._usable(usable))
 
-    def _place(self, pod: Pod) -> bool:
+    def _usable(self, earlier: Mask | None) -> Mask:
+        """Within one moment it changes only when a new node, or a trial of one, adds rows."""
+        nodes = self._cluster.nodes
+        return earlier if earlier is not None and len(earlier) == nodes.size else ~nodes.named(*self.absent)
+
+    def _place(self, pod: Pod, usable: Mask) -> bool:
         timeline, fit = self._timeline, evaluate(self._cluster, pod)
-        if self.absent:
-            fit.feasible = fit.feasible & ~self._cluster.nodes.named(*self.absent)
+        fit.feasible = fit.feasible & usable
         if (row := best_row(fit, Scoring.SPREAD)) is None:
             return False
         node, move = place(fit, row), self._move_of[pod.key]
