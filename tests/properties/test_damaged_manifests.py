@@ -1,0 +1,145 @@
+"""Whatever is wrong with a manifest, a command answers or refuses. It never ends in a fault."""
+
+import contextlib
+import functools
+import gc
+import io
+
+import pytest
+import typer
+import yaml
+from msgspec import inspect
+
+from berth.cli.main import app
+from berth.errors import InputError
+from berth.kube.decode import decode_object
+from berth.kube.fleet import FLEET_KINDS
+from berth.kube.kinds import KINDS
+from berth.kube.pod import Pod, PodDocument
+from tests import builders as make
+from tests.fleet import hubs
+from tests.limits import pods as sharing
+from tests.properties.fuzzing import as_json, damaged, fuzzed, stretched
+from tests.random_cluster import RandomCluster
+from tests.scale import machines
+
+COMMAND = typer.main.get_command(app)
+TYPES = {(kind.api_version, kind.__name__): kind for kind in (*KINDS, *FLEET_KINDS)}
+STORED = {"uid": "1", "creationTimestamp": "2026-01-01T00:00:00Z"}
+TEMPLATE = {"labels": {"pool": "g"}, "allocatable": {"cpu": 16, "memory": "64Gi", "pods": 110}}
+EVERY_KIND = [
+    make.manifest("v1", "Namespace", "default"),
+    make.manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=10, globalDefault=True),
+    make.manifest("node.k8s.io/v1", "RuntimeClass", "vm", overhead={"podFixed": {"cpu": "10m"}}),
+    sharing.limit_range(type="Container", defaultRequest={"cpu": "10m"}),
+    make.node_group("g", TEMPLATE | {"csiDrivers": [{"name": make.EBS, "attachLimit": 2}]}, pricePerHour=1),
+    make.manifest("machineconfiguration.openshift.io/v1", "MachineConfigPool", "worker", spec={"nodeSelector": {}}),
+    machines.deployment("capi", replicas=1),
+    machines.deployment("set", kind="MachineSet"),
+    machines.member("m", "capi", meta=STORED),
+    machines.openshift_set("shift", replicas=1),
+    make.manifest(f"{machines.OPENSHIFT}/v1beta1", "Machine", "shift-1", meta=make.owner("MachineSet", "shift")),
+    machines.node_pool("hosted", autoScaling={"min": 0, "max": 2}),
+    [[make.node(name, zone="a", labels={"pool": "g"}, meta=STORED), make.csi_node(name, 2)] for name in ("a", "n0")],
+    make.storage_class(),
+    make.manifest("storage.k8s.io/v1", "CSIDriver", make.EBS, spec={"storageCapacity": False}),
+    make.manifest("storage.k8s.io/v1", "CSIStorageCapacity", "c", storageClassName="gp3", capacity="1Ti"),
+    make.bound("disk", zone="a"),
+    make.attachment("disk", "a"),
+    make.manifest("v1", "Service", "web", spec={"selector": {"app": "web"}}),
+    make.budget("web", {"app": "web"}, maxUnavailable="50%"),
+    make.workload("ReplicaSet", "web", replicas=2),
+    make.pod("web-1", "a", {"app": "web"}, make.owner("ReplicaSet", "web") | STORED, claims=["disk"]),
+    [make.workload(kind, kind.lower()) for kind in ("Deployment", "DaemonSet", "Job")],
+    make.manifest("v1", "ReplicationController", "old", spec={"template": {"spec": make.pod_spec()}}),
+    make.stateful_set("db", 1),
+    make.pod("new-0", cpu=12, runtimeClassName="vm"),
+    sharing.pod(),
+]
+SHARING = [
+    sharing.pod(init=[sharing.container("side", sharing.LIMITED, sidecar=True)]),
+    sharing.limit_range(type="Pod", max={"cpu": "8"}),
+    make.read_example("shared-limits.yaml"),
+    make.manifest("batch/v1", "CronJob", "c", spec={"jobTemplate": {"spec": {"template": sharing.pod()}}}),
+]
+DATABASE = hubs.managed("db", region="eu-central-1", spec={"writeConnectionSecretToRef": {"name": "conn"}})
+CACHE = {"apiVersion": "example.org/v1", "kind": "Cache"}
+HUB = [
+    [[*yaml.safe_load_all((make.EXAMPLES / "fleet" / name).read_text())] for name in ("platform.yaml", "shop.yaml")],
+    hubs.profile("dub", "eu-west-1", down_since="2026-01-01T00:00:00Z"),
+    make.manifest("v1", "Secret", f"{hubs.ADMIN}/argo", hubs.place_labels("eu-west-1"), data={"name": "YQ=="}),
+    make.manifest("v1", "Namespace", hubs.TEAM, {"tier": "a"}),
+    hubs.policy("europe", name="p", failover={"enabled": True}, regionFields=[CACHE | {"path": "spec.region"}]),
+    hubs.table(fields=[{"groups": ["example.org"], "region": ["spec.region"]}]),
+    [DATABASE, hubs.secret("conn", DATABASE)],
+    hubs.workload("conn", name="w", replicas=2, policyName="p", claims=[CACHE | {"metadata": {"name": "c${ordinal}"}}]),
+    make.manifest(hubs.OWN, "FleetDecision", "team-a.w", status={"decisions": [{"clusterName": "dub", "ordinal": 0}]}),
+]
+ON_A_CLUSTER = [
+    "plan --scale-down",
+    "plan -o html",
+    "explain new-0",
+    "doctor",
+    "upgrade plan --profile fastest -o html",
+    "upgrade plan --profile zone-age --max-surge 1",
+    "limits -o json",
+    "snapshot",
+]
+SCENES = {
+    "every kind": (lambda _: EVERY_KIND, ON_A_CLUSTER),
+    "every rule": (lambda chance: RandomCluster(chance.random(), 3, 4, 4, priorities=(0, 1)).objects, ON_A_CLUSTER),
+    "shared limits": (lambda _: SHARING, ["limits", "limits --render", "snapshot -o yaml"]),
+    "a hub": (
+        lambda _: HUB,
+        ["place", "place -o html", "place --member fra-1={member}", "doctor"],
+    ),
+}
+shape_of = functools.cache(inspect.type_info)
+
+
+def with_faults(chance, manifests):
+    """Several odd values that pass the type checks, so that the deciders see them; then perhaps one of any sort."""
+    manifests = make.flatten(manifests)
+    for position in chance.choices(range(len(manifests)), k=8):
+        if kind := TYPES.get((manifests[position]["apiVersion"], manifests[position]["kind"])):
+            odd = stretched(chance, manifests[position], shape_of(PodDocument if kind is Pod else kind))
+            with contextlib.suppress(ValueError):
+                decode_object(kind, as_json(odd))
+                manifests[position] = odd
+    if chance.random() < 0.5:
+        position = chance.randrange(len(manifests))
+        manifests[position] = damaged(chance, manifests[position])
+    return manifests
+
+
+def run(line, manifests, folder):
+    """The exit status, where a fault is raised instead."""
+    (folder / "in.json").write_bytes(as_json({"apiVersion": "v1", "kind": "List", "items": manifests}))
+    (member := folder / "member.json").write_text(make.as_list(make.node("a")))
+    arguments = [*(word.format(member=member) for word in line.split()), "-f", str(folder / "in.json")]
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())), contextlib.redirect_stderr(io.StringIO()):
+        try:
+            return COMMAND.main(arguments, standalone_mode=False) or 0
+        except InputError as error:
+            return error.exit_status
+        finally:
+            gc.unfreeze()
+
+
+def test_every_kind_is_among_those_that_are_damaged():
+    present = {(each["apiVersion"], each["kind"]) for each in make.flatten([EVERY_KIND, HUB])}
+    assert present >= TYPES.keys()
+
+
+@pytest.mark.parametrize("scene", ["every kind", "shared limits", "a hub"])
+def test_the_scenes_are_valid_before_the_damage(scene, tmp_path):
+    build, lines = SCENES[scene]
+    assert {run(line, make.flatten(build(None)), tmp_path) for line in lines} <= {0, 1}
+
+
+@pytest.mark.parametrize("scene", SCENES)
+@fuzzed(40)
+def test_a_damaged_manifest_is_answered_or_refused(scene, tmp_path, chance):
+    build, lines = SCENES[scene]
+    manifests, line = with_faults(chance, build(chance)), chance.choice(lines)
+    assert run(line, manifests, tmp_path) in (0, 1, 2)
