@@ -26,6 +26,8 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.upgrade
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.node_mix
+	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.refusals
 
 oracle: .venv/installed-dev
 	$(BIN)/python -m tests.oracle.differential

@@ -18,7 +18,7 @@ from berth.progress import silent
 OWN, WORKLOADS, REPLICAS = "berth.dev/v1alpha1", 2000, 5
 
 
-def hub(clusters, seed):
+def hub(clusters, seed, workloads=WORKLOADS):
     chance = random.Random(seed)
     rows = csv.DictReader(files("berth.fleet").joinpath("regions.csv").read_text().splitlines())
     regions = [row["region"] for row in rows if row["provider"] == "aws"]
@@ -34,7 +34,7 @@ def hub(clusters, seed):
     listed = [{"name": area, "weight": chance.randint(1, 5)} for area in areas]
     for mode in ("Required", "Preferred"):
         yield stored(OWN, "PlacementPolicy", mode.lower(), spec={"regions": listed, "colocation": {"mode": mode}})
-    for number in range(WORKLOADS):
+    for number in range(workloads):
         yield from _workload(chance, App(number), chance.choice(regions))
 
 

@@ -1,0 +1,37 @@
+"""Runs the real command line in a child process, and reads what it used from the kernel."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Usage(NamedTuple):
+    status: int  # negative if it was ended by a signal, as it is at the timeout
+    cpu_seconds: float
+    peak_mib: float
+    last_words: str  # the end of both of its outputs
+
+
+def run_berth(arguments, timeout, stdin=os.devnull, memory_cap=resource.RLIM_INFINITY):
+    """A child's peak starts from its parent's, so the caller must stay small."""
+    with tempfile.TemporaryFile() as output, Path(stdin).open("rb") as source:
+        child = subprocess.Popen(
+            [sys.executable, "-m", "berth", *map(str, arguments)],
+            stdin=source,
+            stdout=output,
+            stderr=output,
+            env=os.environ | {"KUBECONFIG": os.devnull},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (memory_cap, memory_cap)),
+        )
+        (timer := threading.Timer(timeout, child.kill)).start()
+        _, ending, used = os.wait4(child.pid, 0)
+        timer.cancel()
+        child.returncode = os.waitstatus_to_exitcode(ending)
+        output.seek(max(output.tell() - 8192, 0))
+        last_words = output.read().decode(errors="replace")
+        return Usage(child.returncode, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, last_words)
