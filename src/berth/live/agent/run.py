@@ -1,7 +1,6 @@
 """Watches one node's pods, and keeps the cgroups of those that opted in at their budgets."""
 
 import asyncio
-import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +26,7 @@ from berth.live.paths import collection_path
 from berth.live.process import run_until_signalled
 from berth.live.serving import listening
 from berth.live.target import Address, Target
+from berth.live.waiting import wait_at_most
 
 _WHILE_STARTING = 0.1  # a container runs without the budget until its pod's cgroup is seen
 _PODS = Gauge("berth_agent_pods", "Pods with a budget to enforce.", ["state"])
@@ -80,10 +80,7 @@ class _Agent:
         while True:
             self._changed.clear()
             awaited = await self._reconcile()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(
-                    self._changed.wait(), _WHILE_STARTING if awaited else max(resync, _WHILE_STARTING)
-                )
+            await wait_at_most(self._changed, _WHILE_STARTING if awaited else max(resync, _WHILE_STARTING))
 
     async def _reconcile(self) -> bool:
         """Whether the cgroup of a starting pod is still to come."""

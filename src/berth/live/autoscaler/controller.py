@@ -24,6 +24,7 @@ from berth.live.controller import Controller, Surroundings
 from berth.live.custom_kinds import list_custom, served_versions
 from berth.live.management import list_machine_objects, management_client, replace_objects
 from berth.live.shadow import Changes, Shadow
+from berth.live.waiting import wait_at_most
 
 _SHORTEST_PAUSE = 0.5
 _HAND_OVER_SECONDS = 5
@@ -105,8 +106,7 @@ class AutoscalerController(Controller):
                 await writer.carry_out(orders, shadow.cluster.all(NodeGroup))
         await asyncio.sleep(max(_SHORTEST_PAUSE, min(time.monotonic() - started, self.around.settings.scan_interval)))
         due = (orders.wake_at - datetime.now(UTC)).total_seconds() if orders.wake_at else float("inf")
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._pod_turned_away.wait(), min(due, self.around.settings.scan_interval))
+        await wait_at_most(self._pod_turned_away, min(due, self.around.settings.scan_interval))
 
     def _say(self, orders: Orders, shadow: Shadow) -> None:
         """Only what is new since the last step."""
@@ -130,4 +130,5 @@ class AutoscalerController(Controller):
 
     async def _hand_over(self, writer: Writer) -> None:
         with contextlib.suppress(TimeoutError, ApiError):
-            await asyncio.wait_for(writer.let_go(), _HAND_OVER_SECONDS)
+            async with asyncio.timeout(_HAND_OVER_SECONDS):
+                await writer.let_go()

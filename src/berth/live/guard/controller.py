@@ -20,6 +20,7 @@ from berth.live.guard.gate import Gate
 from berth.live.guard.rescue import Rescuer
 from berth.live.guard.tainter import set_levels
 from berth.live.settings import WEBHOOK_PATHS
+from berth.live.waiting import wait_at_most
 
 _SHORTEST_PAUSE = 0.1
 _HAND_OVER_SECONDS = 3
@@ -96,8 +97,7 @@ class Guard(Controller):
                 self._changed.set()
                 pause += 0.5
             await asyncio.sleep(pause)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), wanted.wake_at and wanted.wake_at - time.monotonic())
+            await wait_at_most(self._changed, wanted.wake_at and wanted.wake_at - time.monotonic())
 
     async def _hand_over(self) -> None:
         """Leaves no taint for a guard that may never come, and no binding that the next leader's list would miss."""
