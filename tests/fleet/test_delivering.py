@@ -289,3 +289,15 @@ def test_a_kubeconfig_that_runs_or_reads_anything_is_refused_unless_allowed(memb
     with pytest.raises(ValueError, match="--allow-member-exec"):
         context_of(member, allow_unsafe=False)
     assert context_of(member, allow_unsafe=True).name == "m"
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"awsAuthConfig": {"clusterName": "prod"}}, "uses awsAuthConfig"),
+        ({"execProviderConfig": {"command": "false", "env": 1}}, "no kubeconfig that can be read"),
+    ],
+)
+def test_an_argo_secret_that_cannot_be_used_is_refused_with_the_cause(config, cause):
+    with pytest.raises(ValueError, match=cause):
+        context_of(member_with(server="https://127.0.0.1:1", config=config), allow_unsafe=True)

@@ -19,6 +19,10 @@ class _Tls(msgspec.Struct, rename="camel"):
     server_name: str = ""
 
 
+class _AwsAuthError(ValueError):
+    pass
+
+
 class _ArgoConfig(msgspec.Struct, rename="camel"):
     bearer_token: str = ""
     proxy_url: str = ""
@@ -37,7 +41,9 @@ def context_of(member: Member, allow_unsafe: bool) -> Context:
             context = _from_argo(member.name, server, secret_value(secret, "config") or "{}")
         else:
             context = context_in(next(filter(None, (secret_value(secret, key) for key in _KUBECONFIG_KEYS)), ""))
-    except ValueError:
+    except _AwsAuthError:
+        raise
+    except (ValueError, TypeError):
         raise ValueError("its Secret holds no kubeconfig that can be read") from None
     unsafe = [name for name in (*_RUNS_A_COMMAND, *FILE_FIELDS) if name in context.user or name in context.cluster]
     if unsafe and not allow_unsafe:
@@ -49,7 +55,7 @@ def _from_argo(name: str, server: str, text: str) -> Context:
     config = msgspec.json.decode(text, type=_ArgoConfig)
     tls, plugin = config.tls_client_config, config.exec_provider_config
     if config.aws_auth_config:
-        raise ValueError("only Argo CD's own helper can use awsAuthConfig")
+        raise _AwsAuthError("its Secret uses awsAuthConfig, with which only Argo CD itself can log in")
     cluster = {
         "server": server,
         "certificate-authority-data": tls.ca_data,
