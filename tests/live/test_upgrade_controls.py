@@ -115,7 +115,7 @@ def test_kubernetes_core_711_a_refused_eviction_holds_up_no_other_and_the_drain_
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]}
     spec = {
         "matchConstraints": {"resourceRules": [rule]},
-        "validations": [{"expression": "!request.name.startsWith('refused')"}],
+        "validations": [{"expression": "!request.name.startsWith('refused')", "reason": "Forbidden"}],
     }
     version = "admissionregistration.k8s.io/v1"
     live.api.create(
@@ -134,6 +134,17 @@ def test_kubernetes_core_711_a_refused_eviction_holds_up_no_other_and_the_drain_
     assert (report["updated"], up.marks(live, "stuck")) == ([], {})
     assert (up.nodes_of(live, "refused"), up.nodes_of(live, "willing")) == (["stuck-0"], ["spare-0"])
     assert "default/refused-" in report["blocked"][0]["reasons"][0]["message"]
+
+
+def test_a_run_that_may_not_evict_stops_and_says_so(live):
+    flags = [*add_pool(live, "barred", 1), "--exec", "true"]
+    live.api.create(up.deployment("kept", 1, ["barred"], maxUnavailable=1))
+    up.await_running(live, "kept", 1)
+    rules = [rule for rule in live.rules_of("reader", "upgrade") if "pods/eviction" not in rule["resources"]]
+    account = live.account("no-evictions", rules)
+    result = live.berth("upgrade", "run", "--name", "barred", *up.QUICK, *flags, kubeconfig=account)
+    assert (result.returncode, "pods/eviction" in result.stderr) == (3, True)
+    assert (up.status(live, "barred", "abort")["phase"], up.marks(live, "barred")) == ("aborted", {})
 
 
 def test_a_node_put_back_to_work_while_the_run_was_dead_is_not_updated_under_its_pods(live):

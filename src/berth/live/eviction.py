@@ -3,8 +3,8 @@
 from berth.disruption.drain import Drain
 from berth.kube.decode import decode_object
 from berth.kube.pod import Pod
-from berth.live.client import ApiClient
-from berth.live.paths import collection_path, object_path
+from berth.live.client import ApiClient, ApiError
+from berth.live.paths import api_path, collection_path, object_path
 from berth.live.watch import list_all
 
 
@@ -13,6 +13,17 @@ async def evict(client: ApiClient, pod: Pod, **preconditions: str) -> None:
     options = {"preconditions": {"uid": pod.metadata.uid} | preconditions}
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
     await client.request("POST", f"{object_path(pod)}/eviction", body)
+
+
+async def lacks_right_to_evict(client: ApiClient, pod: Pod) -> bool:
+    """An admission policy may refuse with 403 too, so the authorizer itself is asked. False if it does not answer."""
+    asked = {"verb": "create", "resource": "pods", "subresource": "eviction"}
+    review = {"spec": {"resourceAttributes": asked | {"namespace": pod.metadata.namespace, "name": pod.name}}}
+    try:
+        answer = await client.create(api_path("authorization.k8s.io/v1", "SelfSubjectAccessReview"), review)
+    except ApiError:
+        return False
+    return not answer["status"]["allowed"]
 
 
 async def is_empty(client: ApiClient, drain: Drain) -> bool:

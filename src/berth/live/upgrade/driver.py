@@ -9,7 +9,7 @@ from berth.kube.duration import format_duration
 from berth.kube.node import Node
 from berth.kube.pod import Pod
 from berth.live.client import ApiClient, ApiError
-from berth.live.eviction import evict
+from berth.live.eviction import evict, lacks_right_to_evict
 from berth.live.holds import Holds
 from berth.live.mirror import Mirror
 from berth.live.upgrade.node_update import NodeUpdates, NotEmptyError
@@ -131,7 +131,7 @@ class Driver:
         try:
             await evict(self._client, pod)
         except ApiError as error:
-            if error.status == 403 and "cannot create resource" in str(error):  # a missing right never passes
+            if error.status == 403 and await lacks_right_to_evict(self._client, pod):  # that never passes
                 raise
             self._rollout.eviction_refused(pod, time.monotonic())
 
