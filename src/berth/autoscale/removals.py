@@ -12,7 +12,7 @@ from berth.cluster.state import Cluster
 from berth.disruption.blockers import must_leave
 from berth.disruption.book import BudgetBook
 from berth.disruption.drain import Drain, is_detached
-from berth.disruption.marks import AUTOSCALER, HELD_BY, UNNEEDED
+from berth.disruption.marks import HELD_BY, is_held_by_autoscaler, is_marked_unneeded
 from berth.fit.engine import evaluate
 from berth.kube.duration import format_duration
 from berth.kube.node import CORDON, Node
@@ -47,8 +47,7 @@ class Removals:
         return [
             node
             for node in self._cluster.in_order(Node)
-            if node.metadata.annotations.get(HELD_BY) == AUTOSCALER
-            and not (node.name in past_return or node.metadata.deletion_timestamp)
+            if is_held_by_autoscaler(node) and not (node.name in past_return or node.metadata.deletion_timestamp)
         ]
 
     def unmark_strays(self, groups: list[Group], now: datetime, orders: Orders) -> None:
@@ -120,7 +119,7 @@ class Removals:
         """`calm_for` is the seconds since nodes were last added."""
         nodes, ages = self._cluster.all(Node), self.unneeded.ages(shrinkage.going, now)
         for name, node in nodes.items():
-            if (name in ages) != any(taint.key == UNNEEDED for taint in node.spec.taints):
+            if (name in ages) != is_marked_unneeded(node):
                 orders.steer[name] = name in ages
         started = len(self._drains)
         with_pods = sum(bool(drain.remaining()) for drain in self._drains.values())

@@ -1,7 +1,7 @@
 """A NodeGroup's status: how the group stands, and what to remember of its nodes."""
 
 from berth.cluster.state import Cluster
-from berth.disruption.marks import AUTOSCALER, HELD_BY
+from berth.disruption.marks import is_held_by_autoscaler
 from berth.kube.meta import Condition
 from berth.kube.node_group import BackOff, DeclaredDriver, NodeGroupStatus, Remembered
 from berth.kube.storage import CSIDriver, StorageClass
@@ -14,7 +14,7 @@ from berth.scale.templates import Template
 def group_status(
     group: Group, booting: int, hold: Reason | None, back_off: BackOff | None, remembered: Remembered | None
 ) -> NodeGroupStatus:
-    held = sum(node.metadata.annotations.get(HELD_BY) == AUTOSCALER for node in group.staying)
+    held = sum(map(is_held_by_autoscaler, group.staying))
     cause = group.pool and group.pool.unsafe_to_shrink()
     scaling = Condition("Scaling", "True", "Active", f"No node is removed for now: {cause}." if cause else "")
     if hold:

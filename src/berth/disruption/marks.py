@@ -7,10 +7,20 @@ AUTOSCALER = "autoscaler"
 UPGRADE = "upgrade/"  # and its name
 OUTDATED = "berth.dev/upgrade-pending"  # the key of the taint by which an upgrade steers pods away
 UNNEEDED = "berth.dev/unneeded"  # and that of the autoscaler's
+# The guard's. cluster-autoscaler leaves taints with this prefix out of its templates, and counts the node as ready.
+BARRED = "status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 _UPGRADE_TAINTS = (OUTDATED, "UpdateInProgress", "node.cluster.x-k8s.io/outdated-revision")
 _MCO = "machineconfiguration.openshift.io"
+
+
+def is_held_by_autoscaler(node: Node) -> bool:
+    return node.metadata.annotations.get(HELD_BY) == AUTOSCALER
+
+
+def is_marked_unneeded(node: Node) -> bool:
+    return any(taint.key == UNNEEDED for taint in node.spec.taints)
 
 
 def is_in_upgrade(node: Node) -> bool:

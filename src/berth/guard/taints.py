@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from berth.cluster.arrays import Mask
 from berth.cluster.pod_admission import PodAdmission
 from berth.cluster.state import Cluster
+from berth.disruption.marks import BARRED
 from berth.fit.engine import ATTACH_LIMITS, evaluate
 from berth.kube.controllers import DaemonSet
 from berth.kube.node import Node, Taint, Toleration, untolerated
@@ -15,8 +16,7 @@ from berth.kube.pod import Pod
 from berth.workloads.daemons import daemon_prototype, wanted_on
 
 DISCOURAGE = Taint("berth.dev/attach-limit", "PreferNoSchedule")
-# cluster-autoscaler leaves taints with this prefix out of its templates, and still counts the node as ready.
-BAR = Taint("status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit", "NoSchedule")
+BAR = Taint(BARRED, "NoSchedule")
 GUARD_TAINTS = (DISCOURAGE, BAR)
 
 

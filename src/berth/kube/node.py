@@ -17,6 +17,7 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
+_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _LONGEST_BOOT = timedelta(minutes=15)
 
 
@@ -79,6 +80,15 @@ class Node(KubeObject):
     @property
     def allocatable(self) -> ResourceList:
         return self.status.allocatable or self.status.capacity
+
+    @property
+    def is_control_plane(self) -> bool:
+        return any(key in self.metadata.labels for key in _CONTROL_PLANE_LABELS)
+
+    @property
+    def is_unready(self) -> bool:
+        """A hand-written node has no conditions, and stands for one that is ready."""
+        return self.condition("Ready") not in ("True", None)
 
     def is_young(self, now: datetime) -> bool:
         """Whether it could still be starting."""

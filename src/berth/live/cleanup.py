@@ -3,7 +3,7 @@
 import structlog
 
 from berth.cluster.state import Cluster
-from berth.disruption.marks import UNNEEDED
+from berth.disruption.marks import is_marked_unneeded
 from berth.errors import ClusterError
 from berth.guard.taints import Level, level_of
 from berth.kube.decode import decode_object
@@ -30,7 +30,7 @@ async def clean_up(target: Target, management: Management) -> None:
         items, _ = await list_all(client, collection_path(Node))
         nodes, holds = [decode_object(Node, item) for item in items], Holds.of_autoscaler(client)
         guarded = [node.name for node in nodes if level_of(node)]
-        unneeded = [node.name for node in nodes if any(taint.key == UNNEEDED for taint in node.spec.taints)]
+        unneeded = [node.name for node in nodes if is_marked_unneeded(node)]
         all_written = await set_levels(client, dict.fromkeys(guarded, Level.NONE))
         await holds.steer(unneeded, away=False)
 

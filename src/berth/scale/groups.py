@@ -32,7 +32,6 @@ POOL_LABELS = (
     "cluster.x-k8s.io/set-name",
     "machine.openshift.io/cluster-api-machineset",
 )
-CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 @dataclass(eq=False)
@@ -80,7 +79,7 @@ def pool_of(node: Node) -> str | None:
     labels, annotations = node.metadata.labels, node.metadata.annotations
     if pool := next((labels[key] for key in POOL_LABELS if labels.get(key)), None):
         return pool
-    if any(key in labels for key in CONTROL_PLANE_LABELS):
+    if node.is_control_plane:
         return None
     # Cluster API and OpenShift usually mark a node only by annotation.
     if annotations.get("cluster.x-k8s.io/owner-kind") in ("MachineSet", "MachinePool"):

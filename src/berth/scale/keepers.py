@@ -7,13 +7,13 @@ from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
 from berth.disruption.blockers import DO_NOT_DISRUPT, SAFE_TO_EVICT, has_no_controller, must_leave
 from berth.disruption.book import BudgetBook
-from berth.disruption.marks import AUTOSCALER, HELD_BY, SCALE_DOWN_DISABLED, is_in_upgrade
+from berth.disruption.marks import HELD_BY, SCALE_DOWN_DISABLED, is_held_by_autoscaler, is_in_upgrade
 from berth.kube.duration import parse_duration
 from berth.kube.node import HOSTNAME, Node
 from berth.kube.pod import Pod
 from berth.kube.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from berth.reason import Reason
-from berth.scale.groups import CONTROL_PLANE_LABELS, Group
+from berth.scale.groups import Group
 
 _NODE_ANNOTATIONS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT, "karpenter.sh/do-not-consolidate")
 _POD_ANNOTATIONS = (
@@ -51,9 +51,9 @@ class Keepers:
     def of_node(self, node: Node) -> Iterator[Reason]:
         """Its pods' budgets aside."""
         annotations, labels = node.metadata.annotations, node.metadata.labels
-        if any(key in labels for key in CONTROL_PLANE_LABELS):
+        if node.is_control_plane:
             yield Reason("control-plane", "it is part of the control plane", node.ref)
-        if annotations.get(HELD_BY) != AUTOSCALER:
+        if not is_held_by_autoscaler(node):
             if node.spec.unschedulable or HELD_BY in annotations:
                 yield Reason("node-cordoned", "someone else has cordoned it", node.ref)
             for key in _NODE_ANNOTATIONS:

@@ -11,7 +11,7 @@ from berth.cluster.arrays import Mask
 from berth.cluster.node_info import NodeInfo
 from berth.cluster.state import Cluster
 from berth.disruption.blockers import must_leave
-from berth.disruption.marks import AUTOSCALER, HELD_BY
+from berth.disruption.marks import is_held_by_autoscaler
 from berth.fit.engine import evaluate
 from berth.fit.resources import Scoring
 from berth.kube.node import Node
@@ -58,11 +58,11 @@ def scale_down(
     def most_wasteful_first(name: str) -> tuple[object, ...]:
         node, info, group = cluster.all(Node)[name], cluster.nodes.infos[name], result.groups[name]
         idle = (1 - _fullness(cluster, info)) * ((group.spec.price_per_hour or 0) if priced else 1)
-        return not _is_draining(node), bool(_movable(cluster, info)), name not in first, -round(idle, 9), name
+        return not is_held_by_autoscaler(node), bool(_movable(cluster, info)), name not in first, -round(idle, 9), name
 
     staying = {node.name for group in groups for node in group.staying}
     leaving = (node.name for group in groups for node in group.members if node.name not in staying)
-    down = (name for name, node in cluster.all(Node).items() if _is_down(node) or node.metadata.deletion_timestamp)
+    down = (name for name, node in cluster.all(Node).items() if node.is_unready or node.metadata.deletion_timestamp)
     closed = cluster.nodes.named(*unsettled, *leaving, *down)
     chosen = _pack(cluster, groups, sorted(candidates, key=most_wasteful_first), closed.copy(), result, progress)
     closed |= cluster.nodes.named(*chosen)
@@ -94,11 +94,11 @@ def _candidates(
     for name, group in sorted(result.groups.items()):
         node, own = cluster.all(Node)[name], group.options.removable_below
         reasons = [found[name] for found in (held, needed) if name in found] + list(keepers.of_node(node))
-        if not _is_draining(node):
+        if not is_held_by_autoscaler(node):
             reasons += keepers.budgets_on(node)
             if (share := _fullness(cluster, cluster.nodes.infos[name])) > (rules.below if own is None else own):
                 reasons.append(Reason("node-busy", f"it is {share:.0%} full", node.ref))
-        if _is_down(node) and name not in group.given_up:
+        if node.is_unready and name not in group.given_up:
             reasons.append(Reason("node-not-ready", "it is not ready, so it cannot be drained", node.ref))
         if reasons:
             result.kept[name] = reasons
@@ -167,11 +167,3 @@ def _fullness(cluster: Cluster, info: NodeInfo) -> float:
     limits = (info.attach_limits or {}).items()
     shares += [info.slots[driver].taken / limit for driver, limit in limits if limit and driver in info.slots]
     return min(max(shares, default=0), 1)
-
-
-def _is_draining(node: Node) -> bool:
-    return node.metadata.annotations.get(HELD_BY) == AUTOSCALER
-
-
-def _is_down(node: Node) -> bool:
-    return node.condition("Ready") not in ("True", None)

@@ -6,6 +6,7 @@ from datetime import datetime
 from operator import eq
 
 from berth.cluster.state import Cluster
+from berth.disruption.marks import BARRED
 from berth.fit.node_match import match_labels
 from berth.kube.meta import Labels
 from berth.kube.node import HOSTNAME, INSTANCE_TYPE, NOT_READY_TAINT, ZONE, Node, Taint
@@ -27,7 +28,7 @@ _STARTUP_TAINTS = (
     "node.cluster.x-k8s.io/uninitialized",
     "karpenter.sh/unregistered",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
-    "status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit",  # the guard lifts it once the driver is there
+    BARRED,  # the guard lifts it once the driver is there
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 )
 _PASSING_TAINTS = (

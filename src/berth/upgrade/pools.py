@@ -9,7 +9,7 @@ from berth.errors import InputError
 from berth.kube.machine_config import MachineConfigPool
 from berth.kube.node import Node
 from berth.kube.selectors import compile_selector, matches
-from berth.scale.groups import CONTROL_PLANE_LABELS, pool_of
+from berth.scale.groups import pool_of
 from berth.upgrade.settings import Caps, Settings
 
 CONTROL_PLANE = "control-plane"
@@ -27,7 +27,7 @@ class Pool:
 
 
 def is_down(node: Node) -> bool:
-    return node.spec.unschedulable or node.condition("Ready") not in ("True", None)
+    return node.spec.unschedulable or node.is_unready
 
 
 def find_pools(cluster: Cluster, settings: Settings, vendor_defaults: bool = False) -> list[Pool]:
@@ -75,7 +75,7 @@ def _default_cap(config_pool: MachineConfigPool | None, size: int, vendor_defaul
 
 def _pool_name(node: Node, settings: Settings, config_pools: list[MachineConfigPool]) -> str:
     labels = node.metadata.labels
-    if any(key in labels for key in CONTROL_PLANE_LABELS):
+    if node.is_control_plane:
         return CONTROL_PLANE
     if settings.pool_label:
         return labels.get(settings.pool_label) or "unlabelled"

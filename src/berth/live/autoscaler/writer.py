@@ -12,7 +12,7 @@ from prometheus_client import Counter
 
 from berth.autoscale.orders import Grow, Orders, Release, Retire
 from berth.disruption.drain import Drain, is_detached
-from berth.disruption.marks import UNNEEDED
+from berth.disruption.marks import is_marked_unneeded
 from berth.kube.decode import decode_object
 from berth.kube.machine_api import BaseMachine
 from berth.kube.meta import KubeObject
@@ -66,7 +66,7 @@ class Writer:
     async def let_go(self) -> None:
         """Leaves no taint, and no cordon but on a node whose Machine is going, for a leader that may never come."""
         nodes = self._cluster.all(Node).values()
-        tainted = {node.name for node in nodes if any(taint.key == UNNEEDED for taint in node.spec.taints)}
+        tainted = {node.name for node in nodes if is_marked_unneeded(node)}
         held = {node.name for node in nodes if self._holds.is_held(node)} | self._touched
         await self._holds.steer(tainted | self._touched, away=False)
         for name in () if self._past_return is None else held - self._past_return:
