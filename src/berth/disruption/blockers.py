@@ -24,12 +24,12 @@ class DrainRules:
 
 def must_leave(cluster: Cluster, pod: Pod) -> bool:
     """As for kubectl drain, static pods and DaemonSets' pods stay."""
-    return MIRROR not in pod.metadata.annotations and not (_is_daemon(pod) and not _is_orphaned_daemon(cluster, pod))
+    return MIRROR not in pod.metadata.annotations and not (pod.is_daemon and not _is_orphaned_daemon(cluster, pod))
 
 
 def has_no_controller(pod: Pod) -> bool:
     """Of a pod that must leave, which a DaemonSet's does only if that is gone."""
-    return pod.metadata.controller is None or _is_daemon(pod)
+    return pod.metadata.controller is None or pod.is_daemon
 
 
 def pod_blockers(cluster: Cluster, pod: Pod, rules: DrainRules) -> Iterator[Reason]:
@@ -93,11 +93,6 @@ def _allows_nothing(cluster: Cluster, book: BudgetBook, budget: PodDisruptionBud
 
 def _is_starting(pod: Pod) -> bool:
     return pod.phase in ("", "Pending")
-
-
-def _is_daemon(pod: Pod) -> bool:
-    owner = pod.metadata.controller
-    return owner is not None and owner.kind == "DaemonSet"
 
 
 def _is_orphaned_daemon(cluster: Cluster, pod: Pod) -> bool:

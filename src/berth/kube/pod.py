@@ -61,6 +61,19 @@ class Pod(KubeObject):
     def needs_node(self) -> bool:
         return not (self.node_name or self.finished or self.terminating)
 
+    @property
+    def is_daemon(self) -> bool:
+        return self._controller_kind == "DaemonSet"
+
+    @property
+    def keeps_its_name(self) -> bool:
+        """Its replacement has the same name, and so is made only once it has ended."""
+        return self._controller_kind == "StatefulSet"
+
+    @property
+    def _controller_kind(self) -> str:
+        return owner.kind if (owner := self.metadata.controller) else ""
+
     def claim_key(self, volume: Volume) -> str | None:
         if volume.persistent_volume_claim:
             return f"{self.metadata.namespace}/{volume.persistent_volume_claim.claim_name}"

@@ -111,4 +111,4 @@ def _series(pod: Pod) -> tuple[str, str] | None:
     meta, owner = pod.metadata, pod.metadata.controller
     if MIRROR in meta.annotations:
         return meta.namespace, meta.name.removesuffix(pod.node_name)
-    return (meta.namespace, f"{owner.name}-") if owner and owner.kind == "DaemonSet" else None
+    return (meta.namespace, f"{owner.name}-") if owner and pod.is_daemon else None

@@ -148,13 +148,11 @@ def _move_pods(cluster: Cluster, node: str, closed: Mask, scoring: Scoring) -> d
 
 
 def _movable(cluster: Cluster, info: NodeInfo) -> list[Pod]:
-    """Those that need a place elsewhere. Only a StatefulSet waits for a pod to end before it makes the next."""
+    """Those that need a place elsewhere. Any other terminating pod has been replaced already."""
     return [
         pod
         for pod in info.pods.values()
-        if (owner := pod.metadata.controller)
-        and must_leave(cluster, pod)
-        and (not pod.terminating or owner.kind == "StatefulSet")
+        if pod.metadata.controller and must_leave(cluster, pod) and (not pod.terminating or pod.keeps_its_name)
     ]
 
 
