@@ -6,8 +6,7 @@ from berth.fleet.result import Placement as FleetPlacement
 from berth.reason import Reason
 from berth.report.html.pages import as_html
 from berth.scale.drivers import Source
-from berth.scale.growth import Mix
-from berth.scale.result import Kept, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
+from berth.scale.result import Kept, Mix, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
 from berth.scale.usage import Amount, Fate, NodeChange, Usage
 from berth.upgrade.result import Advice, Blocked, Move, NodeOutlook, Outcome, Step, UpgradePlan
 

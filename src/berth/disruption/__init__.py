@@ -1,1 +1,1 @@
-"""Disruption budgets."""
+"""Disruption budgets, and what it takes to drain a node."""

@@ -1,1 +1,1 @@
-"""Node groups, their templates, and which nodes to add."""
+"""Node groups, their templates, and which nodes to add and remove."""

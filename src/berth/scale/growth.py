@@ -2,25 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
-
-from msgspec import Struct
 
 from berth.cluster.state import Cluster
 from berth.kube.input_limits import MAX_ADDED_NODES
 from berth.reason import Reason
 from berth.scale.caps import ClusterCaps, counted_by_caps
 from berth.scale.groups import Group
+from berth.scale.result import Mix
 from berth.scale.templates import Template
-
-
-class Mix(Struct, rename="camel"):
-    """How good the choice of new nodes is."""
-
-    measure: Literal["price", "size"]
-    cost: float
-    lower_bound: float
-    greedy_cost: float
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """A plan, as plain data."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from berth.reason import Reason
 from berth.scale.drivers import Source
-from berth.scale.growth import Mix
 
 
 class Placement(Struct, gc=False):
@@ -42,6 +43,15 @@ class ScaleUp(Struct, rename="camel"):
     cost_per_hour: float | None
     details: list[NewNode]
     limited_by: Reason | None
+
+
+class Mix(Struct, rename="camel"):
+    """How good the choice of new nodes is."""
+
+    measure: Literal["price", "size"]
+    cost: float
+    lower_bound: float
+    greedy_cost: float
 
 
 class ScaleDown(Struct):

@@ -7,11 +7,11 @@ import numpy as np
 
 from berth.cluster.arrays import Floats
 from berth.scale.demand import Demand
-from berth.scale.growth import Mix
 from berth.scale.mix.bound import plain_bound, solved_bound
 from berth.scale.mix.market import Market
 from berth.scale.mix.outcome import Outcome
 from berth.scale.mix.problem import Problem
+from berth.scale.result import Mix
 
 _TOLERANCE = 1e-9
 
