@@ -154,7 +154,7 @@ def run(
 
         run_controller(names[0], settings)
     else:
-        from berth.live.supervisor import supervise
+        from berth.live.supervisor.run import supervise
 
         supervise(names, settings)
 

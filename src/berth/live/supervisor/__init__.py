@@ -1,0 +1,1 @@
+"""Several controllers behind one command, each in a process of its own."""
