@@ -102,7 +102,7 @@ class Loader:
         manifest = for_creation(dumped)
         owners = manifest["metadata"].get("ownerReferences") or ()
         manifest["metadata"]["ownerReferences"] = [self._relinked(owner, namespace) for owner in owners]
-        if kind == "PersistentVolume" and (holder := manifest["spec"].get("claimRef")):
+        if kind == "PersistentVolume" and (holder := (manifest.get("spec") or {}).get("claimRef")):
             uid = self._uids.get(("PersistentVolumeClaim", holder.get("namespace", ""), holder.get("name", "")))
             manifest["spec"]["claimRef"] = holder | ({"uid": uid} if uid else {})
         created = await self._client.create(api_path(dumped["apiVersion"], kind, namespace), manifest)
