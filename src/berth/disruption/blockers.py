@@ -32,7 +32,7 @@ def has_no_controller(pod: Pod) -> bool:
     return pod.metadata.controller is None or pod.is_daemon
 
 
-def pod_blockers(cluster: Cluster, pod: Pod, rules: DrainRules) -> Iterator[Reason]:
+def pod_blockers(pod: Pod, rules: DrainRules) -> Iterator[Reason]:
     annotations = pod.metadata.annotations
     if not rules.force and has_no_controller(pod):
         message = f"pod {pod.key} has no controller to bring it back"

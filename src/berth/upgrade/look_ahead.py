@@ -70,7 +70,7 @@ class LookAhead:
 
     def is_spared(self, pod: Pod) -> bool:
         """Checked again at each eviction: a pod may arrive, or be annotated, after its node's drain began."""
-        return self.is_young(pod) or any(pod_blockers(self.cluster, pod, self._rules))
+        return self.is_young(pod) or any(pod_blockers(pod, self._rules))
 
     def load(self, node: str) -> Load:
         if (load := self._loads.get(node)) is None:
@@ -79,7 +79,7 @@ class LookAhead:
             pods = [pod for _, pod in held if not pod.terminating and must_leave(cluster, pod)]
             load = self._loads[node] = Load(
                 pods,
-                [reason for pod in pods for reason in pod_blockers(cluster, pod, self._rules)],
+                [reason for pod in pods for reason in pod_blockers(pod, self._rules)],
                 Counter(key for pod in pods if pod.ready for key in book.of(pod)),
                 [pod for pod in pods if not pod.ready or len(book.of(pod)) > 1],
             )
