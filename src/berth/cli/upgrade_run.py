@@ -10,10 +10,7 @@ import typer
 
 from berth.cli import upgrade_flags as flags
 from berth.cli.options import Context, Format, Kubeconfig, Output, duration, written
-from berth.cli.scale_flags import (
-    ManagementContext,
-    ManagementKubeconfig,
-)
+from berth.cli.scale_flags import ManagementContext, ManagementKubeconfig, management_from
 from berth.cli.upgrade_flags import ProfileName
 from berth.errors import InputError
 
@@ -102,7 +99,6 @@ def run(
         raise InputError("--max-surge: no updater adds nodes. Make a new pool, and use --updater drain.")
     if profile is ProfileName.ZONE_AGE:
         raise InputError("zone-age is a baseline that stalls and never rolls back. skip-blocked runs the same order.")
-    elsewhere = management_kubeconfig or management_context
     options = RunOptions(
         name=name,
         target=target,
@@ -110,7 +106,7 @@ def run(
         updater=updater.value,
         command=command,
         reboots=not no_reboot,
-        management=Target(management_kubeconfig or kubeconfig, management_context) if elsewhere else target,
+        management=management_from(target, management_kubeconfig, management_context, None, None).target or target,
         update_timeout=update_timeout,
         most_failures=max_failures,
         canaries=canary,
