@@ -39,6 +39,13 @@ def test_retries(method, first, requests):
     assert len(call([refusal(first), {}], method)[1]) == requests
 
 
+def test_a_missing_right_is_final_unless_the_server_has_just_been_away():
+    def denied():
+        return refusal(403, message='nodes is forbidden: User "berth" cannot list resource "nodes"')
+
+    assert (call([denied()])[0].status, call([hang, denied(), {}], timeout=1)[0]) == (403, b"{}")
+
+
 def test_a_budget_that_refuses_an_eviction_is_not_throttling():
     error, seen = call([refusal(429, details={"causes": [{"reason": "DisruptionBudget"}]})], "POST")
     assert (error.status, len(seen)) == (429, 1)

@@ -6,7 +6,6 @@ import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 from typing import Any, Self
 
 import aiohttp
@@ -17,6 +16,7 @@ from berth.errors import BerthError, ClusterError
 from berth.live.credentials import Credentials, load_credentials
 from berth.live.deep_json import decode_shallowly
 from berth.live.kubeconfig import Context
+from berth.live.post_pool import PostPool
 
 MERGE = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
@@ -26,6 +26,7 @@ _LONGEST_PAUSE = 5.0
 _LONGEST_RETRY_AFTER = 60.0
 _PLUGIN_TIMEOUT = 120.0
 _CONNECT_TIMEOUT = 10.0
+_STARTING_SECONDS = 15.0
 
 
 class ApiError(ClusterError):
@@ -72,8 +73,9 @@ def backoff(failures: int, error: BaseException | None = None) -> float:
     return max(asked, min(0.2 * 2.0 ** min(failures - 1, 10), _LONGEST_PAUSE) * random.uniform(0.7, 1))
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def timestamp(seconds: float | None = None) -> str:
+    """Of now, unless a time since the epoch is given."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def _pause(state: RetryCallState) -> float:
@@ -88,23 +90,28 @@ class ApiClient:
         self._timeout = timeout
         self._credentials: Credentials | None = None
         self._renewing = asyncio.Lock()
-        self._headers = {"Accept": "application/json"}
+        self._headers = {"Accept": "application/json", "User-Agent": "berth"}
+        self._pool: PostPool | None = None
+        self._may_be_starting_until = 0.0
 
     async def __aenter__(self) -> Self:
         await self._current_credentials()
         # Callers bound their own concurrency. A limit here would let a burst of binds starve the Lease.
         connector = aiohttp.TCPConnector(limit=0)
-        jar, agent = aiohttp.DummyCookieJar(), {"User-Agent": "berth"}
-        self._session = aiohttp.ClientSession(connector=connector, cookie_jar=jar, headers=agent, read_bufsize=2**21)
+        self._session = aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**21
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.close()
         await self._session.close()
 
     def acting_as(self, user: str) -> Self:
         """On the same connections, and for as long as this client is open."""
         other = copy.copy(self)
-        other._headers = self._headers | {"Impersonate-User": user}
+        other._headers, other._pool = self._headers | {"Impersonate-User": user}, None
         return other
 
     async def request(
@@ -129,6 +136,23 @@ class ApiClient:
 
         stop, retry = stop_after_attempt(attempts), retry_if_exception(worth_repeating)
         return await AsyncRetrying(stop=stop, wait=_pause, retry=retry, reraise=True)(once)
+
+    async def post_cheaply(self, path: str, body: object) -> None:
+        """As `request`, for writes that come by the thousand."""
+        credentials = await self._current_credentials()
+        if not credentials.proxy:
+            try:
+                answer = await self._pool_for(credentials).post(path, msgspec.json.encode(body))
+            except OSError as error:
+                raise self._no_answer(error) from None
+            if answer.status < 300:
+                return
+            refusal = self._refusal(*answer)
+            if refusal.throttled:
+                await asyncio.sleep(backoff(1, refusal))
+            elif refusal.status != 401:
+                raise refusal
+        await self.request("POST", path, body)
 
     async def get(self, path: str, **params: str) -> Any:
         return decode_shallowly(msgspec.json.decode, await self.request("GET", path, params=params))
@@ -184,14 +208,31 @@ class ApiClient:
                         rejected = credentials
                         continue
                     if response.status >= 300:
-                        raise error_from(
+                        raise self._refusal(
                             response.status, await response.read(), response.headers.get("Retry-After", "")
                         )
                     yield response
                     return
         except (aiohttp.ClientError, TimeoutError) as error:
-            server = self.context.cluster["server"]
-            raise ApiError(0, f"no answer from {server}: {str(error) or 'timed out'}") from None
+            raise self._no_answer(error) from None
+
+    def _refusal(self, status: int, body: bytes, retry_after: str) -> ApiError:
+        """A server that has just restarted denies every right until it has read the roles, so that is worth a wait."""
+        error = error_from(status, body, retry_after)
+        if error.status == 403 and '" cannot ' in str(error) and time.monotonic() < self._may_be_starting_until:
+            return ApiError(429, f"{error} (the API server may still be starting)", retry_after=1)
+        return error
+
+    def _no_answer(self, error: Exception) -> ApiError:
+        self._may_be_starting_until = time.monotonic() + _STARTING_SECONDS
+        return ApiError(0, f"no answer from {self.context.cluster['server']}: {str(error) or 'timed out'}")
+
+    def _pool_for(self, credentials: Credentials) -> PostPool:
+        if self._pool and self._pool.credentials is not credentials:
+            self._pool.close()
+            self._pool = None
+        self._pool = self._pool or PostPool(credentials, self._headers, self._timeout, _CONNECT_TIMEOUT)
+        return self._pool
 
     async def _current_credentials(self, rejected: Credentials | None = None) -> Credentials:
         async with self._renewing:

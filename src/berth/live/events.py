@@ -1,20 +1,24 @@
 """Events, written in the background so that no decision waits for one."""
 
 import asyncio
+import contextlib
 import time
 from collections import OrderedDict
 from typing import NamedTuple
 
 import structlog
+from prometheus_client import Counter
 
 from berth.kube.meta import KubeObject
 from berth.live.client import MERGE, ApiClient, ApiError, backoff, timestamp
 from berth.live.paths import api_path
 
-_WRITERS = 4
+_WRITERS = 32  # as many as bind, so that overdue events keep up with bindings
+_LONGEST_DELAY = 30
 _BACKLOG = 200_000
 _REMEMBERED = 8192
 _LONGEST_MESSAGE = 1024
+_LOST = Counter("berth_events_lost", "Events that the API server refused, or that overflowed while it took none.")
 _log = structlog.get_logger()
 
 
@@ -35,9 +39,12 @@ class Recorder:
     def __init__(self, client: ApiClient, component: str) -> None:
         self._client = client
         self._component = component
-        self._queue: asyncio.Queue[_Event] = asyncio.Queue()
+        self._queue: asyncio.Queue[tuple[_Event, float]] = asyncio.Queue()
         self._unwritten: dict[_Event, int] = {}
         self._written: OrderedDict[_Event, tuple[str, int]] = OrderedDict()
+        self._settled = 0
+        self.way_is_clear = asyncio.Event()  # cleared while more urgent writes go out, which delays events for a time
+        self.way_is_clear.set()
 
     def record(self, about: KubeObject, reason: str, message: str, warning: bool = False) -> None:
         namespace = about.metadata.namespace if about.namespaced else ""
@@ -47,17 +54,28 @@ class Recorder:
             self._unwritten[event] += 1
         elif len(self._unwritten) < _BACKLOG:
             self._unwritten[event] = 1
-            self._queue.put_nowait(event)
+            self._queue.put_nowait((event, time.time()))
+        else:
+            _LOST.inc()
 
     async def run(self) -> None:
         await asyncio.gather(*(self._write_each() for _ in range(_WRITERS)))
 
-    async def flush(self) -> None:
-        await self._queue.join()
+    async def flush(self, patience: float) -> None:
+        """Returns once all are written, or none has been for that many seconds."""
+        before = None
+        while before != (before := self._settled):
+            try:
+                return await asyncio.wait_for(self._queue.join(), patience)
+            except TimeoutError:
+                continue
+        _log.warning("events left unwritten")
+        return None
 
     async def _write_each(self) -> None:
         while True:
-            event = await self._queue.get()
+            event, recorded_at = await self._queue.get()
+            await self._give_way(min(_LONGEST_DELAY, recorded_at + _LONGEST_DELAY - time.time()))
             name, count = self._written.pop(event, (f"{event.name[:200]}.{time.time_ns():x}", 0))
             repeats, failures = self._unwritten.pop(event), 0
             self._written[event] = (name, count + repeats)
@@ -65,21 +83,31 @@ class Recorder:
                 self._written.popitem(last=False)
             while True:
                 try:
-                    await self._write(event, name, count + repeats, exists=count > 0)
+                    await self._write(event, name, count + repeats, timestamp(recorded_at), exists=count > 0)
                     break
                 except ApiError as error:
-                    if not (error.inconclusive or error.throttled):
+                    if error.status == 409:  # an earlier attempt got through
+                        break
+                    if not (error.inconclusive or error.throttled or error.status == 401):
+                        _LOST.inc()
                         _log.warning("event not written", reason=event.reason, object=event.name, error=str(error))
                         break
                     await asyncio.sleep(backoff(failures := failures + 1, error))
+            self._settled += 1
             self._queue.task_done()
 
-    async def _write(self, event: _Event, name: str, count: int, exists: bool) -> None:
-        events, now = api_path("v1", "Event", event.namespace or "default"), timestamp()
+    async def _give_way(self, seconds: float) -> None:
+        if seconds > 0 and not self.way_is_clear.is_set():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self.way_is_clear.wait()
+
+    async def _write(self, event: _Event, name: str, count: int, at: str, exists: bool) -> None:
+        events = api_path("v1", "Event", event.namespace or "default")
         if exists:
             try:
                 await self._client.request(
-                    "PATCH", f"{events}/{name}", {"count": count, "lastTimestamp": now}, content_type=MERGE
+                    "PATCH", f"{events}/{name}", {"count": count, "lastTimestamp": at}, content_type=MERGE
                 )
                 return
             except ApiError as error:
@@ -94,8 +122,8 @@ class Recorder:
             "message": event.message,
             "source": {"component": self._component},
             "reportingComponent": self._component,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
+            "firstTimestamp": at,
+            "lastTimestamp": at,
             "count": count,
         }
-        await self._client.request("POST", events, body)
+        await self._client.post_cheaply(events, body)

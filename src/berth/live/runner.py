@@ -3,38 +3,35 @@
 import asyncio
 import contextlib
 import gc
+import pkgutil
 
 import structlog
 from prometheus_client import Gauge
 
 from berth.errors import ClusterError
 from berth.kube.kinds import plural
-from berth.live.autoscaler.controller import AutoscalerController
 from berth.live.client import ApiClient, ApiError
 from berth.live.controller import Controller, Surroundings
 from berth.live.credentials import find_context
 from berth.live.events import Recorder
-from berth.live.guard.controller import Guard
 from berth.live.health import health_routes
 from berth.live.lease import Lease, LeaseLostError
-from berth.live.limits.controller import Limits
 from berth.live.mirror import Mirror
 from berth.live.paths import api_path, collection_path
-from berth.live.placement.controller import Placement
 from berth.live.process import run_until_signalled
-from berth.live.scheduler.controller import Scheduler
 from berth.live.serving import listening, serving_webhooks
 from berth.live.settings import RunSettings
 
-CONTROLLERS: dict[str, type[Controller]] = {
-    "scheduler": Scheduler,
-    "guard": Guard,
-    "autoscaler": AutoscalerController,
-    "limits": Limits,
-    "placement": Placement,
+# By name, so that a process loads only its own.
+CONTROLLERS = {
+    "scheduler": "berth.live.scheduler.controller:Scheduler",
+    "guard": "berth.live.guard.controller:Guard",
+    "autoscaler": "berth.live.autoscaler.controller:AutoscalerController",
+    "limits": "berth.live.limits.controller:Limits",
+    "placement": "berth.live.placement.controller:Placement",
 }
 
-_FLUSH_SECONDS = 3
+_FLUSH_PATIENCE = 3
 _LEADER = Gauge("berth_leader", "1 while this replica acts.", ["controller"])
 _READY = Gauge("berth_ready", "1 while every watch is up.", ["controller"])
 _log = structlog.get_logger()
@@ -56,12 +53,13 @@ class _Runner:
         # Schedulers with different names serve different pods, so they must not share a Lease.
         suffix = f"-{settings.scheduler_name}" if name == "scheduler" and settings.scheduler_name != "berth" else ""
         self._lease_name = f"berth-{name}{suffix}"
-        elects = settings.leader_elect and CONTROLLERS[name].needs_lease
+        controller: type[Controller] = pkgutil.resolve_name(CONTROLLERS[name])
+        elects = settings.leader_elect and controller.needs_lease
         lease = self._lease = Lease(client, self._namespace, self._lease_name) if elects else None
-        self._mirror = Mirror(client, CONTROLLERS[name].kinds)
+        self._mirror = Mirror(client, controller.kinds)
         self._events = Recorder(client, f"berth-{name}")
         around = Surroundings(settings, client, self._mirror, self._events, lambda: lease is None or lease.held)
-        self._controller = CONTROLLERS[name](around)
+        self._controller = controller(around)
         _READY.labels(name).set_function(self._mirror.current.is_set)
         _LEADER.labels(name).set(0)
 
@@ -78,8 +76,7 @@ class _Runner:
                 try:
                     await self._campaign()
                 finally:
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._events.flush(), _FLUSH_SECONDS)
+                    await self._events.flush(_FLUSH_PATIENCE)
 
     async def _check_access(self) -> None:
         """A missing right would otherwise show only as a process that never gets ready."""

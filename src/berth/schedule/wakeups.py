@@ -1,4 +1,4 @@
-"""Which reasons for waiting a change to the cluster could lift."""
+"""What a change to the cluster affects: reasons for waiting that it could lift, and decisions that it could undo."""
 
 from berth.kube.meta import KubeObject
 from berth.kube.node import Node
@@ -69,3 +69,23 @@ def _place_of(pod: Pod | None) -> tuple[str, str, bool] | None:
     if pod and pod.holds_place:
         return pod.metadata.uid, pod.node_name, True
     return (pod.metadata.uid, pod.nominated_node, False) if pod and pod.needs_node and pod.nominated_node else None
+
+
+def bears_on(old: KubeObject | None, new: KubeObject | None) -> list[str]:
+    """The refs of the pods, nodes and claims on which a decision made before this change may no longer hold."""
+    match found := new or old:
+        case Pod():
+            takes_more = new and found.holds_place and not (isinstance(old, Pod) and _taken(old) == _taken(found))
+            claims = [f"PersistentVolumeClaim/{key}" for key in found.claim_keys] if takes_more else []
+            return [found.ref, f"Node/{found.node_name}", *claims] if takes_more else [found.ref]
+        case Node() | CSINode():
+            return [f"Node/{found.name}"]
+        case VolumeAttachment():
+            return [f"Node/{found.spec.node_name}"]
+        case PersistentVolume():
+            return [f"PersistentVolumeClaim/{found.claim_key}"]
+    return [found.ref] if found else []
+
+
+def _taken(pod: Pod) -> tuple[object, ...]:
+    return _place_of(pod), pod.shape.requests

@@ -1,7 +1,8 @@
 """Carries out one placement: the claims first, then the binding."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from berth.cluster.grouped import Grouped
 from berth.fit.engine import RULES_OF_THE_NODE, evaluate
@@ -11,14 +12,19 @@ from berth.kube.storage import SELECTED_NODE, PersistentVolume, PersistentVolume
 from berth.live.client import ApiError, backoff
 from berth.live.controller import Surroundings
 from berth.live.paths import object_path
+from berth.schedule.wakeups import bears_on
 
 _AT_ONCE = 32
+_MOST_READY = 256  # deciding further ahead would only make an urgent pod wait behind them
 _PROVISIONING_SECONDS = 600
 _BIND_ATTEMPTS = 4
 
 
 class NotBoundError(Exception):
     """The pod is certainly not on the node, so its room there can be given back."""
+
+
+Writes = Sequence[PersistentVolume | PersistentVolumeClaim]
 
 
 class Binder:
@@ -28,46 +34,74 @@ class Binder:
         self._cluster = around.mirror.cluster
         self._assumptions = around.mirror.assumptions
         self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._ready = 0  # bindings that are on their way, or wait only for a slot
+        self.has_room = asyncio.Event()
+        self.has_room.set()
         self._watchers: Grouped[str, int, asyncio.Event] = Grouped()  # by the ref of a claim, pod or node
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if self._watchers and (found := new or old):
-            for changed in self._watchers.get(found.ref, {}).values():
+        """Takes every change but the scheduler's own placements, which make room for each other."""
+        for ref in bears_on(old, new) if self._watchers else ():
+            for changed in self._watchers.get(ref, {}).values():
                 changed.set()
 
-    async def bind(self, pod: Pod, node: str, writes: Sequence[PersistentVolume | PersistentVolumeClaim]) -> bool:
-        """False where the pod was deleted or bound by another meanwhile."""
+    def prepare(self, pod: Pod, node: str, writes: Writes) -> Callable[[], Awaitable[bool]]:
+        """Call as the decision is made. Its result is False where the pod was deleted or bound by another meanwhile."""
+        if not pod.volumes:
+            return partial(self._bind, pod, node, None)
+        changed = asyncio.Event()
+        refs = [pod.ref, f"Node/{node}", *(f"PersistentVolumeClaim/{key}" for key in pod.claim_keys)]
+        for ref in refs:
+            self._watchers.put(ref, id(changed), changed)
+
+        async def bind_with_volumes() -> bool:
+            try:
+                await self._bind_claims(pod, node, writes, changed)
+                return await self._bind(pod, node, changed)
+            finally:
+                for ref in refs:
+                    self._watchers.drop(ref, id(changed))
+
+        return bind_with_volumes
+
+    async def _bind(self, pod: Pod, node: str, changed: asyncio.Event | None) -> bool:
+        self._count_ready(1)
+        try:
+            async with self._slots:
+                await self._around.mirror.current.wait()
+                if self._assumptions.assumed_node(pod.key, pod.metadata.uid) != node:
+                    return False
+                if changed and changed.is_set():
+                    self._check_still_fits(pod, node)
+                return await self._post_binding(pod, node)
+        finally:
+            self._count_ready(-1)
+
+    def _count_ready(self, change: int) -> None:
+        self._ready += change
+        way_is_clear = self._around.events.way_is_clear
+        (way_is_clear.clear if self._ready else way_is_clear.set)()
+        if self._ready >= _MOST_READY:
+            self.has_room.clear()
+        elif self._ready <= _MOST_READY // 2:
+            self.has_room.set()
+
+    async def _bind_claims(self, pod: Pod, node: str, writes: Writes, changed: asyncio.Event) -> None:
         try:
             for written in writes:
                 async with self._slots:
                     await self._client.patch(object_path(written), _claiming_patch(written))
         except ApiError as error:
             raise NotBoundError(f"binding volumes: {error}") from None
-        if pod.volumes and not self._claims_bound(pod, node):
-            await self._await_claims(pod, node)
-        async with self._slots:
-            await self._around.mirror.current.wait()
-            if self._assumptions.assumed_node(pod.key, pod.metadata.uid) != node:
-                return False
-            if pod.volumes:
-                self._check_still_fits(pod, node)
-            return await self._post_binding(pod, node)
-
-    async def _await_claims(self, pod: Pod, node: str) -> None:
-        changed = asyncio.Event()
-        refs = [pod.ref, f"Node/{node}", *(f"PersistentVolumeClaim/{key}" for key in pod.claim_keys)]
-        for ref in refs:
-            self._watchers.put(ref, id(changed), changed)
+        if self._claims_bound(pod, node):
+            return
         try:
             async with asyncio.timeout(_PROVISIONING_SECONDS):
                 while self._assumptions.assumed_node(pod.key, pod.metadata.uid) and not self._claims_bound(pod, node):
-                    await changed.wait()
                     changed.clear()
+                    await changed.wait()
         except TimeoutError:
             raise NotBoundError(f"binding volumes: they were not bound within {_PROVISIONING_SECONDS} s") from None
-        finally:
-            for ref in refs:
-                self._watchers.drop(ref, id(changed))
 
     def _claims_bound(self, pod: Pod, node: str) -> bool:
         cluster, bound = self._cluster, True
@@ -85,7 +119,7 @@ class Binder:
         return bound
 
     def _check_still_fits(self, pod: Pod, node: str) -> None:
-        """Time has passed: the new volume may be elsewhere, or the node's driver may be restarting."""
+        """The new volume may be elsewhere, or the node's driver may be restarting."""
         cluster = self._cluster
         info = cluster.nodes.infos[node]
         with cluster.what_if():
@@ -103,7 +137,7 @@ class Binder:
                 cause = "the Lease was lost"
                 break
             try:
-                await self._client.request("POST", f"{object_path(pod)}/binding", body)
+                await self._client.post_cheaply(f"{object_path(pod)}/binding", body)
                 return True
             except ApiError as error:
                 in_doubt, cause = in_doubt or error.inconclusive or error.status in (404, 409), str(error)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
@@ -19,7 +19,6 @@ from berth.kube.meta import KubeObject
 from berth.kube.node import Node
 from berth.kube.pod import Pod
 from berth.kube.policy import Namespace, PodDisruptionBudget, Service
-from berth.kube.storage import PersistentVolume, PersistentVolumeClaim
 from berth.live.client import ApiError
 from berth.live.controller import Controller, Surroundings
 from berth.live.scheduler.binder import Binder, NotBoundError
@@ -77,6 +76,7 @@ class _Term:
         self._binder = Binder(around)
         self._evictor = Evictor(around)
         self._changed = asyncio.Event()
+        self._placing = False
         self._last_write: dict[str, asyncio.Task[None]] = {}  # by pod
         self._status_writers = asyncio.Semaphore(_STATUS_WRITERS)
 
@@ -86,6 +86,7 @@ class _Term:
         self._assumptions.listeners.append(self._notice)
         try:
             while True:
+                await self._binder.has_room.wait()
                 await self._around.mirror.current.wait()
                 await self._take_turns()
         finally:
@@ -95,7 +96,8 @@ class _Term:
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         assumed = isinstance(new, Pod) and self._assumptions.assumed_node(new.key, new.metadata.uid) is not None
         self._room.notice(old, new, assumed)
-        self._binder.notice(old, new)
+        if not self._placing:
+            self._binder.notice(old, new)
         self._changed.set()
 
     async def _take_turns(self) -> None:
@@ -121,8 +123,10 @@ class _Term:
             self._turn_away(fit, now)
             return
         node, writes = fit.attempt.nodes.at(row).name, claim_writes(fit.attempt, row)
+        self._placing = True
         self._assumptions.place(pod, node, writes)
-        self._in_turn(pod, partial(self._bind, pod, node, writes, now))
+        self._placing = False
+        self._in_turn(pod, partial(self._bind, pod, node, self._binder.prepare(pod, node, writes), now))
 
     def _turn_away(self, fit: Fit, now: float) -> None:
         pod, codes = fit.attempt.pod, fit.codes()
@@ -154,11 +158,9 @@ class _Term:
 
         self._last_write[key] = self._tasks.create_task(after_earlier())
 
-    async def _bind(
-        self, pod: Pod, node: str, writes: Sequence[PersistentVolume | PersistentVolumeClaim], decided_at: float
-    ) -> None:
+    async def _bind(self, pod: Pod, node: str, bind: Callable[[], Awaitable[bool]], decided_at: float) -> None:
         try:
-            bound = await self._binder.bind(pod, node, writes)
+            bound = await bind()
         except NotBoundError as error:
             _ATTEMPTS.labels("error").inc()
             _log.warning("not bound", pod=pod.key, node=node, cause=str(error))
@@ -175,6 +177,9 @@ class _Term:
         async with self._status_writers:
             observed = self._assumptions.observed(Pod, pod.key)
             if not (observed and observed.metadata.uid == pod.metadata.uid and observed.needs_node):
+                return
+            if self._assumptions.assumed_node(pod.key, pod.metadata.uid):  # it has found room since
+                self._evictor.give_up(pod)
                 return
             self._around.events.record(pod, "FailedScheduling", message, warning=True)
             try:
