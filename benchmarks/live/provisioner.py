@@ -1,0 +1,37 @@
+"""Makes a volume for each claim that has a selected node. The real controller manager then binds the two."""
+
+import asyncio
+
+import msgspec
+
+from benchmarks.live.rig import create
+from benchmarks.synthetic import ZONES, App
+from berth.kube.storage import SELECTED_NODE
+from berth.live.watch import follow
+
+
+class Provisioner:
+    def __init__(self, plane, client):
+        self._plane, self._client, self._served = plane, client, set()
+
+    async def run(self):
+        flags = ["--controllers=persistentvolume-binder-controller", "--leader-elect=false", "--secure-port=0"]
+        flags += [f"--kubeconfig={self._plane.kubeconfig}", "--kube-api-qps=5000", "--kube-api-burst=5000"]
+        self._plane.processes.start("binder", [self._plane.binaries / "kube-controller-manager", *flags])
+        async with asyncio.TaskGroup() as self._tasks:
+            await follow(self._client, "/api/v1/persistentvolumeclaims", self)
+
+    def change(self, item, deleted):
+        meta = msgspec.json.decode(item)["metadata"]
+        if (node := meta.get("annotations", {}).get(SELECTED_NODE)) and meta["name"] not in self._served:
+            self._served.add(meta["name"])
+            volume = next(App(0).bound_volume(meta["name"], ZONES[int(node.rpartition("-")[2]) % len(ZONES)]))
+            volume["spec"]["claimRef"] = {key: meta[key] for key in ("namespace", "name", "uid")}
+            self._tasks.create_task(create(self._client, volume | {"status": {}}))
+
+    async def replace(self, items):
+        for item in items:
+            self.change(item, deleted=False)
+
+    def connected(self, up):
+        pass
