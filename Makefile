@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Compiling every dependency takes over a minute. Python caches the few modules that are used, as it loads them.
+INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint format benchmark oracle crds
 
@@ -8,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/berth plan -f examples/attach-limits || [ $$? -eq 1 ]
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -39,9 +42,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
 	touch $@ .venv/installed

@@ -165,7 +165,7 @@ class Stage:
         def check():
             assert self.census() == expected
 
-        eventually(check, timeout=240, every=0.5)
+        eventually(check, timeout=240, every=1)
 
     def bound_per_node(self):
         return Counter(pod["spec"]["nodeName"] for pod in self.api.list("Pod") if "nodeName" in pod["spec"])

@@ -1,4 +1,4 @@
-"""Berth or the API server goes away in the middle of a burst that exactly fills every slot."""
+"""Berth, and then the API server, goes away in the middle of a burst that exactly fills every slot."""
 
 import pytest
 
@@ -6,49 +6,45 @@ from tests import builders as make
 from tests.api import eventually
 from tests.live.stage import burst, csi_node
 
-LIMITS = {"a": 10, "b": 20, "c": 30, "d": 40}
-PODS = sum(LIMITS.values())
+FIRST, SECOND = {"a": 10, "b": 15, "c": 25}, {"d": 10, "e": 15, "f": 25}
+PODS = sum(FIRST.values())
 
 
-def start(stage, controller):
-    """Starts the burst, and returns Berth's process once some of the pods, but not all, are bound."""
-    nodes = [csi_node(name, limit) for name, limit in LIMITS.items()]
-    stage.up(nodes, csi_node("fresh", 50, delay="1h"), make.storage_class(), scheduler=controller == "guard")
-    stage.nodes_settled(with_driver=set(LIMITS))
+def start_burst(stage, name, limits, controller):
+    """Returns once some of the pods, but not all, are bound."""
+    stage.api.create([csi_node(node, limit) for node, limit in limits.items()])
+    stage.nodes_settled(with_driver={*FIRST, *limits})
+    stage.api.create(burst(name, PODS, **({} if controller == "guard" else {"schedulerName": "berth"})))
+    on_new_nodes = [f"/api/v1/pods?fieldSelector=spec.nodeName={node}" for node in limits]
+    eventually(lambda: sum(len(stage.api.call("GET", path)["items"]) for path in on_new_nodes) >= 3, every=0.05)
+
+
+@pytest.mark.parametrize("controller", ["scheduler", "guard"])
+def test_berth_is_killed_in_one_burst_and_the_api_server_restarts_in_the_next(stage, controller):
+    stage.up(csi_node("fresh", 50, delay="1h"), make.storage_class(), scheduler=controller == "guard")
     if controller == "guard":
         stage.install_webhook(berth := stage.guard().leading())
     else:
         berth = stage.run("scheduler").leading()
-    stage.api.create(burst("db", PODS, **({} if controller == "guard" else {"schedulerName": "berth"})))
-    eventually(lambda: stage.bound_per_node().total() >= 5, every=0.02)
-    return berth
 
-
-@pytest.mark.parametrize("controller", ["scheduler", "guard"])
-def test_berth_killed_mid_burst(stage, controller):
-    berth = start(stage, controller)
+    start_burst(stage, "first", FIRST, controller)
     berth.process.kill()
     berth.process.wait()
     assert stage.bound_per_node().total() < PODS
-    if controller == "guard":
-        stage.guard(port=berth.webhook_port)
-    else:
-        stage.run("scheduler")
-    stage.settles_at(LIMITS)
+    berth = stage.guard(port=berth.webhook_port) if controller == "guard" else stage.run("scheduler")
+    stage.settles_at(FIRST)
 
+    def bindings():
+        scheduled = berth.metric("berth_scheduler_attempts_total", "scheduled")
+        return scheduled + berth.metric("berth_guard_bindings_total", "allowed")
 
-@pytest.mark.parametrize("controller", ["scheduler", "guard"])
-def test_the_api_server_restarted_mid_burst(stage, controller):
-    berth = start(stage, controller)
+    before = bindings()
+    start_burst(stage, "second", SECOND, controller)
     stage.plane.processes.stop("kube-apiserver")
-    assert (
-        berth.metric("berth_scheduler_attempts_total", "scheduled")
-        + berth.metric("berth_guard_bindings_total", "allowed")
-        < PODS
-    )
+    assert bindings() - before < PODS
     eventually(lambda: berth.metric("berth_ready") == 0)
     if controller == "scheduler":
         eventually(lambda: berth.metric("berth_leader") == 0)  # down for long enough to cost it the Lease
     stage.plane.start_api_server()
-    stage.settles_at(LIMITS)
+    stage.settles_at(FIRST | SECOND)
     assert berth.process.poll() is None

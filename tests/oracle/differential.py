@@ -153,7 +153,7 @@ def take_turn(api, key):
         condition = scheduled_condition(api.get("Pod", name, namespace=namespace))
         return condition["reason"] != "SchedulingGated" and condition["message"]
 
-    message = eventually(tried, every=0.003)
+    message = eventually(tried, every=0.01)
     api.delete("Pod", name, namespace=namespace)
     return message
 

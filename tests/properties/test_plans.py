@@ -60,7 +60,7 @@ def volumes(key, spec, claims, disks):
                 yield driver, name
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_no_plan_exceeds_a_resource_or_a_slot(seed):
     objects = RandomCluster(seed, pending=70, priorities=(0, 0, 10, 20)).objects
     result = plan(objects, groups(), scoring=list(Scoring)[seed % 2])

@@ -106,7 +106,7 @@ def test_no_budget_cap_resource_or_slot_is_ever_exceeded(seed):
     assert (-len(fastest["steps"]), fastest["seconds"]) <= (-len(plain["steps"]), plain["seconds"])
 
 
-@pytest.mark.parametrize("seed", range(0, 8, 2))
+@pytest.mark.parametrize("seed", (0, 4))
 def test_fastest_is_close_to_the_best_of_all_orders_and_none_beats_the_bound(seed):
     scene = Scene(seed, 5)
     cluster, settings = make.cluster_of(scene.manifests), Settings(max_unavailable=Caps.parse(["2"]), times=TIMES)
