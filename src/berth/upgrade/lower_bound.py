@@ -10,7 +10,6 @@ from berth.kube.policy import PodDisruptionBudget
 from berth.upgrade.look_ahead import LookAhead
 from berth.upgrade.pools import Pool
 from berth.upgrade.settings import Times
-from berth.upgrade.simulated_pods import keeps_its_name
 
 
 def lower_bound(
@@ -52,6 +51,6 @@ def _through_budgets(ahead: LookAhead, pods: list[Pod], times: Times) -> float:
         if len(going) > 1:
             covered = len(pods_under(ahead.cluster, ahead.cluster.all(PodDisruptionBudget)[key]))
             rounds = math.ceil(len(going) / max(terms.allowed(covered), 1))
-            recovery = times.ready + min(grace(pod) if keeps_its_name(pod) else 0 for pod in going)
+            recovery = times.ready + min(grace(pod) if pod.keeps_its_name else 0 for pod in going)
             longest = max(longest, (rounds - 1) * recovery + min(map(grace, going)))
     return longest

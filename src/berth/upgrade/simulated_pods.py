@@ -22,11 +22,6 @@ from berth.upgrade.timeline import Timeline
 from berth.workloads.factory import ensure_ephemeral_claims
 
 
-def keeps_its_name(pod: Pod) -> bool:
-    owner = pod.metadata.controller
-    return owner is not None and owner.kind == "StatefulSet"
-
-
 class SimulatedPods:
     def __init__(self, timeline: Timeline, times: Times, headroom: Headroom) -> None:
         self._timeline, self._times, self._headroom = timeline, times, headroom
@@ -54,7 +49,7 @@ class SimulatedPods:
         self.moves.append(move)
         timeline.put(replace(pod, metadata=replace(pod.metadata, deletion_timestamp=END_OF_TIME)))
         timeline.after(grace(pod), partial(self._end, pod))
-        if keeps_its_name(pod):
+        if pod.keeps_its_name:
             timeline.after(grace(pod), partial(self._recreate, pod, move, len(self.moves)))
         elif pod.metadata.controller:
             self._recreate(pod, move, len(self.moves))
@@ -92,7 +87,7 @@ class SimulatedPods:
 
     def _recreate(self, pod: Pod, move: Move, serial: int) -> None:
         # No real name has a tilde.
-        name = pod.name if keeps_its_name(pod) else f"{move.pod.partition('/')[2]}~{serial}"
+        name = pod.name if pod.keeps_its_name else f"{move.pod.partition('/')[2]}~{serial}"
         metadata = replace(pod.metadata, name=name, uid=f"~{serial}")
         new = replace(pod, metadata=metadata, node_name="", phase="Pending", ready=False, started=False)
         if pod.phase == "Running" and not pod.ready:
