@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import Iterable
 
-import msgspec
-
 from berth.errors import InputError
-from berth.kube.files import sourced_documents, typed_object
+from berth.kube.files import manifest_of, sourced_documents, typed_object
 from berth.live.client import ApiClient, ApiError
 from berth.live.paths import api_path
 from berth.reason import Reason, some_of
@@ -55,7 +53,7 @@ def read_manifests(paths: Iterable[str]) -> tuple[list[Manifest], list[Reason]]:
             check_settings(found)
         except ValueError as error:
             raise InputError(f"{source}: {found.ref}: metadata.annotations: {error}") from None
-        manifest = msgspec.json.decode(document.json) | {"apiVersion": document.api_version, "kind": document.kind}
+        manifest = manifest_of(source, document)
         name = found.name or f"{found.metadata.generate_name}generated-{len(manifests)}"
         manifest["metadata"] |= {"name": name, "namespace": found.metadata.namespace if found.namespaced else ""}
         manifests[_key(manifest)] = manifest
