@@ -100,7 +100,7 @@ def main():
     parser.add_argument("--workload", nargs="+", choices=[*WORKLOADS, "steady"], default=[*WORKLOADS, "steady"])
     parser.add_argument("--scheduler", nargs="+", choices=[BERTH, PEER], default=[BERTH, PEER])
     parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--pods", type=int, default=3000)
+    parser.add_argument("--pods", type=int, default=2000)
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     with running_rig(arguments.nodes) as rig:
