@@ -1,3 +1,5 @@
+import random
+
 from tests.builders import fitting, node, node_group, plan, pod, verdicts
 from tests.fit.cases import cases, near, placed, term, waiting
 
@@ -37,3 +39,17 @@ def test_a_nominee_whose_victims_are_leaving_neither_preempts_again_nor_buys():
     result = plan(node("n", 2), node("m", 2), victim, pod("low", on="m", cpu=2), nominee(), group)
     assert waiting(result) == {"nominee": ["insufficient-resource", "awaiting-preemption"]}
     assert (result["pending"][0]["expectedNode"], result["preemptions"], result["scaleUp"]) == ("n", [], [])
+
+
+def test_the_arithmetic_for_nominees_agrees_with_putting_them_on_their_nodes():
+    """A host port makes the engine try each nominee in place, and changes nothing else."""
+    chance, names = random.Random(1), [f"n{number}" for number in range(30)]
+    nodes, nominees = [node(name, 4) for name in names], []
+    for number in range(60):
+        asks = {"cpu": chance.randint(0, 3), "memory": f"{chance.randint(0, 20)}Gi", "priority": chance.randint(0, 2)}
+        nominees.append(pod(f"nominee-{number}", status={"nominatedNodeName": chance.choice(names)}, **asks))
+    plain, with_port = (pod("p", cpu=1, memory="9Gi", priority=1) for _ in range(2))
+    with_port["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    found = verdicts(nodes, nominees, plain)
+    assert found == verdicts(nodes, nominees, with_port)
+    assert 5 < sum(map(bool, found.values())) < 25

@@ -54,6 +54,16 @@ def test_backoff_doubles_up_to_ten_seconds():
     assert waits == [0.5, 1, 2, 4, 8, 10, 10]
 
 
+def test_a_hurried_pod_skips_its_backoff_but_gets_no_second_turn_at_once():
+    room, (waiting,) = room_with(pod("p"))
+    assert drain(room, 0) == ["default/p"]
+    room.hurry(waiting.key)
+    assert drain(room, 0) == []
+    room.park(waiting, ["insufficient-resource"], 0)
+    room.hurry(waiting.key)
+    assert drain(room, 0) == ["default/p"]
+
+
 def test_no_pod_sleeps_through_a_change_that_lets_it_fit():
     assert sum(map(pods_woken_to_fit, range(6))) > 10
 

@@ -173,15 +173,18 @@ def _beside_nominees(attempt: Attempt, rules: tuple[Rule, ...]) -> list[tuple[Ru
     cluster, pod = attempt.cluster, attempt.pod
     ahead = {node: pods for node in cluster.nominees if (pods := nominees_ahead(cluster, pod, node))}
     ahead = {node: pods for node, pods in ahead.items() if node in attempt.nodes.infos}
+    claims = set(pod.claim_keys)
     reaches_across_nodes = (
         pod.shape.terms
         or pod.shape.spec.topology_spread_constraints
         or any(
-            other.shape.terms or set(other.claim_keys) & set(pod.claim_keys)
+            other.shape.terms or (claims and claims.intersection(other.claim_keys))
             for pods in ahead.values()
             for other in pods
         )
     )
+    if not (reaches_across_nodes or pod.volumes or pod.shape.host_ports):
+        return [(RESOURCES, found) for found in resources.reject_beside(attempt, ahead)] if RESOURCES in rules else []
     rejections = []
     for batch in [[node] for node in ahead] if reaches_across_nodes else [list(ahead)] if ahead else []:
         only = attempt.nodes.named(*batch)

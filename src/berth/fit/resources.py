@@ -7,6 +7,7 @@ import numpy as np
 
 from berth.cluster.arrays import Floats, Rows, Scores
 from berth.fit.attempt import Attempt, Rejection
+from berth.kube.pod import Pod
 from berth.kube.shape import Shape
 from berth.reason import Reason
 
@@ -22,6 +23,20 @@ def reject(attempt: Attempt) -> list[Rejection]:
         Rejection(columns.free(resource) < amount, _shortage(resource), curable=True)
         for resource, amount in attempt.shape.requests.items()
     ]
+
+
+def reject_beside(attempt: Attempt, coming: dict[str, list[Pod]]) -> list[Rejection]:
+    """As `reject` would on the named nodes, once the pods that are coming to each were there."""
+    nodes, rejections = attempt.nodes, []
+    for resource, amount in attempt.shape.requests.items():
+        short = [
+            info.row
+            for name, pods in coming.items()
+            if (info := nodes.infos[name]).free(resource) - sum([pod.shape.requests.get(resource, 0) for pod in pods])
+            < amount
+        ]
+        rejections.append(Rejection(nodes.marking(short), _shortage(resource), curable=True))
+    return rejections
 
 
 @lru_cache(maxsize=256)

@@ -239,7 +239,8 @@ class ApiClient:
             known = self._credentials
             if known is None or known is rejected or time.monotonic() > known.good_until:
                 try:
-                    known = await asyncio.wait_for(asyncio.to_thread(load_credentials, self.context), _PLUGIN_TIMEOUT)
+                    async with asyncio.timeout(_PLUGIN_TIMEOUT):
+                        known = await asyncio.to_thread(load_credentials, self.context)
                 except TimeoutError:
                     raise ApiError(
                         401, f"the credential plugin of context {self.context.name} did not finish"

@@ -1,7 +1,6 @@
 """Events, written in the background so that no decision waits for one."""
 
 import asyncio
-import contextlib
 import time
 from collections import OrderedDict
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from prometheus_client import Counter
 from berth.kube.meta import KubeObject
 from berth.live.client import MERGE, ApiClient, ApiError, backoff, timestamp
 from berth.live.paths import api_path
+from berth.live.waiting import wait_at_most
 
 _WRITERS = 32  # as many as bind, so that overdue events keep up with bindings
 _LONGEST_DELAY = 30
@@ -66,7 +66,8 @@ class Recorder:
         before = None
         while before != (before := self._settled):
             try:
-                return await asyncio.wait_for(self._queue.join(), patience)
+                async with asyncio.timeout(patience):
+                    return await self._queue.join()
             except TimeoutError:
                 continue
         _log.warning("events left unwritten")
@@ -75,7 +76,8 @@ class Recorder:
     async def _write_each(self) -> None:
         while True:
             event, recorded_at = await self._queue.get()
-            await self._give_way(min(_LONGEST_DELAY, recorded_at + _LONGEST_DELAY - time.time()))
+            if not self.way_is_clear.is_set():
+                await wait_at_most(self.way_is_clear, min(_LONGEST_DELAY, recorded_at + _LONGEST_DELAY - time.time()))
             name, count = self._written.pop(event, (f"{event.name[:200]}.{time.time_ns():x}", 0))
             repeats, failures = self._unwritten.pop(event), 0
             self._written[event] = (name, count + repeats)
@@ -95,12 +97,6 @@ class Recorder:
                     await asyncio.sleep(backoff(failures := failures + 1, error))
             self._settled += 1
             self._queue.task_done()
-
-    async def _give_way(self, seconds: float) -> None:
-        if seconds > 0 and not self.way_is_clear.is_set():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self.way_is_clear.wait()
 
     async def _write(self, event: _Event, name: str, count: int, at: str, exists: bool) -> None:
         events = api_path("v1", "Event", event.namespace or "default")

@@ -75,6 +75,12 @@ class WaitingRoom:
         if self._fail(key, now):
             self.wake(key)
 
+    def hurry(self, key: str) -> None:
+        """Ends the pod's wait and its backoff, unless it is having its turn."""
+        if (entry := self._entries.get(key)) and (entry.queued or entry.waits_for):
+            entry.not_before = 0
+            self.wake(key)
+
     def wake(self, key: str) -> None:
         entry = self._entries[key]
         self._unpark(key, entry)

@@ -1,7 +1,6 @@
 """Takes pods from the queue, decides at once, and carries the decisions out side by side."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -24,6 +23,7 @@ from berth.live.controller import Controller, Surroundings
 from berth.live.scheduler.binder import Binder, NotBoundError
 from berth.live.scheduler.evictor import Evictor
 from berth.live.scheduler.pod_status import report_unscheduled
+from berth.live.waiting import wait_at_most
 from berth.schedule.choice import best_row
 from berth.schedule.preemption import awaits_victims
 from berth.schedule.victims import Eviction
@@ -96,6 +96,9 @@ class _Term:
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         assumed = isinstance(new, Pod) and self._assumptions.assumed_node(new.key, new.metadata.uid) is not None
         self._room.notice(old, new, assumed)
+        if new is None and isinstance(old, Pod):  # perhaps the victim that a nominee waits for
+            for key in self._cluster.nominees.get(old.node_name, ()):
+                self._room.hurry(key)
         if not self._placing:
             self._binder.notice(old, new)
         self._changed.set()
@@ -107,8 +110,7 @@ class _Term:
                 _WAITING.set(len(self._room))
                 self._changed.clear()
                 due = self._room.next_due()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), None if due is None else due - now)
+                await wait_at_most(self._changed, None if due is None else due - now)
                 return
             if pod := self._cluster.pending.get(key):
                 self._decide(pod, now)
@@ -130,14 +132,15 @@ class _Term:
 
     def _turn_away(self, fit: Fit, now: float) -> None:
         pod, codes = fit.attempt.pod, fit.codes()
-        if codes == {"scheduling-gated"}:  # the API server has said so on the pod already
+        leaving = self._evictor.has_victims_leaving(pod)
+        if codes == {"scheduling-gated"} or (leaving and pod.nominated_node):  # its status says so already
             self._room.park(pod, codes, now)
             return
         message = describe(fit.summary(), len(self._cluster.nodes.names))
         eviction, nominated = None, ""
-        if pod.nominated_node and (self._evictor.has_victims_leaving(pod) or awaits_victims(fit)):
+        if pod.nominated_node and awaits_victims(fit):
             nominated = pod.nominated_node
-        elif not self._evictor.has_victims_leaving(pod) and (eviction := self._evictor.choose(fit)):
+        elif not leaving and (eviction := self._evictor.choose(fit)):
             nominated = eviction.node
         if nominated != pod.nominated_node:
             self._assumptions.write(replace(pod, nominated_node=nominated))
