@@ -1,6 +1,6 @@
 import pytest
 
-from berth.guard.stuck import stuck_pods, will_be_recreated
+from berth.guard.stuck import may_be_stuck, stuck_pods, will_be_recreated
 from berth.kube.pod import Pod
 from tests.builders import attachment, bound, cluster_of, csi_node, node, owner, pod, pod_spec, workload
 
@@ -14,7 +14,9 @@ def starting(*names, **volume_fields):
 def stuck(*manifests):
     cluster = cluster_of(node("n"), manifests)
     waiting = [found for found in cluster.all(Pod).values() if not found.started]
-    return {found.name: reason.code for found, reason in stuck_pods(cluster, waiting)}
+    suspects = [found for found in waiting if may_be_stuck(cluster, found)]
+    assert stuck_pods(cluster, suspects) == stuck_pods(cluster, waiting)
+    return {found.name: reason.code for found, reason in stuck_pods(cluster, suspects)}
 
 
 def test_a_pod_whose_driver_is_absent_is_stuck_but_one_with_a_local_volume_is_not():

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from berth.cluster.node_info import NodeInfo
 from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
 from berth.kube.controllers import Job, Scalable
@@ -25,9 +26,7 @@ def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Rea
             stuck.append((pod, Reason("csi-driver-absent", message, f"Node/{info.name}")))
             continue
         for driver in sorted(_drivers_of(cluster, pod) & info.slots.keys() & limits.keys()):
-            use, limit = info.slots[driver], limits[driver]
-            excess = max(use.refused, 0 if limit is None else use.taken - limit)
-            if counted[info.name, driver] >= excess:
+            if counted[info.name, driver] >= _excess(info, driver):
                 continue
             attached = _attached(cluster) if attached is None else attached
             if waiting := [each for each in volumes if each.driver == driver and (info.name, each) not in attached]:
@@ -36,6 +35,17 @@ def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Rea
                 stuck.append((pod, Reason("attach-slots-full", message, f"Node/{info.name}")))
                 break
     return stuck
+
+
+def may_be_stuck(cluster: Cluster, pod: Pod) -> bool:
+    """`stuck_pods` gives the same answer without the pods for which this is false."""
+    info = cluster.nodes.infos[pod.node_name]
+    return any(_excess(info, driver) for driver in info.slots) or bool(absent_drivers(cluster, pod))
+
+
+def _excess(info: NodeInfo, driver: str) -> int:
+    use, limit = info.slots[driver], (info.attach_limits or {}).get(driver)
+    return max(use.refused, 0 if limit is None else use.taken - limit)
 
 
 def absent_drivers(cluster: Cluster, pod: Pod) -> list[str]:

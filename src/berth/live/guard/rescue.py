@@ -6,7 +6,7 @@ import time
 import structlog
 from prometheus_client import Counter, Gauge
 
-from berth.guard.stuck import stuck_pods, will_be_recreated
+from berth.guard.stuck import may_be_stuck, stuck_pods, will_be_recreated
 from berth.kube.meta import KubeObject
 from berth.kube.pod import Pod
 from berth.live.client import ApiError
@@ -14,6 +14,7 @@ from berth.live.controller import Surroundings
 from berth.live.eviction import evict
 
 _SCAN_SECONDS = 1.0
+_PODS_BETWEEN_BREATHS = 8
 _STUCK = Gauge("berth_guard_stuck_pods", "Bound pods that cannot start for want of an attach slot or a driver.")
 _RESCUED = Counter("berth_guard_rescued_pods", "Stuck pods evicted.")
 _log = structlog.get_logger()
@@ -39,14 +40,25 @@ class Rescuer:
         try:
             while True:
                 await asyncio.sleep(min(_SCAN_SECONDS, max(self._settings.rescue_interval, 0.1)))
+                suspects = await self._suspects()
                 if self._around.may_act():
-                    await self._scan(time.monotonic())
+                    await self._scan(suspects, time.monotonic())
         finally:
             _STUCK.set(0)
 
-    async def _scan(self, now: float) -> None:
+    async def _suspects(self) -> list[Pod]:
+        """A few pods at a time, so that no binding waits for the scan."""
+        keys = []
+        for number, key in enumerate(list(self._starting), 1):
+            if (pod := self._starting.get(key)) and may_be_stuck(self._cluster, pod):
+                keys.append(key)
+            if not number % _PODS_BETWEEN_BREATHS:
+                await asyncio.sleep(0)
+        return [self._starting[key] for key in keys if key in self._starting]
+
+    async def _scan(self, suspects: list[Pod], now: float) -> None:
         assumed_node = self._around.mirror.assumptions.assumed_node
-        bound = [pod for pod in self._starting.values() if not assumed_node(pod.key, pod.metadata.uid)]
+        bound = [pod for pod in suspects if not assumed_node(pod.key, pod.metadata.uid)]
         stuck = stuck_pods(self._cluster, bound)
         for pod, reason in stuck:
             if pod.metadata.uid not in self._stuck_since:
