@@ -313,6 +313,14 @@ def test_a_group_is_left_alone_when_its_replicas(refusal, state):
     assert (bought(orders := scene.at(5)), orders.statuses["g"].conditions[0].reason) == ({}, state)
 
 
+def test_its_own_write_whose_reply_was_lost_is_not_taken_for_a_revert():
+    scene = Scene(deployment(replicas=1), member("a"), turned_away(5))
+    scene.autoscaler.resized("g", 2, None, START)  # down from two
+    assert bought(scene.at(5)) == {"g": 1}
+    scene.put(deployment(replicas=2))
+    assert scene.at(10).statuses["g"].conditions[0].reason == "Active"
+
+
 def test_a_driver_that_was_uninstalled_is_no_longer_waited_for():
     old = {"meta": {"uid": "u", "creationTimestamp": "2025-01-01T00:00:00Z"}}
     scene = Scene(deployment(replicas=1, notes=sizes()), member("a", **old), make.storage_class(), shrinks=False)

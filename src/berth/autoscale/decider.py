@@ -81,6 +81,8 @@ class Autoscaler:
         calm_for = (now - self._last_growth).total_seconds() if self._last_growth else float("inf")
         self._removals.begin(shrinkage, calm_for, now, orders)
         self._report(groups, templates, booting, now, orders)
+        for pool in (*(each.pool for each in orders.grow), *(each.pool for each in orders.retire)):
+            self._reverts.about_to_write(pool.name)
         return orders
 
     def resized(self, group: str, before: int, refusal: str | None, now: datetime) -> None:

@@ -17,6 +17,10 @@ class Reverts:
     def wrote(self, group: str, before: int, now: datetime) -> None:
         self._replaced[group] = (before, now)
 
+    def about_to_write(self, group: str) -> None:
+        """The write may land with no reply, and bring back the very count that the last one replaced."""
+        self._replaced.pop(group, None)
+
     def hold(self, group: Group, now: datetime) -> Reason | None:
         before, moment = self._replaced.get(group.name, (None, now))
         if group.pool and group.pool.replicas == before and now - moment < _WATCHED_FOR:
