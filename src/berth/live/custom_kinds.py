@@ -13,6 +13,8 @@ from berth.live.watch import list_all
 async def served_versions(client: ApiClient) -> dict[str, list[str]]:
     """By API group, the preferred first. RBAC refuses even a kind that is not there, so ask this before listing."""
     groups = (await client.get("/apis")).get("groups") or ()
+    if [group["name"] for group in groups] == ["apiregistration.k8s.io"]:  # all that it lists until its caches fill
+        raise ApiError(503, "the API server is still starting")
     return {group["name"]: [version["groupVersion"] for version in group["versions"]] for group in groups}
 
 

@@ -67,7 +67,8 @@ class Limits(Controller):
                     kept = await server_keeps_field(client, self.around.settings.namespace or client.context.namespace)
                     self._server_objection = None if kept else "the API server drops spec.resources"
             except ApiError as error:
-                if self._server_objection or not error.inconclusive:  # a passing fault changes no answer
+                # A passing fault changes no answer.
+                if self._server_objection or not (error.inconclusive or error.throttled):
                     self._server_objection = f"the dry run failed: {error}"
             self._probed.set()
             self._why_not_native()

@@ -58,7 +58,7 @@ class Applier:
 
     def _problem(self, name: str, error: ApiError) -> Cause:
         """A server's words may name a place or quote a Secret. So may an object's name, through a Region's values."""
-        if error.inconclusive and error.status != 500:
+        if error.throttled or (error.inconclusive and error.status != 500):
             raise error
         kind = identity(name)[1]
         public = (
@@ -76,7 +76,7 @@ class Applier:
                     api_path("v1", "Namespace"), {"metadata": {"name": name, "labels": _POD_SECURITY}}
                 )
         except ApiError as error:
-            if error.inconclusive:
+            if error.inconclusive or error.throttled:
                 raise
 
     async def _apply(self, tenant: ApiClient, order: Order, wanted: Json) -> Json:

@@ -90,6 +90,8 @@ class Link:
         is_down = isinstance(error, ApiError) and error.inconclusive
         self.down_since = (self.down_since or datetime.now(UTC)) if is_down else None
         refusal = "its credentials do not work" if isinstance(error, BerthError) else "its answers cannot be read"
+        if isinstance(error, ApiError) and error.throttled:
+            refusal = "it is too busy to answer"
         self._become("it does not answer" if is_down else refusal, type(error).__name__)
 
     def _become(self, trouble: str | None, cause: str = "") -> None:

@@ -13,7 +13,7 @@ from berth.live.holds import Holds
 from berth.live.mirror import Mirror
 from berth.live.node_edits import node_path
 from berth.live.paths import collection_path
-from berth.live.upgrade.patience import poll
+from berth.live.upgrade.patience import persist, poll
 from berth.live.upgrade.record import State, Updating
 from berth.live.upgrade.updaters.updater import UpdateFailedError, Updater
 
@@ -43,7 +43,8 @@ class NodeUpdates:
                 if drain:
                     await poll(lambda: self._may_begin(drain))
                 if node not in self._state.updating:
-                    mark, info = await self._updater.mark(node), self._cluster.nodes.infos.get(node)
+                    mark = await persist(lambda: self._updater.mark(node))
+                    info = self._cluster.nodes.infos.get(node)
                     self._state.updating[node] = Updating(mark, sorted((info and info.attach_limits) or ()))
                     await self._save()  # before the point of no return
                 before, waiting_for = self._state.updating[node], "the update"

@@ -7,7 +7,7 @@ import sys
 
 from berth.live.client import ApiClient
 from berth.live.node_edits import node_path
-from berth.live.upgrade.patience import poll
+from berth.live.upgrade.patience import persist, poll
 from berth.live.upgrade.updaters.updater import UpdateFailedError, Updater
 
 
@@ -24,7 +24,7 @@ class CommandUpdater(Updater):
         async def rebooted() -> bool:
             return await self.mark(node) != mark
 
-        if not (self._reboots and await rebooted()):
+        if not (self._reboots and await persist(rebooted)):
             await self._run(node)
         if self._reboots:
             await poll(rebooted)

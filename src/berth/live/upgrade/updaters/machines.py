@@ -11,7 +11,7 @@ from berth.kube.node import Node
 from berth.live.client import ApiClient, ApiError
 from berth.live.node_edits import Json, node_path
 from berth.live.paths import api_path
-from berth.live.upgrade.patience import poll
+from berth.live.upgrade.patience import persist, poll
 from berth.live.upgrade.updaters.updater import Updater
 
 _GROUP = "cluster.x-k8s.io"
@@ -62,10 +62,9 @@ class MachineUpdater(Updater):
 
     async def update(self, node: str, mark: str) -> str:
         before = msgspec.json.decode(mark, type=_Mark)
+        path = api_path(self._version, "Machine", before.namespace, before.machine)
         try:
-            await self._management.delete(
-                api_path(self._version, "Machine", before.namespace, before.machine), before.uid
-            )
+            await persist(lambda: self._management.delete(path, before.uid))
         except ApiError as error:
             if error.status not in (404, 409):
                 raise

@@ -6,7 +6,7 @@ from berth.kube.node import Node
 from berth.live.client import ApiClient
 from berth.live.node_edits import Json, edit_node, node_path
 from berth.live.paths import collection_path
-from berth.live.upgrade.patience import poll
+from berth.live.upgrade.patience import persist, poll
 from berth.live.upgrade.updaters.updater import UpdateFailedError, Updater
 from berth.upgrade.pools import CONTROL_PLANE
 
@@ -51,7 +51,7 @@ class MachineConfigUpdater(Updater):
                 raise UpdateFailedError(f"the node is {notes[_STATE]}: {notes.get(f'{_PREFIX}reason', '')}")
             return (notes.get(_CURRENT), notes.get(_STATE)) == (mark, "Done")
 
-        await edit_node(self._client, node, lambda _: {"metadata": {"annotations": {_DESIRED: mark}}})
+        await persist(lambda: edit_node(self._client, node, lambda _: {"metadata": {"annotations": {_DESIRED: mark}}}))
         await poll(done)
         return node
 
