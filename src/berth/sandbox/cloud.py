@@ -3,9 +3,11 @@
 from functools import partial
 
 from berth.cluster.state import Cluster
+from berth.kube.decode import decode_object
 from berth.kube.node import HOSTNAME, ZONE, Node
 from berth.kube.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
-from berth.live.client import ApiClient, timestamp
+from berth.live.client import ApiClient, ApiError, timestamp
+from berth.live.node_edits import node_path
 from berth.live.paths import collection_path, object_path
 from berth.sandbox.chores import Chore
 from berth.sandbox.settings import Delays, installed_drivers
@@ -52,9 +54,11 @@ class Cloud:
         storage_class = catalog.class_of(claim)
         if claim.spec.volume_name or catalog.volume_of(claim) or not (storage_class and storage_class.can_provision):
             return []
-        node = self._cluster.get(Node, claim.metadata.annotations.get(SELECTED_NODE, ""))
+        selected = claim.metadata.annotations.get(SELECTED_NODE, "")
+        node = self._cluster.get(Node, selected)
         if node is None and storage_class.volume_binding_mode != "Immediate":
-            return []
+            look_up = partial(self._look_up_node, claim, storage_class, selected)
+            return [Chore(("look up", claim.metadata.resource_version), 0, look_up)] if selected else []
         return [Chore(("provision", claim.metadata.uid), 0, partial(self._provision, claim, storage_class, node))]
 
     def volume_chores(self, volume: PersistentVolume) -> list[Chore]:
@@ -84,6 +88,18 @@ class Cloud:
         await self._client.patch(
             object_path(attachment), {"metadata": {"uid": attachment.metadata.uid, "finalizers": None}}
         )
+
+    async def _look_up_node(self, claim: PersistentVolumeClaim, storage_class: StorageClass, name: str) -> None:
+        """The watch may not show it yet. If it is gone, the scheduler is asked to choose again."""
+        try:
+            node = decode_object(Node, await self._client.request("GET", node_path(name)))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            unselected = {"resourceVersion": claim.metadata.resource_version, "annotations": {SELECTED_NODE: None}}
+            await self._client.patch(object_path(claim), {"metadata": unselected})
+        else:
+            await self._provision(claim, storage_class, node)
 
     async def _provision(self, claim: PersistentVolumeClaim, storage_class: StorageClass, node: Node | None) -> None:
         name, meta = f"pvc-{claim.metadata.uid}", claim.metadata

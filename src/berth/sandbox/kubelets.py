@@ -29,8 +29,10 @@ class Kubelets:
         if _MANAGED_ATTACH not in node.metadata.annotations or node.condition("Ready") is None:
             chores.append(Chore(("register", node.metadata.uid), 0, lambda: self._register_node(node)))
         if installed_drivers(node).keys() - (info.attach_limits or {}).keys():
-            delay = driver_delay(node, self._delays)
-            chores.append(Chore(("drivers", node.metadata.uid, delay), delay, lambda: self._register_drivers(node)))
+            delay, known = driver_delay(node, self._delays), self._cluster.get(CSINode, node.name)
+            # The version tells a second restart from the first, if the watch brings both at once.
+            identity = ("drivers", node.metadata.uid, delay, known and known.metadata.resource_version)
+            chores.append(Chore(identity, delay, lambda: self._register_drivers(node)))
         if node.condition("Ready") != "True":
             return chores
         attached = {self._cluster.volumes.attachment_id(found) for found in attachments if found.status.attached}

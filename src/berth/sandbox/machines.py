@@ -16,10 +16,11 @@ from berth.kube.meta import Labels
 from berth.kube.node import Node
 from berth.kube.node_group import NodeGroup
 from berth.kube.quantity import quantity_text
-from berth.live.client import ApiClient
+from berth.live.client import ApiClient, ApiError
 from berth.live.custom_kinds import list_custom, served_versions
 from berth.live.management import list_machine_objects, replace_objects
 from berth.live.mirror import Mirror
+from berth.live.node_edits import node_path
 from berth.live.paths import api_path, collection_path, object_path
 from berth.live.target import Management
 from berth.sandbox.node_pools import keep_pool_under
@@ -103,8 +104,7 @@ class Machines:
     async def _tend(self, machine: BaseMachine, notes: Labels, template: Template | None, now: datetime) -> None:
         path, node = object_path(machine), machine.status.node_ref.name
         if machine.metadata.deletion_timestamp:
-            if found := self._cluster.get(Node, node):
-                await self._client.delete(object_path(found))
+            await self._delete_node(node or machine.name)  # it may have been made and not yet recorded
             await self._client.patch(path, {"metadata": {"finalizers": None}})
         elif node or machine.failure or (now - machine.created).total_seconds() < self._delays.machine:
             return
@@ -115,6 +115,13 @@ class Machines:
                 await self._make_node(machine, template, notes)
             status = {"phase": "Running", "nodeRef": {"name": machine.name}}
             await self._client.patch(f"{path}/status", {"status": status})
+
+    async def _delete_node(self, name: str) -> None:
+        try:
+            await self._client.delete(node_path(name))
+        except ApiError as error:
+            if error.status != 404:
+                raise
 
     async def _make_node(self, machine: BaseMachine, template: Template, notes: Labels) -> None:
         limits = template.drivers.limits.items()
