@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format benchmark oracle crds
+.PHONY: demo test lint format benchmark oracle soak crds
 
 # Exit 1 means that some pods wait, which is what the example shows.
 demo: .venv/installed
@@ -34,6 +34,9 @@ benchmark: .venv/installed
 
 oracle: .venv/installed-dev
 	$(BIN)/python -m tests.oracle.differential
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak.run --minutes 20 --seed 1
 
 crds: .venv/installed
 	$(BIN)/berth crds > charts/berth/crds/berth.yaml

@@ -1,0 +1,147 @@
+"""The rules that hold at every moment, and those that hold once the cluster is at rest."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from tests.soak.history import State
+from tests.soak.room import RESOURCES, allocatable, is_healthy, needs, node_of, reported_slots, taken
+
+ELECTED = ("scheduler", "guard", "autoscaler", "placement")
+_DECLARED_SLOTS = "capacity.cluster-autoscaler.kubernetes.io/csi-driver"
+_MARKS = ("berth.dev/held-by", "berth.dev/shielded", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/")
+
+
+class Violation(NamedTuple):
+    rule: str
+    message: str
+
+
+def matches(selector, pod):
+    return selector["matchLabels"].items() <= pod["metadata"].get("labels", {}).items()
+
+
+def disks_wanted(state, pool):
+    """Of a pool that is scaled, only the StatefulSet of the same name needs more than one node."""
+    return state["StatefulSet"][f"default/{pool['metadata']['name']}"]["spec"]["replicas"]
+
+
+def nodes_needed(state, pool):
+    slots = int(pool["metadata"]["annotations"][_DECLARED_SLOTS].partition("=")[2])
+    return math.ceil(disks_wanted(state, pool) / slots)
+
+
+class Checker:
+    """Takes changes in the order in which they happened."""
+
+    def __init__(self, changes=()):
+        self.violations = []
+        self.work = Counter()
+        self._state = State()
+        self._slots = {}  # by node, as last reported: a binding may be on its way when a driver restarts
+        self._lost = Counter()  # by budget, the pods that went with their nodes since it was last whole
+        for change in changes:
+            self.take(change)
+
+    def take(self, change):
+        self._version, old, new = change.version, self._state.apply(change), change.found
+        match change.kind:
+            case "Pod":
+                self._pod_changed(change.key, old, new)
+            case "CSINode" if (slots := reported_slots(new)) is not None:
+                self._slots[change.key] = slots
+            case "MachineDeployment" if old and new:
+                self._pool_changed(change.key, new, new["spec"]["replicas"] - old["spec"]["replicas"])
+            case "Node" if old and new:
+                self._node_changed(old, new)
+            case "Lease" if old and new and change.key.removeprefix("default/berth-") in ELECTED:
+                holders = [each["spec"].get("holderIdentity") for each in (old, new)]
+                self.work["changes of leader"] += bool(holders[1]) and holders[0] != holders[1]
+            case "Deployment" if new and not old and "berth.dev/owner" in str(new["metadata"]):
+                self.work["instances delivered"] += 1
+
+    def _broken(self, rule, message):
+        self.violations.append(Violation(rule, f"{message}, at version {self._version}"))
+
+    def _pod_changed(self, key, old, new):
+        if new and not old:
+            self.work["pods given shared limits"] += "limits" in new["spec"].get("resources", {})
+        if node_of(new) and not node_of(old):
+            self.work[f"pods bound by {new['spec']['schedulerName']}"] += 1
+            self._check_room(key, new, node_of(new))
+        if is_healthy(old) != is_healthy(new):
+            for name, budget in self._state["PodDisruptionBudget"].items():
+                if matches(budget["spec"]["selector"], old or new):
+                    self._check_budget(name, budget, key, old if is_healthy(old) else None)
+
+    def _check_room(self, key, pod, name):
+        if (node := self._state["Node"].get(name)) is None:
+            return  # it vanished while the binding was on its way
+        used, room, slots = taken(self._state, name), allocatable(node), self._slots.get(name)
+        for resource in RESOURCES:
+            if used[resource] > room[resource]:
+                self._broken("resources", f"{key} took {name} to {float(used[resource]):g} {resource}")
+        if needs(pod)["disks"] and used["disks"] > (slots or 0):
+            limit = "no driver yet" if slots is None else f"a limit of {slots}"
+            self._broken("attach-limit", f"{key} made {used['disks']} disks on {name}, which has {limit}")
+
+    def _check_budget(self, name, budget, key, departed):
+        """The soak never scales or deletes a pod under a budget, so any that leaves a standing node counts."""
+        spec = budget["spec"]
+        healthy = sum(is_healthy(pod) and matches(spec["selector"], pod) for pod in self._state["Pod"].values())
+        if departed is None:
+            if healthy > spec["minAvailable"]:
+                self._lost[name] = 0
+        elif node_of(departed) not in self._state["Node"]:
+            self._lost[name] += 1
+        else:
+            self.work["pods evicted under a budget"] += 1
+            if healthy + self._lost[name] < spec["minAvailable"]:
+                self._broken("budget", f"{key} left {name} with {healthy} of {spec['minAvailable']} pods")
+
+    def _pool_changed(self, key, pool, added):
+        self.work["nodes bought" if added > 0 else "nodes removed"] += abs(added)
+        if added > 0 and (replicas := pool["spec"]["replicas"]) > (needed := nodes_needed(self._state, pool)):
+            self._broken("bought-twice", f"{key} grew to {replicas} nodes for pods that fit on {needed}")
+
+    def _node_changed(self, old, new):
+        boots = [each["status"].get("nodeInfo", {}).get("bootID", "") for each in (old, new)]
+        self.work["nodes upgraded"] += boots[0] != boots[1]
+        self.work["nodes tainted by the guard"] += "berth.dev/attach-limit" in _taints(new) - _taints(old)
+
+
+def _taints(node):
+    return {taint["key"] for taint in node["spec"].get("taints", ())}
+
+
+def unrest(state):
+    """What must not remain once nothing disturbs the cluster, and there is room for every pod."""
+    found = [
+        Violation("pod-waits", f"{key} is {'not running' if node_of(pod) else 'not bound'}")
+        for key, pod in state["Pod"].items()
+        if not (is_healthy(pod) and node_of(pod) in state["Node"])
+    ]
+    for kind in ("Deployment", "StatefulSet"):
+        for key, workload in state[kind].items():
+            count = sum(matches(workload["spec"]["selector"], pod) for pod in state["Pod"].values())
+            if count != workload["spec"]["replicas"]:
+                found.append(Violation("pod-waits", f"{key} has {count} of {workload['spec']['replicas']} pods"))
+    for name, node in state["Node"].items():
+        marks = [key for key in node["metadata"].get("annotations", {}) if key.startswith(_MARKS)]
+        marks += [*sorted(_taints(node)), *["a cordon"] * node["spec"].get("unschedulable", False)]
+        found += [Violation("leak", f"{name} still has {mark}") for mark in marks]
+    for pool in state["MachineDeployment"].values():
+        found += pool_unrest(state, pool)
+    for key, workload in state["FleetWorkload"].items():
+        delivered = sorted(name for name in state["Deployment"] if name.startswith(f"{key}-"))
+        if delivered != [f"{key}-{ordinal}" for ordinal in range(workload["spec"]["replicas"])]:
+            found.append(Violation("instances", f"{key} wants {workload['spec']['replicas']}, and has {delivered}"))
+    return found
+
+
+def pool_unrest(state, pool):
+    name, needed = pool["metadata"]["name"], nodes_needed(state, pool)
+    nodes = sum(node["metadata"]["labels"].get("pool") == name for node in state["Node"].values())
+    if nodes == pool["spec"]["replicas"] == needed:
+        return []
+    return [Violation("pool-size", f"{name} has {nodes} nodes and {pool['spec']['replicas']} replicas for {needed}")]

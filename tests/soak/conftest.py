@@ -1,0 +1,1 @@
+from tests.live.conftest import shared_stage  # noqa: F401

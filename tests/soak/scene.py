@@ -1,0 +1,96 @@
+"""The cluster. Each scheduler has nodes of its own, since Kubernetes leaves a race between two to the kubelet."""
+
+from berth.sandbox.settings import DRIVER_DELAY
+from tests import builders as make
+from tests.fleet import hubs
+from tests.limits.pods import OPT_IN
+from tests.live.stage import csi_node
+from tests.scale import machines
+
+SCHEDULERS = {"own": "berth", "stock": "default-scheduler"}  # by lane
+SCALED_POOLS = [f"scaled-{lane}" for lane in SCHEDULERS]
+FIXED_NODES = 3
+_CLAIM = {"volumeClaimTemplate": {"spec": make.claim("scratch")["spec"]}}
+NEW_DISK = {"name": "scratch", "ephemeral": _CLAIM}
+
+
+def fixed_node(lane, number):
+    # kube-scheduler can overcommit CPU by itself when it loses a reply, and the guard answers only for disks.
+    cpu = 2 if lane == "own" else 32
+    return csi_node(f"{lane}-{number}", 3, delay="1s", cpu=cpu, labels={"pool": lane, "lane": lane})
+
+
+def in_lane(lane, **selector):
+    return {
+        "schedulerName": SCHEDULERS[lane],
+        "nodeSelector": selector or {"lane": lane},
+        "terminationGracePeriodSeconds": 1,
+    }
+
+
+def deployment(name, replicas, **pod_fields):
+    return make.workload("Deployment", name, make.pod_spec(**pod_fields), replicas=replicas)
+
+
+def stateful_set(name, replicas, **pod_fields):
+    workload = make.stateful_set(name, replicas, **pod_fields)
+    workload["spec"]["podManagementPolicy"] = "Parallel"
+    return workload
+
+
+def with_budget(workload):
+    name = workload["metadata"]["name"]
+    return [workload, make.budget(name, {"app": name}, minAvailable=workload["spec"]["replicas"] - 1)]
+
+
+def nodes():
+    """One never gets its driver. It stays the emptiest, so kube-scheduler keeps choosing it."""
+    driverless = csi_node("driverless", 3, delay="100h", cpu=32, labels={"pool": "driverless", "lane": "stock"})
+    fixed = [fixed_node(lane, number) for lane in SCHEDULERS for number in range(FIXED_NODES)]
+    return [make.storage_class(), driverless, fixed]
+
+
+def fixed_workloads(lane):
+    return [
+        with_budget(stateful_set(f"db-{lane}", 3, **in_lane(lane))),
+        deployment(f"scratch-{lane}", 1, volumes=[NEW_DISK], **in_lane(lane)),
+    ]
+
+
+def scaled_pool(lane):
+    name = f"scaled-{lane}"
+    notes = machines.sizes() | machines.ROOM | {f"{machines.CAPACITY}csi-driver": f"{make.EBS}=2", DRIVER_DELAY: "2s"}
+    notes[f"{machines.CAPACITY}labels"] = f"pool={name}"
+    return [
+        machines.deployment(name, notes=notes),
+        stateful_set(name, 3, **in_lane(lane, pool=name)),
+        with_budget(deployment(f"front-{lane}", 2, **in_lane(lane, pool=name))),
+    ]
+
+
+def batch():
+    """Bound by CPU, and opted in to shared limits."""
+    containers = [make.container("a", {"cpu": "1", "memory": "512Mi"}, cpu="250m"), make.container("b", cpu="250m")]
+    workload = deployment("batch", 2, containers=containers, **in_lane("own"))
+    workload["spec"]["template"]["metadata"]["annotations"] = OPT_IN
+    return workload
+
+
+def fleet(kubeconfig):
+    """The cluster is its own hub and only member."""
+    labels = hubs.place_labels("eu-west-1")
+    return [
+        [make.manifest("v1", "Namespace", name) for name in (hubs.ADMIN, hubs.TEAM)],
+        make.manifest("v1", "Secret", f"{hubs.ADMIN}/self", labels, stringData={"kubeconfig": kubeconfig}),
+        hubs.REGIONS,
+        hubs.policy("europe"),
+    ]
+
+
+def fleet_workload():
+    app = deployment("${instance.name}", 1, **in_lane("own"))
+    return hubs.workload(manifests=[app])
+
+
+def workloads():
+    return [[fixed_workloads(lane) + scaled_pool(lane) for lane in SCHEDULERS], batch()]

@@ -1,0 +1,57 @@
+"""Keeps an upgrade of the fixed pools going, and reboots the nodes that it asks for."""
+
+import asyncio
+import itertools
+import shlex
+import uuid
+
+from tests.live.upgrading import QUICK
+from tests.soak.checker import Violation
+from tests.soak.program import Program
+from tests.soak.scene import SCHEDULERS
+from tests.soak.server import path_of
+
+_COMPLETE, _WORTH_REPEATING = 0, (1, 3, -9)  # nodes are left, the API server or the Lease was lost, or it was killed
+
+
+class Upgrades:
+    def __init__(self, folder, server, kubeconfig, selector, violations):
+        self._folder, self._server, self._kubeconfig, self._violations = folder, server, kubeconfig, violations
+        self._selector, self._reboots = selector, folder / "reboots"
+        self._reboots.mkdir()
+        self._program = None
+        self.completed = 0
+
+    async def run_while(self, is_wanted):
+        """The one that is under way is seen through."""
+        while is_wanted():
+            name = f"soak-{self.completed}"
+            for attempt in itertools.count():
+                if (status := await self._run(name, log := f"{name}-{attempt}.log")) == _COMPLETE:
+                    break
+                if status not in _WORTH_REPEATING:
+                    self._violations.append(Violation("crash", f"{log} ends with status {status}"))
+                await asyncio.sleep(1)
+            self.completed += 1
+
+    async def _run(self, name, log):
+        command = ["upgrade", "run", "--name", name, *QUICK, "--kubeconfig", self._kubeconfig, "-l", self._selector]
+        command += [*(f"--pool={lane}" for lane in SCHEDULERS), "--max-unavailable=2", "--drain-patience=15s"]
+        command += ["--updater=exec", f'--exec=touch {shlex.quote(str(self._reboots))}/"$BERTH_NODE"']
+        self._program = Program([*command, "--update-timeout=30s"], self._folder / log)
+        return await self._program.status()
+
+    def kill(self):
+        """Whether one was running."""
+        if is_running := bool(self._program) and self._program.is_running:
+            self._program.kill()
+        return is_running
+
+    async def reboot_nodes(self):
+        while True:
+            await asyncio.sleep(0.2)
+            for request in self._reboots.iterdir():
+                request.unlink()
+                booted = {"status": {"nodeInfo": {"bootID": str(uuid.uuid4())}}}
+                await self._server.call("PATCH", path_of("CSINode", request.name), {"spec": {"drivers": []}})
+                await self._server.call("PATCH", f"{path_of('Node', request.name)}/status", booted)
