@@ -10,6 +10,7 @@ from prometheus_client import REGISTRY
 from berth.cluster.state import Cluster
 from berth.live.client import ApiError
 from berth.live.custom_kinds import served_versions
+from berth.live.lease import Lease, LeaseTiming
 from berth.live.limits import controller as limits
 from berth.live.placement.applier import Applier
 from berth.live.placement.controller import Placement
@@ -63,6 +64,13 @@ async def lead_until_called(controller, client, times):
     leading.cancel()
     await asyncio.wait([leading])
     assert leading.cancelled(), leading.exception()
+
+
+@passing
+def test_an_upgrade_goes_on_waiting_for_its_lease(status):
+    client = Client(status, 404)
+    asyncio.run(Lease(client, "default", "upgrade", LeaseTiming(retry=0.01)).await_vacancy())
+    assert client.calls == 2
 
 
 @passing

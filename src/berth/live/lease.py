@@ -54,7 +54,7 @@ class Lease:
     async def await_vacancy(self) -> None:
         """Waits out a holder that has died, without taking its place. Raises ClusterError if the holder is alive."""
         first = None
-        while (lease := await self._read()) and self._held_by_another(spec := lease.get("spec", {})):
+        while (lease := await self._read_patiently()) and self._held_by_another(spec := lease.get("spec", {})):
             if first not in (None, spec):
                 raise ClusterError(f"Lease {self._name} is held by {self.holder}, which is still running.")
             first = spec
@@ -122,6 +122,16 @@ class Lease:
                 lease = await self._read()
                 if lease and lease["spec"].get("holderIdentity") == self._identity:
                     await self._write(lease, {"holderIdentity": ""})
+
+    async def _read_patiently(self) -> Any:
+        while True:
+            try:
+                return await self._read()
+            except ApiError as error:
+                if not (error.inconclusive or error.throttled):
+                    raise
+                _log.warning("lease not read", lease=self._name, error=str(error))
+            await asyncio.sleep(self._timing.retry)
 
     async def _read(self) -> Any:
         try:
