@@ -5,20 +5,24 @@ import resource
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 from typing import NamedTuple
 
 
 class Usage(NamedTuple):
-    status: int  # negative if it was ended by a signal, as it is at the timeout
+    status: int  # negative if it was ended by a signal, as it is when its time is up
     cpu_seconds: float
     peak_mib: float
     last_words: str  # the end of both of its outputs
 
 
-def run_berth(arguments, timeout, stdin=os.devnull, memory_cap=resource.RLIM_INFINITY):
+def run_berth(arguments, cpu_cap, stdin=os.devnull, memory_cap=resource.RLIM_INFINITY):
     """A child's peak starts from its parent's, so the caller must stay small."""
+
+    def set_caps():
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_cap, cpu_cap))
+        resource.setrlimit(resource.RLIMIT_AS, (memory_cap, memory_cap))
+
     with tempfile.TemporaryFile() as output, Path(stdin).open("rb") as source:
         child = subprocess.Popen(
             [sys.executable, "-m", "berth", *map(str, arguments)],
@@ -26,11 +30,9 @@ def run_berth(arguments, timeout, stdin=os.devnull, memory_cap=resource.RLIM_INF
             stdout=output,
             stderr=output,
             env=os.environ | {"KUBECONFIG": os.devnull},
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (memory_cap, memory_cap)),
+            preexec_fn=set_caps,
         )
-        (timer := threading.Timer(timeout, child.kill)).start()
         _, ending, used = os.wait4(child.pid, 0)
-        timer.cancel()
         child.returncode = os.waitstatus_to_exitcode(ending)
         output.seek(max(output.tell() - 8192, 0))
         last_words = output.read().decode(errors="replace")

@@ -55,7 +55,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--command", action="append", help="without -f; defaults to all")
     parser.add_argument("--keep", type=Path, help="a folder for the dumps, which later runs use again")
-    parser.add_argument("--timeout", type=float, default=3600, help="in seconds, for each run")
+    parser.add_argument("--timeout", type=int, default=3600, help="in CPU-seconds, for each run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         (folder := (arguments.keep or Path(name)) / f"seed-{arguments.seed}").mkdir(parents=True, exist_ok=True)

@@ -27,7 +27,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cap", type=int, default=2048, help="on the address space, in MiB")
     parser.add_argument("--only", default="", help="part of a limit's name")
-    parser.add_argument("--timeout", type=float, default=600, help="in seconds, for each run")
+    parser.add_argument("--timeout", type=int, default=600, help="in CPU-seconds, for each run")
     arguments = parser.parse_args()
     print("| Limit | Just past it | Ten times it |\n|---|---|---|")
     for limit in (each for each in LIMITS if arguments.only in each.name):
