@@ -1,6 +1,7 @@
 """CPU time and peak memory to refuse input just past each stated limit, and far past it, under a memory cap."""
 
 import argparse
+import re
 import tempfile
 from pathlib import Path
 
@@ -20,17 +21,19 @@ def cell(limit, size, arguments):
         return figures
     if used.status == 2 and OUT_OF_MEMORY in said:
         return f"{figures}, out of memory"
+    if used.status < 0 and used.cpu_seconds > arguments.timeout - 1:
+        return f"{figures} when stopped"
     raise SystemExit(f"{limit.name} at {size:,} exited {used.status} after {figures}:\n{used.last_words}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cap", type=int, default=2048, help="on the address space, in MiB")
-    parser.add_argument("--only", default="", help="part of a limit's name")
+    parser.add_argument("--only", default="", help="a regular expression for the limits' names")
     parser.add_argument("--timeout", type=int, default=600, help="in CPU-seconds, for each run")
     arguments = parser.parse_args()
     print("| Limit | Just past it | Ten times it |\n|---|---|---|")
-    for limit in (each for each in LIMITS if arguments.only in each.name):
+    for limit in (each for each in LIMITS if re.search(arguments.only, each.name)):
         cells = (cell(limit, size, arguments) for size in (limit.most + 1, limit.most * 10))
         print(f"| {limit.name} | {' | '.join(cells)} |", flush=True)
 

@@ -39,10 +39,12 @@ def test_the_object_limit_spans_files(tmp_path, monkeypatch):
         read_inventory([file] * 3)
 
 
-def test_yaml_nests_to_200_levels_and_no_further(tmp_path):
+@pytest.mark.parametrize("levels", [200, 2000])
+def test_yaml_nests_to_200_levels_and_no_further(tmp_path, levels):
     assert node_names(read(tmp_path, yaml_node("a", f"x: {nested(199)}"))) == ["a"]
     assert (
-        refusal(tmp_path, yaml_node("a", f"x: {nested(200)}")) == "line 5: nested deeper than the limit of 200 levels"
+        refusal(tmp_path, yaml_node("a", f"x: {nested(levels)}"))
+        == "line 5: nested deeper than the limit of 200 levels"
     )
 
 

@@ -21,6 +21,8 @@ def yaml_documents(data: bytes) -> Iterator[bytes]:
         yield from _Reader(data).documents()
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        if "maximum nesting depth" in str(error.problem):  # libyaml reads ahead, so its own limit can come first
+            raise ValueError(f"{line}{TOO_DEEP}") from None
         raise ValueError(f"{line}not valid YAML: {error.problem} {error.context or ''}".rstrip()) from None
     except yaml.reader.ReaderError as error:
         line_number = data.count(b"\n", 0, error.position) + 1
