@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import signal
 import tempfile
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def cell(limit, size, arguments):
         return figures
     if used.status == 2 and OUT_OF_MEMORY in said:
         return f"{figures}, out of memory"
-    if used.status < 0 and used.cpu_seconds > arguments.timeout - 1:
+    if used.status == -signal.SIGKILL:
         return f"{figures} when stopped"
     raise SystemExit(f"{limit.name} at {size:,} exited {used.status} after {figures}:\n{used.last_words}")
 
