@@ -21,6 +21,7 @@ from berth.live.client import ApiError
 from berth.live.controller import Controller, Surroundings
 from berth.live.limits.support import kubelets_lacking, server_keeps_field
 from berth.live.settings import WEBHOOK_PATHS
+from berth.live.waiting import wait_at_most
 from berth.reason import Reason
 
 _PROBE_SECONDS = 30
@@ -91,8 +92,7 @@ class Limits(Controller):
             request = msgspec.json.decode(await http.read(), type=_Review).request
         except (ValueError, RecursionError) as error:
             return web.Response(status=400, text=f"not an AdmissionReview: {error}\n")
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._probed.wait(), _START_SECONDS)
+        await wait_at_most(self._probed, _START_SECONDS)
         if not self._probed.is_set():
             return web.Response(status=503, text="still starting\n")  # the webhook's failurePolicy decides
         patch: list[Json] = []

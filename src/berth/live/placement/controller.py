@@ -1,7 +1,6 @@
 """Reads the hub, decides in a thread, records, and only then hands each member its orders; over and over."""
 
 import asyncio
-import contextlib
 import time
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
@@ -24,6 +23,7 @@ from berth.live.controller import Controller, Surroundings
 from berth.live.placement.hub_reader import HubReader
 from berth.live.placement.hub_writer import HubWriter
 from berth.live.placement.links import Links
+from berth.live.waiting import wait_at_most
 from berth.reason import Reason
 
 _SHORTEST_PAUSE = 0.2
@@ -70,10 +70,9 @@ class Placement(Controller):
                     _log.warning("nothing is placed until the hub can be read", error=str(error))
                 _PASS.observe(spent := time.monotonic() - started)
                 await asyncio.sleep(max(_SHORTEST_PAUSE, min(spent, settings.resync)))
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(
-                        self._changed.wait(), settings.resync if is_settled else min(_WHILE_UNSETTLED, settings.resync)
-                    )
+                await wait_at_most(
+                    self._changed, settings.resync if is_settled else min(_WHILE_UNSETTLED, settings.resync)
+                )
 
     async def _pass(self, reader: HubReader, writer: HubWriter, links: Links) -> bool:
         """Whether nothing is waited for."""

@@ -1,7 +1,6 @@
 """The connection to one member. Each runs on its own, so that a member which hangs delays no other."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -18,6 +17,7 @@ from berth.live.mirror import Mirror
 from berth.live.placement.applier import Applier
 from berth.live.settings import PlacementSettings
 from berth.live.shadow import Shadow
+from berth.live.waiting import wait_at_most
 
 MEMBER_KINDS = tuple(kind for kind in KINDS if kind not in (*CUSTOM_KINDS, PodDisruptionBudget))
 TIMEOUT = 10
@@ -134,8 +134,7 @@ class Link:
         while True:
             self._ordered.clear()
             await asyncio.gather(*(carry_out(key) for key in self._orders if self._due.get(key, 0) <= time.monotonic()))
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._ordered.wait(), _WHILE_STARTING)
+            await wait_at_most(self._ordered, _WHILE_STARTING)
 
     def _is_wanted(self, name: str, order: Order) -> bool:
         others = (each for each in self._orders.values() if each.namespace == order.namespace)
