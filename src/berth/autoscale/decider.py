@@ -94,7 +94,7 @@ class Autoscaler:
 
     def _outage(self, now: datetime) -> Reason | None:
         nodes = self._cluster.all(Node).values()
-        down = sum(node.condition("Ready") not in ("True", None) and not node.is_young(now) for node in nodes)
+        down = sum(node.is_unready and not node.is_young(now) for node in nodes)
         if down > max(_MOST_DOWN[0], _MOST_DOWN[1] * len(nodes)):
             return Reason("cluster-unhealthy", f"{down} of {len(nodes)} nodes are not ready, so nothing is scaled")
         return None
