@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format benchmark oracle soak crds
+.PHONY: demo test lint format benchmark benchmark-live oracle soak crds
 
 # Exit 1 means that some pods wait, which is what the example shows.
 demo: .venv/installed
@@ -31,6 +31,10 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.node_mix
 	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.refusals
+
+benchmark-live: .venv/installed-dev
+	$(BIN)/python -m benchmarks.live.scheduling
+	$(BIN)/python -m benchmarks.live.guard
 
 oracle: .venv/installed-dev
 	$(BIN)/python -m tests.oracle.differential

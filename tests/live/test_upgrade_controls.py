@@ -180,3 +180,11 @@ def test_state_of_a_later_version_is_refused_and_left_whole(live):
     result = live.berth("upgrade", "abort", "--name", "future")
     assert (result.returncode, "it has version 2" in result.stderr) == (2, True)
     assert live.api.get("ConfigMap", "berth-upgrade-future")["data"] == data
+
+
+def test_a_kind_that_it_may_not_watch_stops_it_before_any_change(live):
+    flags = [*add_pool(live, "blind", 1), "--exec", "true"]
+    rules = [rule for rule in live.rules_of("reader", "upgrade") if rule.get("resources") != ["runtimeclasses"]]
+    result = live.berth("upgrade", "run", "--name", "blind", *up.QUICK, *flags, kubeconfig=live.account("blind", rules))
+    assert (result.returncode, "cannot read runtimeclasses" in result.stderr) == (3, True)
+    assert up.marks(live, "blind") == {}
