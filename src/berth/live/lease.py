@@ -73,9 +73,10 @@ class Lease:
                     raise LeaseLostError(f"Lease {self._name} could not be renewed")
             return task.result()
         finally:
-            task.cancel()
-            await asyncio.wait([task])  # its clean-up may still act, if the Lease is still held
-            still_held, self._valid_until = self.held, 0
+            try:
+                await _stop(task)  # its clean-up may still act, if the Lease is still held
+            finally:
+                still_held, self._valid_until = self.held, 0
             if still_held and self.release_on_stop:
                 await self._release()
 
@@ -147,3 +148,13 @@ class Lease:
         """Carries the version that was read, so of two contenders only one succeeds."""
         body = lease | {"spec": lease.get("spec", {}) | changes}
         await self._client.request("PUT", f"{self._collection}/{self._name}", body, attempts=1)
+
+
+async def _stop(task: asyncio.Future[T]) -> None:
+    """Sees the task out even if cancelled meanwhile, as by the loss of an outer Lease."""
+    task.cancel()
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise
