@@ -107,6 +107,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.close()
+        del self._parser  # it refers back here, and that cycle would keep the TLS buffers
 
     def data_received(self, data: bytes) -> None:
         try:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import pkgutil
+import time
 
 import structlog
 from prometheus_client import Gauge
@@ -32,6 +33,7 @@ CONTROLLERS = {
 }
 
 _FLUSH_PATIENCE = 3
+_COLLECTION_SECONDS = 60.0
 _LEADER = Gauge("berth_leader", "1 while this replica acts.", ["controller"])
 _READY = Gauge("berth_ready", "1 while every watch is up.", ["controller"])
 _log = structlog.get_logger()
@@ -44,6 +46,16 @@ def run_controller(name: str, settings: RunSettings) -> None:
 async def _connect_and_run(name: str, settings: RunSettings) -> None:
     async with ApiClient(find_context(settings.target)) as client:
         await _Runner(name, settings, client).run()
+
+
+async def _collect_garbage() -> None:
+    """Python counts objects, not bytes, so it would leave the buffers of broken connections for hours."""
+    pause = _COLLECTION_SECONDS
+    while True:
+        await asyncio.sleep(pause)
+        started = time.process_time()
+        gc.collect()
+        pause = max(_COLLECTION_SECONDS, 1000 * (time.process_time() - started))
 
 
 class _Runner:
@@ -71,7 +83,7 @@ class _Runner:
             await self._check_access()
             async with asyncio.TaskGroup() as group:
                 # A stop cancels this task alone, so the watches and events outlive the controller's clean-up.
-                for work in (self._mirror.run, self._events.run):
+                for work in (self._mirror.run, self._events.run, _collect_garbage):
                     group.create_task(work())
                 try:
                     await self._campaign()

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 
 from berth.cluster.grouped import Grouped
 from berth.fit.engine import RULES_OF_THE_NODE, evaluate
@@ -47,33 +46,31 @@ class Binder:
 
     def prepare(self, pod: Pod, node: str, writes: Writes) -> Callable[[], Awaitable[bool]]:
         """Call as the decision is made. Its result is False where the pod was deleted or bound by another meanwhile."""
-        if not pod.volumes:
-            return partial(self._bind, pod, node, None)
-        changed = asyncio.Event()
-        refs = [pod.ref, f"Node/{node}", *(f"PersistentVolumeClaim/{key}" for key in pod.claim_keys)]
+        changed, refs = asyncio.Event(), [f"Node/{node}"]
+        if pod.volumes:
+            refs += [pod.ref, *(f"PersistentVolumeClaim/{key}" for key in pod.claim_keys)]
         for ref in refs:
             self._watchers.put(ref, id(changed), changed)
 
-        async def bind_with_volumes() -> bool:
+        async def bind() -> bool:
             try:
-                await self._bind_claims(pod, node, writes, changed)
+                if pod.volumes:
+                    await self._bind_claims(pod, node, writes, changed)
                 return await self._bind(pod, node, changed)
             finally:
                 for ref in refs:
                     self._watchers.drop(ref, id(changed))
 
-        return bind_with_volumes
+        return bind
 
-    async def _bind(self, pod: Pod, node: str, changed: asyncio.Event | None) -> bool:
+    async def _bind(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
         self._count_ready(1)
         try:
             async with self._slots:
                 await self._around.mirror.current.wait()
                 if self._assumptions.assumed_node(pod.key, pod.metadata.uid) != node:
                     return False
-                if changed and changed.is_set():
-                    self._check_still_fits(pod, node)
-                return await self._post_binding(pod, node)
+                return await self._post_binding(pod, node, changed)
         finally:
             self._count_ready(-1)
 
@@ -118,23 +115,25 @@ class Binder:
             bound &= claim.bound and cluster.volumes.volume_of(claim) is not None
         return bound
 
-    def _check_still_fits(self, pod: Pod, node: str) -> None:
-        """The new volume may be elsewhere, or the node's driver may be restarting."""
+    def _objection(self, pod: Pod, node: str) -> str | None:
+        """The node may have been cordoned or filled, its driver may be restarting, or the new volume be elsewhere."""
         cluster = self._cluster
-        info = cluster.nodes.infos[node]
+        if not ((info := cluster.nodes.infos.get(node)) and info.node):
+            return "it is gone"
         with cluster.what_if():
             cluster.delete(Pod, pod.key)
             fit = evaluate(cluster, pod, RULES_OF_THE_NODE)
-            if not (info.node and fit.feasible[info.row]):
-                causes = ", ".join(reason.message for reason in fit.reasons_on(info.row)) if info.node else "it is gone"
-                raise NotBoundError(f"node {node} no longer fits: {causes}")
+            return None if fit.feasible[info.row] else ", ".join(each.message for each in fit.reasons_on(info.row))
 
-    async def _post_binding(self, pod: Pod, node: str) -> bool:
+    async def _post_binding(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
         body = {"metadata": {"name": pod.name, "uid": pod.metadata.uid}, "target": {"kind": "Node", "name": node}}
         in_doubt, cause = False, ""
         for attempt in range(1, _BIND_ATTEMPTS + 1):
             if not self._around.holds_lease():
                 cause = "the Lease was lost"
+                break
+            if changed.is_set() and (objection := self._objection(pod, node)):
+                cause = f"node {node} no longer fits: {objection}"
                 break
             try:
                 await self._client.post_cheaply(f"{object_path(pod)}/binding", body)
