@@ -37,7 +37,7 @@ class Observer:
     def __init__(self, plane, client):
         self._credentials, self._client = credentials_from(plane.kubeconfig), client
         self.first_write = asyncio.Future()
-        self.bound_at = {}
+        self.bound_at, self._told = {}, set()
 
     async def __aenter__(self):
         version = (await self._client.get("/api/v1/pods", limit="1"))["metadata"]["resourceVersion"]
@@ -66,6 +66,8 @@ class Observer:
                         self.first_write.set_result(now)
                     if change.type == "DELETED":
                         self.bound_at[change.object.metadata.name] = now
+                    elif change.type == "MODIFIED":
+                        self._told.add(change.object.metadata.name)
 
     async def last_binding(self, count):
         while len(self.bound_at) < count:
@@ -73,6 +75,11 @@ class Observer:
                 self._following.result()
             await asyncio.sleep(0.05)
         return max(self.bound_at.values())
+
+    async def all_told(self, count):
+        """Returns once that many pods have been told why they wait."""
+        while len(self._told) < count:
+            await asyncio.sleep(0.05)
 
     async def last_event(self):
         """When the number of events last rose, before it stood still for a while."""

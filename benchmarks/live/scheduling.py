@@ -29,7 +29,7 @@ def start(plane, scheduler):
     plane.processes.start(BERTH, [*command, f"--kubeconfig={plane.kubeconfig_of(PEER)}"])
 
 
-async def burst(rig, scheduler, pods, provisions):
+async def burst(rig, scheduler, pods, provisions, refused):
     """The pods are there when the scheduler starts. The clock starts with its first write."""
     async with client_of(rig.plane) as client, Observer(rig.plane, client) as seen, asyncio.TaskGroup() as tasks:
         provisioning = tasks.create_task(Provisioner(rig.plane, client).run() if provisions else asyncio.sleep(0))
@@ -39,15 +39,17 @@ async def burst(rig, scheduler, pods, provisions):
         cpu_at_start, server_at_start = rig.cpu_seconds(scheduler), rig.cpu_seconds(*CONTROL_PLANE)
         bound = await seen.last_binding(pods)
         cpu_when_bound, server_when_bound = rig.cpu_seconds(scheduler), rig.cpu_seconds(*CONTROL_PLANE)
+        await seen.all_told(refused)
         recorded = await seen.last_event()
         provisioning.cancel()
         return {
             "pods/s": pods / (bound - started),
             "last bind s": bound - started,
             "last event s": recorded - started,
+            "pods/s with events": pods / (recorded - started),
             "CPU ms/pod": (rig.cpu_seconds(scheduler) - cpu_at_start) / pods * 1000,
             "until bound": (cpu_when_bound - cpu_at_start) / pods * 1000,
-            "server ms/pod": (server_when_bound - server_at_start) / pods * 1000,
+            "server ms/pod until bound": (server_when_bound - server_at_start) / pods * 1000,
             "peak MiB": rig.peak_mebibytes(scheduler),
             "events lost": pods - await seen.scheduled_events(),
         }
@@ -64,7 +66,7 @@ async def ceiling(rig, pods, shapes):
         seconds = await seen.last_binding(pods) - await seen.first_write
         binder.close()
         server = (rig.cpu_seconds(*CONTROL_PLANE) - server_at_start) / pods * 1000
-        return {"pods/s": pods / seconds, "last bind s": seconds, "server ms/pod": server}
+        return {"pods/s": pods / seconds, "last bind s": seconds, "server ms/pod until bound": server}
 
 
 async def steady(rig, scheduler):
@@ -89,7 +91,8 @@ def compare_burst(rig, name, arguments):
     workload = WORKLOADS[name]
     pods = round(arguments.pods * workload.share)
     rig.prepare("burst", *workload.batches(pods, rig.node_count))
-    contenders = {each: lambda each=each: burst(rig, each, pods, workload.provisions) for each in arguments.scheduler}
+    scene = (pods, workload.provisions, min(workload.refused, rig.node_count))
+    contenders = {each: lambda each=each: burst(rig, each, *scene) for each in arguments.scheduler}
     if workload.has_ceiling:
         contenders[CEILING] = lambda: ceiling(rig, pods, SPREAD_APPS if name == "spread" else SHAPES)
     compare(rig, f"{name}, {pods} pods", "burst", contenders, arguments.runs)

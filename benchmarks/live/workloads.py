@@ -13,6 +13,7 @@ class Workload(NamedTuple):
     share: float = 1  # of `--pods`
     has_ceiling: bool = False
     provisions: bool = False
+    refused: int = 0  # pods that fit nowhere, but at most one for each node
 
 
 def submitted(app, number, node=None, claim=None, **fields):
@@ -90,5 +91,5 @@ WORKLOADS = {
     "distinct": Workload(distinct),
     "claims": Workload(claims, share=1 / 6, provisions=True),
     "preemption": Workload(preemption, share=1 / 6),
-    "backlog": Workload(backlog, share=1 / 3),
+    "backlog": Workload(backlog, share=1 / 3, refused=BACKLOG),
 }

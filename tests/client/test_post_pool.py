@@ -64,10 +64,14 @@ def test_one_connection_carries_answers_of_every_form():
     assert (statuses, connections(seen), seen[0][2:]) == ([201, 409, 403, 201], 1, ("Bearer secret", {"name": "é"}))
 
 
-@pytest.mark.parametrize("fault", [hang, hang_up, gibberish])
+@pytest.mark.parametrize("fault", [hang_up, gibberish])
 def test_a_request_without_an_answer_is_not_repeated_and_its_connection_is_not_used_again(fault):
-    statuses, seen = post([fault, {}], times=2, timeout=2)
+    statuses, seen = post([fault, {}], times=2)
     assert (statuses, len(seen), connections(seen)) == ([0, 201], 2, 2)
+
+
+def test_a_server_that_never_answers_times_out_inconclusively():
+    assert post([hang], timeout=0.05)[0] == [0]
 
 
 def test_a_connection_that_the_server_ends_or_that_stood_idle_is_replaced(monkeypatch):

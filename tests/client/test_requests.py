@@ -43,7 +43,13 @@ def test_a_missing_right_is_final_unless_the_server_has_just_been_away():
     def denied():
         return refusal(403, message='nodes is forbidden: User "berth" cannot list resource "nodes"')
 
-    assert (call([denied()])[0].status, call([hang, denied(), {}], timeout=1)[0]) == (403, b"{}")
+    async def cut_short(request):
+        response = web.StreamResponse(headers={"Content-Length": "9"})
+        await response.prepare(request)
+        request.transport.close()
+        return response
+
+    assert (call([denied()])[0].status, call([cut_short, denied(), {}])[0]) == (403, b"{}")
 
 
 def test_a_budget_that_refuses_an_eviction_is_not_throttling():

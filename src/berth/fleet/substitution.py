@@ -29,5 +29,5 @@ def substituted(value: Any, variables: Mapping[str, str]) -> Any:
 
 def longest_length(text: str, lengths: Mapping[str, int]) -> int:
     """No less than what the text grows to, given the most that each variable can hold."""
-    names = (found["name"] or "" for found in _VARIABLE.finditer(text)) if "${" in text else ()
+    names = (found["name"] or "" for found in _VARIABLE.finditer(text) if not found["escaped"]) if "${" in text else ()
     return len(text) + sum(lengths.get(name[:-1], 0) for name in names)
