@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format benchmark benchmark-live oracle soak crds
+.PHONY: demo test test-long lint format benchmark benchmark-live oracle soak crds
 
 # Exit 1 means that some pods wait, which is what the example shows.
 demo: .venv/installed
@@ -12,6 +12,9 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
+
+test-long: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 -m long
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

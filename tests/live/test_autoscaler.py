@@ -1,9 +1,5 @@
-"""The autoscaler on the sandbox, whose machine controllers are simulated.
+"""The autoscaler on the sandbox, whose machine controllers are simulated."""
 
-One machine API gets the scene in full, and the others at a fifth of the size unless BERTH_FULL_SIZE is set.
-"""
-
-import os
 import time
 
 import pytest
@@ -45,9 +41,12 @@ def serve_only_v1beta1(client):
     eventually(lambda: len(client.call("GET", f"/apis/{CAPI}")["versions"]) == 1)
 
 
-@pytest.mark.parametrize("name", pools(25))
-def test_a_hundred_disks_get_four_nodes_in_one_step_and_thirty_settle_on_two(stage, name):
-    limit, fewer = (25, 30) if name == "cluster-api" or os.environ.get("BERTH_FULL_SIZE") else (5, 6)
+AT_A_FIFTH = [("cluster-api", 5, 6), ("openshift", 5, 6)]
+IN_FULL = [pytest.param(name, 25, 30, marks=pytest.mark.long) for name in pools(25)]
+
+
+@pytest.mark.parametrize(("name", "limit", "fewer"), AT_A_FIFTH + IN_FULL)
+def test_disks_for_four_nodes_get_them_in_one_step_and_fewer_settle_on_two(stage, name, limit, fewer):
     (pool, *declared), placer = pools(limit)[name]
     client = stage.up(make.storage_class(), declared, scheduler=placer == "guard")
     if name.endswith("v1beta1"):

@@ -19,7 +19,7 @@ def start_burst(stage, name, limits, controller):
     eventually(lambda: sum(len(stage.api.call("GET", path)["items"]) for path in on_new_nodes) >= 3, every=0.05)
 
 
-@pytest.mark.parametrize("controller", ["scheduler", "guard"])
+@pytest.mark.parametrize("controller", ["scheduler", pytest.param("guard", marks=pytest.mark.long)])
 def test_berth_is_killed_in_one_burst_and_the_api_server_restarts_in_the_next(stage, controller):
     stage.up(csi_node("fresh", 50, delay="1h"), make.storage_class(), scheduler=controller == "guard")
     if controller == "guard":
