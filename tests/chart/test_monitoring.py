@@ -1,11 +1,12 @@
 """The alerts and the dashboard against the metrics that Berth has."""
 
-import importlib
 import json
+import pkgutil
 import re
 
 from prometheus_client import REGISTRY
 
+from berth.live import runner
 from tests.chart.helm import CONTROLLERS, on
 
 SUFFIXES = {"gauge": [""], "counter": ["_total"], "histogram": ["_bucket", "_count", "_sum"]}
@@ -16,8 +17,8 @@ def alerts(rendered):
 
 
 def test_every_metric_that_is_used_exists(full):
-    for module in ("berth.live.runner", "berth.live.agent.run"):
-        importlib.import_module(module)
+    for module in ("berth.live.agent.run", *runner.CONTROLLERS.values()):
+        pkgutil.resolve_name(module)
     exported = {family.name + suffix for family in REGISTRY.collect() for suffix in SUFFIXES.get(family.type, ())}
     panels = json.loads(full.one("ConfigMap", "berth-dashboard")["data"]["berth.json"])["panels"]
     for queries in ([rule["expr"] for rule in alerts(full)], [panel["targets"][0]["expr"] for panel in panels]):
