@@ -34,6 +34,7 @@ class Binder:
         self._assumptions = around.mirror.assumptions
         self._slots = asyncio.Semaphore(_AT_ONCE)
         self._ready = 0  # bindings that are on their way, or wait only for a slot
+        self._deciding = False
         self.has_room = asyncio.Event()
         self.has_room.set()
         self._watchers: Grouped[str, int, asyncio.Event] = Grouped()  # by the ref of a claim, pod or node
@@ -74,10 +75,15 @@ class Binder:
         finally:
             self._count_ready(-1)
 
+    def expect_more(self, deciding: bool) -> None:
+        """Keeps events back in the gaps of a burst too, when every binding so far is done."""
+        self._deciding = deciding
+        self._count_ready(0)
+
     def _count_ready(self, change: int) -> None:
         self._ready += change
         way_is_clear = self._around.events.way_is_clear
-        (way_is_clear.clear if self._ready else way_is_clear.set)()
+        (way_is_clear.clear if self._ready or self._deciding else way_is_clear.set)()
         if self._ready >= _MOST_READY:
             self.has_room.clear()
         elif self._ready <= _MOST_READY // 2:

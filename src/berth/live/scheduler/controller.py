@@ -29,7 +29,7 @@ from berth.schedule.preemption import awaits_victims
 from berth.schedule.victims import Eviction
 from berth.schedule.waiting_room import WaitingRoom
 
-_SECONDS_BETWEEN_BREATHS = 0.005
+_SECONDS_BETWEEN_BREATHS = 0.02
 _STATUS_WRITERS = 8
 
 _ATTEMPTS = Counter("berth_scheduler_attempts", "Turns that pods have had, by outcome.", ["result"])
@@ -91,6 +91,7 @@ class _Term:
                 await self._take_turns()
         finally:
             self._assumptions.listeners.remove(self._notice)
+            self._binder.expect_more(False)
             _WAITING.set(0)
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -108,6 +109,7 @@ class _Term:
         while (now := time.monotonic()) < breathe_at and self._around.may_act():
             if (key := self._room.pop(now)) is None:
                 _WAITING.set(len(self._room))
+                self._binder.expect_more(False)
                 self._changed.clear()
                 due = self._room.next_due()
                 await wait_at_most(self._changed, None if due is None else due - now)
@@ -116,6 +118,7 @@ class _Term:
                 self._decide(pod, now)
                 _DECIDING.observe(time.monotonic() - now)
         _WAITING.set(len(self._room))
+        self._binder.expect_more(True)
         await asyncio.sleep(0 if self._around.holds_lease() else 0.1)
 
     def _decide(self, pod: Pod, now: float) -> None:
