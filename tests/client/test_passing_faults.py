@@ -8,7 +8,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from berth.cluster.state import Cluster
-from berth.live.client import ApiError
+from berth.live.client import ApiClient, ApiError
 from berth.live.custom_kinds import served_versions
 from berth.live.lease import Lease, LeaseTiming
 from berth.live.limits import controller as limits
@@ -49,6 +49,7 @@ class Client:
         return msgspec.json.encode(await self.get())
 
     create = patch = delete = get
+    read, find = ApiClient.read, ApiClient.find
 
 
 def surroundings(client, **settings):

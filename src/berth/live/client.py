@@ -22,6 +22,7 @@ MERGE = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 
+_ATTEMPTS = 5
 _LONGEST_PAUSE = 5.0
 _LONGEST_RETRY_AFTER = 60.0
 _PLUGIN_TIMEOUT = 120.0
@@ -54,6 +55,10 @@ class ApiError(ClusterError):
     def throttled(self) -> bool:
         """A budget's refusal of an eviction has the same status, but is an answer."""
         return self.status == 429 and "DisruptionBudget" not in self.causes
+
+    @property
+    def transient(self) -> bool:
+        return self.inconclusive or self.throttled
 
 
 def error_from(status: int, body: bytes | msgspec.Raw, retry_after: str = "") -> ApiError:
@@ -121,7 +126,7 @@ class ApiClient:
         body: object = None,
         params: Mapping[str, str] | None = None,
         content_type: str = "application/json",
-        attempts: int = 5,
+        attempts: int = _ATTEMPTS,
     ) -> bytes:
         """Tries again when throttled. Only a GET is also repeated when its outcome is unknown."""
 
@@ -156,6 +161,20 @@ class ApiClient:
 
     async def get(self, path: str, **params: str) -> Any:
         return decode_shallowly(msgspec.json.decode, await self.request("GET", path, params=params))
+
+    async def read(self, path: str, attempts: int = _ATTEMPTS) -> bytes | None:
+        """None if there is no such object."""
+        try:
+            return await self.request("GET", path, attempts=attempts)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    async def find(self, path: str, attempts: int = _ATTEMPTS) -> Any:
+        """As `read`, but decoded."""
+        document = await self.read(path, attempts)
+        return None if document is None else decode_shallowly(msgspec.json.decode, document)
 
     async def create(self, path: str, body: object) -> Any:
         return decode_shallowly(msgspec.json.decode, await self.request("POST", path, body))

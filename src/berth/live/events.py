@@ -90,7 +90,7 @@ class Recorder:
                 except ApiError as error:
                     if error.status == 409:  # an earlier attempt got through
                         break
-                    if not (error.inconclusive or error.throttled or error.status == 401):
+                    if not (error.transient or error.status == 401):
                         _LOST.inc()
                         _log.warning("event not written", reason=event.reason, object=event.name, error=str(error))
                         break

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-import msgspec
 import structlog
 
 from berth.errors import ClusterError
@@ -39,6 +38,7 @@ class Lease:
         self._client = client
         self._name = name
         self._collection = api_path("coordination.k8s.io/v1", "Lease", namespace)
+        self.path = f"{self._collection}/{name}"
         self._timing = timing or LeaseTiming()
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._last_seen: tuple[object, float] = (None, 0)
@@ -129,25 +129,18 @@ class Lease:
             try:
                 return await self._read()
             except ApiError as error:
-                if not (error.inconclusive or error.throttled):
+                if not error.transient:
                     raise
                 _log.warning("lease not read", lease=self._name, error=str(error))
             await asyncio.sleep(self._timing.retry)
 
     async def _read(self) -> Any:
-        try:
-            return msgspec.json.decode(
-                await self._client.request("GET", f"{self._collection}/{self._name}", attempts=1)
-            )
-        except ApiError as error:
-            if error.status != 404:
-                raise
-        return None
+        return await self._client.find(self.path, attempts=1)
 
     async def _write(self, lease: Any, changes: dict[str, Any]) -> None:
         """Carries the version that was read, so of two contenders only one succeeds."""
         body = lease | {"spec": lease.get("spec", {}) | changes}
-        await self._client.request("PUT", f"{self._collection}/{self._name}", body, attempts=1)
+        await self._client.request("PUT", self.path, body, attempts=1)
 
 
 async def _stop(task: asyncio.Future[T]) -> None:

@@ -9,16 +9,14 @@ import time
 import structlog
 from prometheus_client import Gauge
 
-from berth.errors import ClusterError
-from berth.kube.kinds import plural
-from berth.live.client import ApiClient, ApiError
+from berth.live.access import check_reads
+from berth.live.client import ApiClient
 from berth.live.controller import Controller, Surroundings
 from berth.live.credentials import find_context
 from berth.live.events import Recorder
 from berth.live.health import health_routes
 from berth.live.lease import Lease, LeaseLostError
 from berth.live.mirror import Mirror
-from berth.live.paths import api_path, collection_path
 from berth.live.process import run_until_signalled
 from berth.live.serving import listening, serving_webhooks
 from berth.live.settings import RunSettings
@@ -80,7 +78,7 @@ class _Runner:
             await stack.enter_async_context(listening(health_routes(self._mirror), self._settings.metrics))
             if (webhook := self._settings.webhook) and (routes := self._controller.webhooks()):
                 await stack.enter_async_context(serving_webhooks(routes + health_routes(self._mirror, False), webhook))
-            await self._check_access()
+            await check_reads(self._client, self._name, self._controller.kinds, self._lease.path if self._lease else "")
             async with asyncio.TaskGroup() as group:
                 # A stop cancels this task alone, so the watches and events outlive the controller's clean-up.
                 for work in (self._mirror.run, self._events.run, _collect_garbage):
@@ -89,19 +87,6 @@ class _Runner:
                     await self._campaign()
                 finally:
                     await self._events.flush(_FLUSH_PATIENCE)
-
-    async def _check_access(self) -> None:
-        """A missing right would otherwise show only as a process that never gets ready."""
-        reads = {plural(kind.__name__): collection_path(kind) for kind in self._controller.kinds}
-        if self._lease:
-            reads["its Lease"] = api_path("coordination.k8s.io/v1", "Lease", self._namespace, self._lease_name)
-        for what, path in reads.items():
-            try:
-                await self._client.request("GET", path, params={"limit": "1"})
-            except ApiError as error:
-                if error.status != 404 or what != "its Lease":
-                    fix = ". Install Berth's kinds: berth crds | kubectl apply -f -" if error.status == 404 else ""
-                    raise ClusterError(f"The {self._name} cannot read {what}: {error}{fix}") from None
 
     async def _campaign(self) -> None:
         await self._mirror.current.wait()

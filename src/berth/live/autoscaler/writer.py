@@ -100,7 +100,7 @@ class Writer:
             if count:
                 await self._set_replicas(order.pool, order.pool.replicas + count, order.why)
         except ApiError as error:
-            if not (error.inconclusive or error.throttled or error.status in (401, 409)):
+            if not (error.transient or error.status in (401, 409)):
                 self._resized(
                     order.pool.name, order.pool.replicas, f"more replicas were refused: {error}", datetime.now(UTC)
                 )

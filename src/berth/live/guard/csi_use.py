@@ -5,7 +5,7 @@ from berth.kube.decode import decode_object
 from berth.kube.meta import AnyKind
 from berth.kube.pod import Pod
 from berth.kube.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from berth.live.client import ApiClient, ApiError
+from berth.live.client import ApiClient
 from berth.live.paths import api_path
 
 
@@ -32,11 +32,8 @@ async def uses_csi_on_server(client: ApiClient, key: str) -> bool:
 
 async def _fetch(client: ApiClient, view: Cluster, kind: type[AnyKind], key: str) -> AnyKind | None:
     namespace, _, name = key.rpartition("/")
-    try:
-        document = await client.request("GET", api_path(kind.api_version, kind.__name__, namespace, name), attempts=1)
-    except ApiError as error:
-        if error.status == 404:
-            return None
-        raise
+    document = await client.read(api_path(kind.api_version, kind.__name__, namespace, name), attempts=1)
+    if document is None:
+        return None
     view.upsert(found := decode_object(kind, document))
     return found

@@ -69,7 +69,7 @@ class Limits(Controller):
                     self._server_objection = None if kept else "the API server drops spec.resources"
             except ApiError as error:
                 # A passing fault changes no answer.
-                if self._server_objection or not (error.inconclusive or error.throttled):
+                if self._server_objection or not error.transient:
                     self._server_objection = f"the dry run failed: {error}"
             self._probed.set()
             self._why_not_native()

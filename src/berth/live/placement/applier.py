@@ -70,13 +70,13 @@ class Applier:
     async def _ensure_namespace(self, name: str) -> None:
         """Without the right to make it, the applies say what is missing."""
         try:
-            if await self._stored(self._client, api_path("v1", "Namespace", name=name)) is None:
+            if await self._client.find(api_path("v1", "Namespace", name=name)) is None:
                 self._check_lease()
                 await self._client.create(
                     api_path("v1", "Namespace"), {"metadata": {"name": name, "labels": _POD_SECURITY}}
                 )
         except ApiError as error:
-            if error.inconclusive or error.throttled:
+            if error.transient:
                 raise
 
     async def _apply(self, tenant: ApiClient, order: Order, wanted: Json) -> Json:
@@ -86,7 +86,8 @@ class Applier:
             raise RefusedError(Cause("kind-not-allowed", f"its cluster has no namespaced kind {kind} at that version"))
         path = resource.path(order.namespace, metadata["name"])
         digest = hashlib.sha256(msgspec.json.encode(wanted, order="sorted")).hexdigest()
-        if stored := await self._stored(tenant, path):
+        stored: Json | None = await tenant.find(path)
+        if stored:
             if stored["metadata"]["uid"] == metadata["annotations"].get(SOURCE) and kind == "Secret":
                 return stored
             if not order.owns(stored):
@@ -121,11 +122,11 @@ class Applier:
             path = resource.path(order.namespace, name)
             self._versions.pop(path, None)
             try:
-                stored = await self._stored(tenant, path)
+                stored = await tenant.find(path)
             except ApiError as error:
                 if error.status != 403:
                     raise
-                stored = await self._stored(self._client, path)  # what the account may not read, it may never have made
+                stored = await self._client.find(path)  # what the account may not read, it may never have made
             if stored and order.owns(stored):
                 self._check_lease()
                 await tenant.delete(path, stored["metadata"]["uid"], propagationPolicy="Background")
@@ -133,13 +134,3 @@ class Applier:
     def _check_lease(self) -> None:
         if not self._may_act():
             raise ApiError(0, "the Lease is not held")
-
-    @staticmethod
-    async def _stored(client: ApiClient, path: str) -> Json | None:
-        try:
-            found: Json = await client.get(path)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
-        return found

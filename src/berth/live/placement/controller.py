@@ -65,7 +65,7 @@ class Placement(Controller):
                 try:
                     is_settled, has_read = await self._pass(reader, writer, links), True
                 except ClusterError as error:
-                    if not has_read and not (isinstance(error, ApiError) and (error.inconclusive or error.throttled)):
+                    if not has_read and not (isinstance(error, ApiError) and error.transient):
                         raise ClusterError(f"The placement controller cannot read the hub: {error}") from None
                     _log.warning("nothing is placed until the hub can be read", error=str(error))
                 _PASS.observe(spent := time.monotonic() - started)

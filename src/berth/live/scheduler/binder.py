@@ -11,10 +11,10 @@ from berth.kube.storage import SELECTED_NODE, PersistentVolume, PersistentVolume
 from berth.live.client import ApiError, backoff
 from berth.live.controller import Surroundings
 from berth.live.paths import object_path
+from berth.live.scheduler.pace import Pace
 from berth.schedule.wakeups import bears_on
 
 _AT_ONCE = 32
-_MOST_READY = 256  # deciding further ahead would only make an urgent pod wait behind them
 _PROVISIONING_SECONDS = 600
 _BIND_ATTEMPTS = 4
 
@@ -33,10 +33,7 @@ class Binder:
         self._cluster = around.mirror.cluster
         self._assumptions = around.mirror.assumptions
         self._slots = asyncio.Semaphore(_AT_ONCE)
-        self._ready = 0  # bindings that are on their way, or wait only for a slot
-        self._deciding = False
-        self.has_room = asyncio.Event()
-        self.has_room.set()
+        self.pace = Pace(around.events.way_is_clear)
         self._watchers: Grouped[str, int, asyncio.Event] = Grouped()  # by the ref of a claim, pod or node
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -65,7 +62,7 @@ class Binder:
         return bind
 
     async def _bind(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
-        self._count_ready(1)
+        self.pace.count_ready(1)
         try:
             async with self._slots:
                 await self._around.mirror.current.wait()
@@ -73,21 +70,7 @@ class Binder:
                     return False
                 return await self._post_binding(pod, node, changed)
         finally:
-            self._count_ready(-1)
-
-    def expect_more(self, deciding: bool) -> None:
-        """Keeps events back in the gaps of a burst too, when every binding so far is done."""
-        self._deciding = deciding
-        self._count_ready(0)
-
-    def _count_ready(self, change: int) -> None:
-        self._ready += change
-        way_is_clear = self._around.events.way_is_clear
-        (way_is_clear.clear if self._ready or self._deciding else way_is_clear.set)()
-        if self._ready >= _MOST_READY:
-            self.has_room.clear()
-        elif self._ready <= _MOST_READY // 2:
-            self.has_room.set()
+            self.pace.count_ready(-1)
 
     async def _bind_claims(self, pod: Pod, node: str, writes: Writes, changed: asyncio.Event) -> None:
         try:
@@ -96,8 +79,6 @@ class Binder:
                     await self._client.patch(object_path(written), _claiming_patch(written))
         except ApiError as error:
             raise NotBoundError(f"binding volumes: {error}") from None
-        if self._claims_bound(pod, node):
-            return
         try:
             async with asyncio.timeout(_PROVISIONING_SECONDS):
                 while self._assumptions.assumed_node(pod.key, pod.metadata.uid) and not self._claims_bound(pod, node):
@@ -158,13 +139,11 @@ class Binder:
         failures = 0
         while True:
             try:
-                found = await self._client.get(object_path(pod))
+                found = await self._client.find(object_path(pod))
             except ApiError as error:
-                if error.status == 404:
-                    return ""
                 await asyncio.sleep(backoff(failures := failures + 1, error))
                 continue
-            if found["metadata"]["uid"] != pod.metadata.uid or "deletionTimestamp" in found["metadata"]:
+            if not found or found["metadata"]["uid"] != pod.metadata.uid or "deletionTimestamp" in found["metadata"]:
                 return ""
             return found["spec"].get("nodeName") or None
 

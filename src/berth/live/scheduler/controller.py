@@ -86,12 +86,12 @@ class _Term:
         self._assumptions.listeners.append(self._notice)
         try:
             while True:
-                await self._binder.has_room.wait()
+                await self._binder.pace.has_room.wait()
                 await self._around.mirror.current.wait()
                 await self._take_turns()
         finally:
             self._assumptions.listeners.remove(self._notice)
-            self._binder.expect_more(False)
+            self._binder.pace.expect_more(False)
             _WAITING.set(0)
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -109,7 +109,7 @@ class _Term:
         while (now := time.monotonic()) < breathe_at and self._around.may_act():
             if (key := self._room.pop(now)) is None:
                 _WAITING.set(len(self._room))
-                self._binder.expect_more(False)
+                self._binder.pace.expect_more(False)
                 self._changed.clear()
                 due = self._room.next_due()
                 await wait_at_most(self._changed, None if due is None else due - now)
@@ -118,7 +118,7 @@ class _Term:
                 self._decide(pod, now)
                 _DECIDING.observe(time.monotonic() - now)
         _WAITING.set(len(self._room))
-        self._binder.expect_more(True)
+        self._binder.pace.expect_more(True)
         await asyncio.sleep(0 if self._around.holds_lease() else 0.1)
 
     def _decide(self, pod: Pod, now: float) -> None:

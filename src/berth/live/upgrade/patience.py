@@ -17,7 +17,7 @@ async def persist(call: Callable[[], Awaitable[T]]) -> T:
         try:
             return await call()
         except ApiError as error:
-            if not (error.inconclusive or error.throttled):
+            if not error.transient:
                 raise
             await asyncio.sleep(backoff(failures := failures + 1, error))
 

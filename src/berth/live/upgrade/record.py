@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from berth.errors import InputError
-from berth.live.client import ApiClient, ApiError
+from berth.live.client import ApiClient
 from berth.live.paths import api_path
 from berth.upgrade.result import Blocked, RunReport
 
@@ -61,12 +61,9 @@ class Record:
 
     async def read(self) -> tuple[State, str] | None:
         """The state and the control word."""
-        try:
-            data = (await self._client.get(f"{self._collection}/{self.object_name}")).get("data", {})
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        if (stored := await self._client.find(f"{self._collection}/{self.object_name}")) is None:
+            return None
+        data = stored.get("data", {})
         try:
             if (version := msgspec.json.decode(data.get("state", ""))["version"]) != VERSION:
                 raise ValueError(f"it has version {version}, and this Berth reads {VERSION}")

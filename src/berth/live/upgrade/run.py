@@ -10,15 +10,14 @@ from dataclasses import replace
 from functools import partial
 
 from berth.cluster.state import Cluster
-from berth.errors import ClusterError, InputError
-from berth.kube.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS, plural
-from berth.kube.meta import KubeObject
+from berth.errors import InputError
+from berth.kube.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS
 from berth.kube.node import Node
-from berth.live.client import ApiClient, ApiError
+from berth.live.access import check_reads
+from berth.live.client import ApiClient
 from berth.live.credentials import find_context
 from berth.live.lease import Lease
 from berth.live.mirror import Mirror
-from berth.live.paths import collection_path
 from berth.live.upgrade.driver import Driver
 from berth.live.upgrade.options import RunOptions
 from berth.live.upgrade.record import ABORT, Record, State
@@ -58,7 +57,7 @@ async def run_upgrade(
         watched = [
             kind for kind in KINDS if kind not in MACHINE_KINDS and (kind not in CUSTOM_KINDS or listed.all(kind))
         ]
-        await _check_access(client, watched)
+        await check_reads(client, "upgrade", watched)
         pools = find_pools(listed, settings)
         updater = await _updater(stack, client, options, {node: pool.name for pool in pools for node in pool.members})
         nodes = [listed.all(Node)[name] for pool in pools for name in pool.targets]
@@ -110,16 +109,6 @@ async def run_upgrade(
         for lease in reversed(leases):
             work = partial(lease.while_held, work)
         return await work()
-
-
-async def _check_access(client: ApiClient, kinds: list[type[KubeObject]]) -> None:
-    """A plan can do without some kinds, but a run would wait for their watches for ever."""
-    for kind in kinds:
-        try:
-            await client.get(collection_path(kind), limit="1")
-        except ApiError as error:
-            if error.status == 403:
-                raise ClusterError(f"The upgrade cannot read {plural(kind.__name__)}: {error}") from None
 
 
 async def _earlier_state(record: Record, options: RunOptions) -> State | None:
