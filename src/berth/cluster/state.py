@@ -77,15 +77,17 @@ class Cluster(Store):
 
     def _replace(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> KubeObject | None:
         old = self._swap(kind, key, new)
-        if kind is Node:
+        if kind is Pod:
+            if isinstance(old, Pod):
+                self._count_pod(key, old, -1)
+            if isinstance(new, Pod):
+                self._count_pod(key, new, 1)
+        elif kind is Node:
             self._nodes.set_node(key, self.get(Node, key))
-            return old
-        for found, change in ((old, -1), (new, 1)):
-            if isinstance(found, Pod):
-                self._count_pod(key, found, change)
-            elif found is not None:
-                self._count_other(key, found, change)
-        if kind is not Pod:
+        else:
+            for found, change in ((old, -1), (new, 1)):
+                if found is not None:
+                    self._count_other(key, found, change)
             self.slots.rebook(kind, key)
         return old
 

@@ -9,6 +9,8 @@ from berth.kube.meta import KubeObject
 from berth.kube.pod import Pod
 from berth.kube.policy import PodDisruptionBudget
 
+BEARS_ON_TERMS = (PodDisruptionBudget, *WORKLOAD_KINDS)
+
 
 class BudgetBook:
     """Budgets go by their keys. Changes inside a what-if must not be passed to `notice`."""
@@ -30,7 +32,7 @@ class BudgetBook:
                 self.asked_to_leave.discard(found.key)
             if isinstance(new, Pod):
                 self._count(new, 1)
-        elif isinstance(found, (PodDisruptionBudget, *WORKLOAD_KINDS)):
+        elif isinstance(found, BEARS_ON_TERMS):
             self._terms.clear()
             self._budgets.clear()
 

@@ -48,7 +48,7 @@ def relocate(cluster: Cluster, pods: Iterable[Pod], closed: set[str], grow: Grow
 def _put(fit: Fit, closed: Mask) -> bool:
     attempt = fit.attempt
     ranking = (resources.score(attempt, Scoring.SPREAD) + 1) * (fit.feasible & ~closed)
-    if not (best := ranking.max()):
+    if not (best := ranking[ranking.argmax()]):
         return False
     (rows,) = (ranking == best).nonzero()
     row = int(rows[attempt.nodes.name_rank[rows].argmin()])

@@ -42,8 +42,9 @@ def score(attempt: Attempt, feasible: Mask) -> Scores | int:
     default_selector = () if explicit else _default_selector(attempt)
     if not (explicit or default_selector):
         return 0
-    key = (score, attempt.shape, attempt.pod.pinned_to)
-    preference = attempt.nodes.memo(key, lambda: _preference(attempt))
+    shape = attempt.shape
+    alike = shape if explicit else (shape.node_selector, shape.node_affinity.required)
+    preference = attempt.nodes.memo((score, alike, attempt.pod.pinned_to), lambda: _preference(attempt))
     if preference is None:
         return 0
     scored = feasible if preference.labelled is None else feasible & preference.labelled

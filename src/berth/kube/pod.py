@@ -102,14 +102,10 @@ def pod_from_document(document: PodDocument) -> Pod:
     common = replace(spec, node_name="", volumes=())
     pinned_to = _take_pin(common) if common.affinity else ""
     statuses = status.container_statuses + status.init_container_statuses
-    given = [volume for volume in spec.volumes if volume != Volume(volume.name)]
-    return Pod(
+    pod = Pod(
+        shape_of(document.metadata.namespace, common, statuses, resize_infeasible),
+        spec.node_name,
         metadata=document.metadata,
-        shape=shape_of(document.metadata.namespace, common, statuses, resize_infeasible),
-        node_name=spec.node_name,
-        volumes=tuple([volume for volume in given if not (volume.empty_dir or volume.host_path)]),
-        has_empty_dir=any([volume.empty_dir for volume in given]),  # noqa: C419 (a list is quicker here)
-        local_volumes=tuple([volume.name for volume in given if volume.is_on_local_disk]),
         pinned_to=pinned_to,
         nominated_node=status.nominated_node_name,
         phase=status.phase,
@@ -119,6 +115,11 @@ def pod_from_document(document: PodDocument) -> Pod:
         preempted=preempted,
         unscheduled=unscheduled,
     )
+    if spec.volumes and (given := [volume for volume in spec.volumes if volume != Volume(volume.name)]):
+        pod.volumes = tuple(volume for volume in given if not (volume.empty_dir or volume.host_path))
+        pod.has_empty_dir = any(volume.empty_dir for volume in given)
+        pod.local_volumes = tuple(volume.name for volume in given if volume.is_on_local_disk)
+    return pod
 
 
 def _taken_as_ready(document: PodDocument) -> bool:

@@ -1,5 +1,7 @@
 """Nodes that an autoscaler could add."""
 
+from bisect import bisect_left
+
 from berth.cluster.state import Cluster
 from berth.fit.engine import evaluate
 from berth.kube.node import Node
@@ -41,6 +43,8 @@ class Headroom:
         return None
 
     def _next_name(self, template: Template) -> str | None:
-        group = template.group
-        names = (f"{group.name}-new-{number + 1}" for number in range((group.spec.max_size or 0) - group.size))
-        return next((name for name in names if name not in self._cluster.all(Node)), None)
+        """What-ifs undo the newest node first, so the numbers in use have no gaps."""
+        group, nodes = template.group, self._cluster.all(Node)
+        numbers = range(1, (group.spec.max_size or 0) - group.size + 1)
+        used = bisect_left(numbers, True, key=lambda number: f"{group.name}-new-{number}" not in nodes)
+        return f"{group.name}-new-{numbers[used]}" if used < len(numbers) else None

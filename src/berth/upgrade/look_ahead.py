@@ -14,7 +14,7 @@ from berth.disruption.blockers import (
     must_leave,
     pod_blockers,
 )
-from berth.disruption.book import BudgetBook
+from berth.disruption.book import BEARS_ON_TERMS, BudgetBook
 from berth.disruption.relocation import Relocation, relocate
 from berth.fit.node_match import match_any_term
 from berth.kube.meta import KubeObject
@@ -45,6 +45,7 @@ class LookAhead:
         self.headroom = Headroom(cluster)
         self._rules = rules
         self._loads: dict[str, Load] = {}
+        self._read: set[str] = set()  # nodes whose loads, and the terms of their budgets, are cached
         self._replacements: set[str] = set()  # pods made since the start, until they are first ready
         self._ailing: set[str | None] = set()  # owners of pods that were not ready even before their eviction
 
@@ -53,8 +54,11 @@ class LookAhead:
         for found in (old, new):
             if isinstance(found, Pod):
                 self._loads.pop(found.node_name, None)
+                self._read.discard(found.node_name)
             elif isinstance(found, PodDisruptionBudget):
                 self._loads.clear()
+            if isinstance(found, BEARS_ON_TERMS):
+                self._read.clear()
         if isinstance(new, Pod) and not new.ready and (old is None or old.metadata.uid != new.metadata.uid):
             self._replacements.add(new.key)
         elif isinstance(old, Pod) and (not isinstance(new, Pod) or new.ready):
@@ -84,6 +88,13 @@ class LookAhead:
                 [pod for pod in pods if not pod.ready or len(book.of(pod)) > 1],
             )
         return load
+
+    def read_before_moving(self, nodes: set[str]) -> None:
+        """A load or a budget that was first read inside a what-if would remember the pods that it moved."""
+        for node in nodes - self._read:
+            for key in self.load(node).by_budget:
+                self.book.terms(key)
+            self._read.add(node)
 
     def can_begin(self, node: str, promised: Counter[str]) -> bool:
         """Whether each of its budgets has a disruption to spare, beyond those that drains under way still need."""

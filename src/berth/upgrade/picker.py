@@ -7,13 +7,12 @@ from typing import NamedTuple
 from berth.kube.node import ZONE, Node
 from berth.kube.pod import Pod
 from berth.upgrade.look_ahead import LookAhead
-from berth.upgrade.pools import is_down
 from berth.upgrade.profiles.profile import Profile
+from berth.upgrade.ranking import Ranking, tier
+from berth.upgrade.room import Room
 from berth.upgrade.settings import Settings
 from berth.upgrade.standing import Standing
 
-ORDER = "berth.dev/upgrade-order"
-_TIERS = {"early": -1, "late": 1}
 _MISSES_BEFORE_WAITING = 5  # nodes with no room for their pods; more would not fit until a node comes back
 
 
@@ -21,14 +20,6 @@ class Start(NamedTuple):
     node: str
     surges: bool
     returning: set[str]
-
-
-def tier(node: Node) -> int:
-    """Raises ValueError."""
-    written = node.metadata.annotations.get(ORDER, node.metadata.labels.get(ORDER))
-    if written is not None and written not in _TIERS:
-        raise ValueError(f"{ORDER} must be early or late")
-    return _TIERS.get(written or "", 0)
 
 
 class Picker:
@@ -40,36 +31,32 @@ class Picker:
         self._slots = standing.free_slots()
         self._closed = set(standing.flights)
         self._zones = {flight.zone for flight in standing.flights.values()}
+        self._pools = set(standing.left.values())
         self._outstanding = [
             pod for flight in standing.flights.values() if flight.drain for pod in flight.drain.staying()
         ]
         self._promised = Counter(key for pod in self._outstanding if pod.ready for key in ahead.book.of(pod))
-        self._room_is_held = False
+        self._room: Room | None = None
         self._misses = 0
 
-    def pick(self, passed_over: set[str]) -> list[Start]:
-        left = self._standing.left
-        if not any(map(self._slots.open, set(left.values()))):
+    def pick(self, ranking: Ranking, passed_over: set[str]) -> list[Start]:
+        if not self._has_slots():
             return []
-        names = [name for name in left if name not in passed_over and not is_down(self._nodes[name])]
-        ordered = self._profile.order(self._ahead, names)
+        ahead, names = self._ahead, self._standing.left.keys() - passed_over - self._standing.down
+        ordered = ranking.of(names)
         if self._profile.vendor:
             return list(self._blindly(ordered))
-        # Loads and budgets are read before the what-if moves any pod.
-        ahead = self._ahead
-        hopeful = [
-            name for name in ordered if not (ahead.load(name).blockers or ahead.node_blockers(self._nodes[name]))
-        ]
-        hopeful.sort(key=lambda name: tier(self._nodes[name]))
+        ahead.read_before_moving(names)
         recovering = ahead.recovering() if self._profile.fills_idle_slots else None
-        for key in {key for name in hopeful for key in ahead.load(name).by_budget}:
-            ahead.book.terms(key)
         with ahead.cluster.what_if():
-            starts = list(self._looking_ahead(hopeful))
+            starts = list(self._looking_ahead(ordered))
             if recovering:
                 self._promised.subtract(recovering)
-                starts += self._looking_ahead([name for name in hopeful if name not in self._closed])
+                starts += self._looking_ahead(ordered)
         return starts
+
+    def _has_slots(self) -> bool:
+        return any(map(self._slots.open, self._pools))
 
     def _blindly(self, names: list[str]) -> Iterator[Start]:
         for name in names:
@@ -78,13 +65,17 @@ class Picker:
                 yield Start(name, surges, set())
 
     def _looking_ahead(self, names: list[str]) -> Iterator[Start]:
-        waiting_tier = None
-        for name in names:
+        ahead, waiting_tier = self._ahead, None
+        for name in names if self._has_slots() else ():
+            if name in self._closed or ahead.load(name).blockers or ahead.node_blockers(self._nodes[name]):
+                continue
             own_tier = tier(self._nodes[name])
             if self._closed and (self._misses >= _MISSES_BEFORE_WAITING or waiting_tier not in (None, own_tier)):
                 return
             if start := self._try(name):
                 yield start
+                if not self._has_slots():
+                    return
             elif waiting_tier is None:
                 waiting_tier = own_tier
 
@@ -106,15 +97,12 @@ class Picker:
 
     def _find_room(self, name: str, pods: list[Pod], surges: bool) -> list[Pod] | None:
         """The pods that must wait for the node, or None if it should not start. Keeps the room that it finds."""
-        ahead, cluster = self._ahead, self._ahead.cluster
-        if not self._room_is_held:
-            ahead.relocate([*self._outstanding, *cluster.pending.values()], self._closed)
-            self._room_is_held = True
+        ahead = self._ahead
+        self._room = self._room or Room(ahead, self._outstanding, self._closed)
         closed = self._closed | {name}
         if self._settings.retire or (self._profile.waits_for_updated_room and self._closed):
             closed |= self._standing.left.keys()
-        with cluster.what_if() as trial:
-            returning, no_room = ahead.relocate(pods, closed)
+        with self._room.trial(pods, closed) as (trial, (returning, no_room)):
             if (surges or self._settings.replace) and ahead.stranded(returning):
                 return None
             if returning and self._settings.retire:

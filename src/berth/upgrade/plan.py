@@ -18,10 +18,10 @@ from berth.schedule.batch import schedule_pending
 from berth.upgrade import platforms
 from berth.upgrade.look_ahead import LookAhead
 from berth.upgrade.outcome import simulate
-from berth.upgrade.picker import tier
 from berth.upgrade.pools import CONTROL_PLANE, Pool, find_pools
 from berth.upgrade.profiles.fastest import FASTEST
 from berth.upgrade.profiles.profile import Profile
+from berth.upgrade.ranking import check_mark
 from berth.upgrade.result import Advice, NodeOutlook, Outcome, Step, UpgradePlan
 from berth.upgrade.settings import Caps, Settings
 
@@ -38,7 +38,8 @@ def plan_upgrade(
     pools = [pool for pool in find_pools(cluster, settings) if pool.targets]
     if not pools:
         raise InputError("No node is selected. Control-plane nodes are left out unless you pass --control-plane.")
-    _check_order_marks(cluster)
+    for node in cluster.in_order(Node):
+        check_mark(node)
     settle(cluster, progress)
     ahead = LookAhead(cluster, settings.rules)
     outlooks = [_outlook(ahead, settings, pool, node) for pool in pools for node in pool.targets]
@@ -53,14 +54,6 @@ def plan_upgrade(
         outcomes.insert(0, simulate(cluster, *platforms.as_platform(platform, settings, grace_period), progress))
         advice = _platform_advice(cluster, settings, platform, grace_period, advice, progress)
     return UpgradePlan(platform=platform, profiles=outcomes, pools=advice, nodes=outlooks, warnings=warnings)
-
-
-def _check_order_marks(cluster: Cluster) -> None:
-    for node in cluster.in_order(Node):
-        try:
-            tier(node)
-        except ValueError as error:
-            raise InputError(f"{node.ref}: {error}") from None
 
 
 def settle(cluster: Cluster, progress: Progress) -> None:

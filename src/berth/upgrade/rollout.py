@@ -13,6 +13,7 @@ from berth.upgrade.look_ahead import LookAhead
 from berth.upgrade.picker import Picker
 from berth.upgrade.pools import Pool, cluster_cap, find_pools
 from berth.upgrade.profiles.profile import Profile, Vendor
+from berth.upgrade.ranking import Ranking
 from berth.upgrade.settings import Settings
 from berth.upgrade.standing import Flight, Phase, Standing
 
@@ -29,6 +30,7 @@ class Rollout:
         self.cluster_cap = len(cluster.nodes.names) if profile.vendor else cluster_cap(self.pools, settings)
         self.ahead = LookAhead(cluster, _AS_VENDORS_DRAIN if profile.vendor else settings.rules)
         self.standing = Standing(cluster, self.pools, self.cluster_cap, settings.retire)
+        self._ranking = Ranking(self.ahead, profile)
         self.rolled_back: Counter[str] = Counter()
         self.stuck_on: dict[str, list[str]] = {}  # the pods that were left when a node was rolled back
         self.failed_pools: set[Pool] = set()
@@ -39,7 +41,8 @@ class Rollout:
 
     def notice(self, old: KubeObject | None, new: KubeObject | None, now: float) -> None:
         """Takes every change to the cluster, after it is made."""
-        self.ahead.notice(old, new)
+        for part in (self.ahead, self.standing, self._ranking):
+            part.notice(old, new)
         flights = self.standing.flights
         if isinstance(old, Pod) and (flight := flights.get(old.node_name)):
             if not isinstance(new, Pod) or new.terminating != old.terminating:
@@ -118,7 +121,7 @@ class Rollout:
         stopped = {name for pool in self.failed_pools for name in pool.targets}
         picker = Picker(self.ahead, self.standing, self.profile, self.settings)
         instructions: list[Instruction] = []
-        for start in picker.pick(self._resting | stopped)[:most]:
+        for start in picker.pick(self._ranking, self._resting | stopped)[:most]:
             flight = self.standing.take_off(start.node, start.surges, now)
             instructions.append(Provision(start.node) if start.surges else self._cordon(flight, start.returning))
         return instructions if self.standing.flights or not self.settings.times.trial_cordon else self._try_one(now)

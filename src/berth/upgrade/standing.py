@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from berth.cluster.state import Cluster
 from berth.disruption.drain import Drain
+from berth.kube.meta import KubeObject
 from berth.kube.node import ZONE, Node
 from berth.upgrade.pools import Pool, is_down
 
@@ -40,6 +41,13 @@ class Standing:
         self.flights: dict[str, Flight] = {}
         self.failed: dict[str, Pool] = {}
         self.updated: list[str] = []
+        self.down = {name for name, node in cluster.all(Node).items() if is_down(node)}
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if isinstance(old, Node):
+            self.down.discard(old.name)
+        if isinstance(new, Node) and is_down(new):
+            self.down.add(new.name)
 
     def take_off(self, node: str, surges: bool, now: float) -> Flight:
         zone = self._cluster.all(Node)[node].metadata.labels.get(ZONE)
@@ -49,10 +57,9 @@ class Standing:
 
     def free_slots(self) -> "Slots":
         """Nodes that are down for any other reason count against the caps too."""
-        nodes, out, surging = self._cluster.all(Node), Counter[Pool](), Counter[Pool]()
-        accounted = {*self.flights, *self.failed, *(self.updated if self._retire else ())}
-        for pool in self._pools:
-            out[pool] = sum(name not in accounted and name in nodes and is_down(nodes[name]) for name in pool.members)
+        out, surging = Counter[Pool](), Counter[Pool]()
+        if others := self.down.difference(self.flights, self.failed, self.updated if self._retire else ()):
+            out.update({pool: len(others.intersection(pool.members)) for pool in self._pools})
         out.update(self.failed.values())
         for flight in self.flights.values():
             (surging if flight.surges else out)[flight.pool] += 1 + flight.degraded

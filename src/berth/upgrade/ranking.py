@@ -1,0 +1,48 @@
+"""The order in which nodes are offered a slot: the profile's, within the tiers that users mark."""
+
+from berth.errors import InputError
+from berth.kube.meta import KubeObject
+from berth.kube.node import Node
+from berth.upgrade.look_ahead import LookAhead
+from berth.upgrade.profiles.profile import Profile
+
+_ORDER = "berth.dev/upgrade-order"
+_TIERS = {None: 0, "early": -1, "late": 1}
+_ALWAYS_AFRESH = 500  # nodes
+_STALE_SHARE = 0.01
+
+
+def _mark(node: Node) -> str | None:
+    return node.metadata.annotations.get(_ORDER, node.metadata.labels.get(_ORDER))
+
+
+def check_mark(node: Node) -> None:
+    if _mark(node) not in _TIERS:
+        raise InputError(f"{node.ref}: {_ORDER} must be early or late")
+
+
+def tier(node: Node) -> int:
+    """A mark that is mistyped while an upgrade runs counts as none."""
+    return _TIERS.get(_mark(node), 0)
+
+
+class Ranking:
+    """Sorting reads every node's pods. To do so for each start would take time by the square of a large cluster."""
+
+    def __init__(self, ahead: LookAhead, profile: Profile) -> None:
+        self._ahead, self._profile = ahead, profile
+        self._order: list[str] = []
+        self._ranked: set[str] = set()
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if isinstance(old, Node) and isinstance(new, Node) and tier(old) != tier(new):
+            self._ranked = set()
+
+    def of(self, names: set[str]) -> list[str]:
+        gone = len(self._ranked) - len(names)
+        if len(names) <= _ALWAYS_AFRESH or gone >= _STALE_SHARE * len(names) or not names <= self._ranked:
+            self._order, self._ranked = self._profile.order(self._ahead, sorted(names)), names
+            if not self._profile.vendor:
+                nodes = self._ahead.cluster.all(Node)
+                self._order.sort(key=lambda name: tier(nodes[name]))
+        return list(filter(names.__contains__, self._order))

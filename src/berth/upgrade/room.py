@@ -1,0 +1,52 @@
+"""The room that is spoken for at one moment of an upgrade. It moves pods in the cluster, so use it in a what-if."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from berth.cluster.state import WhatIf
+from berth.disruption.relocation import Relocation, relocate
+from berth.fit import resources
+from berth.fit.attempt import Attempt
+from berth.kube.pod import Pod
+from berth.upgrade.look_ahead import LookAhead
+
+
+class Room:
+    """Pending pods, and those that drains under way have yet to move, come before any other node's.
+
+    A pending pod that is too large for every node competes only for the nodes that an autoscaler could add. Trying
+    those is slow, so it waits until some other pod needs one.
+    """
+
+    def __init__(self, ahead: LookAhead, outstanding: list[Pod], out_of_use: set[str]) -> None:
+        self._ahead, self._cluster, self._out_of_use = ahead, ahead.cluster, out_of_use
+        pending = list(self._cluster.pending.values())
+        too_large = {shape for shape, pod in {pod.shape: pod for pod in pending}.items() if self._is_too_large(pod)}
+        self._deferred = [pod for pod in pending if pod.shape in too_large]
+        node_count = len(self._cluster.nodes.names)
+        ahead.relocate([*outstanding, *(pod for pod in pending if pod.shape not in too_large)], out_of_use)
+        if len(self._cluster.nodes.names) > node_count:
+            self._serve_deferred()
+
+    @contextmanager
+    def trial(self, pods: list[Pod], closed: set[str]) -> Iterator[tuple[WhatIf, Relocation]]:
+        """Moves the pods, and moves them back unless the trial is kept."""
+        if self._deferred:
+            with self._cluster.what_if() as trial:
+                if not (found := relocate(self._cluster, pods, closed, grow=lambda _: False)).no_room:
+                    yield trial, found
+                    return
+            self._serve_deferred()
+        with self._cluster.what_if() as trial:
+            yield trial, self._ahead.relocate(pods, closed)
+
+    def _is_too_large(self, pod: Pod) -> bool:
+        nodes = self._cluster.nodes
+        roomy = nodes.present & ~nodes.named(*self._out_of_use)
+        for shortage in resources.reject(Attempt(self._cluster, pod)):
+            roomy &= ~shortage.nodes
+        return not roomy.any()
+
+    def _serve_deferred(self) -> None:
+        self._ahead.relocate(self._deferred, self._out_of_use)
+        self._deferred = []
