@@ -23,7 +23,7 @@ COMMANDS = (
     "place",
     "place -o html",
     "upgrade plan --profile fastest",
-    "upgrade plan -o html",
+    "upgrade plan --profile fastest -o html",
 )
 
 

@@ -49,10 +49,13 @@ def measure(reader, dump):
     print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 
 
-def medians(reader, dump, runs):
-    command = [sys.executable, "-m", "benchmarks.loading", "--measure", reader, str(dump)]
-    results = [map(float, subprocess.check_output(command).split()) for _ in range(runs)]
-    return [statistics.median(column) for column in zip(*results, strict=True)]
+def medians(dump, runs):
+    """The readers take turns, so that a slow spell of the machine falls on all of them."""
+    results = {reader: [] for reader in ("berth", "json", "json-no-gc")}
+    for reader in list(results) * runs:
+        command = [sys.executable, "-m", "benchmarks.loading", "--measure", reader, str(dump)]
+        results[reader].append(map(float, subprocess.check_output(command).split()))
+    return {reader: list(map(statistics.median, zip(*found, strict=True))) for reader, found in results.items()}
 
 
 def main():
@@ -67,8 +70,7 @@ def main():
         for form in ("full", "lean"):
             write_list(dump := Path(folder, "dump.json"), objects(form))
             print(f"{form} pods, {dump.stat().st_size / 2**20:.0f} MiB")
-            for reader in ("berth", "json", "json-no-gc"):
-                seconds, peak = medians(reader, dump, arguments.runs)
+            for reader, (seconds, peak) in medians(dump, arguments.runs).items():
                 print(f"  {reader:12}{seconds:6.2f} s {peak:6.0f} MiB")
 
 
