@@ -42,6 +42,7 @@ async def burst(rig, scheduler, pods, provisions, refused):
         await seen.all_told(refused)
         recorded = await seen.last_event()
         provisioning.cancel()
+        assert await seen.scheduled_events() == pods, f"{scheduler} lost events"
         return {
             "pods/s": pods / (bound - started),
             "last bind s": bound - started,
@@ -51,7 +52,6 @@ async def burst(rig, scheduler, pods, provisions, refused):
             "until bound": (cpu_when_bound - cpu_at_start) / pods * 1000,
             "server ms/pod until bound": (server_when_bound - server_at_start) / pods * 1000,
             "peak MiB": rig.peak_mebibytes(scheduler),
-            "events lost": pods - await seen.scheduled_events(),
         }
 
 

@@ -8,6 +8,10 @@ import pytest
 from prometheus_client import REGISTRY
 
 from berth.cluster.state import Cluster
+from berth.errors import ClusterError
+from berth.kube.node import Node
+from berth.kube.pod import Pod
+from berth.live.access import check_reads
 from berth.live.client import ApiClient, ApiError
 from berth.live.custom_kinds import served_versions
 from berth.live.lease import Lease, LeaseTiming
@@ -128,3 +132,9 @@ def test_limits_stay_native_when_a_later_probe_fails(status, monkeypatch):
     client = Client({"template": {"spec": {"resources": {"limits": {}}}}}, status)
     asyncio.run(lead_until_called(limits.Limits(surroundings(client, limits_mode="auto", namespace="")), client, 3))
     assert REGISTRY.get_sample_value("berth_limits_native") == 1
+
+
+@passing
+def test_the_check_of_rights_stops_an_upgrade_only_for_a_refusal(status):
+    with pytest.raises(ClusterError, match=r"The upgrade cannot read pods: not now$"):
+        asyncio.run(check_reads(Client(status, 403), "upgrade", [Node, Pod], patient=True))

@@ -10,7 +10,6 @@ from msgspec import inspect
 from berth.cluster.assumptions import Assumptions
 from berth.cluster.state import Cluster
 from berth.kube.pod import PodDocument
-from berth.live.client import ApiError
 from berth.live.guard.gate import Gate
 from berth.live.limits.controller import Limits
 from tests import builders as make
@@ -40,8 +39,8 @@ def review(found, **fields):
 def surroundings(*manifests):
     """A leader whose API server has no such pod. Its cache is not current, so nothing waits for it."""
 
-    async def request(*_, **__):
-        raise ApiError(404, "not found")
+    async def read(*_, **__):
+        return None
 
     assumptions = Assumptions(cluster := Cluster())
     for found in make.typed(*manifests):
@@ -49,7 +48,7 @@ def surroundings(*manifests):
     return SimpleNamespace(
         settings=SimpleNamespace(guard=SimpleNamespace(enforce=True), limits_mode="native"),
         mirror=SimpleNamespace(cluster=cluster, assumptions=assumptions, current=asyncio.Event()),
-        client=SimpleNamespace(request=request),
+        client=SimpleNamespace(read=read),
         may_act=lambda: True,
     )
 

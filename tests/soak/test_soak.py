@@ -20,6 +20,7 @@ WORK = (
     "pods bound by default-scheduler",
     "nodes bought",
     "nodes upgraded",
+    "pods evicted under a budget",
     "pods given shared limits",
     "instances delivered",
     "changes of leader",

@@ -1,7 +1,7 @@
 import pytest
 
 from tests import builders as make
-from tests.upgrade.scenes import CRASHING, app, nodes, pinned_app, upgrade
+from tests.upgrade.scenes import CRASHING, app, blocked, nodes, outcome, pinned_app, upgrade
 
 ONE = {"maxUnavailable": 1}
 SCRATCH = [{"name": "tmp", "emptyDir": {}}]
@@ -105,3 +105,9 @@ def test_room_that_a_group_can_add_counts_and_takes_a_node_time():
     plan = upgrade(nodes("a", "b", labels={"pool": "g"}), make.node_group("g", maxSize=3), app("web", "a", "b", cpu=5))
     result = plan["profiles"][0]
     assert (result["blocked"], result["addedNodes"], result["evictions"][0]["readyAt"]) == ([], ["g-new-1"], 360)
+
+
+def test_a_larger_pod_with_no_room_does_not_hide_local_data_from_a_surge():
+    scene = [nodes("a", "b"), app("web", "a", "b", cpu=5), pinned_app("db", "a")]
+    result = outcome(scene, surge=1, only=frozenset("a"))
+    assert (result["steps"], blocked(result)) == ([], {"a": ["local-data"]})

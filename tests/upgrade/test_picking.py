@@ -14,7 +14,7 @@ from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.timeline import Timeline
 from tests import builders as make
-from tests.upgrade.scenes import app, nodes, upgrade
+from tests.upgrade.scenes import app, nodes, outcome, upgrade
 
 ORDER = "berth.dev/upgrade-order"
 NAMES = [f"n{number:04}" for number in range(1000)]
@@ -88,3 +88,18 @@ def test_pending_pods_keep_their_claim_to_room(web_cpu, pending_cpus, max_size, 
     scene = [nodes("a", "b", labels={"pool": "g"}), make.node_group("g", maxSize=max_size), pending]
     rollout, _ = rollout_of(scene, app("web", "a", "b", cpu=web_cpu))
     assert rollout.step(0) == ([Cordon("a")] if starts else [])
+
+
+def test_a_large_pending_pod_comes_before_a_drain_under_way_for_the_last_new_node():
+    scene = [nodes("a", "b", "c", labels={"pool": "g"}), make.node_group("g", maxSize=4)]
+    scene += [app("x", "a", cpu=3), app("y", "a", cpu=2), app("full", "b", "b", "c", cpu=4)]
+    rollout, watch = rollout_of(scene, cap="2")
+    rollout.adopt("a", updating=False, now=0)
+    watch.put(*make.typed(make.pod("waiting", cpu=8)))
+    assert [each for _ in range(2) for each in rollout.step(0) if isinstance(each, Cordon)] == []
+
+
+def test_a_node_does_not_start_while_its_room_is_promised_to_another_drain():
+    result = outcome(nodes("a", "b", "c"), app("x", "a", cpu=4), app("y", "b", cpu=3), app("z", "c", cpu=5), cap=2)
+    assert {move["readyAt"] - move["at"] for move in result["evictions"]} == {60}
+    assert len(result["steps"]) == 3

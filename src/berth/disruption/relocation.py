@@ -24,8 +24,11 @@ class Relocation(NamedTuple):
 
 
 def relocate(cluster: Cluster, pods: Iterable[Pod], closed: set[str], grow: Grow) -> Relocation:
-    """`closed` names the nodes that are out of use for now, the pods' own among them."""
-    returning, shut = [], cluster.nodes.named(*closed)
+    """`closed` names the nodes that are out of use for now, the pods' own among them.
+
+    It goes on past a pod with no room, since a surge may start anyway and must know every pod that would be stranded.
+    """
+    returning, no_room, shut = [], None, cluster.nodes.named(*closed)
     for pod in sorted(pods, key=lambda pod: (-pod.shape.scored_cpu, -pod.shape.scored_memory, pod.key)):
         if pod.metadata.controller is None and pod.node_name:
             continue
@@ -41,8 +44,8 @@ def relocate(cluster: Cluster, pods: Iterable[Pod], closed: set[str], grow: Grow
         has_grown = grow(unbound)
         shut = cluster.nodes.named(*closed)  # even a node that was only tried can add rows
         if not (has_grown and _put(evaluate(cluster, unbound), shut)) and pod.node_name:
-            return Relocation(returning, _no_room(cluster, unbound, pod.node_name))
-    return Relocation(returning, None)
+            no_room = no_room or _no_room(cluster, unbound, pod.node_name)
+    return Relocation(returning, no_room)
 
 
 def _put(fit: Fit, closed: Mask) -> bool:

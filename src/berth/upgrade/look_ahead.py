@@ -76,11 +76,13 @@ class LookAhead:
         """Checked again at each eviction: a pod may arrive, or be annotated, after its node's drain began."""
         return self.is_young(pod) or any(pod_blockers(pod, self._rules))
 
+    def to_move(self, node: str) -> list[Pod]:
+        held = sorted(self.cluster.nodes.infos[node].pods.items())
+        return [pod for _, pod in held if not pod.terminating and must_leave(self.cluster, pod)]
+
     def load(self, node: str) -> Load:
         if (load := self._loads.get(node)) is None:
-            cluster, book = self.cluster, self.book
-            held = sorted(cluster.nodes.infos[node].pods.items())
-            pods = [pod for _, pod in held if not pod.terminating and must_leave(cluster, pod)]
+            book, pods = self.book, self.to_move(node)
             load = self._loads[node] = Load(
                 pods,
                 [reason for pod in pods for reason in pod_blockers(pod, self._rules)],

@@ -102,7 +102,10 @@ class Picker:
         closed = self._closed | {name}
         if self._settings.retire or (self._profile.waits_for_updated_room and self._closed):
             closed |= self._standing.left.keys()
-        with self._room.trial(pods, closed) as (trial, (returning, no_room)):
+        # Room here may be promised to other pods by now. With no node out, that never holds the upgrade up.
+        moving, own = ahead.to_move(name) if self._closed else pods, {pod.key for pod in pods}
+        with self._room.trial(moving, closed) as (trial, (staying, no_room)):
+            returning = [pod for pod in staying if pod.key in own]
             if (surges or self._settings.replace) and ahead.stranded(returning):
                 return None
             if returning and self._settings.retire:

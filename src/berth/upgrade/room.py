@@ -22,11 +22,14 @@ class Room:
         self._ahead, self._cluster, self._out_of_use = ahead, ahead.cluster, out_of_use
         pending = list(self._cluster.pending.values())
         too_large = {shape for shape, pod in {pod.shape: pod for pod in pending}.items() if self._is_too_large(pod)}
-        self._deferred = [pod for pod in pending if pod.shape in too_large]
         node_count = len(self._cluster.nodes.names)
-        ahead.relocate([*outstanding, *(pod for pod in pending if pod.shape not in too_large)], out_of_use)
-        if len(self._cluster.nodes.names) > node_count:
-            self._serve_deferred()
+        with self._cluster.what_if() as trial:
+            ahead.relocate([*outstanding, *(pod for pod in pending if pod.shape not in too_large)], out_of_use)
+            if not too_large or len(self._cluster.nodes.names) == node_count:
+                trial.keep()
+        self._deferred = [pod for pod in pending if trial.kept and pod.shape in too_large]
+        if not trial.kept:
+            ahead.relocate([*outstanding, *pending], out_of_use)
 
     @contextmanager
     def trial(self, pods: list[Pod], closed: set[str]) -> Iterator[tuple[WhatIf, Relocation]]:
@@ -36,7 +39,8 @@ class Room:
                 if not (found := relocate(self._cluster, pods, closed, grow=lambda _: False)).no_room:
                     yield trial, found
                     return
-            self._serve_deferred()
+            self._ahead.relocate(self._deferred, self._out_of_use)
+            self._deferred = []
         with self._cluster.what_if() as trial:
             yield trial, self._ahead.relocate(pods, closed)
 
@@ -46,7 +50,3 @@ class Room:
         for shortage in resources.reject(Attempt(self._cluster, pod)):
             roomy &= ~shortage.nodes
         return not roomy.any()
-
-    def _serve_deferred(self) -> None:
-        self._ahead.relocate(self._deferred, self._out_of_use)
-        self._deferred = []

@@ -85,13 +85,16 @@ class HubReader:
                 resource = await self.resources.find(key.group, key.kind)
                 # A namespaced reference never reaches a cluster-scoped object, nor the other way round.
                 if resource and key.name and resource.namespaced == bool(key.namespace):
-                    found = await self._client.find(resource.path(key.namespace, "" if key.name == EVERY else key.name))
+                    found = await self._client.get(resource.path(key.namespace, "" if key.name == EVERY else key.name))
             self._unreadable.discard(key)
         except ApiError as error:
-            if key not in self._unreadable:
-                _log.warning("object not read", object=str(key), error=str(error))
-            self._unreadable.add(key)
-            found = self._fetched.get(key, (None,))[0]  # a passing fault changes nothing
+            if error.status == 404:  # also of the kind, or of a name that no object could have
+                self._unreadable.discard(key)
+            else:
+                if key not in self._unreadable:
+                    _log.warning("object not read", object=str(key), error=str(error))
+                self._unreadable.add(key)
+                found = self._fetched.get(key, (None,))[0]  # a passing fault changes nothing
         is_settled = found is not None and is_ready(found)
         self._fetched[key] = (
             found,

@@ -57,7 +57,7 @@ async def run_upgrade(
         watched = [
             kind for kind in KINDS if kind not in MACHINE_KINDS and (kind not in CUSTOM_KINDS or listed.all(kind))
         ]
-        await check_reads(client, "upgrade", watched)
+        await check_reads(client, "upgrade", watched, patient=True)
         pools = find_pools(listed, settings)
         updater = await _updater(stack, client, options, {node: pool.name for pool in pools for node in pool.members})
         nodes = [listed.all(Node)[name] for pool in pools for name in pool.targets]
