@@ -92,11 +92,12 @@ def test_pending_pods_keep_their_claim_to_room(web_cpu, pending_cpus, max_size, 
 
 def test_a_large_pending_pod_comes_before_a_drain_under_way_for_the_last_new_node():
     scene = [nodes("a", "b", "c", labels={"pool": "g"}), make.node_group("g", maxSize=4)]
-    scene += [app("x", "a", cpu=3), app("y", "a", cpu=2), app("full", "b", "b", "c", cpu=4)]
+    scene += [app(f"slow{cpu}", "a", cpu=cpu, budget={"maxUnavailable": 0}) for cpu in (3, 2)]
+    scene += [app("full", "b", "b", "c", cpu=4)]
     rollout, watch = rollout_of(scene, cap="2")
     rollout.adopt("a", updating=False, now=0)
     watch.put(*make.typed(make.pod("waiting", cpu=8)))
-    assert [each for _ in range(2) for each in rollout.step(0) if isinstance(each, Cordon)] == []
+    assert rollout.step(0) == []
 
 
 def test_a_node_does_not_start_while_its_room_is_promised_to_another_drain():
