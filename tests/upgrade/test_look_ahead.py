@@ -111,3 +111,10 @@ def test_a_larger_pod_with_no_room_does_not_hide_local_data_from_a_surge():
     scene = [nodes("a", "b"), app("web", "a", "b", cpu=5), pinned_app("db", "a")]
     result = outcome(scene, surge=1, only=frozenset("a"))
     assert (result["steps"], blocked(result)) == ([], {"a": ["local-data"]})
+
+
+def test_local_data_stops_a_surge_though_the_pod_cannot_be_evaluated():
+    owner, pods, _, disks = pinned_app("db", "a")
+    pods[0]["spec"]["resourceClaims"] = [{"name": "gpu"}]
+    result = outcome(nodes("a", "b"), owner, pods, disks, surge=1, only=frozenset("a"))
+    assert (result["steps"], blocked(result)) == ([], {"a": ["local-data"]})

@@ -124,15 +124,16 @@ class LookAhead:
             return [Reason("do-not-disrupt", f"node {node.name} has {DO_NOT_DISRUPT}=true", node.ref, "Remove it.")]
         return []
 
-    def stranded(self, returning: list[Pod]) -> list[Reason]:
+    def stranded(self, node: str, returning: list[Pod]) -> list[Reason]:
         """Pods that could not follow the node to its successor."""
         reasons, fix = [], "Update this node in place, or free the pod first. --force goes ahead."
-        for pod in () if self._rules.force else returning:
-            if any(self._is_local(key, pod.node_name) for key in pod.claim_keys):
+        tied = {pod.key for pod in returning}
+        for pod in () if self._rules.force else self.load(node).pods:
+            if any(self._is_local(key, node) for key in pod.claim_keys):
                 reasons.append(
                     Reason("local-data", f"pod {pod.key} has a volume that only this node reaches", pod.ref, fix)
                 )
-            elif _names_its_node(pod):
+            elif pod.key in tied and _names_its_node(pod):
                 reasons.append(Reason("names-its-node", f"pod {pod.key} asks for this node by name", pod.ref, fix))
         return reasons
 
@@ -143,7 +144,7 @@ class LookAhead:
         reasons += [reason for pod in load.pods for reason in budget_blockers(cluster, self.book, pod)]
         returning, no_room = self.alone(node, pool.targets if settings.retire else [])
         reasons += [no_room] if no_room and not surges else []
-        reasons += self.stranded(returning) if settings.replace or surges else []
+        reasons += self.stranded(node, returning) if settings.replace or surges else []
         for pod in returning if settings.retire else ():
             message = f"pod {pod.key} can run on no node but those being emptied"
             reasons.append(Reason("no-room", message, pod.ref, "Give the new pool nodes that suit it."))

@@ -106,7 +106,7 @@ class Picker:
         moving, own = ahead.to_move(name) if self._closed else pods, {pod.key for pod in pods}
         with self._room.trial(moving, closed) as (trial, (staying, no_room)):
             returning = [pod for pod in staying if pod.key in own]
-            if (surges or self._settings.replace) and ahead.stranded(returning):
+            if (surges or self._settings.replace) and ahead.stranded(name, returning):
                 return None
             if returning and self._settings.retire:
                 return None

@@ -85,7 +85,7 @@ def _warnings(ahead: LookAhead, pools: list[Pool], replaced: bool) -> Iterator[R
         message = f"Pods that tolerate a cordon may come back, and then stay or block their node: {some_of(names)}."
         yield Reason("pod-tolerates-cordon", message, fix="Narrow their tolerations.")
     for node in nodes if replaced else ():
-        for reason in ahead.stranded(ahead.alone(node).returning):
+        for reason in ahead.stranded(node, ahead.alone(node).returning):
             yield Reason(
                 reason.code,
                 f"The platform replaces node {node}, and {reason.message}.",
