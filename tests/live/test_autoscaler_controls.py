@@ -61,7 +61,8 @@ def test_it_leaves_cluster_autoscalers_groups_alone_and_tries_another_group_when
     eventually(
         lambda: [event for event in live.events("NoNodeAdded") if "managed by cluster-autoscaler" in event["message"]]
     )
-    assert (state(client, "two-cheap"), replicas(client, "two-cheap")) == ("ManagedElsewhere", 0)
+    eventually(lambda: state(client, "two-cheap") == "ManagedElsewhere")
+    assert replicas(client, "two-cheap") == 0
 
     client.delete("ConfigMap", "cluster-autoscaler-status", namespace="kube-system")
     eventually(lambda: client.get("Pod", "two")["spec"].get("nodeName", "").startswith("two-dear"))

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from berth.live.client import ApiClient
 from berth.live.lease import Lease, LeaseLostError, LeaseTiming
 from berth.sandbox.up import client_of
 
@@ -35,6 +36,8 @@ def test_a_leader_cut_off_from_the_server_stops_before_another_starts(live):
 
     class Unreliable:
         """Its requests hang once the line is cut."""
+
+        read, find = ApiClient.read, ApiClient.find
 
         def __init__(self, client):
             self.client, self.create, self.cut = client, client.create, False
