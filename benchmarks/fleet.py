@@ -10,9 +10,9 @@ from pathlib import Path
 
 from benchmarks.synthetic import App, nodes, stored, write_list
 from berth.cli.source import read_cluster, read_hub
+from berth.config.target import Target
 from berth.fleet.placer import decide, geography_of
 from berth.fleet.summary import summarize
-from berth.live.target import Target
 from berth.progress import silent
 
 OWN, WORKLOADS, REPLICAS = "berth.dev/v1alpha1", 2000, 5

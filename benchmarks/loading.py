@@ -34,7 +34,7 @@ def measure(reader, dump):
     """Runs in a process of its own, so that the peak is this reader's alone."""
     if reader == "berth":
         from berth.cli.source import read_cluster
-        from berth.live.target import Target
+        from berth.config.target import Target
         from berth.progress import silent
     if reader == "json-no-gc":
         gc.disable()

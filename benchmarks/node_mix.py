@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.synthetic import write_list
+from berth.autoscaler.plan import make_plan
 from berth.cli.source import read_cluster
 from berth.cluster.load import newest_timestamp
-from berth.live.target import Target
+from berth.config.target import Target
 from berth.progress import silent
-from berth.scale.plan import make_plan
 from tests import builders
 from tests.builders import EBS, HOSTNAME, REQUIRED, ZONE
 

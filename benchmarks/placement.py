@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 
 from benchmarks.synthetic import ZONES, App, node_name, nodes, write_list
+from berth.autoscaler.plan import make_plan
 from berth.cli.source import read_cluster
 from berth.cluster.load import newest_timestamp
-from berth.live.target import Target
+from berth.config.target import Target
 from berth.progress import silent
-from berth.scale.plan import make_plan
 
 NODES, RUNNING, PENDING, SHAPES = 5000, 50_000, 10_000, 250
 WORKLOADS = ("plain", "replica", "volume", "spread")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from benchmarks.synthetic import ZONE, ZONES, node_name, stored, write_list
 from berth.cli.source import read_cluster
-from berth.live.target import Target
+from berth.config.target import Target
 from berth.progress import silent
 from berth.upgrade.plan import plan_upgrade
-from berth.upgrade.profiles.catalog import PROFILES
 from berth.upgrade.settings import Caps, Settings, Times
+from berth.upgrade.strategies.catalog import PROFILES
 
 NODES, PODS, POOLS, CORES = 500, 5000, 5, 16
 BUDGETS = {None: 30, 1: 35, "25%": 33, 0: 2}  # maxUnavailable, and its share of the apps

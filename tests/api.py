@@ -5,7 +5,7 @@ import json
 import ssl
 import time
 
-from berth.live.paths import api_path
+from berth.runtime.client.paths import api_path
 from tests.builders import flatten
 
 CLUSTER_SCOPED = {"Namespace", "Node", "PersistentVolume"}

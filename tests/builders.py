@@ -6,14 +6,14 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from berth.autoscaler.plan import make_plan
 from berth.cluster.load import newest_timestamp
-from berth.fit.engine import evaluate
-from berth.kube.documents import split_documents
-from berth.kube.files import typed_object
-from berth.kube.inventory import Inventory
-from berth.kube.pod import Pod
-from berth.scale.plan import make_plan
-from berth.workloads.prepare import prepare_cluster
+from berth.cluster.prepare import prepare_cluster
+from berth.kube.objects.pod import Pod
+from berth.kube.read.documents import split_documents
+from berth.kube.read.files import typed_object
+from berth.kube.read.inventory import Inventory
+from berth.scheduling.engine import evaluate
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 EBS = "ebs.csi.aws.com"

@@ -16,8 +16,8 @@ from tests.builders import (
     stateful_set,
     storage_class,
 )
-from tests.fit.cases import added, cases, placed, waiting
-from tests.scale.pools import full_member, group
+from tests.nodegroups.pools import full_member, group
+from tests.scheduling.cases import added, cases, placed, waiting
 
 
 def test_only_the_node_that_has_reported_takes_volumes():

@@ -6,8 +6,8 @@ import time
 import aiohttp
 import msgspec
 
-from berth.live.credentials import find_context, load_credentials
-from berth.live.target import Target
+from berth.config.target import Target
+from berth.runtime.client.credentials import find_context, load_credentials
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _QUIET_SECONDS = 3

@@ -6,8 +6,8 @@ import msgspec
 
 from benchmarks.live.rig import create
 from benchmarks.synthetic import ZONES, App
-from berth.kube.storage import SELECTED_NODE
-from berth.live.watch import follow
+from berth.kube.objects.storage import SELECTED_NODE
+from berth.runtime.informer.watch import follow
 
 
 class Provisioner:

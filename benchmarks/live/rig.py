@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.synthetic import nodes
-from berth.live.paths import api_path
+from berth.runtime.client.paths import api_path
 from berth.sandbox.control_plane import ControlPlane, remove_sandbox
 from berth.sandbox.up import client_of
 

@@ -5,23 +5,23 @@ from datetime import UTC, datetime, timedelta
 from os import PathLike, fspath
 from typing import Literal
 
+from berth.autoscaler.plan import make_plan
+from berth.autoscaler.result import Plan
 from berth.cluster.load import newest_timestamp
+from berth.cluster.prepare import prepare_cluster
 from berth.errors import InputError
-from berth.fit.resources import Scoring
-from berth.kube.files import read_inventory
-from berth.kube.inventory import Inventory
+from berth.kube.read.files import read_inventory
+from berth.kube.read.inventory import Inventory
 from berth.progress import silent
 from berth.reason import Reason
-from berth.scale.plan import make_plan
-from berth.scale.result import Plan
-from berth.schedule import explain as explaining
-from berth.schedule.explain import Explanation
+from berth.scheduling import explain as explaining
+from berth.scheduling.explain import Explanation
+from berth.scheduling.plugins.node_resources import Scoring
 from berth.upgrade import plan as upgrading
 from berth.upgrade.platforms import detect_platform
-from berth.upgrade.profiles.catalog import PROFILES
 from berth.upgrade.result import UpgradePlan
 from berth.upgrade.settings import Caps, Settings, Times
-from berth.workloads.prepare import prepare_cluster
+from berth.upgrade.strategies.catalog import PROFILES
 
 __all__ = ["Explanation", "Plan", "Reason", "Snapshot", "UpgradePlan", "explain", "load", "plan", "plan_upgrade"]
 
@@ -38,8 +38,8 @@ def load(*paths: str | PathLike[str], kubeconfig: str | None = None, context: st
     """Reads files and folders as `-f` does or, with none, the live cluster. Raises InputError or ClusterError."""
     if paths:
         return Snapshot(read_inventory([fspath(path) for path in paths]), None)
-    from berth.live.listing import read_live_inventory
-    from berth.live.target import Target
+    from berth.config.target import Target
+    from berth.runtime.informer.listing import read_live_inventory
 
     return Snapshot(read_live_inventory(Target(kubeconfig, context), silent), datetime.now(UTC))
 

@@ -6,7 +6,7 @@ import re
 
 from prometheus_client import REGISTRY
 
-from berth.live import runner
+from berth.runtime import runner
 from tests.chart.helm import CONTROLLERS, on
 
 SUFFIXES = {"gauge": [""], "counter": ["_total"], "histogram": ["_bucket", "_count", "_sum"]}
@@ -17,7 +17,7 @@ def alerts(rendered):
 
 
 def test_every_metric_that_is_used_exists(full):
-    for module in ("berth.live.agent.run", *runner.CONTROLLERS.values()):
+    for module in ("berth.limits.live.agent.run", *runner.CONTROLLERS.values()):
         pkgutil.resolve_name(module)
     exported = {family.name + suffix for family in REGISTRY.collect() for suffix in SUFFIXES.get(family.type, ())}
     panels = json.loads(full.one("ConfigMap", "berth-dashboard")["data"]["berth.json"])["panels"]

@@ -9,8 +9,8 @@ from cryptography import x509
 
 from berth.cli.crds import crds
 from berth.cli.main import app
-from berth.disruption.marks import OUTDATED, UNNEEDED
 from berth.guard.taints import GUARD_TAINTS
+from berth.kube.well_known import OUTDATED, UNNEEDED
 from tests.chart.helm import CHART, COMPONENTS, CONTROLLERS, NAMESPACE, ROOT, HelmError, everything, on
 
 

@@ -5,8 +5,8 @@ import pkgutil
 import pytest
 import yaml
 
-from berth.kube.kinds import plural
-from berth.live.runner import CONTROLLERS
+from berth.kube.objects.kinds import plural
+from berth.runtime.runner import CONTROLLERS
 from tests.builders import EXAMPLES
 from tests.chart.helm import COMPONENTS, NAMESPACE, everything, on
 

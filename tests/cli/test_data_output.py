@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 
-from berth.kube.yaml_documents import yaml_documents
+from berth.kube.read.yaml_documents import yaml_documents
 from tests.builders import EBS, as_list, csi_node, node, node_group, pod, stateful_set, storage_class, workload
 
 TEMPLATE = {"allocatable": {"cpu": 4, "memory": "8Gi", "pods": 110}, "csiDrivers": [{"name": EBS, "attachLimit": 2}]}

@@ -45,12 +45,12 @@ def test_a_bad_value_is_one_line_with_file_object_and_field(berth):
 
 
 def test_a_fault_in_berth_is_not_taken_for_an_answer(berth, monkeypatch):
-    monkeypatch.setattr("berth.scale.plan.make_plan", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("berth.autoscaler.plan.make_plan", lambda *_, **__: 1 / 0)
     run = berth("plan -f -", node("a"))
     assert (run.status, run.out) == (4, "")
     assert "ZeroDivisionError" in run.err and "fault in Berth" in run.err
 
 
 def test_running_out_of_memory_is_no_fault(berth, monkeypatch):
-    monkeypatch.setattr("berth.scale.plan.make_plan", lambda *_, **__: bytes(2**62))
+    monkeypatch.setattr("berth.autoscaler.plan.make_plan", lambda *_, **__: bytes(2**62))
     assert berth("plan -f -", node("a")) == (2, "", "Error: out of memory. Give Berth more memory, or less input.\n")

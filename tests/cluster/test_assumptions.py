@@ -1,8 +1,8 @@
 import pytest
 
 from berth.cluster.assumptions import Assumptions
-from berth.kube.pod import Pod
-from berth.kube.storage import SELECTED_NODE, PersistentVolumeClaim
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import SELECTED_NODE, PersistentVolumeClaim
 from tests.builders import claim, cluster_of, node, pod, typed
 
 KEY = "default/p"

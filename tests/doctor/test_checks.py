@@ -2,16 +2,16 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from berth.doctor.checkup import examine
-from berth.doctor.patient import Patient
+from berth.doctor.checks import examine
+from berth.doctor.context import Patient
 from berth.reason import Reason
 from tests import builders as make
 from tests.builders import EBS, attachment, bound, budget, claim, csi_node, node, owner, pod, storage_class
-from tests.fit.cases import cases
 from tests.fleet import hubs
 from tests.limits.pods import BARE, LIMITED, OPT_IN, container
-from tests.scale.machines import ROOM, deployment, sizes
-from tests.scale.pools import group
+from tests.nodegroups.machines import ROOM, deployment, sizes
+from tests.nodegroups.pools import group
+from tests.scheduling.cases import cases
 
 NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
 STARTING = {"phase": "Pending", "conditions": []}

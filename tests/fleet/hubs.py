@@ -9,7 +9,7 @@ from berth.fleet.locate import Locator
 from berth.fleet.members import find_members
 from berth.fleet.placer import decide, geography_of
 from berth.fleet.summary import summarize
-from berth.kube.fleet import FleetWorkload
+from berth.kube.objects.fleet import FleetWorkload
 from tests import builders as make
 from tests.limits.pods import documents
 

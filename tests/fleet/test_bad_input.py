@@ -4,8 +4,8 @@ import pytest
 
 from berth.errors import InputError
 from tests import builders as make
-from tests.fit.cases import cases
 from tests.fleet.hubs import MEMBERS, app, clusters, codes, place, place_labels, policy, profile, region, workload
+from tests.scheduling.cases import cases
 
 DUBLIN = profile("dub", "eu-west-1")
 

@@ -5,7 +5,6 @@ from collections import Counter
 import pytest
 
 from tests import builders as make
-from tests.fit.cases import cases, warned
 from tests.fleet.hubs import (
     MEMBERS,
     REGIONS,
@@ -22,6 +21,7 @@ from tests.fleet.hubs import (
     table,
     workload,
 )
+from tests.scheduling.cases import cases, warned
 
 DUBLIN = managed("orders", region="eu-west-1", availabilityZone="eu-west-1b")
 VIRGINIA = managed("media", "Bucket", "s3.aws.m.upbound.io", region="us-east-1")

@@ -8,14 +8,13 @@ import msgspec
 import pytest
 
 from berth.fleet.delivery import Planner, Report
+from berth.fleet.live.access import context_of
 from berth.fleet.locate import Locator
 from berth.fleet.members import Member
 from berth.fleet.placer import decide, geography_of
 from berth.fleet.statuses import decision_for, status_for
 from berth.fleet.substitution import substituted
-from berth.live.placement.access import context_of
 from tests import builders as make
-from tests.fit.cases import cases
 from tests.fleet.hubs import (
     ADMIN,
     MEMBERS,
@@ -35,6 +34,7 @@ from tests.fleet.hubs import (
     workload,
 )
 from tests.fleet.test_deciding import CACHE, CACHE_FIELD, DOWN, DUBLIN, VIRGINIA
+from tests.scheduling.cases import cases
 
 DATABASE = managed("db", spec={"writeConnectionSecretToRef": {"name": "conn"}}, region="eu-west-1")
 CONNECTION = secret("conn", DATABASE, data={"password": "aHVudGVyMg=="})

@@ -1,6 +1,6 @@
 from tests import builders as make
-from tests.fit.cases import cases
 from tests.fleet.hubs import TEAM, find, managed, owned_by, ref, secret, table
+from tests.scheduling.cases import cases
 
 NOT_READY = {"conditions": [{"type": "Ready", "status": "False"}]}
 

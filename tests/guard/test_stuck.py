@@ -1,7 +1,7 @@
 import pytest
 
 from berth.guard.stuck import may_be_stuck, stuck_pods, will_be_recreated
-from berth.kube.pod import Pod
+from berth.kube.objects.pod import Pod
 from tests.builders import attachment, bound, cluster_of, csi_node, node, owner, pod, pod_spec, workload
 
 PENDING = {"phase": "Pending", "conditions": []}

@@ -1,8 +1,8 @@
 import pytest
 
 from berth.guard.taints import BAR, DISCOURAGE, Steering
-from berth.kube.pod import Pod
-from berth.kube.storage import CSINode
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import CSINode
 from tests.builders import bound, cluster_of, csi_node, node, pod, pod_spec, typed, workload
 
 BOTH = [{"key": taint.key, "effect": taint.effect} for taint in (DISCOURAGE, BAR)]

@@ -2,10 +2,10 @@
 
 import pytest
 
+from berth.cluster.prepare import prepare_cluster
 from berth.errors import InputError
-from berth.kube.files import read_inventory
-from berth.kube.node import Node
-from berth.workloads.prepare import prepare_cluster
+from berth.kube.objects.node import Node
+from berth.kube.read.files import read_inventory
 
 
 def table(names, cases):

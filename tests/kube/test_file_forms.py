@@ -3,8 +3,8 @@ import json
 import pytest
 
 from berth.errors import InputError
-from berth.kube.files import read_inventory
-from berth.kube.node import Node
+from berth.kube.objects.node import Node
+from berth.kube.read.files import read_inventory
 from tests.builders import as_list, manifest, node
 from tests.kube.reading import node_names, read, table, written, yaml_node
 

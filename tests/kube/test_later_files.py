@@ -1,6 +1,6 @@
-from berth.kube.files import read_inventory
-from berth.kube.node import Node
-from berth.kube.storage import PersistentVolume
+from berth.kube.objects.node import Node
+from berth.kube.objects.storage import PersistentVolume
+from berth.kube.read.files import read_inventory
 from tests.builders import as_list, bound, claim, cluster_of, csi_node, fitting, node, pod, storage_class, volume
 from tests.kube.reading import stored, written
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from berth.errors import InputError
-from berth.kube import input_limits
-from berth.kube.files import read_inventory
-from berth.kube.nesting import is_too_deep
+from berth.kube.read import input_limits
+from berth.kube.read.files import read_inventory
+from berth.kube.read.nesting import is_too_deep
 from tests.builders import as_list, cluster_of, node, stateful_set, workload
 from tests.kube.reading import node_names, read, refusal, table, written, yaml_node
 
@@ -25,14 +25,14 @@ def test_a_file_past_the_size_limit_is_not_read(tmp_path):
 
 
 def test_the_size_limit_holds_for_standard_input(monkeypatch):
-    monkeypatch.setattr("berth.kube.files.MAX_FILE_BYTES", 10)
+    monkeypatch.setattr("berth.kube.read.files.MAX_FILE_BYTES", 10)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b" " * 11)))
     with pytest.raises(InputError, match="standard input: larger than the limit"):
         read_inventory(["-"])
 
 
 def test_the_object_limit_spans_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("berth.kube.documents.MAX_OBJECTS", 2)
+    monkeypatch.setattr("berth.kube.read.documents.MAX_OBJECTS", 2)
     file = written(tmp_path, yaml_node("a"))
     assert node_names(read_inventory([file] * 2)) == ["a"]
     with pytest.raises(InputError, match="past the limit of 2 objects"):
@@ -76,12 +76,12 @@ def test_aliases_do_not_get_round_the_limit_on_nesting(tmp_path):
     },
 )
 def test_too_many_objects_in_one_file_are_refused_before_any_is_checked(tmp_path, monkeypatch, content):
-    monkeypatch.setattr("berth.kube.documents.MAX_OBJECTS", 2)
+    monkeypatch.setattr("berth.kube.read.documents.MAX_OBJECTS", 2)
     assert refusal(tmp_path, content) == "the input is past the limit of 2 objects"
 
 
 def test_the_entries_of_an_objects_own_list_are_not_objects(tmp_path, monkeypatch):
-    monkeypatch.setattr("berth.kube.documents.MAX_OBJECTS", 2)
+    monkeypatch.setattr("berth.kube.read.documents.MAX_OBJECTS", 2)
     assert node_names(read(tmp_path, yaml_node("a", "rules:\n" + "- verbs: []\n" * 3))) == ["a"]
 
 

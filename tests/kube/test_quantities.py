@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from berth.kube.pod import Pod
+from berth.kube.objects.pod import Pod
 from berth.kube.quantity import format_amount, parse_quantity, scheduler_units
 from tests.builders import cluster_of, node, plan, pod
 from tests.kube.reading import table

@@ -1,6 +1,6 @@
 import pytest
 
-from berth.kube.scrub import scrubbed
+from berth.kube.read.scrub import scrubbed
 from tests.builders import attachment, typed
 
 

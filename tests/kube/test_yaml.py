@@ -5,8 +5,8 @@ import tracemalloc
 
 import pytest
 
-from berth.kube.documents import split_documents
-from berth.kube.yaml_documents import yaml_documents
+from berth.kube.read.documents import split_documents
+from berth.kube.read.yaml_documents import yaml_documents
 from tests.kube.reading import table
 
 

@@ -4,7 +4,7 @@ import random
 
 import msgspec
 
-from berth.kube.documents import split_documents
+from berth.kube.read.documents import split_documents
 from berth.limits.render import render
 from berth.limits.subjects import find_subjects
 from berth.limits.survey import survey

@@ -1,7 +1,7 @@
 from berth.limits.enforced import enforced_limits
 from tests import builders as make
-from tests.fit.cases import cases, warned
 from tests.limits.pods import BARE, EXAMPLE, LIMITED, OPT_IN, container, limit_range, pod, rendered, surveyed
+from tests.scheduling.cases import cases, warned
 
 M = 10**6
 A = container("a", LIMITED, cpu="100m", memory="10M")

@@ -10,9 +10,9 @@ from jeepney.bus_messages import message_bus
 from jeepney.io.blocking import open_dbus_connection
 
 from berth.errors import InputError
-from berth.live.agent.cgroups import CgroupTree
-from berth.live.agent.enforcer import enforce
-from berth.live.agent.systemd import Systemd
+from berth.limits.live.agent.cgroups import CgroupTree
+from berth.limits.live.agent.enforcer import enforce
+from berth.limits.live.agent.systemd import Systemd
 from tests.limits.trees import CGROUPFS, SYSTEMD, files_of_v2, write
 
 MI = 2**20

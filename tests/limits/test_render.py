@@ -1,7 +1,6 @@
 import pytest
 
 from tests import builders as make
-from tests.fit.cases import cases
 from tests.limits.pods import (
     BARE,
     EXAMPLE,
@@ -14,6 +13,7 @@ from tests.limits.pods import (
     rendered,
     surveyed,
 )
+from tests.scheduling.cases import cases
 
 
 def stanza(*manifests):

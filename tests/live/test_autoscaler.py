@@ -3,13 +3,13 @@
 import time
 
 import pytest
+from tests.scale import machines as api
 
 from tests import builders as make
 from tests.api import eventually
 from tests.live.stage import burst
 from tests.live.upgrading import marks, meanwhile
-from tests.scale import machines as api
-from tests.scale.machines import CAPACITY, CAPI, ROOM, sizes
+from tests.nodegroups.machines import CAPACITY, CAPI, ROOM, sizes
 
 QUICK = ["--scan-interval", "1s", "--scale-down-after", "3s", "--no-leader-elect"]
 LATE = {"sandbox.berth.dev/driver-delay": "4s"}

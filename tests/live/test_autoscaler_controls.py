@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from tests.scale import machines as api
 
 from berth.sandbox.control_plane import remove_sandbox
 from berth.sandbox.up import start_sandbox
@@ -10,8 +11,7 @@ from tests import builders as make
 from tests.api import Api, RefusedError, eventually
 from tests.live.stage import QUICK
 from tests.live.upgrading import marks
-from tests.scale import machines as api
-from tests.scale.machines import CAPI, ROOM, sizes
+from tests.nodegroups.machines import CAPI, ROOM, sizes
 
 FLAGS = ["--scan-interval", "1s", "--batch-window", "0", "--no-leader-elect"]
 GROUPS, POOLS = {"api_version": "berth.dev/v1alpha1"}, {"api_version": f"{CAPI}/v1beta2"}

@@ -6,12 +6,12 @@ from collections import Counter
 from msgspec.structs import replace
 
 from berth.cluster.load import load_cluster
-from berth.disruption.book import BudgetBook
-from berth.kube.pod import Pod
-from berth.kube.policy import BudgetStatus, PodDisruptionBudget
-from berth.live.listing import read_live_inventory
-from berth.live.target import Target
+from berth.config.target import Target
+from berth.disruption.pdb import BudgetBook
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import BudgetStatus, PodDisruptionBudget
 from berth.progress import silent
+from berth.runtime.informer.listing import read_live_inventory
 from tests import builders as make
 from tests.api import RefusedError, eventually
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from berth.live.client import ApiClient
-from berth.live.lease import Lease, LeaseLostError, LeaseTiming
+from berth.runtime.client.api import ApiClient
+from berth.runtime.lease import Lease, LeaseLostError, LeaseTiming
 from berth.sandbox.up import client_of
 
 TIMING = LeaseTiming(duration=4, give_up_after=2.5, retry=0.2)

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from berth.kube.kinds import KINDS, plural
-from berth.live.watch import list_all
+from berth.kube.objects.kinds import KINDS, plural
+from berth.runtime.informer.watch import list_all
 from berth.sandbox.up import client_of
 from tests import builders as make
 from tests.api import eventually

@@ -19,15 +19,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from berth.cluster.load import load_cluster
-from berth.fit.engine import describe, evaluate
-from berth.fit.resources import Scoring
-from berth.kube.pod import Pod
-from berth.live.listing import read_live_inventory
-from berth.live.target import Target
+from berth.config.target import Target
+from berth.kube.objects.pod import Pod
 from berth.progress import silent
+from berth.runtime.informer.listing import read_live_inventory
 from berth.sandbox.control_plane import ControlPlane, remove_sandbox
 from berth.sandbox.load import Loader
 from berth.sandbox.up import client_of
+from berth.scheduling.engine import describe, evaluate
+from berth.scheduling.plugins.node_resources import Scoring
 from tests.api import Api, eventually, scheduled_condition
 from tests.builders import claim
 from tests.random_cluster import RandomCluster

@@ -9,19 +9,19 @@ import pytest
 import typer
 import yaml
 from msgspec import inspect
+from tests.scale import machines
 
 from berth.cli.main import app
 from berth.errors import InputError
-from berth.kube.decode import decode_object
-from berth.kube.fleet import FLEET_KINDS
-from berth.kube.kinds import KINDS
-from berth.kube.pod import Pod, PodDocument
+from berth.kube.objects.fleet import FLEET_KINDS
+from berth.kube.objects.kinds import KINDS
+from berth.kube.objects.pod import Pod, PodDocument
+from berth.kube.read.decode import decode_object
 from tests import builders as make
 from tests.fleet import hubs
 from tests.limits import pods as sharing
 from tests.properties.fuzzing import as_json, damaged, fuzzed, stretched
 from tests.random_cluster import RandomCluster
-from tests.scale import machines
 
 COMMAND = typer.main.get_command(app)
 TYPES = {(kind.api_version, kind.__name__): kind for kind in (*KINDS, *FLEET_KINDS)}

@@ -9,9 +9,9 @@ from msgspec import inspect
 
 from berth.cluster.assumptions import Assumptions
 from berth.cluster.state import Cluster
-from berth.kube.pod import PodDocument
-from berth.live.guard.gate import Gate
-from berth.live.limits.controller import Limits
+from berth.guard.live.gate import Gate
+from berth.kube.objects.pod import PodDocument
+from berth.limits.live.controller import Limits
 from tests import builders as make
 from tests.limits import pods as sharing
 from tests.properties.fuzzing import as_json, damaged, fuzzed, misspelt, stretched

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pytest
 
 from tests.builders import EBS, HOSTNAME, ZONE, bound, node_group, plan, pod, pod_spec, workload
-from tests.fit.cases import apart, near, placed, spread, term
-from tests.scale.pools import group
+from tests.nodegroups.pools import group
+from tests.scheduling.cases import apart, near, placed, spread, term
 
 
 class Kind(NamedTuple):
@@ -128,9 +128,9 @@ def test_small_cases_match_brute_force(seed, scarce):
 @pytest.mark.parametrize("merged", [False, True], ids=["as they are", "sorts merged"])
 @pytest.mark.parametrize("seed", range(15))
 def test_the_bounds_for_large_cases_are_never_above_brute_force(seed, merged, monkeypatch):
-    monkeypatch.setattr("berth.scale.mix.exact._MOST_SORTS", 0)
+    monkeypatch.setattr("berth.autoscaler.scale_up.mix.exact._MOST_SORTS", 0)
     if merged:
-        monkeypatch.setattr("berth.scale.mix.coarse._MOST_PAIRS", 8)
+        monkeypatch.setattr("berth.autoscaler.scale_up.mix.coarse._MOST_PAIRS", 8)
     kinds, wishes, _ = small_case(seed, scarce=False)
     mix = plan(list(manifests(kinds, wishes)))["mix"]
     best = min(demerits(each, wishes, 0) for each in every_plan(kinds, wishes, {}))

@@ -8,25 +8,25 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 import typer
+from tests.scale import machines
 
+from berth.autoscaler.scale_up.caps import parse_caps
 from berth.cli import options
 from berth.errors import InputError
 from berth.fleet.paths import values_at
 from berth.fleet.substitution import substituted
-from berth.kube.documents import as_utf8, split_documents
 from berth.kube.duration import format_duration, parse_duration
-from berth.kube.own_kinds import StrictSelector
+from berth.kube.objects.own_kinds import StrictSelector
 from berth.kube.quantity import parse_quantity, quantity_text
+from berth.kube.read.documents import as_utf8, split_documents
+from berth.kube.read.yaml_scalars import plain_scalar
 from berth.kube.selector_text import parse_selector
 from berth.kube.selectors import compile_selector, matches
 from berth.kube.version import parse_version
-from berth.kube.yaml_scalars import plain_scalar
-from berth.scale.caps import parse_caps
 from berth.upgrade.settings import Caps
 from berth.upgrade.window import parse_window
 from tests import builders as make
 from tests.properties.fuzzing import damaged, fuzzed, text_near
-from tests.scale import machines
 
 PYTHONS_OWN_WORDS = re.compile("invalid literal|could not convert|Exceeds the limit|isoformat|must be in|embedded null")
 

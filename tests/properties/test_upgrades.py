@@ -7,10 +7,10 @@ from itertools import permutations
 import pytest
 
 from berth.progress import silent
-from berth.upgrade.outcome import simulate
-from berth.upgrade.profiles.catalog import PROFILES
-from berth.upgrade.profiles.profile import Profile
 from berth.upgrade.settings import Caps, Settings
+from berth.upgrade.simulate import simulate
+from berth.upgrade.strategies.catalog import PROFILES
+from berth.upgrade.strategies.strategy import Profile
 from tests import builders as make
 from tests.upgrade.scenes import TIMES, app, nodes, outcome, pinned_app, upgrade
 

@@ -1,13 +1,13 @@
 """Results of any size with every section filled, built without a simulation. `text` makes each string in them."""
 
+from berth.autoscaler.result import Kept, Mix, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
+from berth.autoscaler.usage import Amount, Fate, NodeChange, Usage
 from berth.doctor.result import Checkup, Finding, Severity
 from berth.fleet.result import Noted, Placed, Waiting
 from berth.fleet.result import Placement as FleetPlacement
+from berth.nodegroups.attach_limits import Source
 from berth.reason import Reason
 from berth.report.html.pages import as_html
-from berth.scale.drivers import Source
-from berth.scale.result import Kept, Mix, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
-from berth.scale.usage import Amount, Fate, NodeChange, Usage
 from berth.upgrade.result import Advice, Blocked, Move, NodeOutlook, Outcome, Step, UpgradePlan
 
 MARKUP = """"'></title></script></style></svg><img src=x onerror="window.ran=1"><script>window.ran=1</script>{{7*7}}"""

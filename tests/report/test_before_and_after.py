@@ -1,9 +1,9 @@
 import yaml
 
+from berth.autoscaler.plan import make_plan
+from berth.autoscaler.usage import node_changes, usage_by_node
 from berth.cluster.load import newest_timestamp
 from berth.report.html.gauges import node_gauges, totals
-from berth.scale.plan import make_plan
-from berth.scale.usage import node_changes, usage_by_node
 from tests.builders import EBS, EXAMPLES, bound, cluster_of, csi_node, node, node_group, owner, pod, workload
 
 

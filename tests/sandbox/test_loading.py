@@ -4,7 +4,7 @@ import pytest
 
 from berth.errors import InputError
 from berth.sandbox.load import Loader, read_manifests
-from tests.client.scripted import refusal, script, serving
+from tests.runtime.scripted import refusal, script, serving
 
 
 def test_a_volume_without_a_spec_is_the_servers_to_refuse():

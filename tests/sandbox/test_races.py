@@ -5,16 +5,17 @@ import json
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from berth.kube.node import Node
-from berth.kube.storage import SELECTED_NODE
-from berth.live.client import ApiError
+from tests.scale import machines
+
+from berth.kube.objects.node import Node
+from berth.kube.objects.storage import SELECTED_NODE
+from berth.runtime.client.api import ApiError
 from berth.sandbox.cloud import Cloud
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.machines import Machines
 from berth.sandbox.settings import Delays
 from tests import builders as make
 from tests.live.stage import csi_node
-from tests.scale import machines
 
 
 class Server:

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from berth.disruption.blockers import DrainRules
+from berth.disruption.policy import DrainRules
 from berth.upgrade.plan import plan_upgrade
-from berth.upgrade.profiles.catalog import PROFILES
 from berth.upgrade.settings import Caps, Settings, Times
+from berth.upgrade.strategies.catalog import PROFILES
 from tests import builders as make
 
 TIMES = Times(node=300, ready=60, volume_move=45)

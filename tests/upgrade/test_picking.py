@@ -2,16 +2,16 @@
 
 import pytest
 
-from berth.disruption.blockers import DrainRules
+from berth.disruption.policy import DrainRules
 from berth.errors import InputError
-from berth.kube.node import Node
+from berth.kube.objects.node import Node
+from berth.upgrade.drain_simulator import LookAhead
 from berth.upgrade.instructions import Cordon
-from berth.upgrade.look_ahead import LookAhead
-from berth.upgrade.profiles.catalog import PROFILES
-from berth.upgrade.profiles.profile import Profile
 from berth.upgrade.ranking import Ranking
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Caps, Settings
+from berth.upgrade.strategies.catalog import PROFILES
+from berth.upgrade.strategies.strategy import Profile
 from berth.upgrade.timeline import Timeline
 from tests import builders as make
 from tests.upgrade.scenes import app, nodes, outcome, upgrade

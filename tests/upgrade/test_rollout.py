@@ -5,15 +5,15 @@ from datetime import datetime
 import pytest
 from msgspec.structs import replace
 
-from berth.kube.meta import END_OF_TIME
-from berth.kube.node import Node
-from berth.kube.pod import Pod
+from berth.kube.objects.meta import END_OF_TIME
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
 from berth.kube.selector_text import parse_selector
 from berth.kube.selectors import matches
 from berth.upgrade.instructions import Cordon, Evict, RollBack, Update
-from berth.upgrade.profiles.catalog import PROFILES
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Caps, Settings
+from berth.upgrade.strategies.catalog import PROFILES
 from berth.upgrade.timeline import Timeline
 from berth.upgrade.window import parse_window
 from tests import builders as make

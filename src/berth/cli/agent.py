@@ -25,8 +25,8 @@ def agent(
 
     Example: berth agent --node "$NODE_NAME"
     """
-    from berth.live.agent.run import AgentSettings, run_agent
-    from berth.live.target import Target
+    from berth.config.target import Target
+    from berth.limits.live.agent.run import AgentSettings, run_agent
 
     if not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", node):
         raise InputError(f"--node: {node[:60]!r} is not the name of a node.")

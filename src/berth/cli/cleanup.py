@@ -17,9 +17,9 @@ def cleanup(
 
     Example: berth cleanup
     """
-    from berth.live.cleanup import clean_up
-    from berth.live.process import log_as_json, run_plainly
-    from berth.live.target import Target
+    from berth.cleanup import clean_up
+    from berth.config.target import Target
+    from berth.runtime.process import log_as_json, run_plainly
 
     target = Target(kubeconfig, context)
     management = management_from(target, management_kubeconfig, management_context, machine_namespaces, None)

@@ -8,7 +8,7 @@ def crds() -> None:
 
     Example: berth crds | kubectl apply --server-side -f -
     """
-    from berth.kube.crd import definitions
+    from berth.kube.objects.crd import definitions
     from berth.report.data import as_yaml
 
     sys.stdout.buffer.write(b"---\n".join(map(as_yaml, definitions())))

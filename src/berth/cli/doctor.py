@@ -36,11 +36,11 @@ def doctor(
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster_and_hub
     from berth.cluster.load import newest_timestamp
-    from berth.doctor.checkup import examine
-    from berth.doctor.patient import Patient
+    from berth.config.target import Target
+    from berth.doctor.checks import examine
+    from berth.doctor.context import Patient
     from berth.fleet.members import find_members
     from berth.fleet.placer import decide, geography_of
-    from berth.live.target import Target
     from berth.report.doctor_table import print_checkup
     from berth.report.progress_line import ProgressLine
 

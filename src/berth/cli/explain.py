@@ -23,11 +23,11 @@ def explain(
     """
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster
-    from berth.fit.resources import Scoring
-    from berth.live.target import Target
+    from berth.config.target import Target
     from berth.report.explain_table import print_explanation
     from berth.report.progress_line import ProgressLine
-    from berth.schedule.explain import explain as explain_pod
+    from berth.scheduling.explain import explain as explain_pod
+    from berth.scheduling.plugins.node_resources import Scoring
 
     with ProgressLine() as progress:
         cluster, warnings = read_cluster(files, progress, Target(kubeconfig, context))

@@ -24,9 +24,9 @@ def limits(
     """
     from berth.cli.output import print_result
     from berth.cli.source import read_pod_documents
+    from berth.config.target import Target
     from berth.limits.subjects import find_subjects
     from berth.limits.survey import survey
-    from berth.live.target import Target
     from berth.report.limits_table import print_limits
 
     if render and not files:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from berth.config.target import Address
 from berth.errors import InputError
-from berth.live.target import Address
 
 _HOST = re.compile(r"([\w:%-]{1,63}\.)*[\w:%-]{0,63}", re.ASCII)
 

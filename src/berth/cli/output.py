@@ -10,7 +10,7 @@ from berth.report.data import as_json, as_yaml
 from berth.report.text import Page, print_warnings
 
 if TYPE_CHECKING:
-    from berth.scale.usage import NodeChange
+    from berth.autoscaler.usage import NodeChange
 
 
 class Result(Protocol):

@@ -35,9 +35,9 @@ def place(
     """
     from berth.cli.output import print_result
     from berth.cli.source import read_hub
+    from berth.config.target import Target
     from berth.fleet.placer import decide, geography_of
     from berth.fleet.summary import summarize
-    from berth.live.target import Target
     from berth.report.place_table import print_placement
 
     dumps, namespace = _dumps(member or []), fleet_namespace or FLEET_NAMESPACE
@@ -65,7 +65,7 @@ def _load_dumps(dumps: dict[str, list[str]], members: dict[str, "Member"]) -> li
     from msgspec.structs import replace
 
     from berth.cli.source import read_cluster
-    from berth.live.target import Target
+    from berth.config.target import Target
     from berth.progress import silent
     from berth.reason import some_of
 

@@ -41,15 +41,15 @@ def plan(
 
     Example: berth plan -f cluster.json -f new-app.yaml
     """
+    from berth.autoscaler.plan import make_plan
+    from berth.autoscaler.usage import node_changes, usage_by_node
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster
     from berth.cluster.load import newest_timestamp
-    from berth.fit.resources import Scoring
-    from berth.live.target import Target
+    from berth.config.target import Target
     from berth.report.plan_table import print_plan
     from berth.report.progress_line import ProgressLine
-    from berth.scale.plan import make_plan
-    from berth.scale.usage import node_changes, usage_by_node
+    from berth.scheduling.plugins.node_resources import Scoring
 
     target = Target(kubeconfig, context)
     management = management_from(target, management_kubeconfig, management_context, machine_namespaces, cluster_name)

@@ -20,7 +20,7 @@ from berth.cli.scale_flags import (
 from berth.errors import InputError
 
 if TYPE_CHECKING:
-    from berth.live.settings import Webhook
+    from berth.config.run import Webhook
 
 _CONTROLLERS = ("scheduler", "guard", "autoscaler", "limits", "placement")
 
@@ -97,9 +97,9 @@ def run(
 
     Example: berth run --controllers scheduler
     """
-    from berth.autoscale.settings import AutoscalerSettings
-    from berth.live.settings import WEBHOOK_PATHS, GuardSettings, PlacementSettings, RunSettings
-    from berth.live.target import Target
+    from berth.config.autoscaler import AutoscalerSettings
+    from berth.config.run import WEBHOOK_PATHS, GuardSettings, PlacementSettings, RunSettings
+    from berth.config.target import Target
 
     names = list(dict.fromkeys(name.strip() for name in controllers.split(",")))
     if unknown := [name for name in names if name not in _CONTROLLERS]:
@@ -150,17 +150,17 @@ def run(
         guard=GuardSettings(enforce, escalate_after, max_escalated, rescue, rescue_after, rescue_interval),
     )
     if len(names) == 1:
-        from berth.live.runner import run_controller
+        from berth.runtime.runner import run_controller
 
         run_controller(names[0], settings)
     else:
-        from berth.live.supervisor.run import supervise
+        from berth.runtime.supervisor.run import supervise
 
         supervise(names, settings)
 
 
 def _webhook(listen: str | None, certificate: str | None, key: str | None) -> "Webhook | None":
-    from berth.live.settings import Webhook
+    from berth.config.run import Webhook
 
     if listen and certificate and key:
         return Webhook(address("--listen", listen), certificate, key)

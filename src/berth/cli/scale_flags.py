@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from berth.config.target import Management, Target
 from berth.errors import InputError
-from berth.live.target import Management, Target
 
 ManagementKubeconfig = Annotated[str | None, typer.Option(metavar="FILE", help="Where the Machines are.")]
 ManagementContext = Annotated[str | None, typer.Option(metavar="NAME", help="Its context.")]
@@ -35,7 +35,7 @@ def refuse_with_files(files: list[str] | None, management: Management) -> None:
 
 
 def caps_from(written: list[str] | None) -> dict[str, int]:
-    from berth.scale.caps import parse_caps
+    from berth.autoscaler.scale_up.caps import parse_caps
 
     try:
         return parse_caps(written or [])

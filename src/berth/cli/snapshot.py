@@ -36,12 +36,12 @@ def snapshot(
 
     Example: berth snapshot > cluster.json
     """
-    from berth.kube.files import read_documents
-    from berth.live.listing import list_documents
-    from berth.live.target import Target
+    from berth.config.target import Target
+    from berth.kube.read.files import read_documents
     from berth.report.progress_line import ProgressLine
     from berth.report.snapshot import write_snapshot
     from berth.report.text import print_warnings
+    from berth.runtime.informer.listing import list_documents
 
     target = Target(kubeconfig, context)
     management = management_from(target, management_kubeconfig, management_context, machine_namespaces, cluster_name)

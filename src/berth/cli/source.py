@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from berth.cluster.prepare import prepare_cluster
 from berth.cluster.state import Cluster
-from berth.kube.controllers import WORKLOAD_KINDS, CronJob
-from berth.kube.documents import Document
-from berth.kube.files import read_inventory, sourced_documents
-from berth.kube.inventory import Inventory
-from berth.kube.pod import Pod
-from berth.kube.policy import LimitRange, PriorityClass, RuntimeClass
-from berth.live.target import Management, Target
+from berth.config.target import Management, Target
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import LimitRange, PriorityClass, RuntimeClass
+from berth.kube.objects.workloads import WORKLOAD_KINDS, CronJob
+from berth.kube.read.documents import Document
+from berth.kube.read.files import read_inventory, sourced_documents
+from berth.kube.read.inventory import Inventory
 from berth.progress import Progress, silent
 from berth.reason import Reason
-from berth.workloads.prepare import prepare_cluster
 
 if TYPE_CHECKING:
     from berth.fleet.hub import Hub
@@ -41,7 +41,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _read_live(target: Target, management: Management | None, progress: Progress) -> Inventory:
-    from berth.live.listing import read_live_inventory  # files need none of the network libraries
+    from berth.runtime.informer.listing import read_live_inventory  # files need none of the network libraries
 
     return read_live_inventory(target, progress, management)
 
@@ -51,7 +51,7 @@ def read_pod_documents(files: list[str] | None, target: Target) -> tuple[Iterabl
     warnings: list[Reason] = []
     if files:
         return sourced_documents(files, warnings), warnings
-    from berth.live.listing import list_documents
+    from berth.runtime.informer.listing import list_documents
 
     kinds = (PriorityClass, RuntimeClass, LimitRange, CronJob, *WORKLOAD_KINDS, Pod)
     documents, warnings = list_documents(target, Management(), silent, kinds)
@@ -70,8 +70,8 @@ def read_hub(
     if files:
         hub = hub_from(sourced_documents(files, warnings), *namespaces)
         return hub, find_members(hub, geography_of(hub), warnings), warnings
-    from berth.live.placement.survey import read_fleet
-    from berth.live.process import run_plainly
+    from berth.fleet.live.survey import read_fleet
+    from berth.runtime.process import run_plainly
 
     return *run_plainly(read_fleet(target, namespaces, allows_exec, given, warnings)), warnings
 
@@ -83,8 +83,8 @@ def read_cluster_and_hub(
     from berth.fleet.hub import hub_from
 
     if not files:
-        from berth.live.placement.survey import read_hub_if_any
-        from berth.live.process import run_plainly
+        from berth.fleet.live.survey import read_hub_if_any
+        from berth.runtime.process import run_plainly
 
         cluster, warnings = read_cluster(None, progress, target)
         return cluster, run_plainly(read_hub_if_any(target, namespaces, warnings)), warnings

@@ -45,7 +45,7 @@ Patience = Annotated[float, duration("How long a drain may make no progress.")]
 
 def settings_from(flags: dict[str, Any]) -> "Settings":
     """Takes a command's parameters by name."""
-    from berth.disruption.blockers import DrainRules
+    from berth.disruption.policy import DrainRules
     from berth.kube.selector_text import parse_selector
     from berth.upgrade.settings import Caps, Settings, Times
 

@@ -48,12 +48,12 @@ def plan(
     """
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster
-    from berth.live.target import Target
+    from berth.config.target import Target
     from berth.report.progress_line import ProgressLine
     from berth.report.upgrade_table import print_upgrade_plan
     from berth.upgrade.plan import plan_upgrade
     from berth.upgrade.platforms import detect_platform
-    from berth.upgrade.profiles.catalog import PROFILES
+    from berth.upgrade.strategies.catalog import PROFILES
 
     settings = flags.settings_from(call.params)
     profiles = [PROFILES[name] for name in dict.fromkeys(profile or ProfileName)]

@@ -15,7 +15,7 @@ from berth.cli.upgrade_flags import ProfileName
 from berth.errors import InputError
 
 if TYPE_CHECKING:
-    from berth.live.upgrade.record import State
+    from berth.upgrade.live.record import State
     from berth.upgrade.settings import Settings
 
 
@@ -80,16 +80,16 @@ def run(
     """
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster
-    from berth.live.process import log_as_json, run_plainly
-    from berth.live.target import Target
-    from berth.live.upgrade.options import RunOptions
-    from berth.live.upgrade.run import run_upgrade
+    from berth.config.target import Target
     from berth.progress import silent
     from berth.reason import some_of
     from berth.report.text import Page, print_warnings
     from berth.report.upgrade_table import print_run, print_upgrade_plan
+    from berth.runtime.process import log_as_json, run_plainly
+    from berth.upgrade.live.options import RunOptions
+    from berth.upgrade.live.run import run_upgrade
     from berth.upgrade.plan import plan_upgrade
-    from berth.upgrade.profiles.catalog import PROFILES
+    from berth.upgrade.strategies.catalog import PROFILES
     from berth.upgrade.window import parse_window
 
     settings, page, target = flags.settings_from(call.params), Page(sys.stderr), Target(kubeconfig, context)
@@ -149,10 +149,10 @@ def steering_command(word: str | None) -> Callable[..., None]:
         context: Context = None,
     ) -> None:
         from berth.cli.output import print_result
-        from berth.live.process import log_as_json, run_plainly
-        from berth.live.target import Target
-        from berth.live.upgrade.control import control_upgrade
+        from berth.config.target import Target
         from berth.report.upgrade_table import print_run
+        from berth.runtime.process import log_as_json, run_plainly
+        from berth.upgrade.live.control import control_upgrade
 
         log_as_json()
         if word == "abort":

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from berth.cluster.state import Cluster
-from berth.kube.meta import AnyKind, KubeObject
-from berth.kube.pod import Pod
+from berth.kube.objects.meta import AnyKind, KubeObject
+from berth.kube.objects.pod import Pod
 
 Listener = Callable[[KubeObject | None, KubeObject | None], None]
 """Told of each change to the cluster, as the object before and after. It must not change the cluster."""

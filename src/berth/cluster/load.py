@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from berth.cluster.claim_admission import add_claim
-from berth.cluster.pod_admission import PodAdmission
+from berth.cluster.admission.claims import add_claim
+from berth.cluster.admission.pods import PodAdmission
 from berth.cluster.state import Cluster
 from berth.errors import InputError
-from berth.kube.inventory import Inventory
-from berth.kube.kinds import KINDS
-from berth.kube.node import HOSTNAME, NOT_READY_TAINT, UNREACHABLE_TAINT, Node, Taint
-from berth.kube.pod import Pod
-from berth.kube.storage import PersistentVolumeClaim
+from berth.kube.objects.kinds import KINDS
+from berth.kube.objects.node import HOSTNAME, NOT_READY_TAINT, UNREACHABLE_TAINT, Node, Taint
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import PersistentVolumeClaim
+from berth.kube.read.inventory import Inventory
 
 _TAINT_FOR_READINESS = {"False": NOT_READY_TAINT, "Unknown": UNREACHABLE_TAINT}
 

@@ -1,9 +1,9 @@
 """Follows a pod's owner references."""
 
 from berth.cluster.store import Store
-from berth.kube.controllers import WORKLOAD_KINDS, Deployment, ReplicaSet, Workload
-from berth.kube.kinds import api_group
-from berth.kube.meta import KubeObject
+from berth.kube.objects.kinds import api_group
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.workloads import WORKLOAD_KINDS, Deployment, ReplicaSet, Workload
 
 _KINDS = {kind.__name__: kind for kind in WORKLOAD_KINDS}
 

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from berth.cluster.grouped import Grouped
-from berth.cluster.node_table import NodeTable
-from berth.cluster.occupancy import Occupancy
-from berth.cluster.pod_search import PodSearch
-from berth.cluster.selector_index import SelectorIndex
-from berth.cluster.slot_ledger import SlotLedger
+from berth.cluster.index.grouped import Grouped
+from berth.cluster.index.node_table import NodeTable
+from berth.cluster.index.occupancy import Occupancy
+from berth.cluster.index.pod_search import PodSearch
+from berth.cluster.index.selector_index import SelectorIndex
+from berth.cluster.index.slot_ledger import SlotLedger
+from berth.cluster.index.volume_catalog import VolumeCatalog
 from berth.cluster.store import Store
-from berth.cluster.volume_catalog import VolumeCatalog
-from berth.kube.meta import KubeObject
-from berth.kube.node import Node
-from berth.kube.pod import Pod
-from berth.kube.policy import Namespace, PodDisruptionBudget, Service
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import Namespace, PodDisruptionBudget, Service
+from berth.kube.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
 from berth.kube.selectors import compile_selector, equal_to
-from berth.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from berth.kube.meta import AnyKind, KubeObject, Labels
-from berth.kube.policy import Namespace
+from berth.kube.objects.meta import AnyKind, KubeObject, Labels
+from berth.kube.objects.policy import Namespace
 
 
 class Store:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from berth.cluster.state import Cluster
-from berth.kube.node import Node
-from berth.kube.pod import Pod
-from berth.kube.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
 from berth.reason import Reason, counted, some_of
 
 _DUMP = "Fetch them with `kubectl get {} -A -o json > more.json`, and add `-f more.json`."

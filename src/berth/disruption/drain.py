@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
-from berth.disruption.blockers import must_leave
-from berth.disruption.book import BudgetBook
-from berth.kube.node import CORDON, untolerated
-from berth.kube.pod import Pod
-from berth.kube.storage import VolumeAttachment
+from berth.disruption.pdb import BudgetBook
+from berth.disruption.policy import must_leave
+from berth.kube.objects.node import CORDON, untolerated
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import VolumeAttachment
 
 _MOST_RETURNS = 2
 

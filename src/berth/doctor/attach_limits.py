@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from berth.cluster.warnings import nodes_past_limits
-from berth.doctor.patient import Patient
+from berth.doctor.context import Patient
 from berth.doctor.result import Finding, Severity
 
 _NEAR = 0.9

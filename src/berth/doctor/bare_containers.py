@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from berth.cluster.owners import owner_ref
-from berth.doctor.patient import Patient
+from berth.doctor.context import Patient
 from berth.doctor.result import Finding, Severity
-from berth.kube.pod import MIRROR, Pod
+from berth.kube.objects.pod import MIRROR, Pod
 from berth.kube.quantity import quantity_text
 from berth.limits.budget import OPT_IN, opts_in, shared_budget
 from berth.limits.stock import limits_of, summed_limits

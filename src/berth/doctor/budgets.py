@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from berth.disruption.blockers import budget_blockers, must_leave
-from berth.disruption.book import BudgetBook
-from berth.disruption.budgets import pods_under
-from berth.doctor.patient import Patient
+from berth.cluster.pdb_status import pods_under
+from berth.disruption.pdb import BudgetBook
+from berth.disruption.policy import budget_blockers, must_leave
+from berth.doctor.context import Patient
 from berth.doctor.result import Finding, Severity
-from berth.kube.policy import PodDisruptionBudget
+from berth.kube.objects.policy import PodDisruptionBudget
 
 _BROKEN = ("budgets-overlap", "budget-sync-failed")  # no change to the pods would cure these
 

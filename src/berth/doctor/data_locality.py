@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from berth.doctor.patient import Patient
+from berth.doctor.context import Patient
 from berth.doctor.result import Finding, Severity
 from berth.reason import some_of
 

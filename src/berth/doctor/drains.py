@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from berth.disruption.blockers import DrainRules
-from berth.doctor.patient import Patient
+from berth.disruption.policy import DrainRules
+from berth.doctor.context import Patient
 from berth.doctor.result import Finding, Severity
 from berth.reason import counted
-from berth.upgrade.look_ahead import LookAhead
+from berth.upgrade.drain_simulator import LookAhead
 from berth.upgrade.pools import find_pools
 from berth.upgrade.settings import Settings
 

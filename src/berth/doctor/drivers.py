@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from berth.cluster.index.node_match import tolerated
 from berth.cluster.state import Cluster
-from berth.doctor.patient import Patient
+from berth.doctor.context import Patient
 from berth.doctor.result import Finding, Severity
-from berth.fit.taints import tolerated
 from berth.guard.stuck import absent_drivers
-from berth.kube.pod import Pod
-from berth.kube.storage import CSINode
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import CSINode
 
 
 def unreported_nodes(cluster: Cluster) -> dict[str, bool]:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from berth.autoscale.rivals import KARPENTER_POOL
+from berth.autoscaler.other_autoscalers import KARPENTER_POOL
 from berth.cluster.state import Cluster
+from berth.doctor.context import Patient
 from berth.doctor.drivers import unreported_nodes
-from berth.doctor.patient import Patient
 from berth.doctor.result import Finding, Severity
-from berth.kube.node import Node
-from berth.kube.pod import Pod
-from berth.kube.storage import CSIDriver, PersistentVolumeClaim
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import CSIDriver, PersistentVolumeClaim
+from berth.kube.objects.volume_sources import AWS_EBS, AZURE_DISK
 from berth.kube.version import Version, parse_version
-from berth.kube.volume_sources import AWS_EBS, AZURE_DISK
 
 _OPT_IN_SINCE, _OPT_IN_GATE_ON_SINCE, _AUTOSCALER_COUNTS_SINCE = (1, 36), (1, 37), (1, 35)
 _CHECK = "attach-limit-exposure"

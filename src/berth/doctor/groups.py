@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from berth.doctor.patient import Patient
+from berth.doctor.context import Patient
 from berth.doctor.result import Finding, Severity
-from berth.kube.storage import StorageClass
-from berth.scale.drivers import Source, group_drivers
-from berth.scale.groups import find_groups
+from berth.kube.objects.storage import StorageClass
+from berth.nodegroups.attach_limits import Source, group_drivers
+from berth.nodegroups.group import find_groups
 
 _DECLARE = "Declare the limit in a NodeGroup's spec.template.csiDrivers, or in the pool's csi-driver annotation."
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 
-from berth.doctor.patient import Patient
+from berth.autoscaler.plan import make_plan
+from berth.doctor.context import Patient
 from berth.doctor.result import Finding, Severity
-from berth.kube.pod import Pod
+from berth.kube.objects.pod import Pod
 from berth.reason import counted
-from berth.scale.plan import make_plan
 
 _LONGEST_PROVISIONING = timedelta(minutes=5)
 

@@ -4,24 +4,24 @@ from collections.abc import Iterable
 
 import msgspec
 
-from berth.cluster.claim_admission import add_claim
-from berth.cluster.pod_admission import PodAdmission
+from berth.cluster.admission.claims import add_claim
+from berth.cluster.admission.pods import PodAdmission
+from berth.cluster.admission.workloads.factory import ensure_ephemeral_claims
+from berth.cluster.admission.workloads.missing import shortfall
 from berth.cluster.state import Cluster
 from berth.errors import InputError
-from berth.fit.engine import describe, evaluate
-from berth.fit.resources import Scoring
 from berth.fleet.cause import Cause, RefusedError
-from berth.kube.controllers import WORKLOAD_KINDS
-from berth.kube.documents import Document
-from berth.kube.files import typed_object
-from berth.kube.fleet import Json
-from berth.kube.meta import KubeObject
-from berth.kube.pod import Pod
-from berth.kube.storage import PersistentVolumeClaim
-from berth.schedule.choice import best_row, place
-from berth.schedule.queue import in_queue_order
-from berth.workloads.factory import ensure_ephemeral_claims
-from berth.workloads.missing import shortfall
+from berth.kube.objects.fleet import Json
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import PersistentVolumeClaim
+from berth.kube.objects.workloads import WORKLOAD_KINDS
+from berth.kube.read.documents import Document
+from berth.kube.read.files import typed_object
+from berth.scheduling.choice import best_row, place
+from berth.scheduling.engine import describe, evaluate
+from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.queue_sort import in_queue_order
 
 _MOST_PODS = 10_000  # of one workload in one instance
 _MOST_VOLUMES = 20_000  # of those pods

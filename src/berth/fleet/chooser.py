@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.cluster.arrays import Floats
+from berth.cluster.index.arrays import Floats
 from berth.fleet.capacity import Capacity
 from berth.fleet.cause import Cause
 from berth.fleet.members import Member
 from berth.fleet.rules import Filter, Fleet
-from berth.kube.meta import KubeObject
+from berth.kube.objects.meta import KubeObject
 from berth.reason import counted, some_of
 
 Objects = Callable[[], list[KubeObject]]

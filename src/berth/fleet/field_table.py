@@ -11,8 +11,8 @@ import msgspec
 
 from berth.fleet.geography import Geography, Site
 from berth.fleet.paths import values_at
-from berth.kube.fleet import FieldRule, Json
-from berth.kube.yaml_documents import yaml_documents
+from berth.kube.objects.fleet import FieldRule, Json
+from berth.kube.read.yaml_documents import yaml_documents
 
 _ONE_ZONE = (False, "ZONAL", "BASIC", "Disabled", "SameZone")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from berth.kube.fleet import RegionEntry
+from berth.kube.objects.fleet import RegionEntry
 
 _EU = "AT BE BG CY CZ DE DK EE ES FI FR GR HR HU IE IT LT LU LV MT NL PL PT RO SE SI SK"
 _JURISDICTIONS = {"EU": _EU, "EEA": f"{_EU} IS LI NO", "UK": "GB"}

@@ -11,10 +11,7 @@ import msgspec
 from berth.errors import InputError
 from berth.fleet.paths import objects_at, text_at
 from berth.fleet.result import Placement
-from berth.kube.decode import decode_object
-from berth.kube.documents import Document
-from berth.kube.files import describe
-from berth.kube.fleet import (
+from berth.kube.objects.fleet import (
     FLEET_KINDS,
     Decision,
     FleetDecision,
@@ -24,10 +21,13 @@ from berth.kube.fleet import (
     Json,
     Region,
 )
-from berth.kube.input_limits import MAX_INSTANCES_IN_FILES
-from berth.kube.kinds import api_group, check_letters, is_nearly
-from berth.kube.meta import AnyKind, KubeObject, Labels
-from berth.kube.own_kinds import OwnKind
+from berth.kube.objects.kinds import api_group, check_letters, is_nearly
+from berth.kube.objects.meta import AnyKind, KubeObject, Labels
+from berth.kube.objects.own_kinds import OwnKind
+from berth.kube.read.decode import decode_object
+from berth.kube.read.documents import Document
+from berth.kube.read.files import describe
+from berth.kube.read.input_limits import MAX_INSTANCES_IN_FILES
 
 CLUSTER_PROFILE = ("multicluster.x-k8s.io/v1alpha1", "ClusterProfile")
 PROVIDER = "berth.dev/provider"

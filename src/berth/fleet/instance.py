@@ -8,10 +8,10 @@ from berth.fleet.cause import Cause, RefusedError
 from berth.fleet.hub import Key
 from berth.fleet.paths import objects_at, text_at
 from berth.fleet.substitution import substituted
-from berth.kube.fleet import FleetWorkload, Json, PolicySpec, RegionField, ResourceRef
-from berth.kube.kinds import api_group
-from berth.kube.meta import Labels
-from berth.kube.node import ZONE
+from berth.kube.objects.fleet import FleetWorkload, Json, PolicySpec, RegionField, ResourceRef
+from berth.kube.objects.kinds import api_group
+from berth.kube.objects.meta import Labels
+from berth.kube.objects.node import ZONE
 
 DEFAULT_KINDS = (
     "ConfigMap",

@@ -11,10 +11,10 @@ from berth.fleet.field_table import Place, zone_name
 from berth.fleet.geography import Geography, Site
 from berth.fleet.hub import PROVIDER, Hub, Key
 from berth.fleet.paths import condition_of, objects_at, text_at
-from berth.kube.fleet import Json
-from berth.kube.meta import Labels, Timestamp
-from berth.kube.node import REGION, ZONE, Node
-from berth.kube.storage import PersistentVolumeClaim
+from berth.kube.objects.fleet import Json
+from berth.kube.objects.meta import Labels, Timestamp
+from berth.kube.objects.node import REGION, ZONE, Node
+from berth.kube.objects.storage import PersistentVolumeClaim
 from berth.reason import Reason, some_of
 
 _KUBECONFIG_SECRET = r"metadata.annotations.berth\.dev/kubeconfig-secret"

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from berth.kube.fleet import Json
+from berth.kube.objects.fleet import Json
 
 
 @lru_cache(maxsize=1024)

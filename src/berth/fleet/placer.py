@@ -17,8 +17,8 @@ from berth.fleet.rules import DataRules, Fleet, PolicyRules
 from berth.fleet.search import Outcome, Search
 from berth.fleet.stack import Stack, look_up
 from berth.kube.duration import parse_duration
-from berth.kube.fleet import Decision, FleetWorkload, LocationTable, Region
-from berth.kube.meta import KubeObject
+from berth.kube.objects.fleet import Decision, FleetWorkload, LocationTable, Region
+from berth.kube.objects.meta import KubeObject
 
 
 def geography_of(hub: Hub) -> Geography:

@@ -1,7 +1,7 @@
 """Whether a delivered object has come up."""
 
 from berth.fleet.paths import condition_of, text_at
-from berth.kube.fleet import Json
+from berth.kube.objects.fleet import Json
 
 
 def has_come_up(found: Json) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from berth.kube.meta import Count
+from berth.kube.objects.meta import Count
 from berth.reason import Reason
 
 

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from berth.cluster.arrays import Floats, Mask
+from berth.cluster.index.arrays import Floats, Mask
 from berth.fleet.cause import Cause
 from berth.fleet.colocation import disagreement, meeting_of, whereabouts
 from berth.fleet.geography import Geography, Site, countries_in
 from berth.fleet.locate import Located
 from berth.fleet.members import Member
 from berth.fleet.rotation import Rotation
-from berth.kube.fleet import PolicySpec, Region
+from berth.kube.objects.fleet import PolicySpec, Region
 from berth.kube.selectors import compile_selector, matches
 
 Filter = tuple[Mask, Cause]  # the members that pass, and what is said of the others

@@ -11,8 +11,8 @@ from berth.fleet.instance import has_own_volumes, needs_own_cluster
 from berth.fleet.members import Member
 from berth.fleet.rules import DataRules, Filter, Fleet, PolicyRules, rejection
 from berth.fleet.stack import Stack
-from berth.kube.fleet import Decision
-from berth.kube.meta import KubeObject
+from berth.kube.objects.fleet import Decision
+from berth.kube.objects.meta import KubeObject
 
 _SAME_NAMES = rejection(
     "names-collide",

@@ -10,9 +10,17 @@ from berth.fleet.instance import claim_key, claims_of, manifests_of, region_fiel
 from berth.fleet.locate import Finding, Locator
 from berth.fleet.paths import text_at, values_at
 from berth.fleet.substitution import longest_length
-from berth.kube.fleet import Decision, FleetWorkload, FleetWorkloadSpec, Json, PlacementPolicy, PolicySpec, Region
-from berth.kube.input_limits import MAX_FLEET_OBJECTS, MAX_FLEET_PODS, MAX_FLEET_VALUES, MAX_NESTING
-from berth.kube.meta import Labels
+from berth.kube.objects.fleet import (
+    Decision,
+    FleetWorkload,
+    FleetWorkloadSpec,
+    Json,
+    PlacementPolicy,
+    PolicySpec,
+    Region,
+)
+from berth.kube.objects.meta import Labels
+from berth.kube.read.input_limits import MAX_FLEET_OBJECTS, MAX_FLEET_PODS, MAX_FLEET_VALUES, MAX_NESTING
 from berth.kube.selectors import compile_selector, matches
 
 _POD_COUNTS = ("spec.replicas", "spec.parallelism")

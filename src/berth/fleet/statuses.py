@@ -5,7 +5,7 @@ from datetime import datetime
 
 from berth.fleet.cause import Cause
 from berth.fleet.delivery import Delivery, Progress
-from berth.kube.fleet import (
+from berth.kube.objects.fleet import (
     Delivered,
     Explanation,
     FleetCondition,

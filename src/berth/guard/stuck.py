@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from berth.cluster.node_info import NodeInfo
+from berth.cluster.index.node_info import NodeInfo
 from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
-from berth.kube.controllers import Job, Scalable
-from berth.kube.pod import Pod
-from berth.kube.storage import VolumeAttachment
-from berth.kube.volume_sources import VolumeId
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import VolumeAttachment
+from berth.kube.objects.volume_sources import VolumeId
+from berth.kube.objects.workloads import Job, Scalable
 from berth.reason import Reason
 
 

@@ -5,15 +5,15 @@ from enum import IntEnum
 
 from msgspec.structs import replace
 
-from berth.cluster.arrays import Mask
-from berth.cluster.pod_admission import PodAdmission
+from berth.cluster.admission.pods import PodAdmission
+from berth.cluster.admission.workloads.daemons import daemon_prototype, wanted_on
+from berth.cluster.index.arrays import Mask
 from berth.cluster.state import Cluster
-from berth.disruption.marks import BARRED
-from berth.fit.engine import ATTACH_LIMITS, evaluate
-from berth.kube.controllers import DaemonSet
-from berth.kube.node import Node, Taint, Toleration, untolerated
-from berth.kube.pod import Pod
-from berth.workloads.daemons import daemon_prototype, wanted_on
+from berth.kube.objects.node import Node, Taint, Toleration, untolerated
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.workloads import DaemonSet
+from berth.kube.well_known import BARRED
+from berth.scheduling.engine import ATTACH_LIMITS, evaluate
 
 DISCOURAGE = Taint("berth.dev/attach-limit", "PreferNoSchedule")
 BAR = Taint(BARRED, "NoSchedule")

@@ -1,10 +1,10 @@
 """Whether a binding that another scheduler chose stays within the node's drivers and slots."""
 
 from berth.cluster.state import Cluster
-from berth.fit import attach_limits
-from berth.fit.attempt import Attempt
-from berth.kube.pod import Pod
+from berth.kube.objects.pod import Pod
 from berth.reason import Reason
+from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.plugins import node_volume_limits
 
 
 def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
@@ -16,5 +16,5 @@ def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
         if attempt.volumes.hold:
             return [attempt.volumes.hold]
         if info is None or info.node is None:
-            return [attach_limits.UNREPORTED]
-        return [rejection.reason for rejection in attach_limits.reject(attempt) if rejection.nodes[info.row]]
+            return [node_volume_limits.UNREPORTED]
+        return [rejection.reason for rejection in node_volume_limits.reject(attempt) if rejection.nodes[info.row]]

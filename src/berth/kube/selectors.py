@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from berth.kube.meta import Labels, Model
+from berth.kube.objects.meta import Labels, Model
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from berth.kube.meta import Labels
-from berth.kube.pod import MIRROR
-from berth.kube.pod_resources import container_requests, peak, pod_level_requests
-from berth.kube.pod_spec import PodSpec
+from berth.kube.objects.meta import Labels
+from berth.kube.objects.pod import MIRROR
+from berth.kube.objects.pod_resources import container_requests, peak, pod_level_requests
+from berth.kube.objects.pod_spec import PodSpec
 from berth.kube.quantity import Quantity, ResourceList, quantity_text
 from berth.limits.stock import SHAREABLE, QoS, limits_of, qos_class
 from berth.reason import Reason

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from berth.kube.pod import Pod
-from berth.kube.pod_resources import container_requests, larger
-from berth.kube.pod_spec import Container, PodSpec, Resources
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.pod_resources import container_requests, larger
+from berth.kube.objects.pod_spec import Container, PodSpec, Resources
 from berth.kube.quantity import scheduler_units
 from berth.limits.budget import opts_in, shared_budget
 from berth.limits.stock import summed_limits

@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from berth.cluster import limit_ranges
-from berth.kube.meta import Labels
-from berth.kube.pod_resources import container_requests, pod_level_requests
-from berth.kube.pod_spec import Container, PodSpec, Resources
-from berth.kube.policy import LimitRange
+from berth.cluster.admission import limit_ranges
+from berth.kube.objects.meta import Labels
+from berth.kube.objects.pod_resources import container_requests, pod_level_requests
+from berth.kube.objects.pod_spec import Container, PodSpec, Resources
+from berth.kube.objects.policy import LimitRange
 from berth.kube.quantity import Quantity, ResourceList, quantity_text
 from berth.limits.budget import OPT_IN, WRITTEN, Budget, describe_stanza, opts_in, shared_budget, without_own_stanza
 from berth.limits.stock import QoS, qos_class, summed_limits

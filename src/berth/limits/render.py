@@ -6,9 +6,9 @@ from operator import getitem
 
 import msgspec
 
-from berth.kube.documents import Document
-from berth.kube.files import manifest_of
-from berth.kube.policy import LimitRange
+from berth.kube.objects.policy import LimitRange
+from berth.kube.read.documents import Document
+from berth.kube.read.files import manifest_of
 from berth.limits.native import rewrite
 from berth.limits.subjects import about, find_subjects
 from berth.reason import Reason

@@ -2,8 +2,8 @@
 
 from enum import StrEnum
 
-from berth.kube.pod_resources import container_requests, peak, pod_level_requests
-from berth.kube.pod_spec import Container, PodSpec
+from berth.kube.objects.pod_resources import container_requests, peak, pod_level_requests
+from berth.kube.objects.pod_spec import Container, PodSpec
 from berth.kube.quantity import ResourceList
 
 SHAREABLE = ("cpu", "memory")

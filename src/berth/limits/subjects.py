@@ -7,14 +7,14 @@ from typing import NamedTuple
 import msgspec
 
 from berth.errors import InputError
-from berth.kube.controllers import WORKLOAD_KINDS, CronJob
-from berth.kube.decode import decode_object
-from berth.kube.documents import Document
-from berth.kube.files import describe, typed_object
-from berth.kube.inventory import Inventory
-from berth.kube.meta import KubeObject, Model, ObjectMeta
-from berth.kube.pod import Pod, PodDocument, pod_from_document
-from berth.kube.pod_spec import PodTemplate
+from berth.kube.objects.meta import KubeObject, Model, ObjectMeta
+from berth.kube.objects.pod import Pod, PodDocument, pod_from_document
+from berth.kube.objects.pod_spec import PodTemplate
+from berth.kube.objects.workloads import WORKLOAD_KINDS, CronJob
+from berth.kube.read.decode import decode_object
+from berth.kube.read.documents import Document
+from berth.kube.read.files import describe, typed_object
+from berth.kube.read.inventory import Inventory
 from berth.limits.budget import OPT_IN
 from berth.reason import Reason
 

@@ -6,12 +6,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from berth.cluster.admission.pods import PodAdmission
 from berth.cluster.load import load_cluster
-from berth.cluster.pod_admission import PodAdmission
 from berth.errors import InputError
-from berth.kube.pod_resources import container_requests, pod_requests
-from berth.kube.pod_spec import Container, PodSpec
-from berth.kube.policy import LimitRange
+from berth.kube.objects.pod_resources import container_requests, pod_requests
+from berth.kube.objects.pod_spec import Container, PodSpec
+from berth.kube.objects.policy import LimitRange
 from berth.kube.quantity import ResourceList, scheduler_units
 from berth.limits.budget import shared_budget, without_own_stanza
 from berth.limits.cgroup_values import cgroupfs_path, quota, shares

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from berth.reason import some_of
 from berth.report.text import Page
-from berth.schedule.explain import Explanation
+from berth.scheduling.explain import Explanation
 
 _SHORT_NAMES = {
     "NodeResourcesFit": "ROOM",

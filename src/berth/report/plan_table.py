@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
+from berth.autoscaler.result import Kept, Pending, Placement, Plan, ScaleUp
 from berth.reason import Reason, counted, some_of
 from berth.report.text import MAX_ROWS, Page
-from berth.scale.result import Kept, Pending, Placement, Plan, ScaleUp
 
 _MAX_REASONS = 8
 

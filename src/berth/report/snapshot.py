@@ -4,8 +4,8 @@ from typing import BinaryIO
 
 import msgspec
 
-from berth.kube.documents import Document
-from berth.kube.scrub import scrubbed
+from berth.kube.read.documents import Document
+from berth.kube.read.scrub import scrubbed
 from berth.reason import Reason
 from berth.report.data import as_yaml
 

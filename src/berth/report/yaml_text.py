@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from berth.kube.yaml_scalars import Scalar, plain_scalar
+from berth.kube.read.yaml_scalars import Scalar, plain_scalar
 
 _MAPPING = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
 _SEQUENCE = yaml.SequenceStartEvent(None, None, True, flow_style=False), yaml.SequenceEndEvent()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import structlog
 
-from berth.live.client import ApiError
+from berth.runtime.client.api import ApiError
 
 _RETRY_SECONDS = 1
 _log = structlog.get_logger()

@@ -3,12 +3,18 @@
 from functools import partial
 
 from berth.cluster.state import Cluster
-from berth.kube.decode import decode_object
-from berth.kube.node import HOSTNAME, ZONE, Node
-from berth.kube.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
-from berth.live.client import ApiClient, ApiError, timestamp
-from berth.live.node_edits import node_path
-from berth.live.paths import collection_path, object_path
+from berth.kube.objects.node import HOSTNAME, ZONE, Node
+from berth.kube.objects.storage import (
+    SELECTED_NODE,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+    VolumeAttachment,
+)
+from berth.kube.read.decode import decode_object
+from berth.runtime.client.api import ApiClient, ApiError, timestamp
+from berth.runtime.client.paths import collection_path, object_path
+from berth.runtime.node_edits import node_path
 from berth.sandbox.chores import Chore
 from berth.sandbox.settings import Delays, installed_drivers
 

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Sequence
 
 from berth.fleet.hub import CLUSTER_PROFILE
-from berth.kube import cluster_api
-from berth.kube.crd import definitions
-from berth.kube.kinds import MACHINE_KINDS, api_group, plural
-from berth.kube.machine_api import BaseMachine
-from berth.kube.meta import KubeObject
-from berth.live.client import ApiClient, ApiError
-from berth.live.paths import api_path
+from berth.kube.objects import cluster_api
+from berth.kube.objects.crd import definitions
+from berth.kube.objects.kinds import MACHINE_KINDS, api_group, plural
+from berth.kube.objects.machine_api import BaseMachine
+from berth.kube.objects.meta import KubeObject
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.paths import api_path
 from berth.sandbox.recreate import Manifest
 
 _ANY_FIELDS = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}

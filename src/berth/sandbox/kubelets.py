@@ -3,12 +3,12 @@
 from functools import partial
 
 from berth.cluster.state import Cluster
-from berth.kube.node import ZONE, Node
-from berth.kube.pod import Pod
-from berth.kube.storage import CSIDriver, CSINode, PersistentVolumeClaim, VolumeAttachment
-from berth.kube.volume_sources import VolumeId
-from berth.live.client import STRATEGIC_MERGE, ApiClient, timestamp
-from berth.live.paths import collection_path, object_path
+from berth.kube.objects.node import ZONE, Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import CSIDriver, CSINode, PersistentVolumeClaim, VolumeAttachment
+from berth.kube.objects.volume_sources import VolumeId
+from berth.runtime.client.api import STRATEGIC_MERGE, ApiClient, timestamp
+from berth.runtime.client.paths import collection_path, object_path
 from berth.sandbox.chores import Chore
 from berth.sandbox.settings import Delays, driver_delay, installed_drivers
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterable
 
 from berth.errors import InputError
-from berth.kube.files import manifest_of, sourced_documents, typed_object
-from berth.live.client import ApiClient, ApiError
-from berth.live.paths import api_path
+from berth.kube.read.files import manifest_of, sourced_documents, typed_object
 from berth.reason import Reason, some_of
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.paths import api_path
 from berth.sandbox.recreate import Manifest, for_creation, implied_by
 from berth.sandbox.settings import check_settings
 

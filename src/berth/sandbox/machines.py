@@ -8,27 +8,27 @@ import msgspec
 import structlog
 
 from berth.cluster.state import Cluster
+from berth.config.target import Management
 from berth.errors import BerthError
-from berth.kube import cluster_api, openshift
-from berth.kube.kinds import MACHINE_KINDS
-from berth.kube.machine_api import BaseMachine, MachineApiObject
-from berth.kube.meta import Labels
-from berth.kube.node import Node
-from berth.kube.node_group import NodeGroup
+from berth.kube.objects import cluster_api, openshift
+from berth.kube.objects.kinds import MACHINE_KINDS
+from berth.kube.objects.machine_api import BaseMachine, MachineApiObject
+from berth.kube.objects.meta import Labels
+from berth.kube.objects.node import Node
+from berth.kube.objects.node_group import NodeGroup
 from berth.kube.quantity import quantity_text
-from berth.live.client import ApiClient, ApiError
-from berth.live.custom_kinds import list_custom, served_versions
-from berth.live.management import list_machine_objects, replace_objects
-from berth.live.mirror import Mirror
-from berth.live.node_edits import node_path
-from berth.live.paths import api_path, collection_path, object_path
-from berth.live.target import Management
+from berth.nodegroups.group import Group, find_groups
+from berth.nodegroups.providers.hypershift import NODE_POOL
+from berth.nodegroups.providers.pool import MachinePool
+from berth.nodegroups.template import Template, usable_templates
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.paths import api_path, collection_path, object_path
+from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.custom_kinds import list_custom, served_versions
+from berth.runtime.informer.management import list_machine_objects, replace_objects
+from berth.runtime.node_edits import node_path
 from berth.sandbox.node_pools import keep_pool_under
 from berth.sandbox.settings import DRIVERS, MACHINES_FAIL, SANDBOX, Delays
-from berth.scale.groups import Group, find_groups
-from berth.scale.machines.hypershift import NODE_POOL
-from berth.scale.machines.pool import MachinePool
-from berth.scale.templates import Template, usable_templates
 
 _PAUSES = {True: 0.5, False: 2}  # by whether there is any pool
 _FINALIZER = f"{SANDBOX}machine"

@@ -1,11 +1,11 @@
 """The simulated HyperShift operator: it keeps a MachineDeployment under each NodePool."""
 
-from berth.kube.cluster_api import GROUP, MachineDeployment
-from berth.kube.machine_api import BaseMachineSet
-from berth.kube.openshift import NodePool
-from berth.live.client import ApiClient
-from berth.live.paths import api_path, object_path
-from berth.scale.machines.hypershift import NODE_POOL
+from berth.kube.objects.cluster_api import GROUP, MachineDeployment
+from berth.kube.objects.machine_api import BaseMachineSet
+from berth.kube.objects.openshift import NodePool
+from berth.nodegroups.providers.hypershift import NODE_POOL
+from berth.runtime.client.api import ApiClient
+from berth.runtime.client.paths import api_path, object_path
 
 
 async def keep_pool_under(client: ApiClient, node_pool: NodePool, beneath: BaseMachineSet | None) -> None:

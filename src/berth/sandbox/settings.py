@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from berth.kube.duration import parse_duration
-from berth.kube.meta import KubeObject
-from berth.kube.node import Node
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import Node
 
 SANDBOX = "sandbox.berth.dev/"
 DRIVERS = f"{SANDBOX}csi-drivers"

@@ -6,11 +6,12 @@ import sys
 import msgspec
 import structlog
 
-from berth.cluster.grouped import Grouped
-from berth.kube.meta import KubeObject
-from berth.kube.node import Node
-from berth.kube.pod import Pod
-from berth.kube.storage import (
+from berth.cluster.index.grouped import Grouped
+from berth.config.target import Target
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import (
     CSIDriver,
     CSINode,
     PersistentVolume,
@@ -18,10 +19,9 @@ from berth.kube.storage import (
     StorageClass,
     VolumeAttachment,
 )
-from berth.live.client import ApiClient
-from berth.live.credentials import find_context
-from berth.live.mirror import Mirror
-from berth.live.target import Target
+from berth.runtime.client.api import ApiClient
+from berth.runtime.client.credentials import find_context
+from berth.runtime.informer.cache import Mirror
 from berth.sandbox.chores import Chore, Chores
 from berth.sandbox.cloud import Cloud
 from berth.sandbox.kubelets import Kubelets

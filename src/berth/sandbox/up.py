@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from berth.config.target import Target
 from berth.errors import ClusterError
-from berth.live.client import ApiClient
-from berth.live.credentials import find_context
-from berth.live.target import Target
 from berth.reason import Reason, some_of
+from berth.runtime.client.api import ApiClient
+from berth.runtime.client.credentials import find_context
 from berth.sandbox.control_plane import ControlPlane, remove_sandbox
 from berth.sandbox.definitions import install_definitions
 from berth.sandbox.load import Loader

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from berth.kube.pod import Pod
+from berth.kube.objects.pod import Pod
 
 
 @dataclass(frozen=True)

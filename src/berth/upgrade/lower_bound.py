@@ -3,11 +3,11 @@
 import math
 from collections import defaultdict
 
-from berth.disruption.budgets import pods_under
+from berth.cluster.pdb_status import pods_under
 from berth.disruption.drain import grace
-from berth.kube.pod import Pod
-from berth.kube.policy import PodDisruptionBudget
-from berth.upgrade.look_ahead import LookAhead
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import PodDisruptionBudget
+from berth.upgrade.drain_simulator import LookAhead
 from berth.upgrade.pools import Pool
 from berth.upgrade.settings import Times
 

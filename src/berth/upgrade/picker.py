@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from berth.kube.node import ZONE, Node
-from berth.kube.pod import Pod
-from berth.upgrade.look_ahead import LookAhead
-from berth.upgrade.profiles.profile import Profile
+from berth.kube.objects.node import ZONE, Node
+from berth.kube.objects.pod import Pod
+from berth.upgrade.drain_simulator import LookAhead
 from berth.upgrade.ranking import Ranking, tier
 from berth.upgrade.room import Room
 from berth.upgrade.settings import Settings
-from berth.upgrade.standing import Standing
+from berth.upgrade.state import Standing
+from berth.upgrade.strategies.strategy import Profile
 
 _MISSES_BEFORE_WAITING = 5  # nodes with no room for their pods; more would not fit until a node comes back
 

@@ -9,21 +9,21 @@ import msgspec
 from berth.cluster.state import Cluster
 from berth.disruption.drain import ignores_cordons
 from berth.errors import InputError
-from berth.fit.resources import Scoring
-from berth.kube.node import Node
-from berth.kube.pod import Pod
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
 from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
-from berth.schedule.batch import schedule_pending
+from berth.scheduling.batch import schedule_pending
+from berth.scheduling.plugins.node_resources import Scoring
 from berth.upgrade import platforms
-from berth.upgrade.look_ahead import LookAhead
-from berth.upgrade.outcome import simulate
+from berth.upgrade.drain_simulator import LookAhead
 from berth.upgrade.pools import CONTROL_PLANE, Pool, find_pools
-from berth.upgrade.profiles.fastest import FASTEST
-from berth.upgrade.profiles.profile import Profile
 from berth.upgrade.ranking import check_mark
 from berth.upgrade.result import Advice, NodeOutlook, Outcome, Step, UpgradePlan
 from berth.upgrade.settings import Caps, Settings
+from berth.upgrade.simulate import simulate
+from berth.upgrade.strategies.fastest import FASTEST
+from berth.upgrade.strategies.strategy import Profile
 
 
 def plan_upgrade(

@@ -4,9 +4,9 @@ import shlex
 from dataclasses import replace
 
 from berth.cluster.state import Cluster
-from berth.kube.node import Node
-from berth.upgrade.profiles.profile import Profile, Vendor
+from berth.kube.objects.node import Node
 from berth.upgrade.settings import Caps, Settings
+from berth.upgrade.strategies.strategy import Profile, Vendor
 
 ROSA_HCP, EKS = "rosa-hcp", "eks"
 _LABELS = {"hypershift.openshift.io/nodePool": ROSA_HCP, "eks.amazonaws.com/nodegroup": EKS}

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from berth.cluster.state import Cluster
 from berth.errors import InputError
-from berth.kube.machine_config import MachineConfigPool
-from berth.kube.node import Node
+from berth.kube.objects.machine_config import MachineConfigPool
+from berth.kube.objects.node import Node
 from berth.kube.selectors import compile_selector, matches
-from berth.scale.groups import pool_of
+from berth.nodegroups.group import pool_of
 from berth.upgrade.settings import Caps, Settings
 
 CONTROL_PLANE = "control-plane"

@@ -1,10 +1,10 @@
 """The order in which nodes are offered a slot: the profile's, within the tiers that users mark."""
 
 from berth.errors import InputError
-from berth.kube.meta import KubeObject
-from berth.kube.node import Node
-from berth.upgrade.look_ahead import LookAhead
-from berth.upgrade.profiles.profile import Profile
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import Node
+from berth.upgrade.drain_simulator import LookAhead
+from berth.upgrade.strategies.strategy import Profile
 
 _ORDER = "berth.dev/upgrade-order"
 _TIERS = {None: 0, "early": -1, "late": 1}

@@ -3,19 +3,19 @@
 from collections import Counter
 
 from berth.cluster.state import Cluster
-from berth.disruption.blockers import DrainRules
 from berth.disruption.drain import Drain, grace
-from berth.kube.meta import KubeObject
-from berth.kube.node import Node
-from berth.kube.pod import Pod
+from berth.disruption.policy import DrainRules
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.upgrade.drain_simulator import LookAhead
 from berth.upgrade.instructions import Cordon, Evict, Instruction, Provision, RollBack, Steer, Update
-from berth.upgrade.look_ahead import LookAhead
 from berth.upgrade.picker import Picker
 from berth.upgrade.pools import Pool, cluster_cap, find_pools
-from berth.upgrade.profiles.profile import Profile, Vendor
 from berth.upgrade.ranking import Ranking
 from berth.upgrade.settings import Settings
-from berth.upgrade.standing import Flight, Phase, Standing
+from berth.upgrade.state import Flight, Phase, Standing
+from berth.upgrade.strategies.strategy import Profile, Vendor
 
 _MOST_TRIES = 2
 _EVICTION_RETRY_SECONDS = 2

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from berth.cluster.state import WhatIf
-from berth.disruption.relocation import Relocation, relocate
-from berth.fit import resources
-from berth.fit.attempt import Attempt
-from berth.kube.pod import Pod
-from berth.upgrade.look_ahead import LookAhead
+from berth.disruption.simulate import Relocation, relocate
+from berth.kube.objects.pod import Pod
+from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.plugins import node_resources
+from berth.upgrade.drain_simulator import LookAhead
 
 
 class Room:
@@ -47,6 +47,6 @@ class Room:
     def _is_too_large(self, pod: Pod) -> bool:
         nodes = self._cluster.nodes
         roomy = nodes.present & ~nodes.named(*self._out_of_use)
-        for shortage in resources.reject(Attempt(self._cluster, pod)):
+        for shortage in node_resources.reject(Attempt(self._cluster, pod)):
             roomy &= ~shortage.nodes
         return not roomy.any()

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from berth.disruption.blockers import DrainRules
+from berth.disruption.policy import DrainRules
 from berth.kube.selectors import Selector
 
 _AMOUNT = re.compile(r"[0-9]{1,6}%?")

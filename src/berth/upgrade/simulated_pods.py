@@ -5,21 +5,21 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from berth.cluster.arrays import Mask
+from berth.cluster.admission.workloads.factory import ensure_ephemeral_claims
+from berth.cluster.index.arrays import Mask
 from berth.disruption.drain import grace
-from berth.fit.engine import evaluate
-from berth.fit.resources import Scoring
-from berth.kube.meta import END_OF_TIME
-from berth.kube.pod import Pod
-from berth.kube.storage import PersistentVolumeClaim, VolumeAttachment
-from berth.kube.volume_sources import VolumeId
-from berth.schedule.choice import best_row, place
-from berth.schedule.queue import queue_key
-from berth.upgrade.headroom import Headroom
+from berth.kube.objects.meta import END_OF_TIME
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import PersistentVolumeClaim, VolumeAttachment
+from berth.kube.objects.volume_sources import VolumeId
+from berth.nodegroups.headroom import Headroom
+from berth.scheduling.choice import best_row, place
+from berth.scheduling.engine import evaluate
+from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.queue_sort import queue_key
 from berth.upgrade.result import Move
 from berth.upgrade.settings import Times
 from berth.upgrade.timeline import Timeline
-from berth.workloads.factory import ensure_ephemeral_claims
 
 
 class SimulatedPods:

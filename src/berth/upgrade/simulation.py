@@ -5,19 +5,19 @@ from functools import partial
 from msgspec.structs import replace
 
 from berth.cluster.state import Cluster
-from berth.disruption.blockers import must_leave
-from berth.disruption.marks import OUTDATED
-from berth.kube.meta import ObjectMeta
-from berth.kube.node import CORDON, HOSTNAME, Node, Taint
-from berth.kube.pod import Pod
-from berth.kube.storage import CSINode
+from berth.disruption.policy import must_leave
+from berth.kube.objects.meta import ObjectMeta
+from berth.kube.objects.node import CORDON, HOSTNAME, Node, Taint
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import CSINode
+from berth.kube.well_known import OUTDATED
 from berth.progress import Progress
 from berth.upgrade.instructions import Cordon, Evict, Instruction, Provision, RollBack, Steer, Update
-from berth.upgrade.profiles.profile import Profile
 from berth.upgrade.result import Step
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Settings
 from berth.upgrade.simulated_pods import SimulatedPods
+from berth.upgrade.strategies.strategy import Profile
 from berth.upgrade.timeline import Timeline
 
 _OUTDATED = Taint(OUTDATED, "PreferNoSchedule")

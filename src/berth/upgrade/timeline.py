@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 
 from berth.cluster.state import Cluster
-from berth.kube.meta import KubeObject
+from berth.kube.objects.meta import KubeObject
 
 Listener = Callable[[KubeObject | None, KubeObject | None, float], None]
 

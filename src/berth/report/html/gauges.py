@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from berth.scale.usage import Amount, NodeChange, Usage
+from berth.autoscaler.usage import Amount, NodeChange, Usage
 
 _MILLIS, _GIB = 1000, 2**30
 _BINS = 10

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
+from berth.autoscaler.result import Plan
+from berth.autoscaler.usage import NodeChange
 from berth.doctor.result import Checkup
 from berth.fleet.result import Placement
 from berth.report.html.doctor_page import doctor_page
 from berth.report.html.place_page import place_page
 from berth.report.html.plan_page import plan_page
 from berth.report.html.upgrade_page import upgrade_page
-from berth.scale.result import Plan
-from berth.scale.usage import NodeChange
 from berth.upgrade.result import UpgradePlan
 
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from berth.autoscaler.result import Pending, Plan
+from berth.autoscaler.usage import Fate, NodeChange
 from berth.report.html.gauges import node_gauges, totals
 from berth.report.html.render import render
 from berth.report.plan_table import deciding, equal_reasons, group_row, kept_alike, placement_rows, shares
-from berth.scale.result import Pending, Plan
-from berth.scale.usage import Fate, NodeChange
 
 
 def plan_page(plan: Plan, nodes: Sequence[NodeChange]) -> str:

@@ -1,0 +1,154 @@
+"""The whole answer: where each pending pod goes, which nodes to add, and why anything is left."""
+
+import math
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from berth.autoscaler.result import Kept, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
+from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
+from berth.autoscaler.scale_down.plan import Shrinkage, ShrinkRules, scale_down
+from berth.autoscaler.scale_up.caps import ClusterCaps
+from berth.autoscaler.scale_up.plan import scale_up
+from berth.autoscaler.scale_up.result import Growth
+from berth.cluster.owners import owner_ref
+from berth.cluster.state import Cluster
+from berth.kube.objects.node import INSTANCE_TYPE, ZONE
+from berth.kube.objects.node_group import NodeGroup
+from berth.kube.objects.pod import Pod
+from berth.nodegroups.group import Group, find_groups
+from berth.nodegroups.template import usable_templates
+from berth.nodegroups.upcoming import booting_nodes
+from berth.progress import Progress, silent
+from berth.reason import Reason, some_of
+from berth.scheduling.batch import Schedule, schedule_pending
+from berth.scheduling.engine import describe, evaluate
+from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.preemption import awaits_victims
+from berth.scheduling.queue_sort import queue_key
+
+_SHORT_OF_ROOM = ("no-nodes", "too-many-pods", "insufficient-resource", "attach-slots-full")
+
+
+def make_plan(
+    cluster: Cluster,
+    now: datetime,
+    scoring: Scoring = Scoring.SPREAD,
+    grow: bool = True,
+    progress: Progress = silent,
+    caps: ClusterCaps | None = None,
+    groups: list[Group] | None = None,
+    shrink_below: float | None = None,
+) -> Plan:
+    """Changes the cluster into what the plan makes of it. Call it in a what-if to keep the cluster as it is.
+
+    Removals are planned only with `shrink_below`, the share of a node in use above which it stays.
+    """
+    doubts: list[Reason] = []
+    groups = find_groups(cluster, doubts, now) if groups is None else groups
+    booting = {} if shrink_below is None else booting_nodes(cluster, usable_templates(cluster, groups, now, []), now)
+    plan = _place_and_grow(cluster, now, scoring, groups if grow else [], caps or {}, progress)
+    plan.warnings += doubts
+    if shrink_below is not None:
+        unsettled, needed = unsettled_in(plan, groups, booting), needed_by(plan, groups, booting)
+        rules = ShrinkRules(scoring, shrink_below)
+        _add_removals(plan, scale_down(cluster, groups, unsettled, needed, now, rules, progress=progress))
+    return plan
+
+
+def _place_and_grow(
+    cluster: Cluster, now: datetime, scoring: Scoring, groups: list[Group], caps: ClusterCaps, progress: Progress
+) -> Plan:
+    schedule = schedule_pending(cluster, scoring, progress)
+    pending, wanting_room = _diagnose(cluster, progress)
+    growth = scale_up(cluster, wanting_room, groups, caps, now, progress)
+    placed = dict(schedule.placed)
+    for key, reasons in growth.reasons.items():
+        # Advice to add nodes gives way to what the groups have to say.
+        own = [replace(each, fix=None) if each.code in _SHORT_OF_ROOM else each for each in pending[key].reasons]
+        pending[key].reasons = own + reasons
+    for key, node in growth.placed.items():
+        if node in growth.booting:
+            # It is not a placement: nothing may be bound there yet, and the node may never report.
+            fix = "Plan again once the node is ready and lists its CSI drivers."
+            _expect(pending[key], node, Reason("node-booting", f"waiting for node {node} to finish booting", None, fix))
+        else:
+            del pending[key]
+            placed[key] = node
+    pods, scale_ups = cluster.all(Pod), _scale_ups(growth)
+    return Plan(
+        placements=[Placement(key, node, owner_ref(cluster, pods[key])) for key, node in placed.items()],
+        pending=list(pending.values()),
+        preemptions=[
+            Preemption(key, eviction.node, [victim.key for victim in eviction.victims])
+            for key, eviction in schedule.evictions.items()
+        ],
+        scale_up=scale_ups,
+        added_cost_per_hour=_total_cost(cluster, scale_ups),
+        mix=growth.mix,
+        warnings=schedule.warnings + _victims_warning(schedule) + growth.warnings,
+    )
+
+
+def _add_removals(plan: Plan, shrinkage: Shrinkage) -> None:
+    groups = shrinkage.groups
+    plan.scale_down = [ScaleDown(node, groups[node].name, moves) for node, moves in shrinkage.going.items()]
+    plan.kept = [Kept(node, groups[node].name, reasons) for node, reasons in sorted(shrinkage.kept.items())]
+    prices = [price for node in shrinkage.going if (price := groups[node].spec.price_per_hour) is not None]
+    plan.saved_cost_per_hour = round(math.fsum(prices), 9) if prices and len(prices) == len(shrinkage.going) else None
+
+
+def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending], list[Pod]]:
+    """Why each pod that is left fits on no node that exists; and those of them that more room could help."""
+    pending, wanting_room = {}, []
+    for done, pod in enumerate(sorted(cluster.pending.values(), key=queue_key)):
+        progress("Working out reasons", done, len(cluster.pending))
+        fit = evaluate(cluster, pod)
+        reasons = fit.summary()
+        message = describe(reasons, len(cluster.nodes.names))
+        reasons = reasons or [Reason("no-nodes", message, fix="Add nodes or a NodeGroup to the input.")]
+        entry = pending[pod.key] = Pending(pod.key, owner_ref(cluster, pod), message, reasons)
+        if awaits_victims(fit):
+            node = pod.nominated_node
+            _expect(entry, node, Reason("awaiting-preemption", f"waiting for preempted pods to leave node {node}"))
+        elif not fit.hold:
+            wanting_room.append(pod)
+    return pending, wanting_room
+
+
+def _expect(entry: Pending, node: str, reason: Reason) -> None:
+    entry.expected_node = node
+    entry.reasons.append(replace(reason, object=f"Node/{node}"))
+
+
+def _scale_ups(growth: Growth) -> list[ScaleUp]:
+    scale_ups = []
+    for group, added in sorted(growth.added.items(), key=lambda entry: entry[0].name):
+        price = group.spec.price_per_hour
+        details = [
+            NewNode(
+                name,
+                each.labels.get(ZONE),
+                each.labels.get(INSTANCE_TYPE),
+                dict(sorted(each.drivers.limits.items())),
+                dict(sorted(each.drivers.sources.items())),
+            )
+            for name, each in added.items()
+        ]
+        if added:
+            cost = None if price is None else round(price * len(added), 9)
+            scale_ups.append(ScaleUp(group.name, len(added), list(added), cost, details, growth.limited_by.get(group)))
+    return scale_ups
+
+
+def _total_cost(cluster: Cluster, scale_ups: list[ScaleUp]) -> float | None:
+    costs = [entry.cost_per_hour for entry in scale_ups if entry.cost_per_hour is not None]
+    has_prices = any(group.spec.price_per_hour is not None for group in cluster.all(NodeGroup).values())
+    return round(math.fsum(costs), 9) if has_prices and len(costs) == len(scale_ups) else None
+
+
+def _victims_warning(schedule: Schedule) -> list[Reason]:
+    victims = [victim for eviction in schedule.evictions.values() for victim in eviction.victims]
+    returning = [victim.key for victim in victims if victim.metadata.controller and not victim.terminating]
+    message = f"Controllers will replace preempted pods, and this plan holds no room for that: {some_of(returning)}."
+    return [Reason("victims-will-return", message, fix="Plan again after the preemptions.")] if returning else []

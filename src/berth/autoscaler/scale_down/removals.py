@@ -1,0 +1,154 @@
+"""Takes unneeded nodes through their removal. The nodes and Machines say how far each is, so any process can go on."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from berth.autoscaler.orders import Orders, Release, Retire
+from berth.autoscaler.scale_down.plan import Shrinkage
+from berth.autoscaler.timers import Timers
+from berth.cluster.state import Cluster
+from berth.config.autoscaler import AutoscalerSettings
+from berth.disruption.drain import Drain, is_detached
+from berth.disruption.pdb import BudgetBook
+from berth.disruption.policy import must_leave
+from berth.kube.duration import format_duration
+from berth.kube.objects.node import CORDON, Node
+from berth.kube.objects.pod import Pod
+from berth.kube.well_known import HELD_BY, is_held_by_autoscaler, is_marked_unneeded
+from berth.nodegroups.group import Group
+from berth.nodegroups.providers.pool import MachinePool
+from berth.scheduling.engine import evaluate
+
+_MOST_AT_ONCE = 10  # empty nodes included
+_REST = 3  # times the unneeded time, after a drain that was given up
+_SETTLE_SECONDS = 2  # for a controller to replace the last pod
+_WRITE_SECONDS = 60  # the longest that an API server works on one
+_TICK = timedelta(seconds=1)
+
+
+class Removals:
+    def __init__(self, cluster: Cluster, settings: AutoscalerSettings) -> None:
+        self._cluster, self._settings = cluster, settings
+        self.unneeded, self._held_for, self._empty_for = Timers(), Timers(), Timers()
+        self._stray_for = Timers()
+        self._drains: dict[str, Drain] = {}
+        self._resting: dict[str, datetime] = {}  # by node, until when
+
+    def draining(self, groups: list[Group], orders: Orders) -> list[Node]:
+        """Held nodes that can still be put back to work."""
+        past_return = orders.past_return = {
+            name
+            for group in groups
+            for name, machine in group.machines.items()
+            if group.pool and (machine.metadata.deletion_timestamp or machine in group.pool.marked)
+        }
+        return [
+            node
+            for node in self._cluster.in_order(Node)
+            if is_held_by_autoscaler(node) and not (node.name in past_return or node.metadata.deletion_timestamp)
+        ]
+
+    def unmark_strays(self, groups: list[Group], now: datetime, orders: Orders) -> None:
+        """A mark with no lowering of replicas behind it, as after a crash between the two. The removal starts over.
+
+        It waits, since a write that got no answer may still land, and would then take some other Machine.
+        """
+        strays = {
+            machine.ref: (pool, machine)
+            for pool in (group.pool for group in groups)
+            if pool and pool.replicas >= len(pool.standing)
+            for machine in pool.marked
+        }
+        orders.unmark = [strays[ref] for ref, age in self._stray_for.ages(strays, now).items() if age >= _WRITE_SECONDS]
+
+    def useful_to(self, pods: list[Pod], nodes: list[Node]) -> dict[str, Pod]:
+        """For each of the nodes that one of the pods would fit on without its cordon, such a pod."""
+        cluster, found = self._cluster, dict[str, Pod]()
+        with cluster.what_if():
+            for node in nodes if pods else ():
+                taints = tuple(taint for taint in node.spec.taints if taint != CORDON)
+                cluster.upsert(replace(node, spec=replace(node.spec, unschedulable=False, taints=taints)))
+            for pod in pods if nodes else ():
+                feasible = evaluate(cluster, pod).feasible
+                found |= {node.name: pod for node in nodes if feasible[cluster.nodes.infos[node.name].row]}
+        return found
+
+    def give_up(self, node: Node, why: str, now: datetime, orders: Orders) -> None:
+        self._resting.setdefault(node.name, now + timedelta(seconds=self._settings.unneeded_time * _REST))
+        orders.release.append(Release(node, why))
+
+    def resting(self, now: datetime) -> list[str]:
+        self._resting = {name: until for name, until in self._resting.items() if now < until}
+        return list(self._resting)
+
+    def advance(
+        self, draining: list[Node], shrinkage: Shrinkage, waiting: list[Pod], now: datetime, orders: Orders
+    ) -> None:
+        ages, book = self._held_for.ages((node.name for node in draining), now), BudgetBook(self._cluster)
+        drains, self._drains = self._drains, {}
+        for node in draining:
+            if why := self._obstacle(node, ages[node.name], shrinkage):
+                self.give_up(node, why, now, orders)
+                continue
+            drain = self._drains[node.name] = drains.get(node.name) or Drain(self._cluster, book, node.name, set())
+            drain.book = book
+            if not drain.remaining() and (returned := self._to_evict(node.name)):
+                del self._drains[node.name]
+                self.give_up(node, f"pods such as {returned[0].key} keep coming back to it", now, orders)
+                continue
+            orders.evict += drain.evict(lambda _: False)
+            orders.wake_by(now + _TICK)
+        empty = self._empty_for.ages((name for name, drain in self._drains.items() if not drain.remaining()), now)
+        done = [node for node in draining if empty.get(node.name, 0) >= _SETTLE_SECONDS]
+        # Until the evicted pods are bound, the node is what they can fall back on.
+        fallbacks = self.useful_to(waiting, done)
+        ready: defaultdict[Group, list[str]] = defaultdict(list)
+        for node in done:
+            if node.name not in fallbacks and is_detached(self._cluster, node.name):
+                ready[shrinkage.groups[node.name]].append(node.name)
+        for group, names in ready.items():
+            if (pool := group.pool) and _is_ready_to_shrink(pool):
+                machines = [group.machines[name] for name in names]
+                emptied = tuple(Drain(self._cluster, book, name, set()) for name in names)  # which excuse no pod
+                why = f"No longer needed: {', '.join(names)}."
+                orders.retire.append(Retire(pool, machines, pool.replicas - len(names), why, emptied))
+
+    def begin(self, shrinkage: Shrinkage, calm_for: float, now: datetime, orders: Orders) -> None:
+        """`calm_for` is the seconds since nodes were last added."""
+        nodes, ages = self._cluster.all(Node), self.unneeded.ages(shrinkage.going, now)
+        for name, node in nodes.items():
+            if (name in ages) != is_marked_unneeded(node):
+                orders.steer[name] = name in ages
+        started = len(self._drains)
+        with_pods = sum(bool(drain.remaining()) for drain in self._drains.values())
+        for name, age in ages.items():
+            pool, own = shrinkage.groups[name].pool, shrinkage.groups[name].options.unneeded_time
+            wait = (self._settings.unneeded_time if own is None else own) - min(age, calm_for)
+            has_pods = bool(self._to_evict(name))
+            if wait > 0:
+                orders.wake_by(now + timedelta(seconds=wait))
+            elif HELD_BY in nodes[name].metadata.annotations or pool is None or not _is_ready_to_shrink(pool):
+                continue
+            elif started < _MOST_AT_ONCE and with_pods + has_pods <= self._settings.most_drains:
+                started, with_pods = started + 1, with_pods + has_pods
+                orders.cordon.append(nodes[name])
+                orders.wake_by(now + _TICK)
+
+    def _to_evict(self, node: str) -> list[Pod]:
+        return [pod for pod in self._cluster.nodes.infos[node].pods.values() if must_leave(self._cluster, pod)]
+
+    def _obstacle(self, node: Node, age: float, shrinkage: Shrinkage) -> str | None:
+        if not node.spec.unschedulable:
+            return "someone has uncordoned it"
+        if age >= self._settings.drain_timeout:
+            return f"it was not empty and detached within {format_duration(self._settings.drain_timeout)}"
+        if node.name in shrinkage.going:
+            return None
+        return next((reason.message for reason in shrinkage.kept.get(node.name, ())), "it is no longer to be removed")
+
+
+def _is_ready_to_shrink(pool: MachinePool) -> bool:
+    """Some controllers would as soon delete a failed Machine as a marked one."""
+    return pool.is_steady and not any(machine.failure for machine in pool.standing)

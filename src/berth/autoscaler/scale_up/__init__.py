@@ -1,0 +1,1 @@
+"""Chooses new nodes for pods that fit on no existing node."""

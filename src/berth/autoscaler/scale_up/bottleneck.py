@@ -1,0 +1,68 @@
+"""Says what fills each group's new nodes first."""
+
+from collections import Counter
+
+from berth.autoscaler.scale_up.pod_groups import Demand
+from berth.autoscaler.scale_up.result import Growth
+from berth.cluster.index.node_info import NodeInfo
+from berth.cluster.state import Cluster
+from berth.nodegroups.group import Group
+from berth.reason import Reason
+
+_CPU, _MEMORY = ("cpu", "CPU"), ("memory", "memory")
+_NAMED = {"cpu": _CPU, "memory": _MEMORY, "pods": ("pod-count", "pod count")}
+_SLOTS = "attach-slots"
+_NEARLY = 0.05  # a dimension this close to the fullest limits the group too
+
+
+def bottlenecks(cluster: Cluster, demand: Demand, growth: Growth) -> dict[Group, Reason]:
+    return {
+        group: _bottleneck(group, [cluster.nodes.infos[name] for name in added], demand)
+        for group, added in growth.added.items()
+        if added
+    }
+
+
+def _bottleneck(group: Group, nodes: list[NodeInfo], demand: Demand) -> Reason:
+    shares = _shares(nodes)
+    first = max(shares, key=shares.__getitem__)
+    close = [each for each, share in shares.items() if share >= shares[first] - _NEARLY]
+    shown = [each for each in dict.fromkeys((first, *close, _CPU, _MEMORY)) if each in shares]
+    figures = ", ".join(f"{shares[each]:.0%} of {each[1]}" for each in shown)
+    code, name = first
+    if shares[first] * len(nodes) <= len(nodes) - 1 and _kept_apart(nodes, demand):
+        code, name = "anti-affinity", "anti-affinity or host ports"
+    other = _MEMORY if code == "cpu" else _CPU
+    contrast = f", not {other[1]}" if other not in close or code != first[0] else ""
+    name = "attach slots" if code == _SLOTS else name
+    return Reason(f"limited-by-{code}", f"{name}{contrast}: the new nodes use {figures}", group.ref)
+
+
+def _shares(nodes: list[NodeInfo]) -> dict[tuple[str, str], float]:
+    """By a code and a name for each dimension that has a limit. DaemonSet pods count."""
+    used: Counter[tuple[str, str]] = Counter()
+    offered: Counter[tuple[str, str]] = Counter()
+    for node in nodes:
+        for resource, amount in sorted(node.allocatable.items()):
+            dimension = _NAMED.get(resource, ("resource", resource))
+            offered[dimension] += amount
+            used[dimension] += node.requested.get(resource, 0)
+        for driver, limit in sorted((node.attach_limits or {}).items()):
+            if limit is not None and driver in node.slots:
+                offered[_SLOTS, f"{driver} slots"] += limit
+                used[_SLOTS, f"{driver} slots"] += node.slots[driver].taken
+    return {dimension: used[dimension] / amount for dimension, amount in offered.items() if amount}
+
+
+def _kept_apart(nodes: list[NodeInfo], demand: Demand) -> bool:
+    """Whether every node holds a pod of one set that may not share nodes."""
+    marks = [
+        {
+            mark
+            for key in node.pods
+            if key in demand.sort_of
+            for mark in demand.sorts[demand.sort_of[key]].marks.exclusive
+        }
+        for node in nodes
+    ]
+    return bool(set.intersection(*marks))

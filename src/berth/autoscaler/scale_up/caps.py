@@ -1,0 +1,37 @@
+"""Limits on the size of the whole cluster."""
+
+from collections.abc import Iterable
+
+from berth.cluster.state import Cluster
+from berth.kube.quantity import ResourceList, parse_quantity, scheduler_units
+from berth.nodegroups.group import Group
+
+NODES = "nodes"
+
+ClusterCaps = dict[str, int]
+"""The most nodes, and the most of each resource that they may offer in all, in scheduler units."""
+
+
+def parse_caps(written: Iterable[str]) -> ClusterCaps:
+    """From entries such as `nodes=100` and `cpu=400,memory=2Ti`. Raises ValueError."""
+    amounts = {}
+    for entry in ",".join(written).split(",") if written else ():
+        name, equals, amount = (part.strip() for part in entry.partition("="))
+        if not equals or not ("/" in name or name in (NODES, "cpu", "memory", "ephemeral-storage")):
+            raise ValueError(f"{entry[:60]!r} is not a cap; write it like nodes=100, cpu=400 or nvidia.com/gpu=8")
+        amounts[name] = parse_quantity(amount)
+    return scheduler_units(amounts)
+
+
+def counted_by_caps(allocatable: ResourceList) -> dict[str, int]:
+    """What one node counts toward each cap."""
+    return scheduler_units(allocatable) | {NODES: 1}
+
+
+def headroom(cluster: Cluster, groups: list[Group], caps: ClusterCaps) -> ClusterCaps:
+    """What new nodes may add. Call it once the nodes that are on their way are in the cluster."""
+    infos = [cluster.nodes.infos[name] for name in cluster.nodes.names] if caps else []
+    present = {name: sum(info.allocatable.get(name, 0) for info in infos) for name in caps}
+    # A group with no template cannot put its coming nodes in the cluster.
+    present[NODES] = len({*cluster.nodes.names, *(name for group in groups for name in group.coming)})
+    return {name: max(0, cap - present[name]) for name, cap in caps.items()}

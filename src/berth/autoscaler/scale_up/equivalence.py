@@ -1,0 +1,113 @@
+"""Sorts the waiting pods by what they need of a node, asking the engine once for pods that are alike."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.autoscaler.scale_up.mix.problem import Marks
+from berth.cluster.index.arrays import Ints
+from berth.cluster.index.selector_index import SelectorIndex
+from berth.cluster.state import Cluster
+from berth.kube.objects.node import HOSTNAME
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.pod_terms import Term
+from berth.kube.objects.shape import ANY_ADDRESS
+from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.engine import POD_AFFINITY, RULES_OF_THE_NODE, evaluate
+from berth.scheduling.plugins import node_volume_limits
+from berth.scheduling.pod_volumes import PodVolumes
+
+Amounts = tuple[tuple[str, int], ...]
+
+
+class Sort(NamedTuple):
+    """Pods that are alike as far as the choice of a node goes."""
+
+    requests: Amounts
+    slots: Amounts  # by driver, the most that one pod takes
+    own_slots: Amounts  # and the fewest, which leaves out volumes that it may share
+    suits: bytes  # a flag for each template, and then for each node that is on its way
+    fits_elsewhere: bool  # on a node that is ready, if spread and affinity come to allow it
+    marks: Marks
+    one_per_node: bool
+
+
+class Sorter:
+    def __init__(self, cluster: Cluster, pods: list[Pod], rows: list[int], templates: int) -> None:
+        """The first rows hold a probe of each template, and the rest the nodes that are on their way."""
+        self._cluster = cluster
+        self._rows: Ints = np.array(rows)
+        self._probes = cluster.nodes.marking(rows[:templates])
+        self._elsewhere = ~cluster.nodes.marking(rows)
+        self._known: dict[Hashable, Sort] = {}
+        self._numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(self._numbers))
+        volumes = {pod.key: _volumes(cluster, pod) for pod in pods if pod.volumes}
+        users = Counter(volume for each in volumes.values() for volume in each)
+        self._sharers = {key for key, each in volumes.items() if any(users[volume] > 1 for volume in each)}
+        self._host_terms: SelectorIndex[Term] = SelectorIndex()
+        for term in dict.fromkeys(term for pod in pods for term in _host_bans(pod)):
+            self._host_terms.add(term, term.query.selector, None)
+            self._numbers[term] = len(self._numbers)
+
+    def sort_of(self, pod: Pod) -> Sort:
+        marks = self._marks(pod)
+        one_per_node = bool(pod.shape.host_ports) or any(
+            term.forbids and self._cluster.pods.selects(term.query, pod) for term in pod.shape.terms
+        )
+        if pod.volumes or pod.nominated_node:
+            return self._ask(pod, marks, one_per_node)
+        against = frozenset(term for term, _ in self._cluster.occupancy.terms_selecting(pod))
+        key = (pod.shape, pod.pinned_to, pod.requested_node, marks, one_per_node, against)
+        if key not in self._known:
+            self._known[key] = self._ask(pod, marks, one_per_node)
+        return self._known[key]
+
+    def _ask(self, pod: Pod, marks: Marks, one_per_node: bool) -> Sort:
+        fit = evaluate(self._cluster, pod, RULES_OF_THE_NODE)
+        feasible = fit.feasible
+        # Unlike affinity and spread, anti-affinity is not lifted by placing more pods.
+        for rejection in POD_AFFINITY.reject(fit.attempt):
+            if rejection.curable is True:
+                feasible = feasible & (self._probes | ~rejection.nodes)
+        return Sort(
+            tuple(pod.shape.requests.items()),
+            *self._slots(fit.attempt),
+            feasible[self._rows].tobytes(),
+            bool((feasible & self._elsewhere).any()),
+            marks,
+            one_per_node,
+        )
+
+    def _slots(self, attempt: Attempt) -> tuple[Amounts, Amounts]:
+        if not attempt.pod.volumes:
+            return (), ()
+        unsure = attempt.pod.key in self._sharers or any(claim.static for claim in attempt.volumes.open)
+        most, fewest = [], []
+        for driver, need in sorted(node_volume_limits.needs(attempt).items()):
+            slots = [need.slots] if isinstance(need.slots, int) else need.slots[self._rows].tolist()
+            most.append((driver, max(slots)))
+            fewest.append((driver, 0 if unsure else min(slots)))
+        return tuple(most), tuple(fewest)
+
+    def _marks(self, pod: Pod) -> Marks:
+        namespace, ports = pod.metadata.namespace, pod.shape.host_ports
+        selecting = self._host_terms.matching(namespace, pod.metadata.labels)
+        bans = [*_host_bans(pod), *ports]
+        bears = [
+            *(term for term in selecting if self._cluster.pods.covers(term.query, namespace)),
+            *ports,
+            *(port._replace(address=ANY_ADDRESS) for port in ports),
+        ]
+        number = self._numbers.__getitem__
+        return Marks(frozenset(map(number, bans)), frozenset(map(number, bears))) if bans or bears else Marks()
+
+
+def _volumes(cluster: Cluster, pod: Pod) -> set[Hashable]:
+    inline = filter(None, (volume.migrated_id() for volume in pod.volumes))
+    return {*inline, *(volume for _, volume in PodVolumes(cluster, pod).ids)}
+
+
+def _host_bans(pod: Pod) -> list[Term]:
+    return [term for term in pod.shape.terms if term.forbids and term.topology_key == HOSTNAME]

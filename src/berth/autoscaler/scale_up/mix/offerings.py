@@ -1,0 +1,62 @@
+"""The offers that pods may be packed into, and the budgets that buying them draws on."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from berth.autoscaler.scale_up.caps import counted_by_caps
+from berth.autoscaler.scale_up.mix.problem import Offers
+from berth.autoscaler.scale_up.pod_groups import Demand
+from berth.autoscaler.scale_up.result import Growth
+from berth.cluster.index.arrays import Floats, Mask
+from berth.kube.read.input_limits import MAX_ADDED_NODES
+
+_MOST_KINDS_OF_ARRIVAL = 32
+
+
+class Market:
+    """The first offers are templates, and the rest are sets of like nodes that are on their way."""
+
+    def __init__(self, demand: Demand, growth: Growth) -> None:
+        """Nothing may have been added to the growth yet."""
+        self._bought = np.flatnonzero(demand.candidates).tolist()
+        self.templates = [demand.templates[index] for index in self._bought]
+        alike = defaultdict(list)
+        for place, name in enumerate(demand.arrivals, len(demand.templates)):
+            if demand.suits[:, place].any():
+                alike[demand.room[place].tobytes(), demand.suits[:, place].tobytes()].append((place, name))
+        kinds = sorted(alike.values(), key=len, reverse=True)
+        kinds, rare = kinds[:_MOST_KINDS_OF_ARRIVAL], [kind[0][0] for kind in kinds[_MOST_KINDS_OF_ARRIVAL:]]
+        self.arrivals = [[name for _, name in kind] for kind in kinds]
+        places = self._bought + [kind[0][0] for kind in kinds]
+        self.suits: Mask = demand.suits[:, places]  # by sort, then offer
+        # By sort, whether a node that is no offer might take it for nothing.
+        self.fits_elsewhere: Mask = np.array([sort.fits_elsewhere for sort in demand.sorts])
+        self.fits_elsewhere |= demand.suits[:, rare].any(axis=1)
+        self.priorities = np.array([each.group.spec.priority for each in self.templates] + [np.inf] * len(kinds))
+        levels = np.unique(self.priorities[: len(self.templates)])
+        tier = (levels > self.priorities[:, None]).sum(axis=1)
+        self.offers = Offers(demand.room[places], self.by_offer(demand.costs), tier, *self._budgets(growth))
+        self.offer_of = {name: len(self.templates) + kind for kind, names in enumerate(self.arrivals) for name in names}
+
+    def by_offer(self, by_template: Floats) -> Floats:
+        return np.append(by_template[self._bought], np.zeros(len(self.arrivals)))
+
+    def less(self, taken: Collection[int]) -> Offers:
+        """What is on offer once a node of each of these offers is gone."""
+        return replace(self.offers, budgets=self.offers.budgets - self.offers.uses[:, list(taken)].sum(axis=1))
+
+    def _budgets(self, growth: Growth) -> tuple[Floats, Floats]:
+        templates, free = self.templates, [0] * len(self.arrivals)
+        rows: list[tuple[list[int], int]] = [([1] * len(templates) + free, MAX_ADDED_NODES)]
+        for group in dict.fromkeys(each.group for each in templates):
+            if group.spec.max_size is not None:
+                rows.append(([int(each.group is group) for each in templates] + free, group.spec.max_size - group.size))
+        for name, headroom in sorted(growth.headroom.items()):
+            rows.append(([counted_by_caps(each.allocatable).get(name, 0) for each in templates] + free, headroom))
+        for kind, names in enumerate(self.arrivals):
+            rows.append(([0] * len(templates) + [int(each == kind) for each in range(len(free))], len(names)))
+        uses, budgets = zip(*rows, strict=True)
+        return np.array(uses, dtype=np.float64), np.array(budgets, dtype=np.float64)

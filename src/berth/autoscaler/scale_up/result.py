@@ -1,0 +1,64 @@
+"""The outcome of a scale-up, and the limits on it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from berth.autoscaler.result import Mix
+from berth.autoscaler.scale_up.caps import ClusterCaps, counted_by_caps
+from berth.cluster.state import Cluster
+from berth.kube.read.input_limits import MAX_ADDED_NODES
+from berth.nodegroups.group import Group
+from berth.nodegroups.template import Template
+from berth.reason import Reason
+
+
+@dataclass
+class Growth:
+    added: dict[Group, dict[str, Template]] = field(default_factory=dict)  # by node name
+    placed: dict[str, str] = field(default_factory=dict)  # the node of each pod
+    booting: set[str] = field(default_factory=set)
+    reasons: dict[str, list[Reason]] = field(default_factory=dict)  # for each pod left, why no group helps
+    warnings: list[Reason] = field(default_factory=list)
+    mix: Mix | None = None
+    limited_by: dict[Group, Reason] = field(default_factory=dict)  # what fills each group's new nodes first
+    headroom: ClusterCaps = field(default_factory=dict)  # what the caps leave for all new nodes together
+    _count: int = 0
+    _spent: Counter[str] = field(default_factory=Counter)
+
+    def add(self, template: Template, name: str) -> None:
+        self.added.setdefault(template.group, {})[name] = template
+        self._count += 1
+        self._spent.update(counted_by_caps(template.allocatable))
+
+    def drop(self, group: Group, name: str) -> None:
+        self._spent.subtract(counted_by_caps(self.added[group].pop(name).allocatable))
+        self._count -= 1
+
+    def start_over(self) -> None:
+        self.added, self.placed, self._count, self._spent = {}, {}, 0, Counter()
+
+    def new_nodes(self) -> dict[str, Template]:
+        return {name: template for added in self.added.values() for name, template in added.items()}
+
+    def size(self, group: Group) -> int:
+        return group.size + len(self.added.get(group, ()))
+
+    def at_max_size(self, group: Group) -> bool:
+        return group.spec.max_size is not None and self.size(group) >= group.spec.max_size
+
+    def caps_against(self, template: Template) -> list[str]:
+        """Those that one more node would break."""
+        adds = counted_by_caps(template.allocatable) if self.headroom else {}
+        return sorted(name for name, room in self.headroom.items() if self._spent[name] + adds.get(name, 0) > room)
+
+    def can_grow(self, template: Template) -> bool:
+        group = template.group
+        return self._count < MAX_ADDED_NODES and not (
+            group.hold or self.at_max_size(group) or self.caps_against(template)
+        )
+
+    def next_name(self, cluster: Cluster, group: Group) -> str:
+        number = len(self.added.get(group, ())) + 1
+        while (name := f"{group.name}-new-{number}") in cluster.nodes.infos:
+            number += 1
+        return name

@@ -1,0 +1,137 @@
+"""Gives pods their nodes through the fit engine: as a blueprint says, or greedily, one new node at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+
+from berth.autoscaler.scale_up.pod_groups import Demand
+from berth.autoscaler.scale_up.result import Growth
+from berth.autoscaler.scale_up.shared_claims import find_parties, room_for_all
+from berth.cluster.index.arrays import Mask
+from berth.cluster.state import Cluster
+from berth.kube.objects.node import HOSTNAME
+from berth.kube.objects.pod import Pod
+from berth.nodegroups.builder import NodeBuilder
+from berth.nodegroups.template import Template
+from berth.scheduling.choice import best_row, place
+from berth.scheduling.engine import POD_AFFINITY, SPREAD, Fit, evaluate
+from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.signature import likeness
+
+
+class Search:
+    def __init__(self, cluster: Cluster, builder: NodeBuilder, demand: Demand, growth: Growth) -> None:
+        self._cluster = cluster
+        self._builder = builder
+        self._demand = demand
+        self._growth = growth
+        self._parties = find_parties(cluster, demand.pods)
+        self._added: Counter[Template] = Counter()
+        self._priorities = sorted({each.group.spec.priority for each in demand.templates}, reverse=True)
+        self._new_rows: defaultdict[int, list[int]] = defaultdict(list)  # by the group's priority
+        self._arriving_rows = [cluster.nodes.infos[name].row for name in demand.arrivals]
+        # For pods that are alike, the templates that spread or affinity has ruled out since the last placement.
+        self._barred: defaultdict[Hashable, set[Template]] = defaultdict(set)
+        self._spreads: set[tuple[str, tuple[Template, ...]]] = set()  # of placed pods: a key, and what suits them
+        self.first_nodes: dict[str, Template] = {}
+        self.spread_is_void = False
+
+    def add_node(self, template: Template, name: str) -> None:
+        self._builder.add(template, name)
+        self._count(template, name)
+
+    def drop_empty_nodes(self) -> None:
+        used = set(self._growth.placed.values())
+        for name, template in self._growth.new_nodes().items():
+            if name not in used:
+                self._growth.drop(template.group, name)
+                self._builder.remove(template, name)
+
+    def place_on(self, pod: Pod, node: str) -> None:
+        """Leaves the pod waiting if the engine refuses."""
+        fit, row = evaluate(self._cluster, pod), self._cluster.nodes.infos[node].row
+        if fit.feasible[row]:
+            self._place(fit, row)
+            self._demand.settle(pod)
+
+    def find_room(self, pod: Pod) -> bool:
+        if pod.key not in self._growth.placed:
+            party = [each for each in self._parties.get(pod.key, ()) if each.key not in self._growth.placed]
+            if party and self._place_anywhere(pod, party):
+                for other in party[1:]:
+                    self._place_on_known(evaluate(self._cluster, other))
+            else:
+                self._place_anywhere(pod, [])
+        self._demand.settle(pod)
+        return pod.key in self._growth.placed
+
+    def _count(self, template: Template, name: str) -> None:
+        if not self._growth.size(template.group):
+            self.first_nodes[name] = template
+            self.spread_is_void |= any(self._opens_domain(template, *spread) for spread in self._spreads)
+        self._growth.add(template, name)
+        self._added[template] += 1
+        self._new_rows[template.group.spec.priority].append(self._cluster.nodes.infos[name].row)
+
+    def _opens_domain(self, template: Template, key: str, suitable: tuple[Template, ...]) -> bool:
+        known = {each.labels.get(key) for each in suitable if each.members or self._added[each]}
+        return key in template.labels and template.labels[key] not in known
+
+    def _place_anywhere(self, pod: Pod, party: list[Pod]) -> bool:
+        """Room that is on its way comes first. Then each priority in turn: its new nodes, and one more."""
+        fit = self._evaluate(pod, party)
+        if self._arriving_rows and self._place_on_known(fit, fit.attempt.nodes.marking(self._arriving_rows)):
+            return True
+        for priority in self._priorities:
+            lower = [row for other, rows in self._new_rows.items() if other < priority for row in rows]
+            if self._place_on_known(fit, ~fit.attempt.nodes.marking(lower) if lower else None):
+                return True
+            barred = self._barred[likeness(fit.attempt)]
+            templates = self._open_templates(pod, priority, barred)
+            if any(self._place_on_new(pod, party, template, barred) for template in templates):
+                return True
+            if templates and priority != self._priorities[-1]:
+                fit = self._evaluate(pod, party)  # the trials have voided it
+        return False
+
+    def _open_templates(self, pod: Pod, priority: int, barred: set[Template]) -> list[Template]:
+        def is_open(template: Template) -> bool:
+            return template.group.spec.priority == priority and template not in barred and can_grow(template)
+
+        can_grow = self._growth.can_grow
+        return self._demand.best_templates(pod, is_open, self._added)
+
+    def _evaluate(self, pod: Pod, party: list[Pod]) -> Fit:
+        fit = evaluate(self._cluster, pod)
+        if party:
+            fit.feasible = fit.feasible & room_for_all(self._cluster, party)
+        return fit
+
+    def _place_on_known(self, fit: Fit, among: Mask | None = None) -> bool:
+        feasible = fit.feasible
+        fit.feasible = feasible if among is None else feasible & among
+        row = best_row(fit, Scoring.PACK)
+        fit.feasible = feasible
+        if row is not None:
+            self._place(fit, row)
+        return row is not None
+
+    def _place_on_new(self, pod: Pod, party: list[Pod], template: Template, barred: set[Template]) -> bool:
+        name = self._growth.next_name(self._cluster, template.group)
+        with self._cluster.what_if() as trial:
+            self._builder.add(template, name)
+            fit, row = self._evaluate(pod, party), self._cluster.nodes.infos[name].row
+            if fit.feasible[row]:
+                self._count(template, name)
+                self._place(fit, row)
+                trial.keep()
+            elif any(rule in (SPREAD, POD_AFFINITY) and found.nodes[row] for rule, found in fit.rejections):
+                barred.add(template)
+        return trial.kept
+
+    def _place(self, fit: Fit, row: int) -> None:
+        pod = fit.attempt.pod
+        self._growth.placed[pod.key] = place(fit, row)
+        self._barred.clear()
+        for constraint in pod.shape.spec.topology_spread_constraints:
+            if constraint.when_unsatisfiable == "DoNotSchedule" and constraint.topology_key != HOSTNAME:
+                self._spreads.add((constraint.topology_key, self._demand.suitable(pod)))

@@ -1,0 +1,34 @@
+"""Waiting pods that must end up on one node, because they share a ReadWriteOnce claim."""
+
+from collections import Counter, defaultdict
+
+from berth.cluster.index.arrays import Mask
+from berth.cluster.index.columns import clamped
+from berth.cluster.state import Cluster
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import PersistentVolumeClaim
+
+
+def find_parties(cluster: Cluster, pods: list[Pod]) -> dict[str, list[Pod]]:
+    """By the key of the first of them in the given order, all the users of a shared claim."""
+    users = defaultdict(list)
+    for pod in pods:
+        for key in pod.claim_keys:
+            claim = cluster.get(PersistentVolumeClaim, key)
+            if claim and set(claim.spec.access_modes) == {"ReadWriteOnce"}:
+                users[key].append(pod)
+    parties: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
+    for sharing in users.values():
+        if len(sharing) > 1:
+            parties[sharing[0].key].update((pod.key, pod) for pod in sharing)
+    return {key: list(party.values()) for key, party in parties.items()}
+
+
+def room_for_all(cluster: Cluster, party: list[Pod]) -> Mask:
+    total: Counter[str] = Counter()
+    for pod in party:
+        total.update(pod.shape.requests)
+    roomy = cluster.nodes.present.copy()
+    for resource, amount in total.items():
+        roomy &= cluster.nodes.columns.free(resource) >= clamped(amount)
+    return roomy

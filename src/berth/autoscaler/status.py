@@ -1,0 +1,52 @@
+"""A NodeGroup's status: how the group stands, and what to remember of its nodes."""
+
+from berth.cluster.state import Cluster
+from berth.kube.objects.meta import Condition
+from berth.kube.objects.node_group import BackOff, DeclaredDriver, NodeGroupStatus, Remembered
+from berth.kube.objects.storage import CSIDriver, StorageClass
+from berth.kube.well_known import is_held_by_autoscaler
+from berth.nodegroups.attach_limits import lowest_limits, stated_limits
+from berth.nodegroups.group import Group
+from berth.nodegroups.template import Template
+from berth.reason import Reason
+
+
+def group_status(
+    group: Group, booting: int, hold: Reason | None, back_off: BackOff | None, remembered: Remembered | None
+) -> NodeGroupStatus:
+    held = sum(map(is_held_by_autoscaler, group.staying))
+    cause = group.pool and group.pool.unsafe_to_shrink()
+    scaling = Condition("Scaling", "True", "Active", f"No node is removed for now: {cause}." if cause else "")
+    if hold:
+        reason = hold.code.removeprefix("group-").title().replace("-", "")
+        scaling = Condition("Scaling", "False", reason, f"{hold.message}. {hold.fix or ''}".rstrip())
+    return NodeGroupStatus(
+        scale_target=group.pool.target.ref if group.pool else "",
+        nodes=len(group.staying) - booting - held,
+        coming=len(group.coming) + booting - len(group.given_up),
+        leaving=len(group.members) - len(group.staying) + held,
+        min_size=group.spec.min_size,
+        max_size=group.spec.max_size,
+        conditions=(scaling,),
+        back_off=back_off,
+        remembered=remembered,
+    )
+
+
+def to_remember(cluster: Cluster, group: Group, template: Template | None) -> Remembered | None:
+    """A driver that no node lists just now may be restarting, so it is kept while the cluster still has it."""
+    if template is None or not template.models or (group.pool and not group.pool.is_steady):
+        return group.remembered
+    if not (template.settled or group.given_up):
+        return group.remembered
+    known = {*cluster.all(CSIDriver), *(found.driver for found in cluster.all(StorageClass).values())}
+    before = stated_limits(group.remembered.csi_drivers if group.remembered else ())
+    limits = {name: limit for name, limit in before.items() if name in known} | lowest_limits(cluster, group.members)
+    return Remembered(
+        fingerprint=group.pool.offer.fingerprint if group.pool else "",
+        labels={key: value for key, value in template.labels.items() if key not in template.name_labels},
+        taints=template.taints,
+        allocatable=template.allocatable,
+        csi_drivers=tuple(DeclaredDriver(name, limit, limit is None) for name, limit in sorted(limits.items())),
+        storage_capacity=template.local_storage(cluster),
+    )

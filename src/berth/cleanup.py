@@ -1,0 +1,69 @@
+"""Undoes what a guard or an autoscaler that could not stop cleanly has left on nodes."""
+
+import structlog
+
+from berth.cluster.state import Cluster
+from berth.config.target import Management, Target
+from berth.errors import ClusterError
+from berth.guard.live.tainter import set_levels
+from berth.guard.taints import Level, level_of
+from berth.kube.objects.kinds import MACHINE_KINDS
+from berth.kube.objects.machine_api import BaseMachine
+from berth.kube.objects.node import Node
+from berth.kube.read.decode import decode_object
+from berth.kube.well_known import is_marked_unneeded
+from berth.nodegroups.providers.discovery import NodeFinder
+from berth.nodegroups.providers.pool import OWN_MARK
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.credentials import find_context
+from berth.runtime.client.paths import collection_path
+from berth.runtime.informer.management import list_machine_objects, management_client
+from berth.runtime.informer.watch import list_all
+from berth.runtime.node_ownership import Holds
+
+_log = structlog.get_logger()
+
+
+async def clean_up(target: Target, management: Management) -> None:
+    """Taints go first, since that needs no management cluster."""
+    async with ApiClient(find_context(target)) as client:
+        items, _ = await list_all(client, collection_path(Node))
+        nodes, holds = [decode_object(Node, item) for item in items], Holds.of_autoscaler(client)
+        guarded = [node.name for node in nodes if level_of(node)]
+        unneeded = [node.name for node in nodes if is_marked_unneeded(node)]
+        all_written = await set_levels(client, dict.fromkeys(guarded, Level.NONE))
+        await holds.steer(unneeded, away=False)
+
+        held = [node for node in nodes if holds.is_held(node)]
+        going = await _being_deleted(client, management, held) if held else set()
+        released = [node.name for node in held if node.name not in going]
+        for name in released:
+            await holds.release(name)
+    if not all_written:
+        raise ClusterError("Some of the guard's taints could not be removed; the lines above say why.")
+    _log.info("cleaned up", untainted=sorted({*guarded, *unneeded}), uncordoned=released, being_deleted=sorted(going))
+
+
+async def _being_deleted(client: ApiClient, management: Management, nodes: list[Node]) -> set[str]:
+    """A node's own deletion comes last, so its Machine is what shows it."""
+    try:
+        async with management_client(client, management) as other:
+            machines = [
+                decode_object(kind, document.json)
+                for kind in MACHINE_KINDS
+                if issubclass(kind, BaseMachine)
+                for document in await list_machine_objects(other, management, [kind])
+            ]
+    except ApiError as error:
+        raise ClusterError(f"The autoscaler's cordons stay, since Machines cannot be read: {error}") from None
+    cluster = Cluster()
+    for node in nodes:
+        cluster.upsert(node)
+    finder = NodeFinder(cluster)
+    going = (finder.node_of(each) for each in machines if each.metadata.deletion_timestamp or _is_marked(each))
+    return {node.name for node in going if node} | {node.name for node in nodes if node.metadata.deletion_timestamp}
+
+
+def _is_marked(machine: BaseMachine) -> bool:
+    annotations = machine.metadata.annotations
+    return any(key.endswith("delete-machine") and value == OWN_MARK for key, value in annotations.items())

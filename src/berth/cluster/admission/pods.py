@@ -1,0 +1,155 @@
+"""Gives a hand-written pod what the API server would give it, or the reason it would be refused."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from berth.cluster.admission import limit_ranges
+from berth.cluster.store import Store
+from berth.kube.objects.meta import AnyKind, Labels
+from berth.kube.objects.node import NOT_READY_TAINT, UNREACHABLE_TAINT, Toleration
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.pod_resources import pod_level_requests
+from berth.kube.objects.pod_spec import PodAffinity, PodAffinityTerm, PodSpec
+from berth.kube.objects.policy import LimitRange, PriorityClass, RuntimeClass
+from berth.kube.objects.shape import Shape
+from berth.kube.selectors import Requirement, same_values
+from berth.reason import Reason
+
+_BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+DEFAULT_TOLERATIONS = tuple(
+    Toleration(key, "Exists", effect="NoExecute") for key in (NOT_READY_TAINT, UNREACHABLE_TAINT)
+)
+
+
+class _RefusedError(Exception):
+    def __init__(self, cause: str, culprit: str, fix: str) -> None:
+        self.reason = Reason("admission-refused", f"the API server would refuse this pod: {cause}", culprit, fix)
+
+
+class PodAdmission:
+    """The classes and ranges must be in the store already."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._ranges = defaultdict(list)
+        for limit_range in store.in_order(LimitRange):
+            self._ranges[limit_range.metadata.namespace].append(limit_range)
+        self._outcomes: dict[tuple[Shape, bool], tuple[Shape, Reason | None]] = {}
+
+    def admit(self, pod: Pod) -> Pod:
+        """Raises ValueError, naming the field, for a spec that no cluster would take."""
+        stored = pod.admitted
+        if stored and pod.shape.spec.priority is not None:
+            return pod
+        if not (pod.shape.spec.containers or pod.node_name):
+            raise ValueError("spec.containers: missing")
+        key = (pod.shape, stored)
+        if key not in self._outcomes:
+            self._outcomes[key] = self._admit_shape(pod.shape, pod.metadata.namespace, stored)
+        shape, refusal = self._outcomes[key]
+        if shape.terms and not stored:
+            shape = _with_label_keys(shape, pod.metadata.labels)
+        return replace(pod, shape=shape, refusal=refusal)
+
+    def _admit_shape(self, shape: Shape, namespace: str, stored: bool) -> tuple[Shape, Reason | None]:
+        spec = shape.spec
+        if not stored:
+            spec = _with_defaults(spec)
+            _check_limits(spec)
+        try:
+            spec = self._with_priority(spec)
+            if not stored:
+                spec = self._with_runtime(spec)
+                spec = self._within_ranges(spec, namespace)
+                spec = replace(spec, tolerations=tuple(dict.fromkeys(spec.tolerations + DEFAULT_TOLERATIONS)))
+        except _RefusedError as refused:
+            return shape.with_spec(spec), refused.reason
+        return shape.with_spec(spec), None
+
+    def _with_priority(self, spec: PodSpec) -> PodSpec:
+        name = spec.priority_class_name
+        if spec.priority is not None:
+            return spec
+        if name in _BUILT_IN_PRIORITIES:
+            return replace(spec, priority=_BUILT_IN_PRIORITIES[name])
+        defaults = [found for found in self._store.in_order(PriorityClass) if found.global_default]
+        chosen = (
+            self._required(PriorityClass, name) if name else min(defaults, key=lambda found: found.value, default=None)
+        )
+        if chosen is None:
+            return replace(spec, priority=0)
+        return replace(
+            spec, priority=chosen.value, preemption_policy=spec.preemption_policy or chosen.preemption_policy
+        )
+
+    def _with_runtime(self, spec: PodSpec) -> PodSpec:
+        if not spec.runtime_class_name or (
+            spec.overhead and spec.runtime_class_name not in self._store.all(RuntimeClass)
+        ):
+            return spec
+        runtime = self._required(RuntimeClass, spec.runtime_class_name)
+        for key, value in runtime.scheduling.node_selector.items():
+            if spec.node_selector.get(key, value) != value:
+                cause = f"its nodeSelector and its RuntimeClass disagree on {key}"
+                raise _RefusedError(cause, runtime.ref, "Remove that key from the pod's nodeSelector.")
+        return replace(
+            spec,
+            overhead=runtime.overhead.pod_fixed or spec.overhead,
+            node_selector=spec.node_selector | runtime.scheduling.node_selector,
+            tolerations=spec.tolerations + runtime.scheduling.tolerations,
+        )
+
+    def _within_ranges(self, spec: PodSpec, namespace: str) -> PodSpec:
+        for limit_range in self._ranges[namespace]:
+            spec = limit_ranges.apply_defaults(spec, limit_range)
+        for limit_range in self._ranges[namespace]:
+            if cause := limit_ranges.violation(spec, limit_range):
+                raise _RefusedError(cause, limit_range.ref, "Bring the pod's requests and limits within the range.")
+        return spec
+
+    def _required(self, kind: type[AnyKind], name: str) -> AnyKind:
+        found = self._store.get(kind, name)
+        if found is None:
+            cause = f"{kind.__name__} {name} does not exist"
+            raise _RefusedError(cause, f"{kind.__name__}/{name}", "Create the class, or add it to the input.")
+        return found
+
+
+def _with_defaults(spec: PodSpec) -> PodSpec:
+    """Pod-level requests are settled before any LimitRange fills in the containers'."""
+    resources = spec.resources and replace(spec.resources, requests=pod_level_requests(spec))
+    return replace(spec, resources=resources, scheduler_name=spec.scheduler_name or "default-scheduler")
+
+
+def _check_limits(spec: PodSpec) -> None:
+    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, container in enumerate(containers):
+            if resource := limit_ranges.above_limit(container.resources):
+                raise ValueError(f"spec.{field}[{index}].resources.requests[{resource}]: above its limit")
+    if spec.resources and (resource := limit_ranges.above_limit(spec.resources)):
+        raise ValueError(f"spec.resources.requests[{resource}]: above its limit")
+    if resource := limit_ranges.above_pod_request(spec):
+        raise ValueError(f"spec.resources.requests[{resource}]: below the sum of the containers' requests")
+
+
+def _with_label_keys(shape: Shape, labels: Labels) -> Shape:
+    """The API server folds `matchLabelKeys` and `mismatchLabelKeys` into each term's selector."""
+
+    def fold(term: PodAffinityTerm) -> PodAffinityTerm:
+        if term.label_selector is None or not (term.match_label_keys or term.mismatch_label_keys):
+            return term
+        different = [Requirement(key, "NotIn", (labels[key],)) for key in term.mismatch_label_keys if key in labels]
+        expressions = (*term.label_selector.match_expressions, *same_values(term.match_label_keys, labels), *different)
+        return replace(term, label_selector=replace(term.label_selector, match_expressions=expressions))
+
+    def fold_all(side: PodAffinity | None) -> PodAffinity | None:
+        if side is None:
+            return None
+        preferred = (replace(each, pod_affinity_term=fold(each.pod_affinity_term)) for each in side.preferred)
+        return PodAffinity(tuple(map(fold, side.required)), tuple(preferred))
+
+    old = shape.spec.affinity
+    assert old is not None
+    new = replace(old, pod_affinity=fold_all(old.pod_affinity), pod_anti_affinity=fold_all(old.pod_anti_affinity))
+    return shape if new == old else shape.with_spec(replace(shape.spec, affinity=new))

@@ -1,0 +1,1 @@
+"""The pods and claims that Kubernetes' workload controllers would make."""

@@ -1,0 +1,59 @@
+"""Makes pods and claims from a workload's templates."""
+
+from msgspec.structs import replace
+
+from berth.cluster.admission.claims import add_claim
+from berth.cluster.admission.pods import PodAdmission
+from berth.cluster.state import Cluster
+from berth.kube.objects.meta import KubeObject, Labels, ObjectMeta, OwnerReference
+from berth.kube.objects.pod import Pod, PodDocument, pod_from_document
+from berth.kube.objects.pod_spec import PodSpec
+from berth.kube.objects.storage import PersistentVolumeClaim, PhaseStatus
+from berth.kube.objects.workloads import Workload
+
+
+def owned_by(owner: KubeObject) -> tuple[OwnerReference, ...]:
+    return (OwnerReference(owner.api_version, type(owner).__name__, owner.name, owner.metadata.uid, controller=True),)
+
+
+def prototype(admission: PodAdmission, workload: Workload, labels: Labels, spec: PodSpec | None = None) -> Pod:
+    """A nameless pod of the workload. Raises ValueError, naming the field, for a template that is not valid."""
+    template = workload.spec.template
+    meta = ObjectMeta(
+        generate_name=f"{workload.name}-",
+        namespace=workload.metadata.namespace,
+        labels=template.metadata.labels | labels,
+        annotations=template.metadata.annotations,
+        owner_references=owned_by(workload),
+    )
+    pod = pod_from_document(PodDocument(meta, spec or template.spec))
+    try:
+        return admission.admit(replace(pod, node_name="", requested_node=pod.node_name))
+    except ValueError as error:
+        raise ValueError(f"spec.template.{error}") from None
+
+
+def named(pod: Pod, name: str, labels: Labels | None = None) -> Pod:
+    meta = pod.metadata
+    return replace(pod, metadata=replace(meta, name=name, labels=meta.labels | labels if labels else meta.labels))
+
+
+def unused_name(cluster: Cluster, namespace: str, name: str) -> str:
+    while f"{namespace}/{name}" in cluster.all(Pod):
+        name += "-x"
+    return name
+
+
+def ensure_claim(
+    cluster: Cluster, key: str, template: PersistentVolumeClaim, owners: tuple[OwnerReference, ...] = ()
+) -> None:
+    if key not in cluster.all(PersistentVolumeClaim):
+        namespace, _, name = key.partition("/")
+        meta = ObjectMeta(name, namespace=namespace, annotations=template.metadata.annotations, owner_references=owners)
+        add_claim(cluster, replace(template, metadata=meta, status=PhaseStatus()))
+
+
+def ensure_ephemeral_claims(cluster: Cluster, pod: Pod) -> None:
+    for volume in pod.volumes:
+        if volume.ephemeral and (key := pod.claim_key(volume)):
+            ensure_claim(cluster, key, volume.ephemeral.volume_claim_template, owned_by(pod))

@@ -1,0 +1,81 @@
+"""The numbers that change with every placement, as one numpy column each."""
+
+import numpy as np
+
+from berth.cluster.index.arrays import Ints
+from berth.cluster.index.node_info import NodeInfo, SlotUse
+
+UNLIMITED = 2**40
+_LARGEST = 2**63 - 1
+_NO_USE = SlotUse()
+
+
+def clamped(amount: int) -> int:
+    """Sums of valid quantities can pass what a column holds."""
+    return amount if -_LARGEST < amount < _LARGEST else _LARGEST if amount > 0 else -_LARGEST
+
+
+class DriverColumns:
+    def __init__(self, driver: str, size: int) -> None:
+        self._driver = driver
+        self.listed = np.zeros(size, dtype=np.bool_)
+        self.unlisted_on: set[int] = set()
+        self.refusing_on: set[int] = set()
+        self.free = np.zeros(size, dtype=np.int64)
+        self.free_without_pods = np.zeros(size, dtype=np.int64)
+
+    def write(self, info: NodeInfo) -> None:
+        limits, row = info.attach_limits or {}, info.row
+        limit, use = limits.get(self._driver), info.slots.get(self._driver, _NO_USE)
+        limit = UNLIMITED if limit is None else limit
+        self.listed[row] = self._driver in limits
+        (self.unlisted_on.add if info.node and self._driver not in limits else self.unlisted_on.discard)(row)
+        (self.refusing_on.add if use.refused else self.refusing_on.discard)(row)
+        self.free[row] = limit - use.taken
+        self.free_without_pods[row] = limit - use.attached
+
+
+class Columns:
+    """A resource or driver gets its column when a pod first asks about it."""
+
+    def __init__(self, size: int, infos: dict[str, NodeInfo]) -> None:
+        self._size = size
+        self._infos = infos
+        self._free: dict[str, Ints] = {}
+        self._drivers: dict[str, DriverColumns] = {}
+        self.reported = np.zeros(size, dtype=np.bool_)
+        # Pairs of CPU and memory: 100 times what is spare under scoring's assumptions; what is requested; twice
+        # what is allocatable, as divisors. Then the weights that leave out a resource which the node lacks.
+        self.load = np.zeros((10, size))
+        self.load[4:8] = 1
+
+    def free(self, resource: str) -> Ints:
+        if resource not in self._free:
+            column = self._free[resource] = np.zeros(self._size, dtype=np.int64)
+            for info in self._infos.values():
+                column[info.row] = clamped(info.free(resource))
+        return self._free[resource]
+
+    def driver(self, name: str) -> DriverColumns:
+        if name not in self._drivers:
+            columns = self._drivers[name] = DriverColumns(name, self._size)
+            for info in self._infos.values():
+                columns.write(info)
+        return self._drivers[name]
+
+    def write(self, info: NodeInfo) -> None:
+        row, allocatable, requested = info.row, info.allocatable, info.requested
+        for resource, column in self._free.items():
+            column[row] = clamped(info.free(resource))
+        for columns in self._drivers.values():
+            columns.write(info)
+        self.reported[row] = info.attach_limits is not None
+        cpu, memory = allocatable.get("cpu", 0), allocatable.get("memory", 0)
+        self.load[:, row] = (
+            (cpu - info.scored_cpu) * 100,
+            (memory - info.scored_memory) * 100,
+            requested.get("cpu", 0),
+            requested.get("memory", 0),
+            *(cpu or 1, memory or 1) * 2,
+            *((0.5, 0.5) if cpu and memory else (1, 0)),
+        )

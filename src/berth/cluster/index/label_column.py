@@ -1,0 +1,43 @@
+"""One property of every node, such as a label's value, as a column of small integers."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from berth.cluster.index.arrays import Floats, Mask
+from berth.cluster.index.sparse_counter import Tally
+
+V = TypeVar("V", bound=Hashable)
+
+
+class Category(Generic[V]):
+    """Code 0 stands for None: the node lacks the property, or the row holds no node."""
+
+    def __init__(self, size: int) -> None:
+        self.codes = np.zeros(size, dtype=np.int64)
+        self.values: list[V | None] = [None]
+        self._code_of: dict[V | None, int] = {None: 0}
+
+    def set(self, row: int, value: V | None) -> None:
+        code = self._code_of.setdefault(value, len(self.values))
+        if code == len(self.values):
+            self.values.append(value)
+        self.codes[row] = code
+
+    def among(self, values: Iterable[V | None]) -> Mask:
+        wanted = [self._code_of[value] for value in values if value in self._code_of]
+        if len(wanted) == 1:
+            return np.equal(self.codes, wanted[0])
+        table = np.zeros(len(self.values), dtype=np.bool_)
+        table[wanted] = True
+        return table[self.codes]
+
+    def where(self, test: Callable[[V | None], bool]) -> Mask:
+        return self.among(filter(test, self.values))
+
+    def totals(self, tally: Tally, counted: Mask | None = None) -> Floats:
+        """The tally summed by code, over the counted rows."""
+        rows = tally.rows
+        weights = tally.counts if counted is None else tally.counts * counted[rows]
+        return np.bincount(self.codes[rows], weights, len(self.values)).astype(np.float64, copy=False)

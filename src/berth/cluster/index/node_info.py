@@ -1,0 +1,50 @@
+"""Everything that is known under one node name."""
+
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+
+
+class SlotUse:
+    """One driver's volumes on one node."""
+
+    __slots__ = ("attached", "refused", "taken")
+
+    def __init__(self) -> None:
+        self.taken = 0  # unique volumes that a pod here needs or that are still attached
+        self.attached = 0  # those of them with a VolumeAttachment
+        self.refused = 0  # attachments that the cloud turned down for want of a slot
+
+
+class NodeInfo:
+    """Exists as soon as anything names the node, so objects may arrive in any order."""
+
+    def __init__(self, name: str, row: int) -> None:
+        self.name = name
+        self.row = row
+        self.node: Node | None = None
+        self.allocatable: dict[str, int] = {}
+        self.attach_limits: dict[str, int | None] | None = None  # None until a CSINode exists
+        self.pods: dict[str, Pod] = {}
+        self.requested: dict[str, int] = {}
+        self.scored_cpu = 0
+        self.scored_memory = 0
+        self.slots: dict[str, SlotUse] = {}
+        self.attachments = 0
+
+    @property
+    def unused(self) -> bool:
+        return self.node is None and self.attach_limits is None and not self.pods and not self.attachments
+
+    def free(self, resource: str) -> int:
+        return self.allocatable.get(resource, 0) - self.requested.get(resource, 0)
+
+    def count_pod(self, key: str, pod: Pod, change: int) -> None:
+        if change > 0:
+            self.pods[key] = pod
+        else:
+            del self.pods[key]
+        shape, requested = pod.shape, self.requested
+        for resource, amount in shape.requests.items():
+            requested[resource] = requested.get(resource, 0) + change * amount
+        self.scored_cpu += change * shape.scored_cpu
+        self.scored_memory += change * shape.scored_memory

@@ -1,0 +1,168 @@
+"""Gives each node a row, and keeps the columns and caches over those rows current."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.cluster.index.arrays import Ints, Mask, Rows
+from berth.cluster.index.columns import Columns
+from berth.cluster.index.label_column import Category
+from berth.cluster.index.memo import Memo
+from berth.cluster.index.node_info import NodeInfo
+from berth.cluster.index.sparse_counter import Tallies
+from berth.kube.objects.node import Node, Taint
+from berth.kube.quantity import scheduler_units
+
+S = TypeVar("S", bound=np.generic)
+_MAX_CATEGORIES = 256
+
+
+@dataclass(slots=True)
+class _Derived:
+    values: NDArray[Any]
+    as_of: int
+
+
+class NodeTable:
+    """Changes are noted per event and written to the columns by `sync`, which comes before any read."""
+
+    def __init__(self) -> None:
+        self.infos: dict[str, NodeInfo] = {}
+        self.names: list[str] = []  # of the nodes that exist, sorted
+        self.memo = Memo(2048)  # cleared when any node comes, goes, or changes labels, taints or images
+        self.images: Tallies[str] = Tallies()  # each image's size on the nodes that hold it
+        self._by_row: list[NodeInfo] = []
+        self._spare_rows: list[int] = []
+        self._stale: set[NodeInfo] = set()
+        self._changes = 0  # rows written so far
+        self._resize(8)
+
+    def _resize(self, size: int) -> None:
+        self.size = size
+        self.present: Mask = np.zeros(size, dtype=np.bool_)
+        self.columns = Columns(size, self.infos)
+        self._name_rank: NDArray[np.int32] | None = None
+        self._recent = np.zeros(size, dtype=np.int64)  # a ring of the rows last written
+        self._categories: dict[Hashable, tuple[Category[Any], Callable[[Node], Hashable]]] = {}
+        self._derived = Memo(1024)
+        self._stale.update(self.infos.values())
+        self.memo.clear()
+
+    def change(self, name: str) -> NodeInfo:
+        """The record under this name, for the caller to change."""
+        info = self.infos.get(name)
+        if info is None:
+            row = self._spare_rows.pop() if self._spare_rows else len(self._by_row)
+            info = self.infos[name] = NodeInfo(name, row)
+            self._by_row[row : row + 1] = [info]
+            if row >= self.size:
+                self._resize(row + max(8, row // 16))
+        self._stale.add(info)
+        return info
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        info = self.change(name)
+        old, info.node = info.node, node
+        info.allocatable = scheduler_units(node.allocatable) if node else {}
+        if old and node and _layout(old) == _layout(node):
+            return
+        self.memo.clear()
+        if not (old and node and old.status.images == node.status.images):
+            self._count_images(old, info.row, -1)
+            self._count_images(node, info.row, 1)
+        for key, (category, read) in list(self._categories.items()):
+            category.set(info.row, read(node) if node else None)
+            if len(category.values) > 2 * self.size:
+                del self._categories[key]  # mostly values of nodes long gone
+        if (old is None) != (node is None):
+            self._rank_name(info)
+
+    def _count_images(self, node: Node | None, row: int, change: int) -> None:
+        sizes = {name: image.size_bytes for image in (node.status.images if node else ()) for name in image.names}
+        for name, size in sizes.items():
+            self.images.add(name, row, change * max(size, 1))
+
+    def _rank_name(self, info: NodeInfo) -> None:
+        position = bisect_left(self.names, info.name)
+        self.names[position : position + (info.node is None)] = [info.name] if info.node else []
+        if (rank := self._name_rank) is not None:
+            rank[rank >= position] += 1 if info.node else -1
+            rank[info.row] = position
+
+    def sync(self) -> None:
+        if not self._stale:
+            return
+        for info in self._stale:
+            self.columns.write(info)
+            self.present[info.row] = info.node is not None
+            self._recent[self._changes % self.size] = info.row
+            self._changes += 1
+            if info.unused:
+                del self.infos[info.name]
+                self._spare_rows.append(info.row)
+        self._stale.clear()
+
+    def at(self, row: int) -> NodeInfo:
+        return self._by_row[row]
+
+    def each(self, rows: Rows) -> list[NodeInfo]:
+        """A slice of all rows ends with the last that was ever used."""
+        return self._by_row[rows] if isinstance(rows, slice) else [self._by_row[row] for row in rows.tolist()]
+
+    @property
+    def name_rank(self) -> NDArray[np.int32]:
+        """Each node's place in name order. Meaningless on a row that holds no node."""
+        if self._name_rank is None:
+            self._name_rank = np.zeros(self.size, dtype=np.int32)
+            self._name_rank[[self.infos[name].row for name in self.names]] = np.arange(len(self.names))
+        return self._name_rank
+
+    def marking(self, rows: Ints | list[int]) -> Mask:
+        mask = np.zeros(self.size, dtype=np.bool_)
+        mask[rows] = True
+        return mask
+
+    def named(self, *names: str) -> Mask:
+        return self.marking([self.infos[name].row for name in names if name in self.infos])
+
+    def label(self, key: str) -> Category[str]:
+        return self._category(key, lambda node: node.metadata.labels.get(key))
+
+    def taints(self) -> Category[tuple[Taint, ...]]:
+        return self._category(("taints",), lambda node: node.spec.taints or None)
+
+    def cordons(self) -> Category[bool]:
+        return self._category(("cordons",), lambda node: node.spec.unschedulable)
+
+    def _category(self, key: Hashable, read: Callable[[Node], Hashable]) -> Category[Any]:
+        if key not in self._categories:
+            if len(self._categories) >= _MAX_CATEGORIES:
+                del self._categories[next(iter(self._categories))]
+            category: Category[Any] = Category(self.size)
+            for info in self.infos.values():
+                if info.node:
+                    category.set(info.row, read(info.node))
+            self._categories[key] = (category, read)
+        return self._categories[key][0]
+
+    def derived(self, key: Hashable, compute: Callable[[Rows], NDArray[S]]) -> NDArray[S]:
+        """An array whose last axis is rows. Only rows that changed since the last call are worked out again."""
+        entry = self._derived(key, lambda: _Derived(compute(slice(None)), self._changes))
+        behind, start = self._changes - entry.as_of, entry.as_of % self.size
+        if behind >= self.size:
+            entry.values = compute(slice(None))
+        elif behind:
+            rows = self._recent[start : start + behind]
+            if len(rows) < behind:
+                rows = np.concatenate((rows, self._recent[: behind - len(rows)]))
+            entry.values.T[rows] = compute(rows).T
+        entry.as_of = self._changes
+        return entry.values
+
+
+def _layout(node: Node) -> tuple[object, ...]:
+    return node.metadata.labels, node.spec, node.status.images

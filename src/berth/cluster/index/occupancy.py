@@ -1,0 +1,99 @@
+"""Which nodes hold the pods, terms, ports and disks that another pod may care about."""
+
+from collections import Counter, OrderedDict
+from typing import NamedTuple
+
+from berth.cluster.index.node_table import NodeTable
+from berth.cluster.index.pod_search import PodSearch
+from berth.cluster.index.selector_index import SelectorIndex
+from berth.cluster.index.sparse_counter import Tallies, Tally
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.pod_terms import PodQuery, Term
+from berth.kube.objects.shape import HostPort
+from berth.kube.objects.volume_sources import InlineDisk
+
+_MAX_CENSUSES = 4096
+
+
+class _Census(NamedTuple):
+    queries: tuple[PodQuery, ...]
+    with_terminating: bool
+
+
+def _only_namespace(query: PodQuery) -> str | None:
+    return next(iter(query.namespaces)) if query.namespace_selector is None and len(query.namespaces) == 1 else None
+
+
+class Occupancy:
+    """Covers the pods that hold a place on a node."""
+
+    def __init__(self, nodes: NodeTable, search: PodSearch) -> None:
+        self._nodes = nodes
+        self._search = search
+        self.priorities: Counter[int] = Counter()
+        self.ports: Tallies[HostPort] = Tallies()  # under the exact address, and again under an empty one
+        self.disks: Tallies[InlineDisk] = Tallies()
+        self._terms: Tallies[Term] = Tallies()
+        self._term_index: SelectorIndex[Term] = SelectorIndex()
+        self._censuses: OrderedDict[_Census, Tally] = OrderedDict()
+        self._census_index: SelectorIndex[_Census] = SelectorIndex()
+
+    def count_pod(self, pod: Pod, row: int, change: int) -> None:
+        shape = pod.shape
+        self.priorities[shape.priority] += change
+        if change < 0 and not self.priorities[shape.priority]:
+            del self.priorities[shape.priority]
+        for port in shape.host_ports:
+            self.ports.add(port, row, change)
+            self.ports.add(port._replace(address=""), row, change)
+        for volume in pod.volumes:
+            for disk in volume.inline_disks():
+                self.disks.add(disk, row, change)
+        for term in shape.terms:
+            if term not in self._terms:
+                self._term_index.add(term, term.query.selector, _only_namespace(term.query))
+            self._terms.add(term, row, change)
+            if term not in self._terms:
+                self._term_index.discard(term)
+        if self._censuses:
+            for census in self._census_index.matching(pod.metadata.namespace, pod.metadata.labels):
+                if self._search.covers(census.queries[0], pod.metadata.namespace) and self._counts(census, pod):
+                    self._censuses[census].add(row, change)
+
+    def terms_selecting(self, pod: Pod) -> list[tuple[Term, Tally]]:
+        """Other pods' terms that select this pod, each with where those pods are."""
+        namespace = pod.metadata.namespace
+        return [
+            (term, self._terms[term])
+            for term in self._term_index.matching(namespace, pod.metadata.labels)
+            if self._search.covers(term.query, namespace)
+        ]
+
+    def census(self, *queries: PodQuery, with_terminating: bool = True) -> Tally:
+        """Pods per node that every query selects. Counted once, then kept current."""
+        census = _Census(queries, with_terminating)
+        if (known := self._censuses.get(census)) is not None:
+            self._censuses.move_to_end(census)
+            return known
+        if len(self._censuses) >= _MAX_CENSUSES:
+            self._census_index.discard(self._censuses.popitem(last=False)[0])
+        tally = self._censuses[census] = Tally()
+        self._census_index.add(census, queries[0].selector, _only_namespace(queries[0]))
+        infos = self._nodes.infos
+        for pod in self._search.find(queries[0]):
+            if pod.holds_place and self._counts(census, pod):
+                tally.add(infos[pod.node_name].row, 1)
+        return tally
+
+    def namespace_labels_changed(self) -> None:
+        for census in list(self._censuses):
+            if any(query.namespace_selector for query in census.queries):
+                del self._censuses[census]
+                self._census_index.discard(census)
+
+    def _counts(self, census: _Census, pod: Pod) -> bool:
+        """The caller has already matched the first query."""
+        queries, with_terminating = census
+        return (with_terminating or not pod.terminating) and (
+            len(queries) == 1 or all(self._search.selects(query, pod) for query in queries[1:])
+        )

@@ -1,0 +1,71 @@
+"""Finds the pods that a query selects."""
+
+from collections.abc import Iterator
+
+from berth.cluster.index.grouped import Grouped
+from berth.cluster.store import Store
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.pod_terms import PodQuery
+from berth.kube.selectors import Selector, matches
+
+_MAX_KEYS_PER_NAMESPACE = 32
+
+
+class PodSearch:
+    """Covers every pod, bound or not. A label key is indexed when a selector first needs it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._by_namespace: Grouped[str, str, Pod] = Grouped()
+        self._by_label: dict[str, dict[str, Grouped[str, str, Pod]]] = {}
+
+    def count_pod(self, key: str, pod: Pod, change: int) -> None:
+        namespace, labels = pod.metadata.namespace, pod.metadata.labels
+        if change > 0:
+            self._by_namespace.put(namespace, key, pod)
+        else:
+            self._by_namespace.drop(namespace, key)
+            if namespace not in self._by_namespace:
+                self._by_label.pop(namespace, None)
+        if namespace in self._by_label:
+            for label, index in self._by_label[namespace].items():
+                if label in labels and change > 0:
+                    index.put(labels[label], key, pod)
+                elif label in labels:
+                    index.drop(labels[label], key)
+
+    def in_namespace(self, namespace: str, selector: Selector) -> list[Pod]:
+        if namespace not in self._by_namespace:
+            return []
+        choices = [
+            [self._label_index(namespace, requirement.key).get(value, {}) for value in set(requirement.values)]
+            for requirement in selector
+            if requirement.operator == "In"
+        ] or [[self._by_namespace[namespace]]]
+        fewest = min(choices, key=lambda groups: sum(map(len, groups)))
+        return [pod for group in fewest for pod in group.values() if matches(selector, pod.metadata.labels)]
+
+    def find(self, query: PodQuery) -> Iterator[Pod]:
+        for namespace in query.namespaces if query.namespace_selector is None else self._by_namespace:
+            if self.covers(query, namespace):
+                yield from self.in_namespace(namespace, query.selector)
+
+    def covers(self, query: PodQuery, namespace: str) -> bool:
+        by_label = query.namespace_selector
+        return namespace in query.namespaces or (
+            by_label is not None and matches(by_label, self._store.namespace_labels(namespace))
+        )
+
+    def selects(self, query: PodQuery, pod: Pod) -> bool:
+        return self.covers(query, pod.metadata.namespace) and matches(query.selector, pod.metadata.labels)
+
+    def _label_index(self, namespace: str, label: str) -> Grouped[str, str, Pod]:
+        indexes = self._by_label.setdefault(namespace, {})
+        if label not in indexes:
+            if len(indexes) >= _MAX_KEYS_PER_NAMESPACE:
+                del indexes[next(iter(indexes))]
+            index = indexes[label] = Grouped()
+            for key, pod in self._by_namespace[namespace].items():
+                if label in pod.metadata.labels:
+                    index.put(pod.metadata.labels[label], key, pod)
+        return indexes[label]

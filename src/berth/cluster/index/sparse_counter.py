@@ -1,0 +1,64 @@
+"""Sparse counts per node row, cheap both to update and to hand to numpy."""
+
+from array import array
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from berth.cluster.index.arrays import Ints
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Tally:
+    __slots__ = ("_counts", "_position", "_rows")
+
+    def __init__(self) -> None:
+        self._rows = array("q")
+        self._counts = array("q")
+        self._position: dict[int, int] = {}
+
+    def add(self, row: int, change: int) -> None:
+        position = self._position.get(row)
+        if position is None:
+            self._position[row] = len(self._rows)
+            self._rows.append(row)
+            self._counts.append(change)
+            return
+        self._counts[position] += change
+        if not self._counts[position]:
+            last_row, last_count = self._rows.pop(), self._counts.pop()
+            del self._position[row]
+            if last_row != row:
+                self._rows[position], self._counts[position] = last_row, last_count
+                self._position[last_row] = position
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __contains__(self, row: int) -> bool:
+        return row in self._position
+
+    @property
+    def rows(self) -> Ints:
+        return np.frombuffer(self._rows.tobytes(), np.int64)
+
+    @property
+    def counts(self) -> Ints:
+        return np.frombuffer(self._counts.tobytes(), np.int64)
+
+
+class Tallies(dict[K, Tally], Generic[K]):
+    """A tally for each key, which exists only while it counts something."""
+
+    def add(self, key: K, row: int, change: int) -> None:
+        tally = self.get(key)
+        if tally is None:
+            tally = self[key] = Tally()
+        tally.add(row, change)
+        if change < 0 and not tally:
+            del self[key]
+
+    def holds(self, key: K, row: int) -> bool:
+        return key in self and row in self[key]

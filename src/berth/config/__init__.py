@@ -1,0 +1,1 @@
+"""The settings that commands hand to controllers, as plain data."""

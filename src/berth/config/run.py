@@ -1,0 +1,50 @@
+"""What `berth run` was told."""
+
+from msgspec import Struct
+
+from berth.config.autoscaler import AutoscalerSettings
+from berth.config.target import Address, Management, Target
+
+WEBHOOK_PATHS = {"guard": "/validate-binding", "limits": "/mutate-pod"}
+
+
+class Webhook(Struct):
+    address: Address | str  # a path is a Unix socket, behind a supervisor that holds the certificate
+    certificate: str
+    key: str
+
+
+class GuardSettings(Struct):
+    """Times are in seconds."""
+
+    enforce: bool
+    escalate_after: float
+    most_escalated: int
+    rescue: bool
+    rescue_after: float
+    rescue_interval: float
+
+
+class PlacementSettings(Struct):
+    namespace: str
+    decision_namespace: str
+    allows_exec: bool
+    checks_capacity: bool
+    resync: float
+
+
+class RunSettings(Struct):
+    target: Target
+    namespace: str | None
+    leader_elect: bool
+    metrics: Address | str  # a path is a Unix socket, on which a supervisor collects from its children
+    webhook: Webhook | None
+    scheduler_name: str
+    scoring: str
+    guard: GuardSettings
+    autoscaler: AutoscalerSettings
+    management: Management
+    scan_interval: float
+    dry_run: bool
+    limits_mode: str
+    placement: PlacementSettings

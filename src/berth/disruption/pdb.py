@@ -1,0 +1,84 @@
+"""Every budget's standing as pods come and go, and what the Eviction API would answer."""
+
+from collections import Counter
+
+from berth.cluster.pdb_status import Terms, budgets_of, is_healthy, pods_under, terms_of
+from berth.cluster.state import Cluster
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import PodDisruptionBudget
+from berth.kube.objects.workloads import WORKLOAD_KINDS
+
+BEARS_ON_TERMS = (PodDisruptionBudget, *WORKLOAD_KINDS)
+
+
+class BudgetBook:
+    """Budgets go by their keys. Changes inside a what-if must not be passed to `notice`."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._terms: dict[str, Terms] = {}
+        self._healthy: Counter[str] = Counter()
+        self._budgets: dict[str, tuple[str, ...]] = {}  # by pod
+        self.asked_to_leave: set[str] = set()  # evicted, though the cluster may not show it yet
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        found = new or old
+        if isinstance(found, Pod):
+            if isinstance(old, Pod):
+                self._count(old, -1)
+            self._budgets.pop(found.key, None)
+            if not isinstance(new, Pod) or new.terminating or (old and old.metadata.uid != new.metadata.uid):
+                self.asked_to_leave.discard(found.key)
+            if isinstance(new, Pod):
+                self._count(new, 1)
+        elif isinstance(found, BEARS_ON_TERMS):
+            self._terms.clear()
+            self._budgets.clear()
+
+    def of(self, pod: Pod) -> tuple[str, ...]:
+        if (keys := self._budgets.get(pod.key)) is None:
+            keys = self._budgets[pod.key] = tuple(budget.key for budget in budgets_of(self._cluster, pod))
+        return keys
+
+    def terms(self, key: str) -> Terms:
+        if key not in self._terms:
+            budget = self._cluster.all(PodDisruptionBudget)[key]
+            self._terms[key] = terms_of(self._cluster, budget)
+            self._healthy[key] = sum(map(self._is_healthy, pods_under(self._cluster, budget)))
+        return self._terms[key]
+
+    def allowed(self, key: str) -> int:
+        return self.terms(key).allowed(self._healthy[key])
+
+    def spends(self, pod: Pod) -> bool:
+        """Whether its eviction needs one of the disruptions that its budget allows."""
+        keys = self.of(pod)
+        if not keys or pod.phase == "Pending" or pod.finished or pod.terminating:
+            return False
+        if pod.ready or len(keys) > 1:
+            return True
+        policy = self._cluster.all(PodDisruptionBudget)[keys[0]].spec.unhealthy_pod_eviction_policy
+        terms = self.terms(keys[0])
+        return not (policy == "AlwaysAllow" or self._healthy[keys[0]] >= terms.desired > 0)
+
+    def may_evict(self, pod: Pod) -> bool:
+        """A pod under two budgets is refused even if both have room."""
+        return not self.spends(pod) or (len(self.of(pod)) == 1 and self.allowed(self.of(pod)[0]) > 0)
+
+    def evicting(self, pod: Pod) -> None:
+        self._count(pod, -1)
+        self.asked_to_leave.add(pod.key)
+
+    def not_evicted(self, key: str) -> None:
+        if key in self.asked_to_leave:
+            self.asked_to_leave.remove(key)
+            self._count(self._cluster.all(Pod)[key], 1)
+
+    def _is_healthy(self, pod: Pod) -> bool:
+        return is_healthy(pod) and pod.key not in self.asked_to_leave
+
+    def _count(self, pod: Pod, change: int) -> None:
+        if self._is_healthy(pod):
+            for key in self.of(pod):
+                self._healthy[key] += change

@@ -1,0 +1,50 @@
+"""Runs every check."""
+
+from berth.doctor import (
+    attach_limits,
+    bare_containers,
+    budgets,
+    data_locality,
+    drains,
+    drivers,
+    exposure,
+    groups,
+    pending,
+    stale_storage,
+)
+from berth.doctor.context import Patient
+from berth.doctor.result import Checkup, Finding, Severity
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.progress import Progress, silent
+from berth.reason import Reason
+from berth.upgrade.plan import settle
+
+# Within a severity, findings keep this order: causes come before what follows from them.
+_AS_IT_STANDS = (attach_limits, drivers, stale_storage, exposure, groups, pending)
+_ONCE_SETTLED = (budgets, drains, bare_containers, data_locality)  # as an upgrade's plan sees it
+_NEED_EVERYTHING = (pending, drains)  # or they would blame the cluster for what could not be read
+_ESSENTIAL = ("CSINode", "PersistentVolume", "PersistentVolumeClaim", "PodDisruptionBudget", "StorageClass")
+_ALSO_FINDINGS = ("node-past-attach-limit", "pods-without-driver")
+
+
+def examine(patient: Patient, warnings: list[Reason], progress: Progress = silent) -> Checkup:
+    unread = [each for each in warnings if each.code == "kind-forbidden" and each.object in _ESSENTIAL]
+    findings = [Finding.of("kind-forbidden", Severity.ERROR, each) for each in unread]
+    checks = (*_AS_IT_STANDS, *_ONCE_SETTLED)
+    with patient.cluster.what_if():
+        for done, module in enumerate(checks):
+            if module is _ONCE_SETTLED[0]:
+                settle(patient.cluster, silent)
+            progress("Checking", done, len(checks))
+            if not (unread and module in _NEED_EVERYTHING):
+                findings += module.check(patient)
+    nodes, pods = (len(patient.cluster.all(kind)) for kind in (Node, Pod))
+    if not (nodes or patient.fleet):
+        warnings = [*warnings, Reason("no-nodes", "There are no nodes, so most checks had nothing to look at.")]
+    return Checkup(
+        nodes=nodes,
+        pods=pods,
+        findings=sorted(findings, key=lambda each: list(Severity).index(each.severity)),
+        warnings=[each for each in warnings if each.code not in _ALSO_FINDINGS],
+    )

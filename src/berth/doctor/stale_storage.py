@@ -1,0 +1,52 @@
+"""VolumeAttachments and selected-node annotations that have outlived their purpose."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from berth.doctor.context import Patient
+from berth.doctor.result import Finding, Severity
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
+
+_LONGEST_DETACH = timedelta(minutes=10)
+_UNUSED = "no pod there uses it"
+
+
+def check(patient: Patient) -> Iterator[Finding]:
+    cluster = patient.cluster
+    if not cluster.all(Node):
+        return
+    for attachment in cluster.in_order(VolumeAttachment):
+        if cause := _why_stale(patient, attachment):
+            message = (
+                f"VolumeAttachment {attachment.name} holds a slot on node {attachment.spec.node_name}, but {cause}."
+            )
+            fix = "Check the CSI controller's log. Once the disk is detached in the cloud, delete the VolumeAttachment."
+            # Nothing shows when its pod left, and a detach takes a while.
+            severity, fix = (
+                (Severity.INFO, f"It may be about to detach. {fix}") if cause is _UNUSED else (Severity.WARNING, fix)
+            )
+            yield Finding("stale-attachment", severity, attachment.ref, message, fix)
+    awaited = {key for pod in cluster.pending.values() for key in pod.claim_keys}
+    for claim in cluster.in_order(PersistentVolumeClaim):
+        node = claim.metadata.annotations.get(SELECTED_NODE)
+        if node and not claim.bound and node not in cluster.all(Node):
+            message = f"Claim {claim.key} waits for node {node}, which is gone, so no pod that uses it can be placed."
+            fix = f"kubectl annotate pvc -n {claim.metadata.namespace} {claim.name} {SELECTED_NODE}-"
+            severity = Severity.ERROR if claim.key in awaited else Severity.WARNING
+            yield Finding("stale-selected-node", severity, claim.ref, message, fix)
+
+
+def _why_stale(patient: Patient, attachment: VolumeAttachment) -> str | None:
+    """A dump with none of a kind has left that kind out."""
+    cluster, volume = patient.cluster, attachment.spec.source.persistent_volume_name
+    if since := attachment.metadata.deletion_timestamp:
+        return "it has been detaching for over ten minutes" if patient.now - since > _LONGEST_DETACH else None
+    if attachment.spec.node_name not in cluster.all(Node):
+        return "that node is gone"
+    if volume and volume not in cluster.all(PersistentVolume):
+        return f"its volume {volume} is gone" if cluster.all(PersistentVolume) else None
+    row = cluster.nodes.infos[attachment.spec.node_name].row
+    is_used = cluster.slots.mounted.holds(cluster.volumes.attachment_id(attachment), row)
+    return None if is_used or not cluster.all(Pod) else _UNUSED

@@ -1,0 +1,1 @@
+"""The placement controller, and its connections to member clusters."""

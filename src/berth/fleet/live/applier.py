@@ -1,0 +1,136 @@
+"""Carries out one order on one member, as the policy's service account."""
+
+import hashlib
+from collections.abc import Callable
+
+import msgspec
+
+from berth.fleet.cause import Cause, RefusedError
+from berth.fleet.delivery import SOURCE, Order, Report, identity
+from berth.fleet.live.resources import Resources
+from berth.fleet.readiness import has_come_up
+from berth.kube.objects.fleet import Json
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.paths import api_path
+
+_APPLIED = "berth.dev/applied"  # a hash of what was last applied
+_APPLY = "application/apply-patch+yaml"
+_POD_SECURITY = {"pod-security.kubernetes.io/enforce": "baseline"}
+_OBJECTIONS = {
+    403: "is not permitted",
+    409: "has fields that something else has changed",
+    400: "is not valid",
+    422: "is not valid",
+}
+
+
+def acting_for(client: ApiClient, namespace: str, account: str) -> ApiClient:
+    return client.acting_as(f"system:serviceaccount:{namespace}:{account}") if account else client
+
+
+class Applier:
+    def __init__(self, client: ApiClient, may_act: Callable[[], bool]) -> None:
+        self._client, self._may_act = client, may_act
+        self._resources = Resources(client)
+        self._versions: dict[str, str] = {}  # by path, as last applied
+
+    async def carry_out(self, order: Order, is_wanted_by_another: Callable[[str], bool]) -> Report:
+        """Raises ApiError if the member does not answer. Nothing is removed until all that replaces it is applied."""
+        report, tenant = Report(order), acting_for(self._client, order.namespace, order.account)
+        if order.objects:
+            await self._ensure_namespace(order.namespace)
+        for name, wanted in order.objects.items():
+            try:
+                if has_come_up(await self._apply(tenant, order, wanted)):
+                    report.ready.add(name)
+            except RefusedError as refused:
+                report.problems[name] = refused.cause
+            except ApiError as error:
+                report.problems[name] = self._problem(name, error)
+        for name in () if report.problems else sorted(order.to_remove):
+            try:
+                if not is_wanted_by_another(name):
+                    await self._remove(tenant, order, name)
+                report.removed.add(name)
+            except ApiError as error:
+                report.problems[name] = self._problem(name, error)
+        return report
+
+    def _problem(self, name: str, error: ApiError) -> Cause:
+        """A server's words may name a place or quote a Secret. So may an object's name, through a Region's values."""
+        if error.throttled or (error.inconclusive and error.status != 500):
+            raise error
+        kind = identity(name)[1]
+        public = (
+            f"a {kind} {_OBJECTIONS.get(error.status, 'was refused')}{f': {error.fields[0]}' if error.fields else ''}"
+        )
+        detail = f"HTTP {error.status}" if kind == "Secret" else str(error)
+        return Cause("apply-refused", public, f"{self._client.context.name} refused {name}: {detail}")
+
+    async def _ensure_namespace(self, name: str) -> None:
+        """Without the right to make it, the applies say what is missing."""
+        try:
+            if await self._client.find(api_path("v1", "Namespace", name=name)) is None:
+                self._check_lease()
+                await self._client.create(
+                    api_path("v1", "Namespace"), {"metadata": {"name": name, "labels": _POD_SECURITY}}
+                )
+        except ApiError as error:
+            if error.transient:
+                raise
+
+    async def _apply(self, tenant: ApiClient, order: Order, wanted: Json) -> Json:
+        kind, metadata = wanted["kind"], wanted["metadata"]
+        resource = await self._resources.find(wanted["apiVersion"].rpartition("/")[0], kind, wanted["apiVersion"])
+        if resource is None or not resource.namespaced:
+            raise RefusedError(Cause("kind-not-allowed", f"its cluster has no namespaced kind {kind} at that version"))
+        path = resource.path(order.namespace, metadata["name"])
+        digest = hashlib.sha256(msgspec.json.encode(wanted, order="sorted")).hexdigest()
+        stored: Json | None = await tenant.find(path)
+        if stored:
+            if stored["metadata"]["uid"] == metadata["annotations"].get(SOURCE) and kind == "Secret":
+                return stored
+            if not order.owns(stored):
+                public = f"a {kind} of that name is there already, and is not this workload's"
+                raise RefusedError(
+                    Cause(
+                        "name-taken",
+                        public,
+                        f"{kind} {metadata['name']} on {tenant.context.name} is not this workload's",
+                    )
+                )
+        is_applied = stored is not None and stored["metadata"]["annotations"].get(_APPLIED) == digest
+        if stored and is_applied and self._versions.get(path) == stored["metadata"]["resourceVersion"]:
+            return stored
+        body = wanted | {"metadata": metadata | {"annotations": metadata["annotations"] | {_APPLIED: digest}}}
+        self._check_lease()
+        try:
+            answer: Json = msgspec.json.decode(
+                await tenant.request("PATCH", path, body, {"fieldManager": "berth"}, _APPLY)
+            )
+        except ApiError as error:
+            if not (stored and is_applied and error.status == 409):
+                raise
+            answer = stored  # such as replicas, which an autoscaler has taken over
+        self._versions[path] = answer["metadata"]["resourceVersion"]
+        return answer
+
+    async def _remove(self, tenant: ApiClient, order: Order, written: str) -> None:
+        group, kind, name = identity(written)
+        resource = await self._resources.find(group, kind)
+        if resource and resource.namespaced:
+            path = resource.path(order.namespace, name)
+            self._versions.pop(path, None)
+            try:
+                stored = await tenant.find(path)
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                stored = await self._client.find(path)  # what the account may not read, it may never have made
+            if stored and order.owns(stored):
+                self._check_lease()
+                await tenant.delete(path, stored["metadata"]["uid"], propagationPolicy="Background")
+
+    def _check_lease(self) -> None:
+        if not self._may_act():
+            raise ApiError(0, "the Lease is not held")

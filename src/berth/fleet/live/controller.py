@@ -1,0 +1,134 @@
+"""Reads the hub, decides in a thread, records, and only then hands each member its orders; over and over."""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+
+import structlog
+from prometheus_client import Gauge, Histogram
+
+from berth.errors import ClusterError
+from berth.fleet.cause import Cause
+from berth.fleet.delivery import Delivery, Order, Planner, Report
+from berth.fleet.hub import Hub
+from berth.fleet.live.hub_reader import HubReader
+from berth.fleet.live.hub_writer import HubWriter
+from berth.fleet.live.links import Links
+from berth.fleet.locate import Locator
+from berth.fleet.members import Member, find_members
+from berth.fleet.placer import decide, geography_of
+from berth.fleet.summary import doubts
+from berth.kube.objects.fleet import FleetWorkload
+from berth.kube.objects.meta import KubeObject
+from berth.reason import Reason
+from berth.runtime.client.api import ApiError
+from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.waiting import wait_at_most
+
+_SHORTEST_PAUSE = 0.2
+_WHILE_UNSETTLED = 2
+_AT_ONCE = 8
+_STARTING = Cause("starting", "Berth is connecting to the clusters")
+_PHASES = ("Pending", "Provisioning", "Starting", "Ready", "Placed", "Failed", "Unavailable")
+_INSTANCES = Gauge("berth_placement_instances", "Instances of FleetWorkloads.", ["phase"])
+_MEMBERS = Gauge("berth_placement_members", "Member clusters.", ["state"])
+_PASS = Histogram("berth_placement_pass_seconds", "Time to read the hub, decide and record.")
+_log = structlog.get_logger()
+
+
+class Placement(Controller):
+    kinds = (FleetWorkload,)  # only to wake it: each pass lists afresh, so that it never decides on a stale decision
+
+    def __init__(self, around: Surroundings) -> None:
+        super().__init__(around)
+        self._settings = around.settings.placement
+        self._changed = asyncio.Event()
+        self._said: set[str] = set()
+        self._absent_since: dict[str, datetime] = {}
+        around.mirror.assumptions.listeners.append(self._notice)
+
+    def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if not (old and new and old.metadata.generation == new.metadata.generation):
+            self._changed.set()
+
+    async def lead(self) -> None:
+        settings = self._settings
+        reader = HubReader(self.around.client, settings.namespace, settings.decision_namespace, settings.resync)
+        writer, has_read = HubWriter(self.around, reader.resources), False
+        async with asyncio.TaskGroup() as tasks:
+            links = Links(tasks, settings, self.around.holds_lease, self._changed.set)
+            while True:
+                await self.around.mirror.current.wait()
+                self._changed.clear()
+                started, is_settled = time.monotonic(), False
+                try:
+                    is_settled, has_read = await self._pass(reader, writer, links), True
+                except ClusterError as error:
+                    if not has_read and not (isinstance(error, ApiError) and error.transient):
+                        raise ClusterError(f"The placement controller cannot read the hub: {error}") from None
+                    _log.warning("nothing is placed until the hub can be read", error=str(error))
+                _PASS.observe(spent := time.monotonic() - started)
+                await asyncio.sleep(max(_SHORTEST_PAUSE, min(spent, settings.resync)))
+                await wait_at_most(
+                    self._changed, settings.resync if is_settled else min(_WHILE_UNSETTLED, settings.resync)
+                )
+
+    async def _pass(self, reader: HubReader, writer: HubWriter, links: Links) -> bool:
+        """Whether nothing is waited for."""
+        warnings: list[Reason] = []
+        hub = await reader.read(lambda error: warnings.append(Reason("object-left-out", str(error))))
+        members = find_members(hub, geography_of(hub), warnings)
+        warnings += [Reason("member-refused", f"Member {name}: {why}.") for name, why in links.follow(members).items()]
+        deliveries = await self._decide(hub, members, links)
+        at_once = asyncio.Semaphore(_AT_ONCE)
+
+        async def write(delivery: Delivery) -> bool:
+            async with at_once:
+                return await writer.write(delivery)
+
+        recorded = await asyncio.gather(*map(write, deliveries))
+        orders: defaultdict[str, dict[str, Order]] = defaultdict(dict)
+        for delivery, is_recorded in zip(deliveries, recorded, strict=True):
+            for member, order in delivery.orders.items():
+                # With no record nothing is done, but a Secret that it shares must still be left.
+                idle = order._replace(objects={}, kept=order.kept | frozenset(order.objects), to_remove=frozenset())
+                orders[member][delivery.outcome.stack.workload.key] = order if is_recorded else idle
+        for name, link in links.by_name.items():
+            link.give(orders[name])
+        self._account(deliveries, members, [*warnings, *doubts([each.outcome for each in deliveries])])
+        phases = {each.phase for delivery in deliveries for each in delivery.progress.values()}
+        return all(recorded) and phases <= {"Ready", "Placed"} and not any(each.outcome.pending for each in deliveries)
+
+    async def _decide(self, hub: Hub, members: dict[str, Member], links: Links) -> list[Delivery]:
+        now, reports = datetime.now(UTC), defaultdict[str, dict[str, Report]](dict)
+        for name, link in links.by_name.items():
+            for key, report in link.reports.items():
+                reports[key][name] = report
+        named = {each.cluster_name for found in hub.decisions.values() for each in found.status.decisions}
+        hub.absent_since = self._absent_since = {
+            name: self._absent_since.get(name, now) for name in named - members.keys()
+        }
+        changes = [(link.shadow, link.shadow.take_changes()) for link in links.by_name.values() if link.shadow]
+        hold = _STARTING if any(link.is_starting for link in links.by_name.values()) else None
+
+        def work() -> list[Delivery]:
+            for shadow, changed in changes:
+                shadow.apply(changed)
+            geography = geography_of(hub)
+            locator, outcomes = Locator(hub, geography, members), decide(hub, geography, members, now, hold)
+            return [Planner(each, locator, members, reports[each.stack.workload.key]).plan(now) for each in outcomes]
+
+        return await asyncio.to_thread(work)
+
+    def _account(self, deliveries: list[Delivery], members: dict[str, Member], warnings: list[Reason]) -> None:
+        phases = Counter(each.phase for delivery in deliveries for each in delivery.progress.values())
+        phases["Pending"] = sum(len(delivery.outcome.pending) for delivery in deliveries)
+        for phase in _PHASES:
+            _INSTANCES.labels(phase).set(phases[phase])
+        _MEMBERS.labels("unhealthy").set(troubled := sum(bool(member.trouble) for member in members.values()))
+        _MEMBERS.labels("healthy").set(len(members) - troubled)
+        for warning in warnings:
+            if warning.message not in self._said:
+                _log.warning(warning.code, message=warning.message, fix=warning.fix)
+        self._said = {warning.message for warning in warnings}

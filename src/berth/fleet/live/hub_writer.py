@@ -1,0 +1,130 @@
+"""Writes a workload's finalizer, decision, claims and status on the hub."""
+
+from datetime import UTC, datetime
+
+import msgspec
+import structlog
+
+from berth.fleet.cause import Cause
+from berth.fleet.delivery import Delivery, Progress
+from berth.fleet.live.applier import acting_for
+from berth.fleet.live.resources import Resources
+from berth.fleet.statuses import decision_for, status_for
+from berth.kube.objects.fleet import FleetDecision, FleetWorkload, Json
+from berth.kube.objects.kinds import api_group
+from berth.runtime.client.api import JSON_PATCH, ApiError
+from berth.runtime.client.paths import api_path, object_path
+from berth.runtime.controller import Surroundings
+
+FINALIZER = "berth.dev/placement"
+_LONGEST_NAME, _LONGEST_LABEL = 253, 63
+_log = structlog.get_logger()
+
+
+class HubWriter:
+    def __init__(self, around: Surroundings, resources: Resources) -> None:
+        self._around, self._client, self._resources = around, around.client, resources
+        self._namespace = around.settings.placement.decision_namespace
+
+    async def write(self, delivery: Delivery) -> bool:
+        """Whether the decision is on record, so that its orders may be carried out."""
+        workload, recorded = delivery.outcome.stack.workload, False
+        is_going, has_finalizer = workload.metadata.deletion_timestamp, FINALIZER in workload.metadata.finalizers
+        try:
+            if not self._around.may_act() or (is_going and not has_finalizer):
+                return False
+            if not has_finalizer:
+                await self._set_finalizers(workload, [*workload.metadata.finalizers, FINALIZER])
+            stored = await self._record(delivery)
+            recorded = True
+            await self._tend_claims(delivery)
+            if is_going and not (delivery.record or delivery.claims_to_delete):
+                await self._let_go(delivery, stored)
+            else:
+                await self._report(delivery)
+        except ApiError as error:
+            if error.status != 409:  # the next pass reads afresh
+                _log.warning("workload not written", workload=workload.key, error=str(error))
+        return recorded
+
+    async def _set_finalizers(self, workload: FleetWorkload, finalizers: list[str]) -> None:
+        metadata = {"resourceVersion": workload.metadata.resource_version, "finalizers": finalizers}
+        await self._client.patch(object_path(workload), {"metadata": metadata})
+
+    async def _record(self, delivery: Delivery) -> str:
+        """Returns the decision's path. It is written whole, over the version that it was decided from."""
+        stack, (spec, status) = delivery.outcome.stack, decision_for(delivery)
+        meta, earlier = stack.workload.metadata, stack.hub.decisions.get(stack.workload.key)
+        name = earlier.name if earlier else f"{meta.namespace}.{meta.name}"[:_LONGEST_NAME].rstrip(".-")
+        path = api_path(FleetDecision.api_version, "FleetDecision", self._namespace, name)
+        if earlier is None:
+            labels = {
+                "berth.dev/workload-namespace": meta.namespace,
+                "berth.dev/workload": meta.name[:_LONGEST_LABEL].rstrip(".-"),
+            }
+            head = {
+                "apiVersion": FleetDecision.api_version,
+                "kind": "FleetDecision",
+                "metadata": {"name": name, "labels": labels},
+            }
+            await self._client.create(path.rpartition("/")[0], head | {"spec": spec, "status": status})
+        elif (earlier.spec, earlier.status) != (spec, status):
+            parts = {"/metadata/resourceVersion": earlier.metadata.resource_version, "/spec": spec, "/status": status}
+            await self._client.patch(
+                path, [{"op": "add", "path": at, "value": each} for at, each in parts.items()], JSON_PATCH
+            )
+        for ordinal in sorted(delivery.outcome.new):
+            _log.info(
+                "placed",
+                workload=spec.workload,
+                ordinal=ordinal,
+                cluster=delivery.outcome.decisions[ordinal].cluster_name,
+            )
+        return path
+
+    async def _tend_claims(self, delivery: Delivery) -> None:
+        workload = delivery.outcome.stack.workload
+        tenant = acting_for(self._client, workload.metadata.namespace, delivery.account)
+        for claim in (*delivery.claims_to_make, *delivery.claims_to_delete):
+            try:
+                path = await self._collection_of(claim)
+                if uid := claim["metadata"].get("uid"):
+                    await tenant.delete(f"{path}/{claim['metadata']['name']}", uid)
+                else:
+                    await tenant.create(path, claim)
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    _log.warning("claim not written", workload=workload.key, kind=claim["kind"], error=str(error))
+                    problem = Cause("claim-refused", f"a {claim['kind']} could not be made (HTTP {error.status})")
+                    delivery.progress |= {
+                        ordinal: Progress("Failed", problem)
+                        for ordinal, each in delivery.progress.items()
+                        if each.phase == "Provisioning"
+                    }
+
+    async def _collection_of(self, claim: Json) -> str:
+        resource = await self._resources.find(api_group(claim["apiVersion"]), claim["kind"], claim["apiVersion"])
+        if resource is None or not resource.namespaced:
+            raise ApiError(400, f"the hub has no namespaced kind {claim['kind']} at {claim['apiVersion']}")
+        return resource.path(claim["metadata"]["namespace"])
+
+    async def _let_go(self, delivery: Delivery, decision_path: str) -> None:
+        """Argo CD keeps its applications if the decision is gone, and removes them only if its list is empty."""
+        stack = delivery.outcome.stack
+        if stack.policy and stack.policy.delivery == "Apply":
+            await self._client.delete(decision_path)
+        await self._set_finalizers(
+            stack.workload, [each for each in stack.workload.metadata.finalizers if each != FINALIZER]
+        )
+
+    async def _report(self, delivery: Delivery) -> None:
+        workload, status = delivery.outcome.stack.workload, status_for(delivery, datetime.now(UTC))
+        if status != workload.status:
+            replacing = [{"op": "add", "path": "/status", "value": msgspec.to_builtins(status)}]
+            await self._client.patch(f"{object_path(workload)}/status", replacing, JSON_PATCH)
+            for each in status.conditions:
+                if each not in workload.status.conditions and each.reason != "Starting":
+                    is_bad = each.status == "False" or each.type == "RuleBroken"
+                    self._around.events.record(
+                        workload, each.reason, each.message or f"It is {each.type.lower()}.", is_bad
+                    )

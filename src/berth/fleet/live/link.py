@@ -1,0 +1,145 @@
+"""The connection to one member. Each runs on its own, so that a member which hangs delays no other."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import structlog
+
+from berth.config.run import PlacementSettings
+from berth.errors import BerthError
+from berth.fleet.delivery import Order, Report
+from berth.fleet.live.applier import Applier
+from berth.kube.objects.kinds import CUSTOM_KINDS, KINDS
+from berth.kube.objects.policy import PodDisruptionBudget
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.kubeconfig import Context
+from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.snapshot import Shadow
+from berth.runtime.waiting import wait_at_most
+
+MEMBER_KINDS = tuple(kind for kind in KINDS if kind not in (*CUSTOM_KINDS, PodDisruptionBudget))
+TIMEOUT = 10
+_PROBE_SECONDS = 2
+_FAILED_PROBES = 2
+_WHILE_STARTING = 1
+_AT_ONCE = 8
+_GRACE_SECONDS = 5
+_log = structlog.get_logger()
+
+
+class Link:
+    def __init__(
+        self, context: Context, settings: PlacementSettings, may_act: Callable[[], bool], wake: Callable[[], None]
+    ) -> None:
+        self.context, self._settings, self._may_act, self._wake = context, settings, may_act, wake
+        self.trouble: str | None = "it is being connected to"
+        self.down_since: datetime | None = None
+        self.shadow: Shadow | None = None
+        self.reports: dict[str, Report] = {}  # by workload
+        self._orders: dict[str, Order] = {}
+        self._due: dict[str, float] = {}
+        self._ordered = asyncio.Event()
+        self._settled_by: float = time.monotonic() + _GRACE_SECONDS
+
+    @property
+    def is_starting(self) -> bool:
+        """Until then, new instances would crowd onto the members that answered first."""
+        return time.monotonic() < self._settled_by
+
+    def successor(self, context: Context) -> "Link":
+        """With new credentials. The member is taken to be as it was until they have been tried."""
+        link = Link(context, self._settings, self._may_act, self._wake)
+        link.trouble, link.down_since, link.shadow, link.reports = (
+            self.trouble,
+            self.down_since,
+            self.shadow,
+            self.reports,
+        )
+        link._settled_by = 0
+        return link
+
+    def give(self, orders: dict[str, Order]) -> None:
+        self._due = {key: due for key, due in self._due.items() if orders.get(key) == self._orders.get(key)}
+        self.reports = {key: report for key, report in self.reports.items() if key in orders}
+        self._orders = orders
+        self._ordered.set()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                async with ApiClient(self.context, TIMEOUT) as client:
+                    await self._probe(client)
+                    async with asyncio.TaskGroup() as tasks:
+                        tasks.create_task(self._deliver(client))
+                        tasks.create_task(self._follow(client))
+                        while True:
+                            await asyncio.sleep(_PROBE_SECONDS)
+                            await self._probe(client)
+            except* Exception as failures:  # whatever a member answers, it must not stop the controller
+                self._failed(failures.exceptions[0])
+            await asyncio.sleep(_PROBE_SECONDS)
+
+    async def _probe(self, client: ApiClient) -> None:
+        await client.request("GET", "/api", attempts=_FAILED_PROBES)
+        self.down_since = None
+
+    def _failed(self, error: BaseException) -> None:
+        # Credentials that have run out say nothing of what runs there, so they start no failover.
+        is_down = isinstance(error, ApiError) and error.inconclusive
+        self.down_since = (self.down_since or datetime.now(UTC)) if is_down else None
+        refusal = "its credentials do not work" if isinstance(error, BerthError) else "its answers cannot be read"
+        if isinstance(error, ApiError) and error.throttled:
+            refusal = "it is too busy to answer"
+        self._become("it does not answer" if is_down else refusal, type(error).__name__)
+
+    def _become(self, trouble: str | None, cause: str = "") -> None:
+        if trouble != self.trouble:
+            _log.info("member state", member=self.context.name, state=trouble or "healthy", cause=cause)
+            self.trouble, self._settled_by = trouble, 0
+            self._wake()
+
+    async def _follow(self, client: ApiClient) -> None:
+        if not self._settings.checks_capacity:
+            return self._become(None)
+        mirror = Mirror(client, MEMBER_KINDS)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(mirror.run())
+            await mirror.current.wait()
+            self.shadow = Shadow(mirror.cluster)
+            mirror.assumptions.listeners.append(self.shadow.notice)
+            while True:
+                self._become(None if mirror.current.is_set() else "its objects cannot be read")
+                await asyncio.sleep(_PROBE_SECONDS)
+
+    async def _deliver(self, client: ApiClient) -> None:
+        applier, at_once = Applier(client, self._may_act), asyncio.Semaphore(_AT_ONCE)
+
+        async def carry_out(key: str) -> None:
+            async with at_once:
+                if (order := self._orders.get(key)) is None:
+                    return
+                try:
+                    report = await applier.carry_out(order, lambda name: self._is_wanted(name, order))
+                except ApiError:
+                    return  # the probe says whether the member is down
+            is_done = len(report.ready) == len(order.objects) or report.problems
+            if self._orders.get(key) == order:
+                self._due[key] = time.monotonic() + (self._settings.resync if is_done else 0)
+            if report != self.reports.get(key):
+                self.reports[key] = report
+                self._wake()
+
+        while True:
+            self._ordered.clear()
+            await asyncio.gather(*(carry_out(key) for key in self._orders if self._due.get(key, 0) <= time.monotonic()))
+            await wait_at_most(self._ordered, _WHILE_STARTING)
+
+    def _is_wanted(self, name: str, order: Order) -> bool:
+        others = (each for each in self._orders.values() if each.namespace == order.namespace)
+        return any(
+            name in each.objects or name in each.kept
+            for each in others
+            if name.startswith("v1 Secret ") or each.workload == order.workload
+        )

@@ -1,0 +1,48 @@
+"""Keeps one link for each member, and a new one whenever its credentials change."""
+
+import asyncio
+from collections.abc import Callable
+
+from berth.config.run import PlacementSettings
+from berth.fleet.live.access import context_of
+from berth.fleet.live.link import Link
+from berth.fleet.members import Member
+
+
+class Links:
+    def __init__(
+        self,
+        tasks: asyncio.TaskGroup,
+        settings: PlacementSettings,
+        may_act: Callable[[], bool],
+        wake: Callable[[], None],
+    ) -> None:
+        self._tasks, self._settings, self._may_act, self._wake = tasks, settings, may_act, wake
+        self.by_name: dict[str, Link] = {}
+        self._running: dict[str, asyncio.Task[None]] = {}
+
+    def follow(self, members: dict[str, Member]) -> dict[str, str]:
+        """Tells each member how its link stands. Returns why, for each that can have none."""
+        contexts, refusals = {}, dict[str, str]()
+        for name, member in members.items():
+            try:
+                contexts[name] = context_of(member, self._settings.allows_exec)
+            except ValueError as error:
+                member.can_be_written = False
+                refusals |= {name: str(error)} if member.secret else {}
+        for name, link in list(self.by_name.items()):
+            if contexts.get(name) != link.context:
+                self._running.pop(name).cancel()
+                del self.by_name[name]
+                if name in contexts:
+                    self._start(name, link.successor(contexts[name]))
+        for name, context in contexts.items():
+            link = self.by_name.get(name) or self._start(name, Link(context, self._settings, self._may_act, self._wake))
+            member = members[name]
+            member.state = link.shadow.cluster if link.shadow else None
+            member.trouble, member.down_since = member.trouble or link.trouble, member.down_since or link.down_since
+        return refusals
+
+    def _start(self, name: str, link: Link) -> Link:
+        self.by_name[name], self._running[name] = link, self._tasks.create_task(link.run())
+        return link

@@ -1,0 +1,1 @@
+"""The guard as a controller and a webhook."""

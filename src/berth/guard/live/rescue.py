@@ -1,0 +1,91 @@
+"""Reports pods that are stuck for want of a slot or a driver, and evicts them if told to."""
+
+import asyncio
+import time
+
+import structlog
+from prometheus_client import Counter, Gauge
+
+from berth.guard.stuck import may_be_stuck, stuck_pods, will_be_recreated
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.pod import Pod
+from berth.runtime.client.api import ApiError
+from berth.runtime.controller import Surroundings
+from berth.runtime.eviction import evict
+
+_SCAN_SECONDS = 1.0
+_PODS_BETWEEN_BREATHS = 8
+_STUCK = Gauge("berth_guard_stuck_pods", "Bound pods that cannot start for want of an attach slot or a driver.")
+_RESCUED = Counter("berth_guard_rescued_pods", "Stuck pods evicted.")
+_log = structlog.get_logger()
+
+
+class Rescuer:
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
+        self._settings = around.settings.guard
+        self._cluster = around.mirror.cluster
+        self._starting: dict[str, Pod] = {}
+        self._stuck_since: dict[str, float] = {}  # by UID
+        self._next_eviction = 0.0
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if isinstance(old, Pod):
+            self._starting.pop(old.key, None)
+        if isinstance(new, Pod) and new.volumes and new.holds_place and not (new.started or new.terminating):
+            self._starting[new.key] = new
+
+    async def run(self) -> None:
+        self._stuck_since.clear()
+        try:
+            while True:
+                await asyncio.sleep(min(_SCAN_SECONDS, max(self._settings.rescue_interval, 0.1)))
+                suspects = await self._suspects()
+                if self._around.may_act():
+                    await self._scan(suspects, time.monotonic())
+        finally:
+            _STUCK.set(0)
+
+    async def _suspects(self) -> list[Pod]:
+        """A few pods at a time, so that no binding waits for the scan."""
+        keys = []
+        for number, key in enumerate(list(self._starting), 1):
+            if (pod := self._starting.get(key)) and may_be_stuck(self._cluster, pod):
+                keys.append(key)
+            if not number % _PODS_BETWEEN_BREATHS:
+                await asyncio.sleep(0)
+        return [self._starting[key] for key in keys if key in self._starting]
+
+    async def _scan(self, suspects: list[Pod], now: float) -> None:
+        assumed_node = self._around.mirror.assumptions.assumed_node
+        bound = [pod for pod in suspects if not assumed_node(pod.key, pod.metadata.uid)]
+        stuck = stuck_pods(self._cluster, bound)
+        for pod, reason in stuck:
+            if pod.metadata.uid not in self._stuck_since:
+                self._around.events.record(pod, "StuckOnVolume", reason.message, warning=True)
+        self._stuck_since = {pod.metadata.uid: self._stuck_since.get(pod.metadata.uid, now) for pod, _ in stuck}
+        _STUCK.set(len(stuck))
+        if not self._settings.rescue or now < self._next_eviction:
+            return
+        overdue = [
+            (pod, reason)
+            for pod, reason in stuck
+            if now - self._stuck_since[pod.metadata.uid] >= self._settings.rescue_after
+            and will_be_recreated(self._cluster, pod)
+        ]
+        if overdue:
+            pod, reason = min(overdue, key=lambda entry: self._stuck_since[entry[0].metadata.uid])
+            self._next_eviction = now + self._settings.rescue_interval
+            self._stuck_since[pod.metadata.uid] = now  # one that cannot be evicted must not hold up the rest
+            await self._evict(pod, reason.message)
+
+    async def _evict(self, pod: Pod, why: str) -> None:
+        # With the version, a pod that has started since it was last seen is left alone.
+        try:
+            await evict(self._around.client, pod, resourceVersion=pod.metadata.resource_version)
+        except ApiError as error:
+            _log.warning("not rescued", pod=pod.key, error=str(error))
+            return
+        _RESCUED.inc()
+        _log.info("rescued", pod=pod.key, node=pod.node_name, cause=why)
+        self._around.events.record(pod, "Rescued", f"Evicted so that it is placed again: {why}")

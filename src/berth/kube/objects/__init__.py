@@ -1,0 +1,1 @@
+"""The Kubernetes kinds that Berth reads, as types, and their registry."""

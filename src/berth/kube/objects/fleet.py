@@ -1,0 +1,234 @@
+"""The kinds of multi-cluster placement. Like NodeGroup, they refuse unknown fields."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta, field
+
+from berth.kube.duration import DURATION
+from berth.kube.objects.meta import Count, Labels, Model, Timestamp
+from berth.kube.objects.own_kinds import OwnKind, Strict, StrictSelector
+from berth.kube.read.input_limits import MAX_INSTANCES
+
+Json = dict[str, Any]
+Name = Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$")]
+ApiVersion = Annotated[str, Meta(pattern=r"^([a-z0-9][-a-z0-9.]{0,252}/)?[a-z0-9]{1,63}$")]
+Kind = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9]{0,62}$")]
+FieldPath = Annotated[str, Meta(pattern=r"^spec(\.[A-Za-z][-_A-Za-z0-9]{0,62}){1,10}$")]
+
+
+class Location(Strict):
+    provider: str
+    region: str
+
+
+class RegionSpec(Strict):
+    locations: tuple[Location, ...] = ()
+    values: Labels = {}
+
+
+class Region(OwnKind):
+    namespaced: ClassVar[bool] = False
+
+    spec: RegionSpec = field(default_factory=RegionSpec)
+
+
+class WeightedRegion(Strict):
+    name: str
+    weight: Annotated[int, Meta(ge=0, le=1_000_000)] = 1
+
+
+class Colocation(Strict):
+    level: Literal["Provider", "Region", "Zone", "Cluster"] = "Region"
+    mode: Literal["Required", "Preferred"] = "Required"
+
+
+class RegionField(Strict):
+    api_version: ApiVersion
+    kind: Kind
+    path: FieldPath
+
+
+class Failover(Strict):
+    enabled: bool = False
+    after: Annotated[str, Meta(pattern=DURATION)] = "5m"
+
+
+class PolicySpec(Strict):
+    namespace_selector: StrictSelector = field(default_factory=StrictSelector)
+    cluster_selector: StrictSelector = field(default_factory=StrictSelector)
+    regions: tuple[WeightedRegion, ...] = ()
+    colocation: Colocation = field(default_factory=Colocation)
+    residency: tuple[Annotated[str, Meta(pattern=r"^([A-Za-z]{2}|EEA|eea)$")], ...] = ()
+    delivery: Literal["Apply", "External"] = "Apply"
+    region_fields: tuple[RegionField, ...] = ()
+    service_account_name: Name | None = None
+    allowed_kinds: tuple[str, ...] | None = None
+    failover: Failover = field(default_factory=Failover)
+
+
+class PlacementPolicy(OwnKind):
+    namespaced: ClassVar[bool] = False
+
+    spec: PolicySpec = field(default_factory=PolicySpec)
+
+
+class ResourceRef(Strict):
+    api_version: ApiVersion
+    kind: Kind
+    name: Name
+
+
+class SecretRef(Strict):
+    name: Name
+
+
+class Use(Strict):
+    checks: ClassVar[Labels] = {"has(self.resourceRef) != has(self.secretRef)": "set resourceRef or secretRef"}
+
+    name: str
+    resource_ref: ResourceRef | None = None
+    secret_ref: SecretRef | None = None
+
+    def __post_init__(self) -> None:
+        if (self.resource_ref is None) == (self.secret_ref is None):
+            raise ValueError("set resourceRef or secretRef, and not both")
+
+
+class FleetWorkloadSpec(Strict):
+    policy_name: Name
+    replicas: Annotated[int, Meta(ge=0, le=MAX_INSTANCES, extra_json_schema={"default": 1})] = 1
+    uses: Annotated[tuple[Use, ...], Meta(max_length=100)] = ()
+    claims: Annotated[tuple[Json, ...], Meta(max_length=100)] = ()
+    claim_policy: Literal["Retain", "Delete"] = "Retain"
+    manifests: Annotated[tuple[Json, ...], Meta(max_length=1000)] = ()
+
+
+class FleetCondition(Model):
+    type: str
+    status: str
+    reason: str
+    message: str = ""
+    last_transition_time: Timestamp | None = None
+
+
+class InstanceStatus(Model):
+    ordinal: Count
+    phase: str
+    message: str = ""
+
+
+class FleetWorkloadStatus(Model):
+    """Its developer reads it, so it names no place."""
+
+    observed_generation: int = 0
+    replicas: Count | None = None
+    ready_replicas: Count | None = None
+    instances: tuple[InstanceStatus, ...] = ()
+    conditions: tuple[FleetCondition, ...] = ()
+
+
+class FleetWorkload(OwnKind):
+    spec: FleetWorkloadSpec
+    status: FleetWorkloadStatus = field(default_factory=FleetWorkloadStatus)
+
+
+class Decision(Model):
+    """Flat, and with no key called name or server, since Argo CD turns each key into a parameter."""
+
+    cluster_name: str
+    ordinal: Count
+    region: str = ""
+    provider: str = ""
+    location: str = ""  # the provider's own name for the region
+    zones: str = ""  # parted by commas
+    leaving_since: Timestamp | None = None
+
+
+class Delivered(Model):
+    cluster_name: str
+    objects: tuple[str, ...]  # each as apiVersion, kind and name, parted by spaces
+
+
+class Explanation(Model):
+    code: str
+    message: str
+    ordinals: tuple[Count, ...] = ()
+
+
+class FleetDecisionSpec(Model):
+    workload: str = ""
+    service_account_name: str = ""  # kept so that objects can be removed once the policy is gone
+
+
+class FleetDecisionStatus(Model, omit_defaults=False):
+    decisions: tuple[Decision, ...] = ()  # always written: Argo CD fails on a status without it
+    leaving: tuple[Decision, ...] = ()
+    delivered: tuple[Delivered, ...] = ()
+    claims: tuple[str, ...] = ()  # made on the hub, written like delivered objects and followed by the ordinal
+    reasons: tuple[Explanation, ...] = ()
+
+
+class FleetDecision(OwnKind):
+    spec: FleetDecisionSpec = field(default_factory=FleetDecisionSpec)
+    status: FleetDecisionStatus = field(default_factory=FleetDecisionStatus)
+
+
+class Parent(Strict):
+    kind: str
+    path: str
+
+
+class FieldRule(Strict):
+    """Paths are dotted, and pass through lists."""
+
+    groups: tuple[str, ...]  # in which * stands for any text
+    kinds: tuple[str, ...] = ()  # none is every kind that has no rule of its own
+    provider: str = ""
+    under: tuple[str, ...] = ("",)
+    region: tuple[str, ...] = ()  # the first that has a value counts
+    also_in: tuple[str, ...] = ()
+    zone: tuple[str, ...] = ()
+    multi_zone: tuple[str, ...] = ()
+    parents: tuple[Parent, ...] = ()
+    is_global: bool = field(name="global", default=False)
+    supporting: bool = False
+
+
+class RegionEntry(Strict):
+    provider: str
+    region: str
+    country: Annotated[str, Meta(pattern=r"^[A-Z]{2}$")]
+    latitude: Annotated[float, Meta(ge=-90, le=90)] | None = None
+    longitude: Annotated[float, Meta(ge=-180, le=180)] | None = None
+    aliases: tuple[str, ...] = ()
+
+
+class DeclaredPlace(Strict):
+    provider: str = ""
+    region: str = ""
+    zone: str = ""
+    cluster: str = ""
+
+
+class Declaration(Strict):
+    api_version: ApiVersion
+    kind: Kind
+    name: str
+    namespace: str = ""
+    locations: tuple[DeclaredPlace, ...] = ()
+    is_global: bool = field(name="global", default=False)
+
+
+class LocationTableSpec(Strict):
+    fields: tuple[FieldRule, ...] = ()
+    regions: tuple[RegionEntry, ...] = ()
+    declared: tuple[Declaration, ...] = ()
+
+
+class LocationTable(OwnKind):
+    namespaced: ClassVar[bool] = False
+
+    spec: LocationTableSpec = field(default_factory=LocationTableSpec)
+
+
+FLEET_KINDS: tuple[type[OwnKind], ...] = (Region, PlacementPolicy, LocationTable, FleetWorkload, FleetDecision)

@@ -1,0 +1,98 @@
+"""Nodes, their taints, and the tolerations that answer them."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct, field
+
+from berth.kube.objects.meta import Condition, KubeObject, Model
+from berth.kube.quantity import ResourceList
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+NOT_READY_TAINT = "node.kubernetes.io/not-ready"
+UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
+UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
+_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+_LONGEST_BOOT = timedelta(minutes=15)
+
+
+class Taint(Struct, frozen=True, omit_defaults=True, gc=False):
+    key: str
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    value: str = ""
+
+
+CORDON = Taint(UNSCHEDULABLE_TAINT, "NoSchedule")
+
+
+class Toleration(Struct, frozen=True, gc=False):
+    key: str = ""
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"  # Gt and Lt, from 1.35, tolerate nothing here
+    value: str = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+
+    def covers(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value))
+        )
+
+
+def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> list[Taint]:
+    return [taint for taint in taints if not any(toleration.covers(taint) for toleration in tolerations)]
+
+
+class NodeSpec(Model):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    provider_id: str = field(name="providerID", default="")
+
+
+class ContainerImage(Model):
+    names: tuple[str, ...] = ()
+    size_bytes: Annotated[int, Meta(le=2**56)] = 0
+
+
+class NodeSystemInfo(Model):
+    kubelet_version: str = ""
+
+
+class NodeStatus(Model):
+    node_info: NodeSystemInfo = field(default_factory=NodeSystemInfo)
+    capacity: ResourceList = {}
+    allocatable: ResourceList = {}
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[ContainerImage, ...] = ()
+
+
+class Node(KubeObject):
+    namespaced: ClassVar[bool] = False
+
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+    @property
+    def allocatable(self) -> ResourceList:
+        return self.status.allocatable or self.status.capacity
+
+    @property
+    def is_control_plane(self) -> bool:
+        return any(key in self.metadata.labels for key in _CONTROL_PLANE_LABELS)
+
+    @property
+    def is_unready(self) -> bool:
+        """A hand-written node has no conditions, and stands for one that is ready."""
+        return self.condition("Ready") not in ("True", None)
+
+    def is_young(self, now: datetime) -> bool:
+        """Whether it could still be starting."""
+        return now - min(self.created, now) < _LONGEST_BOOT
+
+    def condition(self, condition_type: str) -> str | None:
+        return next((found.status for found in self.status.conditions if found.type == condition_type), None)

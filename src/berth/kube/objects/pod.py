@@ -1,0 +1,146 @@
+"""Pods: as a document gives them, and in the compact form that Berth keeps."""
+
+from msgspec import field
+from msgspec.structs import replace
+
+from berth.kube.objects.meta import Condition, KubeObject, Model, ObjectMeta, Timestamp
+from berth.kube.objects.pod_resources import ContainerStatus
+from berth.kube.objects.pod_spec import PodSpec, Volume
+from berth.kube.objects.shape import Shape, shape_of
+from berth.reason import Reason
+
+MIRROR = "kubernetes.io/config.mirror"
+_FINISHED = ("Succeeded", "Failed")
+
+
+class PodStatus(Model):
+    phase: str = ""
+    nominated_node_name: str = ""
+    start_time: Timestamp | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class PodDocument(Model):
+    metadata: ObjectMeta = field(default_factory=ObjectMeta)
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+class Pod(KubeObject):
+    shape: Shape
+    node_name: str = ""
+    volumes: tuple[Volume, ...] = ()  # only those that bear on placement
+    has_empty_dir: bool = False
+    local_volumes: tuple[str, ...] = ()  # the names of those whose data is on the node's disk
+    pinned_to: str = ""  # the one node its affinity names; kept out of the shape so that a DaemonSet's pods share one
+    requested_node: str = ""  # the nodeName in the template of a pod that does not exist yet
+    nominated_node: str = ""
+    phase: str = ""
+    start_time: Timestamp | None = None
+    ready: bool = False
+    started: bool = False  # its volumes have been mounted
+    preempted: bool = False
+    unscheduled: Condition | None = None  # its PodScheduled condition, while that is false
+    refusal: Reason | None = None  # why an API server would not accept this hand-written pod
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in _FINISHED
+
+    @property
+    def terminating(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def holds_place(self) -> bool:
+        return bool(self.node_name) and self.phase not in _FINISHED
+
+    @property
+    def needs_node(self) -> bool:
+        return not (self.node_name or self.finished or self.terminating)
+
+    @property
+    def is_daemon(self) -> bool:
+        return self._controller_kind == "DaemonSet"
+
+    @property
+    def keeps_its_name(self) -> bool:
+        """Its replacement has the same name, and so is made only once it has ended."""
+        return self._controller_kind == "StatefulSet"
+
+    @property
+    def _controller_kind(self) -> str:
+        return owner.kind if (owner := self.metadata.controller) else ""
+
+    def claim_key(self, volume: Volume) -> str | None:
+        if volume.persistent_volume_claim:
+            return f"{self.metadata.namespace}/{volume.persistent_volume_claim.claim_name}"
+        return f"{self.key}-{volume.name}" if volume.ephemeral else None
+
+    @property
+    def claim_keys(self) -> list[str]:
+        return list(dict.fromkeys(key for volume in self.volumes if (key := self.claim_key(volume))))
+
+
+def pod_from_document(document: PodDocument) -> Pod:
+    spec, status = document.spec, document.status
+    ready = preempted = resize_infeasible = False
+    started, unscheduled = status.phase not in ("", "Pending"), None
+    for condition in status.conditions:
+        if condition.type == "Ready":
+            ready = condition.status == "True"
+        elif condition.type == "PodScheduled":
+            unscheduled = None if condition.status == "True" else condition
+        elif condition.type == "PodReadyToStartContainers":
+            started |= condition.status == "True"
+        elif condition.type == "DisruptionTarget":
+            preempted = condition.status == "True" and condition.reason == "PreemptionByScheduler"
+        elif condition.type == "PodResizePending":
+            resize_infeasible = condition.reason == "Infeasible"
+    common = replace(spec, node_name="", volumes=())
+    pinned_to = _take_pin(common) if common.affinity else ""
+    statuses = status.container_statuses + status.init_container_statuses
+    pod = Pod(
+        shape_of(document.metadata.namespace, common, statuses, resize_infeasible),
+        spec.node_name,
+        metadata=document.metadata,
+        pinned_to=pinned_to,
+        nominated_node=status.nominated_node_name,
+        phase=status.phase,
+        start_time=status.start_time,
+        ready=ready or _taken_as_ready(document),
+        started=started,
+        preempted=preempted,
+        unscheduled=unscheduled,
+    )
+    if spec.volumes and (given := [volume for volume in spec.volumes if volume != Volume(volume.name)]):
+        pod.volumes = tuple(volume for volume in given if not (volume.empty_dir or volume.host_path))
+        pod.has_empty_dir = any(volume.empty_dir for volume in given)
+        pod.local_volumes = tuple(volume.name for volume in given if volume.is_on_local_disk)
+    return pod
+
+
+def _taken_as_ready(document: PodDocument) -> bool:
+    """A bound pod that is written by hand, with no conditions, stands for one that runs."""
+    status = document.status
+    return (
+        not (status.conditions or document.metadata.uid)
+        and status.phase in ("", "Running")
+        and bool(document.spec.node_name)
+    )
+
+
+def _take_pin(spec: PodSpec) -> str:
+    """Remove a required node affinity that does nothing but name one node, and return that name."""
+    affinity = spec.affinity
+    if affinity is None or affinity.node_affinity is None or affinity.node_affinity.required is None:
+        return ""
+    match affinity.node_affinity.required.node_selector_terms:
+        case [term] if not term.match_expressions and len(term.match_fields) == 1:
+            pin = term.match_fields[0]
+            if pin.key == "metadata.name" and pin.operator == "In" and len(pin.values) == 1:
+                spec.affinity = replace(affinity, node_affinity=replace(affinity.node_affinity, required=None))
+                return pin.values[0]
+    return ""

@@ -1,0 +1,174 @@
+"""A pod's spec as it is written, cut down to what decides placement."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from berth.kube.objects.meta import Labels, Model, ObjectMeta, Priority
+from berth.kube.objects.node import Toleration
+from berth.kube.objects.storage import PersistentVolumeClaim
+from berth.kube.objects.volume_sources import InlineDisk, VolumeSources
+from berth.kube.quantity import ResourceList
+from berth.kube.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+Weight = Annotated[int, Meta(ge=1, le=100)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+TopologyKey = Annotated[str, Meta(min_length=1)]
+PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
+
+
+class Resources(Model):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+
+class ContainerPort(Model):
+    container_port: Port = 0
+    host_port: Port = 0
+    host_ip: str = field(name="hostIP", default="")
+    protocol: Literal["", "TCP", "UDP", "SCTP"] = "TCP"
+
+
+class Container(Model):
+    name: str = ""
+    image: str = ""
+    resources: Resources = field(default_factory=Resources)
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Meaningful on an init container only."""
+        return self.restart_policy == "Always"
+
+
+class PreferredNodeTerm(Struct, frozen=True, gc=False):
+    weight: Weight
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+class NodeAffinity(Model):
+    required: NodeSelector | None = field(name=_REQUIRED, default=None)
+    preferred: tuple[PreferredNodeTerm, ...] = field(name=_PREFERRED, default=())
+
+
+class PodAffinityTerm(Model):
+    topology_key: TopologyKey
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class WeightedPodAffinityTerm(Model):
+    weight: Weight
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Model):
+    required: tuple[PodAffinityTerm, ...] = field(name=_REQUIRED, default=())
+    preferred: tuple[WeightedPodAffinityTerm, ...] = field(name=_PREFERRED, default=())
+
+
+class Affinity(Model):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadConstraint(Model):
+    max_skew: Positive
+    topology_key: TopologyKey
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    label_selector: LabelSelector | None = None
+    min_domains: Positive = 1
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+
+class ClaimSource(Model):
+    claim_name: str
+
+
+class EphemeralSource(Model):
+    volume_claim_template: PersistentVolumeClaim
+
+
+class ISCSIDisk(Model):
+    iqn: str
+    read_only: bool = False
+
+
+class RBDImage(Model):
+    image: str
+    monitors: tuple[str, ...] = ()
+    pool: str = "rbd"
+    read_only: bool = False
+
+
+class EmptyDir(Model):
+    medium: str = ""
+
+
+class Volume(VolumeSources):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+    iscsi: ISCSIDisk | None = None
+    rbd: RBDImage | None = None
+    empty_dir: EmptyDir | None = None
+    host_path: Model | None = None
+
+    @property
+    def is_on_local_disk(self) -> bool:
+        return bool(self.host_path or (self.empty_dir and not self.empty_dir.medium))
+
+    def inline_disks(self) -> list[InlineDisk]:
+        if ebs := self.aws_elastic_block_store:
+            return [InlineDisk(("ebs", ebs.volume_id), read_only=False)]
+        if gce := self.gce_persistent_disk:
+            return [InlineDisk(("gce", gce.pd_name), gce.read_only)]
+        if iscsi := self.iscsi:
+            return [InlineDisk(("iscsi", iscsi.iqn), iscsi.read_only)]
+        if rbd := self.rbd:
+            return [InlineDisk(("rbd", monitor, rbd.pool, rbd.image), rbd.read_only) for monitor in rbd.monitors]
+        return []
+
+
+class Named(Model):
+    name: str = ""
+
+
+class PodSpec(Model):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: ResourceList = {}
+    node_name: str = ""
+    node_selector: Labels = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    termination_grace_period_seconds: Annotated[int, Meta(le=2**40)] = 30
+    host_network: bool = False
+    priority: Priority | None = None
+    priority_class_name: str = ""
+    preemption_policy: PreemptionPolicy | None = None
+    runtime_class_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    scheduling_gates: tuple[Named, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+    os: Named | None = None
+    share_burstable_limits: bool = False  # in files only
+
+
+class PodTemplate(Model):
+    metadata: ObjectMeta = field(default_factory=ObjectMeta)
+    spec: PodSpec = field(default_factory=PodSpec)

@@ -1,0 +1,90 @@
+"""What replicas have in common, worked out once and shared."""
+
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from berth.kube.objects.pod_resources import ContainerStatus, pod_requests
+from berth.kube.objects.pod_spec import NodeAffinity, PodSpec
+from berth.kube.objects.pod_terms import Term, compile_terms
+from berth.kube.quantity import scheduler_units
+from berth.kube.selectors import Selector, equal_to
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    port: int
+    address: str
+
+
+class Shape:
+    """A pod's scheduling fields, without its name, labels, node or volumes. Compared by identity."""
+
+    def __init__(
+        self, namespace: str, spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_infeasible: bool
+    ) -> None:
+        self.spec = spec
+        self._namespace = namespace
+        self.resize = (statuses, resize_infeasible)
+        self.priority = spec.priority or 0
+        requests, scored, incoming = map(scheduler_units, pod_requests(spec, statuses, resize_infeasible))
+        self.requests = {name: amount for name, amount in sorted(requests.items()) if amount} | {"pods": 1}
+        self.scored_cpu = scored.get("cpu", 0)
+        self.scored_memory = scored.get("memory", 0)
+        self.scored_incoming = (incoming.get("cpu", 0), incoming.get("memory", 0))
+        self.terms: tuple[Term, ...] = compile_terms(spec.affinity, namespace) if spec.affinity else ()
+        self.host_ports = tuple(
+            HostPort(port.protocol or "TCP", number, port.host_ip or ANY_ADDRESS)
+            for container in (*(init for init in spec.init_containers if init.is_sidecar), *spec.containers)
+            for port in container.ports
+            if (number := port.host_port or (port.container_port if spec.host_network else 0))
+        )
+
+    def with_spec(self, spec: PodSpec) -> "Shape":
+        return shape_of(self._namespace, spec, *self.resize)
+
+    @cached_property
+    def node_affinity(self) -> NodeAffinity:
+        return (self.spec.affinity and self.spec.affinity.node_affinity) or NodeAffinity()
+
+    @cached_property
+    def named_nodes(self) -> set[str] | None:
+        """The only nodes that its affinity can match, where every term names some."""
+        required = self.node_affinity.required
+        per_term = [
+            [
+                set(field.values)
+                for field in term.match_fields
+                if field.key == "metadata.name" and field.operator == "In"
+            ]
+            for term in (required.node_selector_terms if required else ())
+        ]
+        return set().union(*(set.intersection(*named) for named in per_term)) if per_term and all(per_term) else None
+
+    @cached_property
+    def node_selector(self) -> Selector:
+        return equal_to(self.spec.node_selector)
+
+    @cached_property
+    def images(self) -> tuple[str, ...]:
+        """Each container's image as nodes list it: with a tag."""
+        names = (container.image for container in self.spec.init_containers + self.spec.containers)
+        return tuple(name if ":" in name.rpartition("/")[2] else f"{name}:latest" for name in names)
+
+
+_in_use: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+_encode = msgspec.json.Encoder(enc_hook=int).encode
+
+
+def shape_of(
+    namespace: str, spec: PodSpec, statuses: tuple[ContainerStatus, ...] = (), resize_infeasible: bool = False
+) -> Shape:
+    key = _encode((namespace, spec, statuses, resize_infeasible))
+    shape = _in_use.get(key)
+    if shape is None:
+        shape = _in_use[key] = Shape(namespace, spec, statuses, resize_infeasible)
+    return shape

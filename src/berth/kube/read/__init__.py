@@ -1,0 +1,1 @@
+"""Turns files and API responses into typed objects."""

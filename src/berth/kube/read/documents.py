@@ -1,0 +1,124 @@
+"""Splits the bytes of a file into one JSON document per Kubernetes object."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from berth.kube.read.decode import Json
+from berth.kube.read.input_limits import MAX_OBJECTS
+from berth.kube.read.nesting import TOO_DEEP, is_too_deep
+
+_STARTS_AS_JSON = re.compile(rb'(?:\s*+\{\s*+\})*+\s*+\{\s*+"')
+_JSON_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*+"?')
+_YAML_SYNTAX = re.compile(rb"^---|#|\w:\s|,\s*+[]}]", re.MULTILINE)
+_HAND_WRITTEN_BYTES = 2**20
+
+
+class Document(NamedTuple):
+    """Items of a typed list lack `apiVersion` and `kind` in their JSON; here they are always filled in."""
+
+    api_version: str
+    kind: str
+    json: Json
+
+    def manifest(self) -> dict[str, Any]:
+        """Every field. Raises ValueError, since those that Berth passes over have not been checked."""
+        identity = {"apiVersion": self.api_version, "kind": self.kind}
+        return identity | dict(msgspec.json.decode(self.json)) | identity
+
+
+class _Header(msgspec.Struct, rename="camel", gc=False):
+    api_version: str | None = None
+    kind: str | None = None
+    items: list[msgspec.Raw] | msgspec.UnsetType | None = msgspec.UNSET
+
+
+_split_values = msgspec.json.Decoder(msgspec.Raw).decode_lines
+_read_header = msgspec.json.Decoder(_Header | None).decode
+
+
+def as_utf8(data: bytes) -> bytes:
+    encoding = json.detect_encoding(data)
+    return data if encoding == "utf-8" else data.decode(encoding).encode()
+
+
+def is_json(data: bytes) -> bool:
+    """kubectl also takes YAML that opens like JSON: documents parted by ---, comments, trailing commas."""
+    if not _STARTS_AS_JSON.match(data):
+        return False
+    return len(data) >= _HAND_WRITTEN_BYTES or not _YAML_SYNTAX.search(_JSON_STRING.sub(b'""', data))
+
+
+def split_documents(data: bytes) -> Iterator[Document]:
+    """Takes UTF-8. Raises ValueError with the cause.
+
+    Where it is cheap to see that there are too many objects, it says so before any is decoded.
+    """
+    try:
+        for value in _json_values(data) if is_json(data) else _yaml_values(data):
+            yield from _flatten(value, "", "")
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def _yaml_values(data: bytes) -> Iterator[bytes]:
+    from berth.kube.read.yaml_documents import yaml_documents  # JSON input need not pay for importing PyYAML
+
+    # As kubectl writes them, each of these starts a document or a List's item.
+    marks = (b"\napiVersion:", b"\n- apiVersion:")
+    check_count(max(data.count(mark) + data.startswith(mark[1:]) for mark in marks))
+    for value in yaml_documents(data):
+        if is_too_deep(value):  # by way of aliases
+            raise ValueError(TOO_DEEP)
+        yield value
+
+
+def _json_values(data: bytes) -> list[msgspec.Raw]:
+    try:
+        values = _split_values(data)
+    except msgspec.DecodeError as error:
+        offset = re.search(r"\(byte (\d+)\)", str(error))
+        line = data.count(b"\n", 0, int(offset[1]) if offset else None) + 1
+        raise ValueError(f"line {line}: not valid JSON: {error}") from None
+    check_count(len(values))
+    if is_too_deep(data):
+        raise ValueError(TOO_DEEP)
+    return values
+
+
+def check_count(objects: int) -> None:
+    if objects > MAX_OBJECTS:
+        raise ValueError(f"the input is past the limit of {MAX_OBJECTS:,} objects")
+
+
+def _flatten(value: Json, implied_version: str, implied_kind: str) -> Iterator[Document]:
+    try:
+        header = _read_header(value)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"not a Kubernetes object ({error}): {_excerpt(value)}") from None
+    if header is None:
+        return
+    api_version, kind = header.api_version or implied_version, header.kind or implied_kind
+    if header.items is not msgspec.UNSET:
+        check_count(len(header.items or ()))
+        for item in header.items or ():
+            yield from _flatten(item, api_version, kind.removesuffix("List"))
+    elif kind and api_version:
+        yield Document(api_version, kind, value)
+    elif msgspec.json.decode(value) != {}:
+        raise ValueError(f"an object has no {'apiVersion' if kind else 'kind'}: {_excerpt(value)}")
+
+
+def _excerpt(value: Json) -> str:
+    """Enough to find the document by, and no values: it may be a Secret."""
+    match msgspec.json.decode(value):
+        case {"metadata": {"name": name}}:
+            return f"the one named {str(name)[:253]}"
+        case dict() as fields:
+            return f"the one with the fields {', '.join(list(fields)[:5])[:200]}"
+        case list():
+            return "a bare list; wrap it in a List's items"
+    return "plain text; kubectl prints objects with -o json or -o yaml"

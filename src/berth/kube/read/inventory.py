@@ -1,0 +1,40 @@
+"""Objects as they were read, before any default is applied."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from berth.kube.objects.kinds import KINDS
+from berth.kube.objects.meta import AnyKind, KubeObject
+from berth.kube.read.reapply import keep_outcome, rollout_warning
+from berth.reason import Reason
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self._objects: dict[type[KubeObject], dict[str, Any]] = {kind: {} for kind in KINDS}
+        self.warnings: list[Reason] = []
+        self._sources: dict[type[KubeObject], dict[str, str]] = {kind: {} for kind in KINDS}
+        self._generated: Counter[str] = Counter()
+
+    def add(self, found: KubeObject, source: str) -> None:
+        """A later object replaces an earlier one of the same name."""
+        meta, kind = found.metadata, type(found)
+        if not meta.name:
+            self._generated[meta.generate_name] += 1
+            meta.name = f"{meta.generate_name}generated-{self._generated[meta.generate_name]}"
+        key = found.key
+        earlier = self._objects[kind].get(key)
+        if earlier is not None and earlier.admitted and not found.admitted:
+            found = keep_outcome(earlier, found)
+            if warning := rollout_warning(earlier, found):
+                self.warnings.append(warning)
+        self._objects[kind][key] = found
+        self._sources[kind][key] = source
+
+    def of(self, kind: type[AnyKind]) -> Collection[AnyKind]:
+        return self._objects[kind].values()
+
+    def locate(self, found: KubeObject) -> str:
+        """The start of an error message about the object."""
+        return f"{self._sources[type(found)][found.key]}: {found.ref}"

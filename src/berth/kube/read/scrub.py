@@ -1,0 +1,73 @@
+"""Takes out of a document whatever might hold a secret. None of it bears on placement."""
+
+from typing import Any
+
+from berth.kube.objects.openshift import INSTANCE_TYPE_FIELDS
+from berth.kube.objects.storage import NO_SLOT_ERROR
+
+_CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+_RUNS_SOMETHING = ("command", "args", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
+_FREE_FORM = (
+    "managedFields",
+    "mountOptions",
+    "volumeAttributes",
+    "options",
+    "gitRepo",
+    "attachmentMetadata",
+    "providerStatus",
+)
+_PLACE_OF_A_MACHINE = (*INSTANCE_TYPE_FIELDS, "placement", "zone", "region", "location")
+_NAMES_CHOSEN_BY_USERS = ("labels", "matchLabels", "nodeSelector")
+# Tools keep tokens, and whole copies of an object, in annotations. So only those that steer placement stay.
+_KEPT_ANNOTATIONS = (
+    "berth.dev/",
+    "sandbox.berth.dev/",
+    "autoscaling.openshift.io/machineautoscaler",
+    "capacity.cluster-autoscaler.kubernetes.io/",
+    "cluster-autoscaler.kubernetes.io/",
+    "cluster.x-k8s.io/",
+    "deployment.kubernetes.io/",
+    "hypershift.openshift.io/nodePool",
+    "karpenter.sh/",
+    "kubernetes.io/config.mirror",
+    "machine.openshift.io/",
+    "machineconfiguration.openshift.io/currentConfig",
+    "machineconfiguration.openshift.io/desiredConfig",
+    "pv.kubernetes.io/",
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-",
+    "volumes.kubernetes.io/",
+)
+
+
+_WHOLE_COPY = "cluster.x-k8s.io/conversion-data"
+
+
+def scrubbed(value: Any, field: str = "") -> Any:
+    if field in ("failureMessage", "errorMessage"):  # a cloud's own words
+        return value and "left out"
+    if isinstance(value, list):
+        return [scrubbed(item, field) for item in value]
+    if not isinstance(value, dict) or field in _NAMES_CHOSEN_BY_USERS:
+        return value
+    if field == "annotations":
+        return {key: text for key, text in value.items() if key.startswith(_KEPT_ANNOTATIONS) and key != _WHOLE_COPY}
+    if field in ("attachError", "detachError"):  # a driver's own words
+        return value | {"message": NO_SLOT_ERROR if NO_SLOT_ERROR in str(value.get("message")) else "left out"}
+    if field == "providerSpec":  # its fields are each provider's own
+        settings = value["value"] if isinstance(value.get("value"), dict) else {}
+        return {"value": {key: item for key, item in settings.items() if key in _PLACE_OF_A_MACHINE}}
+    if field == "parameters":
+        return {key: text for key, text in value.items() if key.startswith("csi.storage.k8s.io/")}
+    if field == "selector" and all(isinstance(item, str) for item in value.values()):
+        return value  # a Service's, whose keys are labels
+    dropped: tuple[str, ...] = _FREE_FORM
+    if field in _CONTAINER_LISTS:
+        dropped += _RUNS_SOMETHING
+    elif field == "env":
+        dropped += ("value",)
+    elif field in ("terminated", "waiting"):
+        dropped += ("message",)  # a container's last output, or the command that failed
+    return {key: scrubbed(item, key) for key, item in value.items() if key not in dropped}

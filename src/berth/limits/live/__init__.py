@@ -1,0 +1,1 @@
+"""The shared-limits webhook and node agent."""

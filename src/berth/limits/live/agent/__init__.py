@@ -1,0 +1,1 @@
+"""The node agent, which writes shared limits to pods' cgroups."""

@@ -1,0 +1,143 @@
+"""Serves /mutate-pod on every replica. It never refuses a pod."""
+
+import asyncio
+import contextlib
+import copy
+
+import msgspec
+import structlog
+from aiohttp import web
+from prometheus_client import Counter, Gauge
+
+from berth.config.run import WEBHOOK_PATHS
+from berth.kube.objects.meta import Model
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import LimitRange
+from berth.kube.read.decode import decode_object
+from berth.limits.budget import shared_budget, without_own_stanza
+from berth.limits.live.support import kubelets_lacking, server_keeps_field
+from berth.limits.native import Json, rewrite
+from berth.reason import Reason
+from berth.runtime.admission import review_answer
+from berth.runtime.client.api import ApiError
+from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.waiting import wait_at_most
+
+_PROBE_SECONDS = 30
+_START_SECONDS = 1
+_NATIVE = Gauge("berth_limits_native", "1 while budgets are written as pod-level resources.")
+_PODS = Counter("berth_limits_pods", "Opted-in pods that were reviewed.", ["result"])
+_log = structlog.get_logger()
+
+
+class _Request(Model):
+    uid: str
+    namespace: str = "default"
+    operation: str = "CREATE"
+    sub_resource: str = ""
+    object: msgspec.Raw = msgspec.Raw(b"null")
+    dry_run: bool | None = None
+
+
+class _Review(Model):
+    request: _Request
+
+
+class Limits(Controller):
+    kinds = (LimitRange, Node)
+    needs_lease = False
+
+    def __init__(self, around: Surroundings) -> None:
+        super().__init__(around)
+        self._cluster = around.mirror.cluster
+        self._mode = around.settings.limits_mode
+        self._probed = asyncio.Event()
+        self._server_objection: str | None = "the API server has not been probed yet"
+        self._kubelets: tuple[int, str | None] = (-1, None)  # as of a revision of the nodes
+        self._logged: str | None = ""
+
+    def webhooks(self) -> list[web.RouteDef]:
+        return [web.post(WEBHOOK_PATHS["limits"], self._handle)]
+
+    async def lead(self) -> None:
+        client = self.around.client
+        while True:
+            try:
+                if self._mode == "auto":
+                    kept = await server_keeps_field(client, self.around.settings.namespace or client.context.namespace)
+                    self._server_objection = None if kept else "the API server drops spec.resources"
+            except ApiError as error:
+                # A passing fault changes no answer.
+                if self._server_objection or not error.transient:
+                    self._server_objection = f"the dry run failed: {error}"
+            self._probed.set()
+            self._why_not_native()
+            await asyncio.sleep(_PROBE_SECONDS if self._server_objection is None else _PROBE_SECONDS / 6)
+
+    def _why_not_native(self) -> str | None:
+        if self._kubelets[0] != self._cluster.revision[Node]:
+            self._kubelets = (self._cluster.revision[Node], kubelets_lacking(self._cluster))
+        forced = {"native": None, "agent": "--limits-mode is agent"}
+        cause = forced.get(self._mode, self._server_objection or self._kubelets[1])
+        if cause != self._logged:
+            self._logged = cause
+            _NATIVE.set(cause is None)
+            note = cause or "on Kubernetes 1.34, such pods cannot be resized in place"
+            _log.info("left to the agent" if cause else "writing native pod-level resources", note=note)
+        return cause
+
+    async def _handle(self, http: web.Request) -> web.Response:
+        try:
+            request = msgspec.json.decode(await http.read(), type=_Review).request
+        except (ValueError, RecursionError) as error:
+            return web.Response(status=400, text=f"not an AdmissionReview: {error}\n")
+        await wait_at_most(self._probed, _START_SECONDS)
+        if not self._probed.is_set():
+            return web.Response(status=503, text="still starting\n")  # the webhook's failurePolicy decides
+        patch: list[Json] = []
+        warnings: list[Reason] = []
+        if request.operation == "CREATE" and not request.sub_resource:
+            # What Berth cannot read is the API server's to refuse.
+            with contextlib.suppress(ValueError, RecursionError):
+                patch, warnings = self._review(request)
+        fields: dict[str, object] = {"warnings": [f"Berth: {each.message}" for each in warnings]} if warnings else {}
+        fields |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch)} if patch else {}
+        return web.Response(body=review_answer(request.uid, True, **fields), content_type="application/json")
+
+    def _review(self, request: _Request) -> tuple[list[Json], list[Reason]]:
+        pod = decode_object(Pod, request.object)
+        spec, annotations = pod.shape.spec, pod.metadata.annotations
+        budget = shared_budget(without_own_stanza(spec, annotations), annotations)
+        if not (budget.limits or budget.warnings):
+            return [], []
+        patch, warnings, result = [], budget.warnings, "agent" if budget.limits else "left-alone"
+        if self._why_not_native() is None and spec.containers:
+            before = msgspec.json.decode(request.object)
+            ranges = [
+                each for each in self._cluster.in_order(LimitRange) if each.metadata.namespace == request.namespace
+            ]
+            warnings = rewrite(after := copy.deepcopy(before), spec, annotations, ranges)
+            patch = _patch(before, after)
+            result = "native" if budget.limits and "resources" in after["spec"] else "left-alone"
+        if not request.dry_run:
+            _PODS.labels(result).inc()
+        return patch, warnings
+
+
+def _patch(before: Json, after: Json) -> list[Json]:
+    """Each place that `rewrite` may change is replaced whole."""
+    places = [
+        ("/metadata", before["metadata"], after["metadata"], "annotations"),
+        ("/spec", before["spec"], after["spec"], "resources"),
+    ]
+    for field in ("initContainers", "containers"):
+        pairs = zip(before["spec"].get(field) or (), after["spec"].get(field) or (), strict=True)
+        places += [(f"/spec/{field}/{index}", old, new, "resources") for index, (old, new) in enumerate(pairs) if old]
+    return [
+        {"op": "add", "path": f"{path}/{key}", "value": new[key]}
+        if key in new
+        else {"op": "remove", "path": f"{path}/{key}"}
+        for path, old, new, key in places
+        if old.get(key) != new.get(key)
+    ]

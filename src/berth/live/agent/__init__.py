@@ -1,1 +1,0 @@
-"""The node agent, which writes shared limits into pods' cgroups."""

@@ -1,1 +1,0 @@
-"""Keeps another scheduler within attach limits."""

@@ -1,1 +1,0 @@
-"""The webhook that gives opted-in pods native pod-level limits."""

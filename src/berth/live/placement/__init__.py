@@ -1,1 +1,0 @@
-"""The placement controller: it reads the hub, and writes to the members."""

@@ -1,1 +1,0 @@
-"""Berth as a scheduler."""

@@ -1,1 +1,0 @@
-"""Several controllers behind one command, each in a process of its own."""

@@ -1,0 +1,114 @@
+"""Puts future nodes into the cluster: new ones from a template, and booting ones as they will be."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from berth.cluster.admission.pods import PodAdmission
+from berth.cluster.admission.workloads.daemons import daemon_for, daemon_prototype, wanted_on
+from berth.cluster.admission.workloads.factory import ensure_ephemeral_claims
+from berth.cluster.owners import controller_of
+from berth.cluster.state import Cluster
+from berth.kube.objects.meta import ObjectMeta
+from berth.kube.objects.node import HOSTNAME, ZONE, Node, NodeSpec, NodeStatus
+from berth.kube.objects.pod import MIRROR, Pod
+from berth.kube.objects.storage import AttachLimit, CSINode, CSINodeDriver, CSINodeSpec, CSIStorageCapacity
+from berth.kube.objects.workloads import DaemonSet
+from berth.kube.selectors import LabelSelector
+from berth.nodegroups.template import Template, is_startup_taint
+from berth.scheduling.choice import place
+from berth.scheduling.engine import evaluate
+from berth.scheduling.queue_sort import queue_key
+
+_MODELS_SEARCHED = 10  # for DaemonSet pods, since any one node may be between two of them
+
+
+class NodeBuilder:
+    def __init__(self, cluster: Cluster, templates: list[Template]) -> None:
+        self._cluster = cluster
+        admission = PodAdmission(cluster)
+        daemon_sets = [found for found in cluster.in_order(DaemonSet) if not found.metadata.deletion_timestamp]
+        declared = [daemon_prototype(admission, daemon_set) for daemon_set in daemon_sets]
+        self._daemons = {each: sorted(declared + self._copied_daemons(each), key=queue_key) for each in templates}
+        self._storage = {each: each.local_storage(cluster) for each in templates}
+        self.daemons_left_out: set[tuple[str, str]] = set()  # a DaemonSet, and a group with no room for its pod
+        self._waiting_daemons = defaultdict(list)
+        for pod in cluster.pending.values():
+            self._waiting_daemons[pod.pinned_to].append(pod)
+
+    def add(self, template: Template, name: str, assumed_drivers: Iterable[str] = ()) -> None:
+        """Assumed drivers are listed with no limit, to ask what the node could take if they were there."""
+        meta = ObjectMeta(name, labels=template.labels_for(name))
+        self._cluster.upsert(
+            Node(NodeSpec(template.taints), NodeStatus(allocatable=template.allocatable), metadata=meta)
+        )
+        self._equip(template, name, dict.fromkeys(assumed_drivers) | template.drivers.limits)
+
+    def remove(self, template: Template, name: str) -> None:
+        cluster = self._cluster
+        for key in list(cluster.nodes.infos[name].pods):
+            cluster.delete(Pod, key)
+        for class_name in self._storage[template]:
+            cluster.delete(CSIStorageCapacity, f"default/{name}/{class_name}")
+        cluster.delete(CSINode, name)
+        cluster.delete(Node, name)
+
+    def finish_booting(self, template: Template, node: Node) -> None:
+        reported = {name: amount for name, amount in node.allocatable.items() if amount}
+        self._cluster.upsert(
+            Node(
+                replace(node.spec, taints=tuple(taint for taint in node.spec.taints if not is_startup_taint(taint))),
+                replace(node.status, allocatable=template.allocatable | reported),
+                metadata=replace(node.metadata, labels=template.labels_for(node.name) | node.metadata.labels),
+            )
+        )
+        limits = self._cluster.nodes.infos[node.name].attach_limits or {}
+        self._equip(template, node.name, template.drivers.limits | limits)
+
+    def _equip(self, template: Template, name: str, limits: dict[str, int | None]) -> None:
+        cluster = self._cluster
+        drivers = tuple(CSINodeDriver(driver, AttachLimit(limit), (ZONE,)) for driver, limit in limits.items())
+        cluster.upsert(CSINode(CSINodeSpec(drivers), metadata=ObjectMeta(name)))
+        here = LabelSelector({HOSTNAME: cluster.all(Node)[name].metadata.labels[HOSTNAME]})
+        for class_name, size in self._storage[template].items():
+            cluster.upsert(CSIStorageCapacity(class_name, here, size, metadata=ObjectMeta(f"{name}/{class_name}")))
+        info = cluster.nodes.infos[name]
+        present = {_series(pod) for pod in (*info.pods.values(), *self._waiting_daemons[name])}
+        for daemon in self._daemons[template]:
+            series = (daemon.metadata.namespace, daemon.metadata.generate_name)
+            wanted = series not in present and wanted_on(cluster, daemon)[info.row]
+            if wanted and not self._run_daemon(daemon_for(cluster, daemon, name), info.row):
+                self.daemons_left_out.add(("/".join(series).removesuffix("-"), template.group.name))
+
+    def _run_daemon(self, pod: Pod, row: int) -> bool:
+        ensure_ephemeral_claims(self._cluster, pod)
+        fit = evaluate(self._cluster, pod)
+        if fit.feasible[row]:
+            place(fit, row)
+            return True
+        # What holds it back, such as a driver that is not known yet, may pass. Its room is kept.
+        info = self._cluster.nodes.at(row)
+        if has_room := all(info.free(resource) >= amount for resource, amount in pod.shape.requests.items()):
+            self._cluster.upsert(replace(pod, node_name=info.name, volumes=()))
+        return has_room
+
+    def _copied_daemons(self, template: Template) -> list[Pod]:
+        """Static pods, and DaemonSet pods whose DaemonSet is not in the input."""
+        cluster, copies = self._cluster, {}
+        for node in template.models[:_MODELS_SEARCHED]:
+            for _, pod in sorted(cluster.nodes.infos[node.name].pods.items()):
+                if (series := _series(pod)) and series not in copies and not controller_of(cluster, pod):
+                    meta = pod.metadata
+                    bare = ObjectMeta(generate_name=series[1], namespace=meta.namespace, labels=meta.labels)
+                    volumes = tuple(volume for volume in pod.volumes if not volume.persistent_volume_claim)
+                    copies[series] = Pod(pod.shape, volumes=volumes, metadata=bare)
+        return list(copies.values())
+
+
+def _series(pod: Pod) -> tuple[str, str] | None:
+    """Names the set of one-per-node pods that this pod belongs to, if any: a namespace and a name prefix."""
+    meta, owner = pod.metadata, pod.metadata.controller
+    if MIRROR in meta.annotations:
+        return meta.namespace, meta.name.removesuffix(pod.node_name)
+    return (meta.namespace, f"{owner.name}-") if owner and pod.is_daemon else None

@@ -1,0 +1,1 @@
+"""The APIs that make nodes, one file each."""

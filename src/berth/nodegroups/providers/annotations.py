@@ -1,0 +1,111 @@
+"""The annotations by which cluster-autoscaler's users describe a pool."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+
+from berth.kube.duration import parse_duration
+from berth.kube.objects.meta import Labels
+from berth.kube.objects.node import Taint
+from berth.kube.quantity import Quantity, parse_quantity
+from berth.nodegroups.providers.pool import MachinePool, Options
+from berth.reason import Reason
+
+T = TypeVar("T")
+
+_CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
+_OPENSHIFT = "machine.openshift.io/"
+_OPTIONS = "cluster.x-k8s.io/autoscaling-options-"
+
+
+def apply_annotations(pool: MachinePool, annotations: Labels, api_group: str) -> MachinePool:
+    """A pool with one that makes no sense is held, since a guess would buy or remove nodes."""
+
+    def read(key: str, parse: Callable[[str], T]) -> T | None:
+        try:
+            return parse(annotations[key].strip()) if key in annotations else None
+        except ValueError as error:
+            message = f"group {pool.name} has a bad annotation, {key}: {error}"
+            pool.hold = Reason("group-annotation-invalid", message, pool.target.ref, "Correct the annotation.")
+            return None
+
+    sizes = f"{api_group}/cluster-api-autoscaler-node-group-"
+    pool.options = Options(
+        read(f"{sizes}min-size", _count),
+        read(f"{sizes}max-size", _count),
+        read(f"{_OPTIONS}maxnodeprovisiontime", parse_duration),
+        read(f"{_OPTIONS}scaledownunneededtime", parse_duration),
+        read(f"{_OPTIONS}scaledownutilizationthreshold", _share),
+    )
+    least, most = pool.options.min_size, pool.options.max_size
+    if most == 0:  # how cluster-autoscaler's users turn it off for a pool
+        pool.options.min_size = pool.options.max_size = None
+    elif least and most and least > most:
+        message = f"group {pool.name} has a minimum size of {least}, above its maximum of {most}"
+        pool.hold = Reason("group-annotation-invalid", message, pool.target.ref, "Correct the annotation.")
+    gpu, offer = annotations.get(f"{_CAPACITY}gpu-type") or "nvidia.com/gpu", pool.offer
+    amounts = (
+        ("cpu", read(f"{_OPENSHIFT}vCPU", parse_quantity)),
+        ("memory", read(f"{_OPENSHIFT}memoryMb", _mebibytes)),
+        ("pods", read(f"{_OPENSHIFT}maxPods", parse_quantity)),
+        (gpu, read(f"{_OPENSHIFT}GPU", parse_quantity)),
+        ("cpu", read(f"{_CAPACITY}cpu", parse_quantity)),
+        ("memory", read(f"{_CAPACITY}memory", parse_quantity)),
+        ("ephemeral-storage", read(f"{_CAPACITY}ephemeral-disk", parse_quantity)),
+        ("pods", read(f"{_CAPACITY}maxPods", parse_quantity)),
+        (gpu, read(f"{_CAPACITY}gpu-count", parse_quantity)),
+    )
+    offer.allocatable = {name: amount for name, amount in amounts if amount}
+    offer.labels = offer.labels | (read(f"{_CAPACITY}labels", _pairs) or {})
+    taints = (*offer.taints, *(read(f"{_CAPACITY}taints", _taints) or ()))
+    offer.taints = tuple({(taint.key, taint.effect): taint for taint in taints}.values())
+    offer.limits = read(f"{_CAPACITY}csi-driver", _limits)
+    return pool
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 10):
+        raise ValueError(f"{text[:60]!r} is not a whole number")
+    return int(text)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (share := float(text)) < math.inf:
+            return share
+    raise ValueError(f"{text[:60]!r} is not a share; write it like 0.5")
+
+
+def _mebibytes(text: str) -> Quantity:
+    return parse_quantity(f"{_count(text)}Mi")
+
+
+def _entries(text: str) -> list[str]:
+    return [entry.strip() for entry in text.split(",") if entry.strip()]
+
+
+def _pairs(text: str) -> Labels:
+    split = [entry.partition("=") for entry in _entries(text)]
+    if not all(key and equals for key, equals, _ in split):
+        raise ValueError("write it like name=value,name=value")
+    return {key.strip(): value.strip() for key, _, value in split}
+
+
+def _taints(text: str) -> list[Taint]:
+    taints = []
+    for entry in _entries(text):
+        pair, _, effect = entry.rpartition(":")
+        key, _, value = pair.partition("=")
+        try:
+            taints.append(msgspec.convert({"key": key, "value": value, "effect": effect}, Taint))
+        except msgspec.ValidationError:
+            raise ValueError("write it like key=value:NoSchedule") from None
+    return taints
+
+
+def _limits(text: str) -> dict[str, int | None] | None:
+    """Here 0 means no limit, the opposite of what it means in a CSINode."""
+    return {driver: _count(limit) or None for driver, limit in _pairs(text).items()} or None

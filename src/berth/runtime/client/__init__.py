@@ -1,0 +1,1 @@
+"""Connects to an API server and sends requests."""

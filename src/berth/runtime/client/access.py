@@ -1,0 +1,31 @@
+"""Checks rights before the work begins. A missing one would otherwise show only as a watch that never comes up."""
+
+from collections.abc import Awaitable, Iterable
+
+from berth.errors import ClusterError
+from berth.kube.objects.kinds import plural
+from berth.kube.objects.meta import KubeObject
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.paths import collection_path
+
+_INSTALL = ". Install Berth's kinds: berth crds | kubectl apply -f -"
+
+
+async def check_reads(
+    client: ApiClient, reader: str, kinds: Iterable[type[KubeObject]], lease_path: str = "", patient: bool = False
+) -> None:
+    """A patient reader has reached the cluster already, and leaves passing faults to its watches."""
+
+    async def check(what: str, reading: Awaitable[object], is_own_kind: bool = False) -> None:
+        try:
+            await reading
+        except ApiError as error:
+            if not (patient and error.transient):
+                fix = _INSTALL if is_own_kind and error.status == 404 else ""
+                raise ClusterError(f"The {reader} cannot read {what}: {error}{fix}") from None
+
+    for kind in kinds:
+        is_own = kind.api_version.startswith("berth.dev/")
+        await check(plural(kind.__name__), client.get(collection_path(kind), limit="1"), is_own)
+    if lease_path:
+        await check("its Lease", client.read(lease_path))

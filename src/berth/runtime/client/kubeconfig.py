@@ -1,0 +1,106 @@
+"""Chooses a cluster and a user as kubectl does."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from berth.config.target import Target
+from berth.errors import InputError
+from berth.kube.read.documents import as_utf8
+from berth.kube.read.yaml_documents import yaml_documents
+
+FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+@dataclass(frozen=True)
+class Context:
+    name: str
+    namespace: str
+    cluster: dict[str, Any]
+    user: dict[str, Any]
+
+
+class _Reference(msgspec.Struct):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class _Entry(msgspec.Struct):
+    name: str
+    cluster: dict[str, Any] | None = None
+    user: dict[str, Any] | None = None
+    context: _Reference | None = None
+
+
+class _File(msgspec.Struct, rename="kebab"):
+    current_context: str | None = None
+    clusters: list[_Entry] | None = None
+    users: list[_Entry] | None = None
+    contexts: list[_Entry] | None = None
+
+
+def choose_context(target: Target) -> Context | None:
+    """Of several files, the first to set a thing wins. None where there is no kubeconfig at all."""
+    current = target.context
+    clusters: dict[str, dict[str, Any]] = {}
+    users: dict[str, dict[str, Any]] = {}
+    contexts: dict[str, _Reference] = {}
+    paths = _paths(target)
+    for path in paths:
+        file = _read(path)
+        current = current or file.current_context
+        clusters = {entry.name: _anchored(entry.cluster, path) for entry in file.clusters or ()} | clusters
+        users = {entry.name: _anchored(entry.user, path) for entry in file.users or ()} | users
+        contexts = {entry.name: entry.context or _Reference() for entry in file.contexts or ()} | contexts
+    if not (paths or current):
+        return None
+    where = ", ".join(map(str, paths)) or "kubeconfig"
+    if not current or current not in contexts:
+        problem = f"there is no context {current}" if current else "no current-context is set"
+        raise InputError(f"{where}: {problem}. Pass --context; there are: {', '.join(sorted(contexts)) or 'none'}.")
+    chosen = contexts[current]
+    if not clusters.get(chosen.cluster, {}).get("server"):
+        raise InputError(f"{where}: context {current} names cluster {chosen.cluster!r}, which has no server")
+    return Context(current, chosen.namespace or "default", clusters[chosen.cluster], users.get(chosen.user, {}))
+
+
+def context_in(text: str) -> Context:
+    """The current context of a kubeconfig that is no file, or its only one. Raises ValueError."""
+    file = msgspec.json.decode(next(yaml_documents(text.encode()), b"{}"), type=_File)
+    contexts = {entry.name: entry.context or _Reference() for entry in file.contexts or ()}
+    name = file.current_context or (next(iter(contexts)) if len(contexts) == 1 else "")
+    chosen = contexts.get(name, _Reference())
+    cluster = next((entry.cluster for entry in file.clusters or () if entry.name == chosen.cluster), None) or {}
+    user = next((entry.user for entry in file.users or () if entry.name == chosen.user), None) or {}
+    if not cluster.get("server"):
+        raise ValueError("it has no context with a server")
+    return Context(name, "default", *({key: value for key, value in each.items() if value} for each in (cluster, user)))
+
+
+def _paths(target: Target) -> list[Path]:
+    if target.kubeconfig:
+        return [Path(target.kubeconfig)]
+    listed = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
+    return [path for path in listed or [Path.home() / ".kube" / "config"] if path.exists()]
+
+
+def _read(path: Path) -> _File:
+    try:
+        return msgspec.json.decode(next(yaml_documents(as_utf8(path.read_bytes())), b"{}"), type=_File)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not a kubeconfig: {error}") from None
+
+
+def _anchored(fields: dict[str, Any] | None, path: Path) -> dict[str, Any]:
+    """Paths are relative to the file that holds them."""
+    fields, folder = {key: value for key, value in (fields or {}).items() if value}, path.absolute().parent
+    fields |= {key: str(folder / str(fields[key])) for key in FILE_FIELDS if key in fields}
+    if isinstance(plugin := fields.get("exec"), dict) and os.sep in str(plugin.get("command")):
+        fields["exec"] = plugin | {"command": str(folder / plugin["command"])}
+    return fields

@@ -1,0 +1,33 @@
+"""The Eviction API, and the check that a drain is done."""
+
+from berth.disruption.drain import Drain
+from berth.kube.objects.pod import Pod
+from berth.kube.read.decode import decode_object
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.paths import api_path, collection_path, object_path
+from berth.runtime.informer.watch import list_all
+
+
+async def evict(client: ApiClient, pod: Pod, **preconditions: str) -> None:
+    """For this very pod, never a later one of the same name. Raises ApiError."""
+    options = {"preconditions": {"uid": pod.metadata.uid} | preconditions}
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
+    await client.request("POST", f"{object_path(pod)}/eviction", body)
+
+
+async def lacks_right_to_evict(client: ApiClient, pod: Pod) -> bool:
+    """An admission policy may refuse with 403 too, so the authorizer itself is asked. False if it does not answer."""
+    asked = {"verb": "create", "resource": "pods", "subresource": "eviction"}
+    review = {"spec": {"resourceAttributes": asked | {"namespace": pod.metadata.namespace, "name": pod.name}}}
+    try:
+        answer = await client.create(api_path("authorization.k8s.io/v1", "SelfSubjectAccessReview"), review)
+    except ApiError:
+        return False
+    return not answer["status"]["allowed"]
+
+
+async def is_empty(client: ApiClient, drain: Drain) -> bool:
+    """Asks the API server itself: a binding may have been on its way when the node was cordoned."""
+    items, _ = await list_all(client, collection_path(Pod), {"fieldSelector": f"spec.nodeName={drain.node}"})
+    pods = (decode_object(Pod, item) for item in items)
+    return not any(not pod.finished and drain.awaits(pod) for pod in pods)

@@ -1,0 +1,34 @@
+"""Lists the kinds that a cluster may not have."""
+
+from collections.abc import Iterable
+
+from berth.kube.objects.kinds import MACHINE_KINDS, api_group
+from berth.kube.objects.meta import KubeObject
+from berth.kube.read.documents import Document
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.client.paths import api_path
+from berth.runtime.informer.watch import list_all
+
+
+async def served_versions(client: ApiClient) -> dict[str, list[str]]:
+    """By API group, the preferred first. RBAC refuses even a kind that is not there, so ask this before listing."""
+    groups = (await client.get("/apis")).get("groups") or ()
+    if [group["name"] for group in groups] == ["apiregistration.k8s.io"]:  # all that it lists until its caches fill
+        raise ApiError(503, "the API server is still starting")
+    return {group["name"]: [version["groupVersion"] for version in group["versions"]] for group in groups}
+
+
+async def list_custom(
+    client: ApiClient, kind: type[KubeObject], served: dict[str, list[str]], namespaces: Iterable[str] = ("",)
+) -> list[Document]:
+    """Empty if the cluster does not have the kind. Raises ApiError."""
+    for version in served.get(api_group(kind.api_version), ()):
+        if version == kind.api_version or kind in MACHINE_KINDS:
+            try:
+                listed = [await list_all(client, api_path(version, kind.__name__, each)) for each in namespaces]
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+            else:
+                return [Document(version, kind.__name__, item) for items, _ in listed for item in items]
+    return []

@@ -1,0 +1,55 @@
+"""Reads the objects of machine APIs, which may be on a management cluster."""
+
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+import msgspec
+
+from berth.cluster.state import Cluster
+from berth.config.target import Management
+from berth.kube.objects.kinds import MACHINE_KINDS
+from berth.kube.objects.meta import KubeObject, Model, ObjectMeta
+from berth.kube.read.documents import Document
+from berth.kube.read.files import typed_object
+from berth.nodegroups.providers.hypershift import NODE_POOL
+from berth.runtime.client.api import ApiClient
+from berth.runtime.client.credentials import find_context
+from berth.runtime.informer.custom_kinds import list_custom, served_versions
+
+
+class _Spec(Model):
+    cluster_name: str = ""
+
+
+class _Owned(Model):
+    metadata: ObjectMeta
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+def management_client(own: ApiClient, management: Management) -> AbstractAsyncContextManager[ApiClient]:
+    return ApiClient(find_context(management.target)) if management.target else nullcontext(own)
+
+
+async def list_machine_objects(
+    client: ApiClient, management: Management, kinds: Iterable[type[KubeObject]] = MACHINE_KINDS
+) -> list[Document]:
+    """Owners come before their Machines, so a Machine that is missed shows as one that is yet to be made."""
+    served, namespaces = await served_versions(client), management.namespaces or [""]
+    documents = [found for kind in kinds for found in await list_custom(client, kind, served, namespaces)]
+    return [found for found in documents if not management.cluster_name or _may_be_of(found, management.cluster_name)]
+
+
+def _may_be_of(document: Document, cluster_name: str) -> bool:
+    """What is under a NodePool goes by another name for the cluster, and counts only through its NodePool."""
+    found = msgspec.json.decode(document.json, type=_Owned)
+    return found.spec.cluster_name in ("", cluster_name) or NODE_POOL in found.metadata.annotations
+
+
+def replace_objects(cluster: Cluster, kinds: Iterable[type[KubeObject]], documents: list[Document]) -> None:
+    """Raises InputError before any change, since a pool without one of its Machines would look short of a node."""
+    objects = [found for document in documents if (found := typed_object("the cluster", document))]
+    for kind in kinds:
+        for key in list(cluster.all(kind)):
+            cluster.delete(kind, key)
+    for found in objects:
+        cluster.upsert(found)

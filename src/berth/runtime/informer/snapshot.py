@@ -1,0 +1,29 @@
+"""A second index over the mirror's objects, on which a thread can plan while the watches go on."""
+
+from berth.cluster.state import Cluster
+from berth.kube.objects.kinds import KINDS
+from berth.kube.objects.meta import KubeObject
+
+Changes = dict[tuple[type[KubeObject], str], KubeObject | None]
+
+
+class Shadow:
+    def __init__(self, source: Cluster) -> None:
+        self.cluster = Cluster()
+        self._changes: Changes = {(kind, key): found for kind in KINDS for key, found in source.all(kind).items()}
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if found := new or old:
+            self._changes[type(found), found.key] = new
+
+    def take_changes(self) -> Changes:
+        """Call on the event loop, and give them to `apply` in the thread."""
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def apply(self, changes: Changes) -> None:
+        for (kind, key), found in changes.items():
+            if found is None:
+                self.cluster.delete(kind, key)
+            else:
+                self.cluster.upsert(found)

@@ -1,0 +1,78 @@
+"""The cordons, taints and annotations of one upgrade, or of the autoscaler. It undoes only its own."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Self
+
+from berth.disruption.policy import DO_NOT_DISRUPT
+from berth.kube.objects.node import Node
+from berth.kube.well_known import AUTOSCALER, HELD_BY, OUTDATED, SCALE_DOWN_DISABLED, UNNEEDED, UPGRADE
+from berth.runtime.client.api import ApiClient, ApiError
+from berth.runtime.node_edits import Json, edit_node, taints_patch
+
+_SHIELDED = "berth.dev/shielded"  # lists the shields that the node did not have before
+_SHIELDS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT)
+
+
+class Holds:
+    def __init__(self, client: ApiClient, holder: str, steering: Json) -> None:
+        self._client = client
+        self._holder = holder
+        self._taint = steering | {"effect": "PreferNoSchedule"}
+        self._at_once = asyncio.Semaphore(8)
+
+    @classmethod
+    def of_upgrade(cls, client: ApiClient, name: str) -> Self:
+        return cls(client, UPGRADE + name, {"key": OUTDATED, "value": name})
+
+    @classmethod
+    def of_autoscaler(cls, client: ApiClient) -> Self:
+        return cls(client, AUTOSCALER, {"key": UNNEEDED})
+
+    def is_held(self, node: Node) -> bool:
+        return node.metadata.annotations.get(HELD_BY) == self._holder
+
+    async def cordon(self, name: str) -> bool:
+        """False if the node is gone, or someone else has cordoned or claimed it."""
+
+        def claim(stored: Json) -> Json | None:
+            annotations = stored["metadata"].get("annotations", {})
+            if annotations.get(HELD_BY) == self._holder:
+                return {"spec": {"unschedulable": True}}
+            if HELD_BY in annotations or stored["spec"].get("unschedulable"):
+                return None
+            added = [key for key in _SHIELDS if key not in annotations]
+            own = dict.fromkeys(added, "true") | {HELD_BY: self._holder, _SHIELDED: ",".join(added)}
+            return {"metadata": {"annotations": own}, "spec": {"unschedulable": True}}
+
+        return await self._edit(name, claim)
+
+    async def release(self, name: str, keep_cordon: bool = False) -> None:
+        def let_go(stored: Json) -> Json | None:
+            annotations = stored["metadata"].get("annotations", {})
+            if annotations.get(HELD_BY) != self._holder:
+                return None
+            shields = [key for key in annotations.get(_SHIELDED, "").split(",") if key in _SHIELDS]
+            gone = dict.fromkeys([*shields, _SHIELDED] if keep_cordon else [*shields, _SHIELDED, HELD_BY])
+            return {"metadata": {"annotations": gone}, "spec": {"unschedulable": keep_cordon or None}}
+
+        await self._edit(name, let_go)
+
+    async def steer(self, names: Iterable[str], away: bool) -> None:
+        taint = self._taint
+
+        def change(stored: Json) -> Json | None:
+            # A node can have the key only once, and another upgrade's steers just as well.
+            theirs = any(found["key"] == taint["key"] and found != taint for found in stored["spec"].get("taints", ()))
+            return None if theirs else taints_patch(stored, taint.__eq__, [taint] * away)
+
+        await asyncio.gather(*(self._edit(name, change) for name in names))
+
+    async def _edit(self, name: str, patch_for: Callable[[Json], Json | None]) -> bool:
+        try:
+            async with self._at_once:
+                return await edit_node(self._client, name, patch_for)
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise

@@ -1,0 +1,112 @@
+"""Runs one controller in this process, with its own mirror and Lease."""
+
+import asyncio
+import contextlib
+import gc
+import pkgutil
+import time
+
+import structlog
+from prometheus_client import Gauge
+
+from berth.config.run import RunSettings
+from berth.runtime.client.access import check_reads
+from berth.runtime.client.api import ApiClient
+from berth.runtime.client.credentials import find_context
+from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.events import Recorder
+from berth.runtime.health import health_routes
+from berth.runtime.informer.cache import Mirror
+from berth.runtime.lease import Lease, LeaseLostError
+from berth.runtime.process import run_until_signalled
+from berth.runtime.serving import listening, serving_webhooks
+
+# By name, so that a process loads only its own.
+CONTROLLERS = {
+    "scheduler": "berth.scheduler.live.controller:Scheduler",
+    "guard": "berth.guard.live.controller:Guard",
+    "autoscaler": "berth.autoscaler.live.controller:AutoscalerController",
+    "limits": "berth.limits.live.controller:Limits",
+    "placement": "berth.fleet.live.controller:Placement",
+}
+
+_FLUSH_PATIENCE = 3
+_COLLECTION_SECONDS = 60.0
+_LEADER = Gauge("berth_leader", "1 while this replica acts.", ["controller"])
+_READY = Gauge("berth_ready", "1 while every watch is up.", ["controller"])
+_log = structlog.get_logger()
+
+
+def run_controller(name: str, settings: RunSettings) -> None:
+    run_until_signalled(_connect_and_run(name, settings), controller=name)
+
+
+async def _connect_and_run(name: str, settings: RunSettings) -> None:
+    async with ApiClient(find_context(settings.target)) as client:
+        await _Runner(name, settings, client).run()
+
+
+async def _collect_garbage() -> None:
+    """Python counts objects, not bytes, so it would leave the buffers of broken connections for hours."""
+    pause = _COLLECTION_SECONDS
+    while True:
+        await asyncio.sleep(pause)
+        started = time.process_time()
+        gc.collect()
+        pause = max(_COLLECTION_SECONDS, 1000 * (time.process_time() - started))
+
+
+class _Runner:
+    def __init__(self, name: str, settings: RunSettings, client: ApiClient) -> None:
+        self._name, self._settings, self._client = name, settings, client
+        self._namespace = settings.namespace or client.context.namespace
+        # Schedulers with different names serve different pods, so they must not share a Lease.
+        suffix = f"-{settings.scheduler_name}" if name == "scheduler" and settings.scheduler_name != "berth" else ""
+        self._lease_name = f"berth-{name}{suffix}"
+        controller: type[Controller] = pkgutil.resolve_name(CONTROLLERS[name])
+        elects = settings.leader_elect and controller.needs_lease
+        lease = self._lease = Lease(client, self._namespace, self._lease_name) if elects else None
+        self._mirror = Mirror(client, controller.kinds)
+        self._events = Recorder(client, f"berth-{name}")
+        around = Surroundings(settings, client, self._mirror, self._events, lambda: lease is None or lease.held)
+        self._controller = controller(around)
+        _READY.labels(name).set_function(self._mirror.current.is_set)
+        _LEADER.labels(name).set(0)
+
+    async def run(self) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(listening(health_routes(self._mirror), self._settings.metrics))
+            if (webhook := self._settings.webhook) and (routes := self._controller.webhooks()):
+                await stack.enter_async_context(serving_webhooks(routes + health_routes(self._mirror, False), webhook))
+            await check_reads(self._client, self._name, self._controller.kinds, self._lease.path if self._lease else "")
+            async with asyncio.TaskGroup() as group:
+                # A stop cancels this task alone, so the watches and events outlive the controller's clean-up.
+                for work in (self._mirror.run, self._events.run, _collect_garbage):
+                    group.create_task(work())
+                try:
+                    await self._campaign()
+                finally:
+                    await self._events.flush(_FLUSH_PATIENCE)
+
+    async def _campaign(self) -> None:
+        await self._mirror.current.wait()
+        gc.freeze()  # the first list is most of what will ever be kept, and a full collection over it takes seconds
+        if self._lease is None:
+            await self._lead()
+        while self._lease:
+            try:
+                await self._lease.while_held(self._lead)
+            except LeaseLostError as error:
+                _log.warning("standing by", cause=str(error))
+
+    async def _lead(self) -> None:
+        if self._lease:
+            await self._mirror.catch_up()
+        _LEADER.labels(self._name).set(1)
+        try:
+            await self._controller.lead()
+        finally:
+            _LEADER.labels(self._name).set(0)
+            if self._lease:
+                self._lease.release_on_stop = not len(self._mirror.assumptions)
+            self._mirror.assumptions.forget_all()

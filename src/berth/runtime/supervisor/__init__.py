@@ -1,0 +1,1 @@
+"""Runs several controllers, each in its own process."""

@@ -1,1 +1,0 @@
-"""Node groups, their templates, and which nodes to add and remove."""

@@ -1,1 +1,0 @@
-"""Machine APIs, one file each. Each turns its objects into `MachinePool`s."""

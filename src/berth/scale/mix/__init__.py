@@ -1,1 +1,0 @@
-"""Chooses new nodes across all groups at once. It proposes; the fit engine has the last word."""

@@ -1,1 +1,0 @@
-"""Queue order, node choice and preemption."""

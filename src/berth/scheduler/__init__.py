@@ -1,0 +1,1 @@
+"""Berth's own scheduler. Its decisions are those of `berth.scheduling`."""

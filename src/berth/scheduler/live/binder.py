@@ -1,0 +1,162 @@
+"""Carries out one placement: the claims first, then the binding."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+from berth.cluster.index.grouped import Grouped
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
+from berth.runtime.client.api import ApiError, backoff
+from berth.runtime.client.paths import object_path
+from berth.runtime.controller import Surroundings
+from berth.scheduler.live.pace import Pace
+from berth.scheduling.engine import RULES_OF_THE_NODE, evaluate
+from berth.scheduling.queueing_hints import bears_on
+
+_AT_ONCE = 32
+_PROVISIONING_SECONDS = 600
+_BIND_ATTEMPTS = 4
+
+
+class NotBoundError(Exception):
+    """The pod is certainly not on the node, so its room there can be given back."""
+
+
+Writes = Sequence[PersistentVolume | PersistentVolumeClaim]
+
+
+class Binder:
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
+        self._client = around.client
+        self._cluster = around.mirror.cluster
+        self._assumptions = around.mirror.assumptions
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self.pace = Pace(around.events.way_is_clear)
+        self._watchers: Grouped[str, int, asyncio.Event] = Grouped()  # by the ref of a claim, pod or node
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        """Takes every change but the scheduler's own placements, which make room for each other."""
+        for ref in bears_on(old, new) if self._watchers else ():
+            for changed in self._watchers.get(ref, {}).values():
+                changed.set()
+
+    def prepare(self, pod: Pod, node: str, writes: Writes) -> Callable[[], Awaitable[bool]]:
+        """Call as the decision is made. Its result is False where the pod was deleted or bound by another meanwhile."""
+        changed, refs = asyncio.Event(), [f"Node/{node}"]
+        if pod.volumes:
+            refs += [pod.ref, *(f"PersistentVolumeClaim/{key}" for key in pod.claim_keys)]
+        for ref in refs:
+            self._watchers.put(ref, id(changed), changed)
+
+        async def bind() -> bool:
+            try:
+                if pod.volumes:
+                    await self._bind_claims(pod, node, writes, changed)
+                return await self._bind(pod, node, changed)
+            finally:
+                for ref in refs:
+                    self._watchers.drop(ref, id(changed))
+
+        return bind
+
+    async def _bind(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
+        self.pace.count_ready(1)
+        try:
+            async with self._slots:
+                await self._around.mirror.current.wait()
+                if self._assumptions.assumed_node(pod.key, pod.metadata.uid) != node:
+                    return False
+                return await self._post_binding(pod, node, changed)
+        finally:
+            self.pace.count_ready(-1)
+
+    async def _bind_claims(self, pod: Pod, node: str, writes: Writes, changed: asyncio.Event) -> None:
+        try:
+            for written in writes:
+                async with self._slots:
+                    await self._client.patch(object_path(written), _claiming_patch(written))
+        except ApiError as error:
+            raise NotBoundError(f"binding volumes: {error}") from None
+        try:
+            async with asyncio.timeout(_PROVISIONING_SECONDS):
+                while self._assumptions.assumed_node(pod.key, pod.metadata.uid) and not self._claims_bound(pod, node):
+                    changed.clear()
+                    await changed.wait()
+        except TimeoutError:
+            raise NotBoundError(f"binding volumes: they were not bound within {_PROVISIONING_SECONDS} s") from None
+
+    def _claims_bound(self, pod: Pod, node: str) -> bool:
+        cluster, bound = self._cluster, True
+        if not ((info := cluster.nodes.infos.get(node)) and info.node):
+            raise NotBoundError(f"node {node} is gone")
+        for key in pod.claim_keys:
+            claim = cluster.get(PersistentVolumeClaim, key)
+            if claim is None:
+                raise NotBoundError(f"binding volumes: claim {key} is gone")
+            # A provisioner that cannot serve the node says so by removing the annotation.
+            chosen = claim.metadata.annotations.get(SELECTED_NODE) == node
+            if not (claim.spec.volume_name or chosen or cluster.volumes.volume_of(claim)):
+                raise NotBoundError(f"binding volumes: provisioning failed for claim {key}")
+            bound &= claim.bound and cluster.volumes.volume_of(claim) is not None
+        return bound
+
+    def _objection(self, pod: Pod, node: str) -> str | None:
+        """The node may have been cordoned or filled, its driver may be restarting, or the new volume be elsewhere."""
+        cluster = self._cluster
+        if not ((info := cluster.nodes.infos.get(node)) and info.node):
+            return "it is gone"
+        with cluster.what_if():
+            cluster.delete(Pod, pod.key)
+            fit = evaluate(cluster, pod, RULES_OF_THE_NODE)
+            return None if fit.feasible[info.row] else ", ".join(each.message for each in fit.reasons_on(info.row))
+
+    async def _post_binding(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
+        body = {"metadata": {"name": pod.name, "uid": pod.metadata.uid}, "target": {"kind": "Node", "name": node}}
+        in_doubt, cause = False, ""
+        for attempt in range(1, _BIND_ATTEMPTS + 1):
+            if not self._around.holds_lease():
+                cause = "the Lease was lost"
+                break
+            if changed.is_set() and (objection := self._objection(pod, node)):
+                cause = f"node {node} no longer fits: {objection}"
+                break
+            try:
+                await self._client.post_cheaply(f"{object_path(pod)}/binding", body)
+                return True
+            except ApiError as error:
+                in_doubt, cause = in_doubt or error.inconclusive or error.status in (404, 409), str(error)
+                if not error.inconclusive:
+                    break
+                await asyncio.sleep(backoff(attempt, error))
+        if in_doubt and (outcome := await self._settled_node(pod)) is not None:
+            return outcome == node  # the watch will end the assumption
+        raise NotBoundError(f"Binding rejected: {cause}")
+
+    async def _settled_node(self, pod: Pod) -> str | None:
+        """Asks until it has an answer: the pod's node, empty if the pod is gone, or None if it still waits."""
+        failures = 0
+        while True:
+            try:
+                found = await self._client.find(object_path(pod))
+            except ApiError as error:
+                await asyncio.sleep(backoff(failures := failures + 1, error))
+                continue
+            if not found or found["metadata"]["uid"] != pod.metadata.uid or "deletionTimestamp" in found["metadata"]:
+                return ""
+            return found["spec"].get("nodeName") or None
+
+
+def _claiming_patch(written: PersistentVolume | PersistentVolumeClaim) -> dict[str, object]:
+    """Holds the version that the decision was made on, so that it cannot take what another has just claimed."""
+    version = {"resourceVersion": written.metadata.resource_version}
+    if isinstance(written, PersistentVolumeClaim):
+        return {"metadata": version | {"annotations": {SELECTED_NODE: written.metadata.annotations[SELECTED_NODE]}}}
+    holder = written.spec.claim_ref
+    assert holder is not None
+    reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": holder.namespace}
+    return {
+        "metadata": version | {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
+        "spec": {"claimRef": reference | {"name": holder.name, "uid": holder.uid}},
+    }

@@ -1,0 +1,203 @@
+"""Takes pods from the queue, decides at once, and carries the decisions out side by side."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+from prometheus_client import Counter, Gauge, Histogram
+
+from berth.kube.objects.kinds import STORAGE_KINDS
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import Namespace, PodDisruptionBudget, Service
+from berth.kube.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
+from berth.runtime.client.api import ApiError
+from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.waiting import wait_at_most
+from berth.scheduler.live.binder import Binder, NotBoundError
+from berth.scheduler.live.evictor import Evictor
+from berth.scheduler.live.pod_status import report_unscheduled
+from berth.scheduling.choice import best_row
+from berth.scheduling.engine import Fit, describe, evaluate
+from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.plugins.volume_binding import claim_writes
+from berth.scheduling.preemption import awaits_victims
+from berth.scheduling.queue import WaitingRoom
+from berth.scheduling.victims import Eviction
+
+_SECONDS_BETWEEN_BREATHS = 0.02
+_STATUS_WRITERS = 8
+
+_ATTEMPTS = Counter("berth_scheduler_attempts", "Turns that pods have had, by outcome.", ["result"])
+_WAITING = Gauge("berth_scheduler_pending_pods", "Pods of this scheduler that are not bound yet.")
+_DECIDING = Histogram(
+    "berth_scheduler_decision_seconds", "Time to decide one turn.", buckets=(0.0005, 0.001, 0.002, 0.01, 0.1, 1)
+)
+_BINDING = Histogram(
+    "berth_scheduler_binding_seconds",
+    "From decision to binding, with provisioning.",
+    buckets=(0.01, 0.1, 1, 10, 60, 600),
+)
+_log = structlog.get_logger()
+
+
+class Scheduler(Controller):
+    kinds = (
+        Namespace,
+        Node,
+        *STORAGE_KINDS,
+        Service,
+        PodDisruptionBudget,
+        ReplicaSet,
+        ReplicationController,
+        StatefulSet,
+        Pod,
+    )
+
+    async def lead(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            await _Term(self.around, tasks).run()
+
+
+class _Term:
+    """One spell as leader. It keeps nothing that the next could not read from the cluster."""
+
+    def __init__(self, around: Surroundings, tasks: asyncio.TaskGroup) -> None:
+        self._around = around
+        self._tasks = tasks
+        self._cluster = around.mirror.cluster
+        self._assumptions = around.mirror.assumptions
+        self._scoring = Scoring(around.settings.scoring)
+        self._room = WaitingRoom(around.settings.scheduler_name)
+        self._binder = Binder(around)
+        self._evictor = Evictor(around)
+        self._changed = asyncio.Event()
+        self._placing = False
+        self._last_write: dict[str, asyncio.Task[None]] = {}  # by pod
+        self._status_writers = asyncio.Semaphore(_STATUS_WRITERS)
+
+    async def run(self) -> None:
+        for pod in self._cluster.pending.values():
+            self._room.notice(None, pod)
+        self._assumptions.listeners.append(self._notice)
+        try:
+            while True:
+                await self._binder.pace.has_room.wait()
+                await self._around.mirror.current.wait()
+                await self._take_turns()
+        finally:
+            self._assumptions.listeners.remove(self._notice)
+            self._binder.pace.expect_more(False)
+            _WAITING.set(0)
+
+    def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        assumed = isinstance(new, Pod) and self._assumptions.assumed_node(new.key, new.metadata.uid) is not None
+        self._room.notice(old, new, assumed)
+        if new is None and isinstance(old, Pod):  # perhaps the victim that a nominee waits for
+            for key in self._cluster.nominees.get(old.node_name, ()):
+                self._room.hurry(key)
+        if not self._placing:
+            self._binder.notice(old, new)
+        self._changed.set()
+
+    async def _take_turns(self) -> None:
+        breathe_at = time.monotonic() + _SECONDS_BETWEEN_BREATHS
+        while (now := time.monotonic()) < breathe_at and self._around.may_act():
+            if (key := self._room.pop(now)) is None:
+                _WAITING.set(len(self._room))
+                self._binder.pace.expect_more(False)
+                self._changed.clear()
+                due = self._room.next_due()
+                await wait_at_most(self._changed, None if due is None else due - now)
+                return
+            if pod := self._cluster.pending.get(key):
+                self._decide(pod, now)
+                _DECIDING.observe(time.monotonic() - now)
+        _WAITING.set(len(self._room))
+        self._binder.pace.expect_more(True)
+        await asyncio.sleep(0 if self._around.holds_lease() else 0.1)
+
+    def _decide(self, pod: Pod, now: float) -> None:
+        fit = evaluate(self._cluster, pod)
+        row = best_row(fit, self._scoring)
+        if row is None:
+            self._turn_away(fit, now)
+            return
+        node, writes = fit.attempt.nodes.at(row).name, claim_writes(fit.attempt, row)
+        self._placing = True
+        self._assumptions.place(pod, node, writes)
+        self._placing = False
+        self._in_turn(pod, partial(self._bind, pod, node, self._binder.prepare(pod, node, writes), now))
+
+    def _turn_away(self, fit: Fit, now: float) -> None:
+        pod, codes = fit.attempt.pod, fit.codes()
+        leaving = self._evictor.has_victims_leaving(pod)
+        if codes == {"scheduling-gated"} or (leaving and pod.nominated_node):  # its status says so already
+            self._room.park(pod, codes, now)
+            return
+        message = describe(fit.summary(), len(self._cluster.nodes.names))
+        eviction, nominated = None, ""
+        if pod.nominated_node and awaits_victims(fit):
+            nominated = pod.nominated_node
+        elif not leaving and (eviction := self._evictor.choose(fit)):
+            nominated = eviction.node
+        if nominated != pod.nominated_node:
+            self._assumptions.write(replace(pod, nominated_node=nominated))
+        self._room.park(pod, codes, now)
+        _ATTEMPTS.labels("unschedulable").inc()
+        self._in_turn(pod, partial(self._report, pod, "Unschedulable", message, nominated, eviction))
+
+    def _in_turn(self, pod: Pod, write: Callable[[], Awaitable[None]]) -> None:
+        """A pod's writes go one after another, so that an old condition cannot land on top of its binding."""
+        key, earlier = pod.key, self._last_write.get(pod.key)
+
+        async def after_earlier() -> None:
+            if earlier:
+                await asyncio.wait([earlier])
+            await write()
+            if self._last_write[key] is asyncio.current_task():
+                del self._last_write[key]
+
+        self._last_write[key] = self._tasks.create_task(after_earlier())
+
+    async def _bind(self, pod: Pod, node: str, bind: Callable[[], Awaitable[bool]], decided_at: float) -> None:
+        try:
+            bound = await bind()
+        except NotBoundError as error:
+            _ATTEMPTS.labels("error").inc()
+            _log.warning("not bound", pod=pod.key, node=node, cause=str(error))
+            self._assumptions.forget(pod.key, pod.metadata.uid)
+            self._retry(pod)
+            await self._report(pod, "SchedulerError", str(error), pod.nominated_node, None)
+            return
+        if bound:
+            _ATTEMPTS.labels("scheduled").inc()
+            _BINDING.observe(time.monotonic() - decided_at)
+            self._around.events.record(pod, "Scheduled", f"Successfully assigned {pod.key} to {node}")
+
+    async def _report(self, pod: Pod, reason: str, message: str, nominated: str, eviction: Eviction | None) -> None:
+        async with self._status_writers:
+            observed = self._assumptions.observed(Pod, pod.key)
+            if not (observed and observed.metadata.uid == pod.metadata.uid and observed.needs_node):
+                return
+            if self._assumptions.assumed_node(pod.key, pod.metadata.uid):  # it has found room since
+                self._evictor.give_up(pod)
+                return
+            self._around.events.record(pod, "FailedScheduling", message, warning=True)
+            try:
+                await report_unscheduled(self._around.client, observed, reason, message, nominated)
+                if eviction:
+                    await self._evictor.evict(pod, eviction)
+            except ApiError as error:
+                _log.warning("status not written", pod=pod.key, error=str(error))
+                self._evictor.give_up(pod)
+                self._retry(pod)
+
+    def _retry(self, pod: Pod) -> None:
+        if pod.key in self._cluster.pending:
+            self._room.retry(pod.key, time.monotonic())
+            self._changed.set()

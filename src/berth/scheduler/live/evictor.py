@@ -1,0 +1,67 @@
+"""Preempts as kube-scheduler does, and remembers the victims until they are gone."""
+
+from prometheus_client import Counter
+
+from berth.kube.objects.pod import Pod
+from berth.runtime.client.api import ApiError, timestamp
+from berth.runtime.client.paths import object_path
+from berth.runtime.controller import Surroundings
+from berth.scheduler.live.pod_status import patch_status
+from berth.scheduling.engine import Fit
+from berth.scheduling.preemption import Preemptor
+from berth.scheduling.victims import Eviction
+
+_VICTIMS = Counter("berth_scheduler_preemption_victims", "Pods deleted to make room.")
+
+
+class Evictor:
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
+        self._cluster = around.mirror.cluster
+        self._leaving: dict[str, list[Pod]] = {}  # by the UID of the pod that preempted them
+
+    def has_victims_leaving(self, pod: Pod) -> bool:
+        """True from the decision on, so also before the watch shows them terminating."""
+        return any(map(self._still_here, self._leaving.get(pod.metadata.uid, ())))
+
+    def choose(self, fit: Fit) -> Eviction | None:
+        self._leaving = {uid: pods for uid, pods in self._leaving.items() if any(map(self._still_here, pods))}
+        preemptor = Preemptor(self._cluster)
+        # A budget's status lags. Charging a victim twice only makes Berth look elsewhere first.
+        preemptor.spend(list({pod.key: pod for pods in self._leaving.values() for pod in pods}.values()))
+        if eviction := preemptor.find(fit):
+            self._leaving[fit.attempt.pod.metadata.uid] = eviction.victims
+        return eviction
+
+    async def evict(self, pod: Pod, eviction: Eviction) -> None:
+        around = self._around
+        message = f"{pod.shape.spec.scheduler_name}: preempting to accommodate a higher priority pod"
+        condition = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": message,
+        }
+        for victim in eviction.victims:
+            if victim.terminating or not around.holds_lease():
+                continue
+            try:
+                await patch_status(
+                    around.client, victim, {"conditions": [condition | {"lastTransitionTime": timestamp()}]}
+                )
+                await around.client.delete(object_path(victim), victim.metadata.uid)
+            except ApiError as error:
+                if error.status not in (404, 409, 422):  # gone, or replaced by a pod of the same name
+                    raise
+            else:
+                _VICTIMS.inc()
+                around.events.record(
+                    victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {eviction.node}"
+                )
+
+    def give_up(self, pod: Pod) -> None:
+        self._leaving.pop(pod.metadata.uid, None)
+
+    def _still_here(self, victim: Pod) -> bool:
+        found = self._cluster.get(Pod, victim.key)
+        return found is not None and found.metadata.uid == victim.metadata.uid and found.holds_place

@@ -1,0 +1,72 @@
+"""Every node's verdict on one pod."""
+
+from difflib import get_close_matches
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from berth.cluster.state import Cluster
+from berth.errors import InputError
+from berth.kube.objects.pod import Pod
+from berth.kube.quantity import format_amount
+from berth.reason import Reason
+from berth.scheduling.engine import describe, evaluate
+from berth.scheduling.plugins.node_resources import Scoring
+
+
+class NodeVerdict(Struct, gc=False):
+    node: str
+    fits: bool
+    score: int | None
+    scores: dict[str, int]  # by kube-scheduler's plugin names, weighted
+    reasons: list[Reason]
+
+
+class Explanation(Struct, rename="camel", kw_only=True):
+    api_version: str = "berth.dev/v1alpha1"
+    kind: str = "Explanation"
+    pod: str
+    bound_to: str | None
+    requests: dict[str, str]
+    message: str
+    nodes: list[NodeVerdict]  # best first
+    warnings: list[Reason]
+
+
+def explain(cluster: Cluster, name: str, scoring: Scoring, warnings: list[Reason]) -> Explanation:
+    """A pod that is already bound is judged as if it had to be placed again."""
+    pod = _find(cluster, name)
+    with cluster.what_if():
+        cluster.delete(Pod, pod.key)
+        fit, nodes = evaluate(cluster, replace(pod, node_name="")), cluster.nodes
+        by_plugin = fit.plugin_scores(scoring) if fit.feasible.any() else {}
+        verdicts = []
+        for node in nodes.names:
+            row = nodes.infos[node].row
+            if fit.feasible[row]:
+                scores = {key: value if isinstance(value, int) else int(value[row]) for key, value in by_plugin.items()}
+                verdicts.append(NodeVerdict(node, True, sum(scores.values()), scores, []))
+            else:
+                verdicts.append(NodeVerdict(node, False, None, {}, fit.reasons_on(row)))
+        fitting = sum(verdict.fits for verdict in verdicts)
+        message = describe(fit.summary(), len(verdicts), fitting)
+    return Explanation(
+        pod=pod.key,
+        bound_to=pod.node_name or None,
+        requests={key: format_amount(key, amount) for key, amount in pod.shape.requests.items() if key != "pods"},
+        message=message,
+        nodes=sorted(verdicts, key=lambda verdict: (not verdict.fits, -(verdict.score or 0))),
+        warnings=warnings,
+    )
+
+
+def _find(cluster: Cluster, name: str) -> Pod:
+    pods = cluster.all(Pod)
+    key = name if "/" in name else f"default/{name}"
+    if key in pods:
+        return pods[key]
+    namespace, _, bare = key.rpartition("/")
+    similar = sorted(other for other in pods if f"/{bare}" in other)[:3]
+    similar = similar or get_close_matches(key, sorted(other for other in pods if other.startswith(namespace))[:5000])
+    hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
+    raise InputError(f"There is no pod {key}. Write it as namespace/name.{hint}")

@@ -1,0 +1,1 @@
+"""The filter and score plugins, under kube-scheduler's names."""

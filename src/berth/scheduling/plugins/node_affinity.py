@@ -1,0 +1,36 @@
+"""Node selectors and node affinity."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.cluster.index.arrays import Mask, Scores
+from berth.cluster.index.node_match import match_term, selected
+from berth.reason import Reason
+from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.normalize import Points, share_of_best
+
+_MISMATCH = Reason(
+    "node-affinity",
+    "node(s) didn't match Pod's node affinity/selector",
+    fix="Check the pod's nodeSelector and node affinity against the nodes' labels.",
+)
+
+
+def reject(attempt: Attempt) -> Iterator[Rejection]:
+    if attempt.shape.node_selector or attempt.shape.node_affinity.required:
+        yield Rejection(~selected(attempt.nodes, attempt.shape), _MISMATCH)
+
+
+def score(attempt: Attempt, feasible: Mask) -> Scores | int:
+    nodes, preferred = attempt.nodes, attempt.shape.node_affinity.preferred
+    if not preferred:
+        return 0
+
+    def sum_weights() -> Points:
+        raw = np.zeros(nodes.size, dtype=np.int32)
+        for term in preferred:
+            raw[match_term(nodes, term.preference)] += term.weight
+        return raw
+
+    return share_of_best(nodes.memo((score, preferred), sum_weights), feasible)

@@ -1,0 +1,105 @@
+"""CSI drivers and their attach slots. Unlike kube-scheduler, it never takes silence to mean no limit."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from berth.cluster.index.arrays import Ints, Mask
+from berth.kube.objects.volume_sources import VolumeId
+from berth.reason import Reason
+from berth.scheduling.cycle_state import Attempt, Rejection
+
+UNREPORTED = Reason(
+    "csi-node-unreported",
+    "node(s) have not reported their CSI drivers yet",
+    fix="Wait for the node's CSINode to appear. If it does not, check the node's kubelet.",
+)
+
+
+@dataclass(slots=True)
+class Need:
+    """What the pod asks of one driver: a single value, or one per node where that differs."""
+
+    driver: Mask | bool = False
+    volumes: Ints | int = 0  # that no pod on the node uses yet
+    slots: Ints | int = 0  # those of them that are not still attached there
+
+
+class _Reasons(NamedTuple):
+    absent: Reason
+    full: Reason
+    refusing: Reason
+
+
+def reject(attempt: Attempt) -> Iterator[Rejection]:
+    columns = attempt.nodes.columns
+    for name, need in sorted(needs(attempt).items()):
+        driver, reasons = columns.driver(name), _reasons(name)
+        if driver.unlisted_on:
+            unlisted = ~driver.listed & need.driver
+            yield Rejection(unlisted & ~columns.reported, UNREPORTED)
+            yield Rejection(unlisted & columns.reported, reasons.absent)
+        # A node that is past its limit still takes a pod that adds nothing to it.
+        adds = need.volumes > 0
+        full = driver.free < need.slots
+        # An evicted pod's disk keeps its slot until it is detached.
+        curable = driver.free_without_pods >= need.slots
+        yield Rejection(full if adds is True else full & adds, reasons.full, curable)
+        if driver.refusing_on:
+            yield Rejection(attempt.nodes.marking(list(driver.refusing_on)) & adds, reasons.refusing)
+
+
+def needs(attempt: Attempt) -> dict[str, Need]:
+    catalog = attempt.cluster.volumes
+    by_driver: defaultdict[str, Need] = defaultdict(Need)
+    everywhere = set()
+    for source in attempt.pod.volumes:
+        if source.csi:
+            by_driver[source.csi.driver].driver = True  # an inline volume is mounted, never attached
+        elif migrated := source.migrated_id():
+            everywhere.add(migrated)
+    everywhere.update(volume.id for _, volume in attempt.volumes.settled if volume.id.driver)
+    for volume_id in everywhere:
+        _add(attempt, by_driver[volume_id.driver], volume_id, True)
+    for waiting in attempt.volumes.open:
+        storage_class = waiting.storage_class
+        if catalog.is_csi_driver(storage_class.driver, storage_class):
+            _add(attempt, by_driver[storage_class.driver], catalog.claim_id(waiting.claim), waiting.provisioned_on)
+        for name, matched in waiting.static.by_driver().items() if waiting.static else ():
+            _add(attempt, by_driver[name], None, matched)
+    return by_driver
+
+
+def _add(attempt: Attempt, need: Need, volume: VolumeId | None, where: Mask | bool) -> None:
+    ledger, nodes = attempt.cluster.slots, attempt.nodes
+    new_volume = where
+    if volume and (users := ledger.mounted.get(volume)):
+        new_volume = ~nodes.marking(users.rows) & where
+    new_slot = new_volume
+    if volume and (attachments := ledger.attached.get(volume)):
+        new_slot = ~nodes.marking(attachments.rows) & new_volume
+    need.driver = need.driver | where
+    need.volumes = need.volumes + new_volume * 1
+    need.slots = need.slots + new_slot * 1
+
+
+@lru_cache(maxsize=256)
+def _reasons(driver: str) -> _Reasons:
+    ref = f"CSIDriver/{driver}"
+    return _Reasons(
+        Reason(
+            "csi-driver-absent",
+            f"node(s) do not list CSI driver {driver}",
+            ref,
+            "Wait for the driver to register. If it does not, check that its DaemonSet runs on those nodes.",
+        ),
+        Reason("attach-slots-full", "node(s) exceed max volume count", ref, "Add nodes with free attach slots."),
+        Reason(
+            "attach-refused",
+            "node(s) failed an attachment for want of a slot",
+            ref,
+            "The node has fewer slots than its CSINode reports. Lower the driver's limit, and restart it there.",
+        ),
+    )

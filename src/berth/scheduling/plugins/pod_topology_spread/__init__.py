@@ -1,0 +1,1 @@
+"""Topology spread constraints, both required and preferred."""

@@ -1,0 +1,56 @@
+"""What topology spread constraints make of the nodes, wherever the pods are."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.cluster.index.arrays import Ints, Mask
+from berth.cluster.index.label_column import Category
+from berth.cluster.index.node_match import selected, tolerated
+from berth.cluster.index.sparse_counter import Tally
+from berth.kube.objects.pod_spec import SpreadConstraint
+from berth.kube.objects.pod_terms import PodQuery
+from berth.kube.selectors import Selector, compile_selector, same_values
+from berth.scheduling.cycle_state import Attempt
+
+
+class Layout(NamedTuple):
+    constraint: SpreadConstraint
+    own_selector: Selector
+    label: Category[str]
+    unlabelled: Mask
+    counted: Mask | None  # nodes whose pods count; None is all
+    domains: Ints  # the codes of those nodes' domains
+
+    def selector(self, attempt: Attempt) -> Selector:
+        keys = self.constraint.match_label_keys
+        return self.own_selector + same_values(keys, attempt.pod.metadata.labels) if keys else self.own_selector
+
+
+def lay_out(attempt: Attempt, constraints: list[SpreadConstraint], needs_all_labels: bool) -> list[Layout]:
+    nodes, shape, pinned_to = attempt.nodes, attempt.shape, attempt.pod.pinned_to
+    labels = [nodes.label(constraint.topology_key) for constraint in constraints]
+    eligible = nodes.present
+    for label in labels if needs_all_labels else ():
+        eligible = eligible & (label.codes > 0)
+    layouts = []
+    for constraint, label in zip(constraints, labels, strict=True):
+        counted = eligible.copy()
+        if constraint.node_affinity_policy == "Honor":
+            counted &= selected(nodes, shape)
+            counted &= nodes.named(pinned_to) if pinned_to else True
+        if constraint.node_taints_policy == "Honor":
+            counted &= tolerated(nodes, shape.spec.tolerations)
+        (domains,) = np.bincount(label.codes[counted]).nonzero()
+        selector, all_count = compile_selector(constraint.label_selector), np.array_equal(counted, nodes.present)
+        layouts.append(
+            Layout(constraint, selector, label, label.among([None]), None if all_count else counted, domains)
+        )
+    return layouts
+
+
+def peers(attempt: Attempt, selector: Selector) -> Tally:
+    if not selector:
+        return Tally()  # upstream counts no pod for an empty selector
+    query = PodQuery(selector, frozenset((attempt.pod.metadata.namespace,)))
+    return attempt.cluster.occupancy.census(query, with_terminating=False)

@@ -1,0 +1,135 @@
+"""Topology spread as a preference: the pod's own constraints, or those that kube-scheduler gives a pod with none."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.cluster.index.arrays import Floats, Ints, Mask, Scores
+from berth.cluster.index.label_column import Category
+from berth.cluster.index.node_table import NodeTable
+from berth.cluster.owners import controller_of
+from berth.kube.objects.node import HOSTNAME, ZONE
+from berth.kube.objects.pod_spec import SpreadConstraint
+from berth.kube.objects.policy import Service
+from berth.kube.objects.workloads import Scalable
+from berth.kube.selectors import Selector, equal_to
+from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.plugins.pod_topology_spread.layout import Layout, lay_out, peers
+
+_DEFAULTS = [SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"), SpreadConstraint(5, ZONE, "ScheduleAnyway")]
+_FEW_DOMAINS = 8
+
+
+class _Cells(NamedTuple):
+    """Nodes grouped by their domains, so that most of the arithmetic is per cell and not per node."""
+
+    of_node: Ints
+    domains: dict[str, Ints]  # by topology key, each cell's code; for the hostname, just whether there is one
+    all_have_hostnames: bool
+
+
+class _Preference(NamedTuple):
+    layouts: list[Layout]
+    cells: _Cells
+    allowance: Floats  # per cell, with the one, and a half that makes truncation round
+    labelled: Mask | None  # the nodes that are scored; None is all
+
+
+def score(attempt: Attempt, feasible: Mask) -> Scores | int:
+    explicit = attempt.shape.spec.topology_spread_constraints
+    default_selector = () if explicit else _default_selector(attempt)
+    if not (explicit or default_selector):
+        return 0
+    shape = attempt.shape
+    alike = shape if explicit else (shape.node_selector, shape.node_affinity.required)
+    preference = attempt.nodes.memo((score, alike, attempt.pod.pinned_to), lambda: _preference(attempt))
+    if preference is None:
+        return 0
+    scored = feasible if preference.labelled is None else feasible & preference.labelled
+    if not (node_count := int(np.count_nonzero(scored))):
+        return 0
+    crowding = _crowding(attempt, preference, default_selector, scored, node_count)
+    crowding *= scored
+    highest = crowding.item(crowding.argmax()) - 1
+    crowding -= 1
+    lowest = crowding.item(crowding.view(np.uint64).argmin())  # unsigned, the -1 of an unscored node is the largest
+    crowding -= lowest - 1
+    return _score_table(lowest, highest).take(crowding, mode="clip")
+
+
+@lru_cache(maxsize=256)
+def _score_table(lowest: int, highest: int) -> Scores:
+    """0 for an unscored node, and then the score for each crowding from the lowest up."""
+    table = np.zeros(highest - lowest + 2, dtype=np.int16)
+    table[1:] = 100 * np.arange(highest, lowest - 1, -1) // highest if highest else 100
+    return table
+
+
+def _crowding(attempt: Attempt, preference: _Preference, selector: Selector, scored: Mask, node_count: int) -> Ints:
+    """Each node's raw score, plus one. A peer weighs more where there are more domains to choose from."""
+    cells, by_cell, per_host = preference.cells, preference.allowance, None
+    by_default = peers(attempt, selector) if selector else None
+    for layout in preference.layouts:
+        key = layout.constraint.topology_key
+        tally = peers(attempt, layout.selector(attempt)) if by_default is None else by_default
+        if tally and key == HOSTNAME:
+            per_host = tally
+        elif tally:
+            totals = layout.label.totals(tally, layout.counted)
+            totals[0] = 0
+            weight = math.log(_domain_count(attempt.nodes, key, layout.label, scored) + 2)
+            by_cell = by_cell + totals[cells.domains[key]] * weight
+    crowding = by_cell.astype(np.int64).take(cells.of_node)
+    if per_host is not None:
+        rows = per_host.rows
+        their_cells, counts = cells.of_node[rows], per_host.counts
+        if not cells.all_have_hostnames:
+            counts = counts * cells.domains[HOSTNAME][their_cells]
+        crowding[rows] = by_cell[their_cells] + counts * math.log(node_count + 2)
+    return crowding
+
+
+def _domain_count(nodes: NodeTable, key: str, label: Category[str], among: Mask) -> int:
+    if len(label.values) > _FEW_DOMAINS:
+        return int(np.count_nonzero(np.bincount(label.codes[among])))
+    members = nodes.memo((_domain_count, key), lambda: np.equal.outer(np.arange(len(label.values)), label.codes))
+    return sum(np.logical_or.reduce(members & among, axis=1).tolist())
+
+
+def _preference(attempt: Attempt) -> _Preference | None:
+    nodes, explicit = attempt.nodes, attempt.shape.spec.topology_spread_constraints
+    soft = [constraint for constraint in explicit or _DEFAULTS if constraint.when_unsatisfiable == "ScheduleAnyway"]
+    if not soft:
+        return None
+    layouts = lay_out(attempt, soft, needs_all_labels=bool(explicit))
+    keys = tuple(constraint.topology_key for constraint in soft)
+    cells = nodes.memo((_cells, keys), lambda: _cells(nodes, keys))
+    allowance = np.sum([(cells.domains[each.topology_key] > 0) * (each.max_skew - 1) for each in soft], axis=0) + 1.5
+    labelled = ~np.any([layout.unlabelled for layout in layouts], axis=0) if explicit else None
+    return _Preference(layouts, cells, allowance, labelled)
+
+
+def _cells(nodes: NodeTable, keys: tuple[str, ...]) -> _Cells:
+    columns = {key: np.sign(nodes.label(key).codes) if key == HOSTNAME else nodes.label(key).codes for key in keys}
+    of_node, first = np.zeros(nodes.size, dtype=np.int64), np.zeros(1, dtype=np.int64)
+    for codes in columns.values():
+        _, first, of_node = np.unique(of_node * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
+    domains = {key: codes[first] for key, codes in columns.items()}
+    return _Cells(of_node, domains, bool(nodes.label(HOSTNAME).codes[nodes.present].all()))
+
+
+def _default_selector(attempt: Attempt) -> Selector:
+    """Pods behind the same Services and under the same controller."""
+    cluster, meta = attempt.cluster, attempt.pod.metadata
+    shared: dict[str, str] = {}
+    for key in cluster.services.matching(meta.namespace, meta.labels):
+        shared |= cluster.all(Service)[key].spec.selector
+    selector = equal_to(shared) if shared else ()
+    # A pod that is made up for a Deployment names it directly, since its ReplicaSet does not exist yet.
+    owner = controller_of(cluster, attempt.pod)
+    if not isinstance(owner, Scalable):
+        return selector
+    key_of_owner = (type(owner), meta.namespace, owner.name, cluster.revision[type(owner)])
+    return selector + attempt.nodes.memo(key_of_owner, owner.spec.pod_selector)

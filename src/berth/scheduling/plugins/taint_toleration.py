@@ -1,0 +1,56 @@
+"""Cordons and taints."""
+
+from collections import defaultdict
+
+import numpy as np
+from msgspec.structs import replace
+
+from berth.cluster.index.arrays import Mask, Scores
+from berth.cluster.index.node_match import barring_taint
+from berth.cluster.index.node_table import NodeTable
+from berth.kube.objects.node import CORDON, Toleration, untolerated
+from berth.reason import Reason
+from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.normalize import Points, share_of_best
+
+_CORDONED = Reason("node-unschedulable", "node(s) were unschedulable", fix="Uncordon nodes that are ready for work.")
+_TAINTED = Reason(
+    "taint", "node(s) had untolerated taint(s)", fix="Add a toleration if the pod belongs on those nodes."
+)
+
+
+def reject(attempt: Attempt) -> list[Rejection]:
+    nodes, tolerations = attempt.nodes, attempt.shape.spec.tolerations
+
+    def compute() -> list[Rejection]:
+        cordoned = nodes.cordons().among([True])
+        barred = cordoned.any() and untolerated([CORDON], tolerations)
+        return ([Rejection(cordoned, _CORDONED)] if barred else []) + _by_taint(nodes, tolerations)
+
+    return nodes.memo((reject, tolerations), compute)
+
+
+def score(attempt: Attempt, feasible: Mask) -> Scores | int:
+    nodes, tolerations = attempt.nodes, attempt.shape.spec.tolerations
+
+    def count_discouraging() -> Points | None:
+        category = nodes.taints()
+        counts = [
+            sum(taint.effect == "PreferNoSchedule" for taint in untolerated(taints or (), tolerations))
+            for taints in category.values
+        ]
+        return np.array(counts, dtype=np.int32)[category.codes] if any(counts) else None
+
+    raw = nodes.memo((score, tolerations), count_discouraging)
+    return 100 if raw is None else 100 - share_of_best(raw, feasible)
+
+
+def _by_taint(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> list[Rejection]:
+    category = nodes.taints()
+    barred_by = defaultdict(list)
+    for taints in category.values:
+        if taint := barring_taint(taints, tolerations):
+            barred_by[f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"].append(taints)
+    return [
+        Rejection(category.among(sets), replace(_TAINTED, detail=taint)) for taint, sets in sorted(barred_by.items())
+    ]

@@ -1,0 +1,117 @@
+"""Whether each of the pod's claims has, or can get, a volume that reaches the node."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.cluster.index.arrays import Ints, Mask
+from berth.cluster.index.node_match import match_any_term, match_labels
+from berth.cluster.index.node_table import NodeTable
+from berth.cluster.state import Cluster
+from berth.kube.objects.meta import ObjectMeta
+from berth.kube.objects.node import Node
+from berth.kube.objects.storage import (
+    SELECTED_NODE,
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    PersistentVolumeSpec,
+    StorageClass,
+    VolumeNodeAffinity,
+)
+from berth.kube.objects.volume_sources import CSISource
+from berth.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, compile_selector, same_values
+from berth.reason import Reason
+from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.pod_volumes import OpenClaim
+
+_OUT_OF_REACH = Reason("volume-node-affinity", "node(s) didn't match PersistentVolume's node affinity")
+_NO_VOLUME = Reason("no-volume-to-bind", "node(s) didn't find available persistent volumes to bind")
+_NO_SPACE = Reason("storage-capacity", "node(s) did not have enough free storage")
+
+
+def reject(attempt: Attempt) -> Iterator[Rejection]:
+    nodes = attempt.nodes
+    for claim, volume in attempt.volumes.settled:
+        if volume.node_selector:
+            yield Rejection(~match_any_term(nodes, volume.node_selector), _OUT_OF_REACH if claim.bound else _NO_VOLUME)
+    for waiting in attempt.volumes.open:
+        yield from _reject_provisioning(attempt.cluster, waiting)
+
+
+def claim_writes(attempt: Attempt, row: int) -> list[PersistentVolume | PersistentVolumeClaim]:
+    """The volumes and claims as they must become for the pod to go on this node."""
+    writes: list[PersistentVolume | PersistentVolumeClaim] = []
+    for waiting in attempt.volumes.open:
+        if waiting.static and (volume := waiting.static.volume_on(row)):
+            writes.append(volume.claimed_by(waiting.claim))
+        elif not waiting.selected_node:
+            writes.append(waiting.claim.annotated(SELECTED_NODE, attempt.nodes.at(row).name))
+    return writes
+
+
+def shared_volumes_to_come(attempt: Attempt, row: int) -> list[PersistentVolume]:
+    """Stand-ins for what will be provisioned for claims that many nodes may share, so that a plan can go on.
+
+    Each reaches the nodes that have the same values as this one for its driver's topology keys.
+    """
+    cluster, info, volumes = attempt.cluster, attempt.nodes.at(row), []
+    csi_node, labels = cluster.get(CSINode, info.name), info.node.metadata.labels if info.node else {}
+    drivers = {driver.name: driver for driver in (csi_node and csi_node.spec.drivers) or ()}
+    for waiting in attempt.volumes.open:
+        claim, driver = waiting.claim, drivers.get(waiting.storage_class.driver)
+        shared = {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
+        if shared and driver and not (waiting.static and waiting.static.volume_on(row)):
+            place = same_values(driver.topology_keys or (), labels)
+            spec = PersistentVolumeSpec(
+                access_modes=claim.spec.access_modes,
+                capacity=claim.spec.resources.requests,
+                node_affinity=VolumeNodeAffinity(NodeSelector((NodeSelectorTerm(place),))) if place else None,
+                volume_attributes_class_name=claim.spec.volume_attributes_class_name,
+                volume_mode=claim.spec.volume_mode,
+                csi=CSISource(driver.name, f"claim/{claim.key}"),
+            )
+            volumes.append(PersistentVolume(spec, metadata=ObjectMeta(f"for/{claim.key}")).claimed_by(claim))
+    return volumes
+
+
+def _reject_provisioning(cluster: Cluster, waiting: OpenClaim) -> Iterator[Rejection]:
+    nodes, storage_class = cluster.nodes, waiting.storage_class
+    allowed = _provisionable(nodes, storage_class)
+    if selected := waiting.selected_node:
+        allowed = allowed & nodes.named(selected)
+        if cluster.get(Node, selected) is None:
+            fix = f"The claim waits for node {selected}, which is gone. Remove its {SELECTED_NODE} annotation."
+            yield Rejection(nodes.present, Reason("selected-node-gone", _NO_VOLUME.message, waiting.claim.ref, fix))
+            return
+    yield Rejection(~allowed & waiting.provisioned_on, _NO_VOLUME)
+    driver = cluster.get(CSIDriver, storage_class.provisioner)
+    if driver and driver.spec.storage_capacity and "storage" in waiting.claim.spec.resources.requests:
+        too_small = _largest_volume(cluster, storage_class.name) < waiting.claim.size
+        yield Rejection(too_small & allowed & waiting.provisioned_on, _NO_SPACE)
+
+
+def _provisionable(nodes: NodeTable, storage_class: StorageClass) -> Mask:
+    if not storage_class.can_provision:
+        return nodes.marking([])
+    terms = tuple(
+        NodeSelectorTerm(tuple(Requirement(label.key, "In", label.values) for label in term.match_label_expressions))
+        for term in storage_class.allowed_topologies
+    )
+    return match_any_term(nodes, NodeSelector(terms) if terms else None)
+
+
+def _largest_volume(cluster: Cluster, class_name: str) -> Ints:
+    nodes = cluster.nodes
+
+    def compute() -> Ints:
+        largest = np.full(nodes.size, -1)
+        for capacity in cluster.all(CSIStorageCapacity).values():
+            if capacity.storage_class_name == class_name and capacity.largest_volume is not None:
+                reach = match_labels(nodes, compile_selector(capacity.node_topology))
+                np.maximum(largest, capacity.largest_volume.whole, out=largest, where=reach)
+        return largest
+
+    return nodes.memo((_largest_volume, class_name, cluster.revision[CSIStorageCapacity]), compute)

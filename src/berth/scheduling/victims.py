@@ -1,0 +1,100 @@
+"""The fewest and least important pods that must leave one node for a pod to fit there."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple
+
+from berth.cluster.index.node_info import NodeInfo
+from berth.kube.objects.meta import END_OF_TIME
+from berth.kube.objects.pod import Pod
+from berth.kube.selectors import matches
+from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.engine import RESOURCES, RULES, evaluate, nominees_ahead
+from berth.scheduling.plugins.pod_topology_spread.filtering import hard_selectors
+
+_BESIDES_RESOURCES = tuple(rule for rule in RULES if rule is not RESOURCES)
+
+OverBudget = Callable[[list[Pod]], set[str]]
+"""Given pods in the order they would go, the keys of those that a budget does not cover."""
+
+
+class Eviction(NamedTuple):
+    node: str
+    victims: list[Pod]  # most important first
+    over_budget: int
+
+
+def importance(pod: Pod) -> tuple[int, datetime, str]:
+    """Lowest is most important."""
+    return -pod.shape.priority, pod.start_time or END_OF_TIME, pod.key
+
+
+class VictimSearch:
+    """Most victims matter only for their requests, which is arithmetic. The engine is asked about the rest."""
+
+    def __init__(self, attempt: Attempt, over_budget: OverBudget) -> None:
+        self._cluster, self._pod = attempt.cluster, attempt.pod
+        self._over_budget = over_budget
+        required = [term for term in attempt.shape.terms if not term.weight]
+        self._selectors = [term.query.selector for term in required] + hard_selectors(attempt)
+        self._needs_peers = any(term.attracts for term in required)
+
+    def on(self, info: NodeInfo, short_of_resources_only: bool) -> Eviction | None:
+        cluster, pod = self._cluster, self._pod
+        lower = [other for other in info.pods.values() if other.shape.priority < pod.shape.priority]
+        # Removing pods cannot break another rule, unless they are the peers that the pod must be near.
+        simple = short_of_resources_only and not self._needs_peers
+        entangled = {} if simple else {other.key: other for other in lower if self._entangled(other)}
+        if not (entangled or short_of_resources_only):
+            return None
+        spare = self._spare_without(info, lower)
+        if min(spare.values()) < 0:
+            return None
+        lower.sort(key=importance)
+        over_budget = self._over_budget(lower)
+        victims = []
+        with cluster.what_if():
+            for key in entangled:
+                cluster.delete(Pod, key)
+            if entangled and not self._fits(info):
+                return None
+            # Put back as many as can stay: first those that a budget protects, then by importance.
+            for other in sorted(lower, key=lambda other: other.key not in over_budget) if over_budget else lower:
+                after = {name: amount - other.shape.requests.get(name, 0) for name, amount in spare.items()}
+                if min(after.values()) >= 0 and (
+                    not entangled or other.key not in entangled or self._put_back(other, info)
+                ):
+                    spare = after
+                else:
+                    victims.append(other)
+        victims.sort(key=importance)
+        return Eviction(info.name, victims, len(self._over_budget(victims))) if victims else None
+
+    def _spare_without(self, info: NodeInfo, leaving: list[Pod]) -> dict[str, int]:
+        ahead = nominees_ahead(self._cluster, self._pod, info.name)
+        return {
+            name: info.free(name)
+            - amount
+            + sum(other.shape.requests.get(name, 0) for other in leaving)
+            - sum(other.shape.requests.get(name, 0) for other in ahead)
+            for name, amount in self._pod.shape.requests.items()
+        }
+
+    def _entangled(self, other: Pod) -> bool:
+        pod = self._pod
+        return bool(
+            (pod.shape.host_ports and other.shape.host_ports)
+            or (pod.volumes and other.volumes)
+            or any(term.forbids for term in other.shape.terms)
+            or any(matches(selector, other.metadata.labels) for selector in self._selectors)
+        )
+
+    def _fits(self, info: NodeInfo) -> bool:
+        return bool(evaluate(self._cluster, self._pod, _BESIDES_RESOURCES).feasible[info.row])
+
+    def _put_back(self, other: Pod, info: NodeInfo) -> bool:
+        with self._cluster.what_if() as trial:
+            self._cluster.upsert(other)
+            if self._fits(info):
+                trial.keep()
+        return trial.kept

@@ -1,0 +1,27 @@
+"""What an updater must do."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from berth.kube.objects.node import Node
+
+
+class UpdateFailedError(Exception):
+    pass
+
+
+class Updater(ABC):
+    replaces: ClassVar[bool] = False  # the node is deleted, and another comes
+    retires: ClassVar[bool] = False  # the node stays cordoned, and none comes
+
+    async def needing_update(self, nodes: list[Node]) -> list[Node]:
+        """Called before anything is touched. Raises InputError if the updater cannot work on these nodes."""
+        return nodes
+
+    @abstractmethod
+    async def mark(self, node: str) -> str:
+        """How things stand before the update. It is stored, and handed to `update`."""
+
+    @abstractmethod
+    async def update(self, node: str, mark: str) -> str | None:
+        """Returns the node that is then to take pods. After a crash it is called again with the same mark."""

@@ -1,1 +1,0 @@
-"""The orders in which nodes can be updated, one file each."""

@@ -1,9 +1,0 @@
-"""The profiles by name, the default first."""
-
-from berth.upgrade.profiles.fastest import FASTEST
-from berth.upgrade.profiles.least_disruption import LEAST_DISRUPTION
-from berth.upgrade.profiles.skip_blocked import SKIP_BLOCKED
-from berth.upgrade.profiles.zone_age import ZONE_AGE
-from berth.upgrade.profiles.zone_by_zone import ZONE_BY_ZONE
-
-PROFILES = {each.name: each for each in (FASTEST, SKIP_BLOCKED, LEAST_DISRUPTION, ZONE_BY_ZONE, ZONE_AGE)}

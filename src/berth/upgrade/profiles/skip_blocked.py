@@ -1,6 +1,0 @@
-"""The Machine Config Operator's order, passing over nodes that cannot drain now."""
-
-from berth.upgrade.profiles.profile import Profile
-from berth.upgrade.profiles.zone_age import by_zone_and_age
-
-SKIP_BLOCKED = Profile("skip-blocked", by_zone_and_age)

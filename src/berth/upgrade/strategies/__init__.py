@@ -1,0 +1,1 @@
+"""The orders in which nodes can be updated, one file each. `--profile` chooses one."""

@@ -1,0 +1,29 @@
+"""What a profile decides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from berth.upgrade.drain_simulator import LookAhead
+
+Order = Callable[[LookAhead, list[str]], list[str]]
+"""Sorts the nodes that are left."""
+
+
+@dataclass(frozen=True)
+class Vendor:
+    """How another updater treats a drain. None of these looks ahead or rolls back."""
+
+    degraded_after: float | None = None  # a stuck drain then takes a second slot
+    forces_after: float | None = None
+    fails_after: float | None = None  # the pool's whole update then stops
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    order: Order
+    vendor: Vendor | None = None
+    one_zone_at_a_time: bool = False
+    waits_for_updated_room: bool = False
+    fills_idle_slots: bool = False  # with nodes whose budgets are about to recover
+    rival: "Profile | None" = None  # in a small cluster, where luck counts, a plan tries this too and keeps the quicker

@@ -1,1 +1,0 @@
-"""The pods and claims that Kubernetes' controllers would make."""

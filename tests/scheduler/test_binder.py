@@ -1,0 +1,47 @@
+import asyncio
+
+import pytest
+
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.runtime.controller import Surroundings
+from berth.runtime.events import Recorder
+from berth.runtime.informer.cache import Mirror
+from berth.scheduler.live.binder import Binder, NotBoundError
+from tests.builders import node, pod, typed
+from tests.runtime.scripted import script, serving
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        pytest.param(node("n", 1, labels={"new": "label"}), True, id="a harmless change"),
+        pytest.param(node("n", 1, unschedulable=True), "were unschedulable", id="a cordon"),
+        pytest.param(pod("rival", on="n", cpu=1), "Insufficient cpu", id="another scheduler's pod"),
+        pytest.param(None, "it is gone", id="the node's end"),
+    ],
+)
+def test_a_decision_is_checked_again_when_its_node_has_changed(change, outcome):
+    handler, seen = script({})
+
+    async def run():
+        async with serving(handler) as client:
+            mirror, (host, waiting) = Mirror(client, [Node, Pod]), typed(node("n", 1), pod("p"))
+            binder = Binder(Surroundings(None, client, mirror, Recorder(client, "test"), lambda: True))
+            assumptions = mirror.assumptions
+            for found in (host, waiting):
+                assumptions.observe(type(found), found.key, found)
+            assumptions.place(waiting, "n")
+            assumptions.listeners.append(binder.notice)
+            bind = binder.prepare(waiting, "n", [])
+            found = typed(change)[0] if change else host
+            assumptions.observe(type(found), found.key, change and found)
+            mirror.current.set()
+            return await bind()
+
+    if outcome is True:
+        assert (asyncio.run(run()), len(seen)) == (True, 1)
+    else:
+        with pytest.raises(NotBoundError, match=outcome):
+            asyncio.run(run())
+        assert seen == []
