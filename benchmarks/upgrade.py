@@ -12,7 +12,7 @@ from berth.config.target import Target
 from berth.progress import silent
 from berth.upgrade.plan import plan_upgrade
 from berth.upgrade.settings import Caps, Settings, Times
-from berth.upgrade.strategies.catalog import PROFILES
+from berth.upgrade.strategies.catalog import STRATEGIES
 
 NODES, PODS, POOLS, CORES = 500, 5000, 5, 16
 BUDGETS = {None: 30, 1: 35, "25%": 33, 0: 2}  # maxUnavailable, and its share of the apps
@@ -48,7 +48,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cap", action="append", help="for each pool, or auto")
-    parser.add_argument("--profile", action="append", choices=PROFILES)
+    parser.add_argument("--profile", action="append", choices=STRATEGIES)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_list(dump := Path(folder, "dump.json"), objects(arguments.seed))
@@ -58,7 +58,7 @@ def main():
         settings = Settings(pool_label="pool", max_unavailable=caps, times=Times(node=300, ready=60))
         for name in arguments.profile or ("fastest", "skip-blocked"):
             start = time.process_time()
-            plan = plan_upgrade(cluster, settings, [PROFILES[name]])
+            plan = plan_upgrade(cluster, settings, [STRATEGIES[name]])
             spent, (outcome,) = time.process_time() - start, plan.profiles
             drainable = sum(node.verdict != "blocked" for node in plan.nodes)
             ratio = f"{outcome.seconds / outcome.lower_bound_seconds:.3f}" if outcome.seconds else "stalls"

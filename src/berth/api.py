@@ -21,7 +21,7 @@ from berth.upgrade import plan as upgrading
 from berth.upgrade.platforms import detect_platform
 from berth.upgrade.result import UpgradePlan
 from berth.upgrade.settings import Caps, Settings, Times
-from berth.upgrade.strategies.catalog import PROFILES
+from berth.upgrade.strategies.catalog import STRATEGIES
 
 __all__ = ["Explanation", "Plan", "Reason", "Snapshot", "UpgradePlan", "explain", "load", "plan", "plan_upgrade"]
 
@@ -78,8 +78,8 @@ def plan_upgrade(
 ) -> UpgradePlan:
     """As `berth upgrade plan`, with caps written as for its flags. Raises InputError."""
     try:
-        if not profiles or not PROFILES.keys() >= set(profiles):
-            raise ValueError(f"profiles: choose from {', '.join(PROFILES)}")
+        if not profiles or not STRATEGIES.keys() >= set(profiles):
+            raise ValueError(f"profiles: choose from {', '.join(STRATEGIES)}")
         unavailable, surge = (Caps.parse([] if each is None else [str(each)]) for each in (max_unavailable, max_surge))
     except ValueError as error:
         raise InputError(str(error)) from None
@@ -87,7 +87,7 @@ def plan_upgrade(
     settings = Settings(tuple(pools), pool_label=pool_label, max_unavailable=unavailable, max_surge=surge, times=times)
     with cluster.what_if():
         result = upgrading.plan_upgrade(
-            cluster, settings, [PROFILES[name] for name in profiles], detect_platform(cluster)
+            cluster, settings, [STRATEGIES[name] for name in profiles], detect_platform(cluster)
         )
     result.warnings[:0] = snapshot.warnings
     return result

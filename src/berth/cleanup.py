@@ -19,7 +19,7 @@ from berth.runtime.client.credentials import find_context
 from berth.runtime.client.paths import collection_path
 from berth.runtime.informer.management import list_machine_objects, management_client
 from berth.runtime.informer.watch import list_all
-from berth.runtime.node_ownership import Holds
+from berth.runtime.node_ownership import NodeOwner
 
 _log = structlog.get_logger()
 
@@ -28,17 +28,17 @@ async def clean_up(target: Target, management: Management) -> None:
     """Taints go first, since that needs no management cluster."""
     async with ApiClient(find_context(target)) as client:
         items, _ = await list_all(client, collection_path(Node))
-        nodes, holds = [decode_object(Node, item) for item in items], Holds.of_autoscaler(client)
+        nodes, owner = [decode_object(Node, item) for item in items], NodeOwner.of_autoscaler(client)
         guarded = [node.name for node in nodes if level_of(node)]
         unneeded = [node.name for node in nodes if is_marked_unneeded(node)]
         all_written = await set_levels(client, dict.fromkeys(guarded, Level.NONE))
-        await holds.steer(unneeded, away=False)
+        await owner.soft_taint(unneeded, away=False)
 
-        held = [node for node in nodes if holds.is_held(node)]
+        held = [node for node in nodes if owner.is_held(node)]
         going = await _being_deleted(client, management, held) if held else set()
         released = [node.name for node in held if node.name not in going]
         for name in released:
-            await holds.release(name)
+            await owner.release(name)
     if not all_written:
         raise ClusterError("Some of the guard's taints could not be removed; the lines above say why.")
     _log.info("cleaned up", untainted=sorted({*guarded, *unneeded}), uncordoned=released, being_deleted=sorted(going))

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
-from tests.scale import machines as api
 
 from berth.autoscaler.decider import Autoscaler
 from berth.config.autoscaler import AutoscalerSettings
@@ -15,6 +14,7 @@ from berth.kube.objects.storage import CSINode, VolumeAttachment
 from berth.scheduling.plugins.node_resources import Scoring
 from tests import builders as make
 from tests.builders import csi_node, node, node_group
+from tests.nodegroups import machines as api
 from tests.nodegroups.machines import CAPI, ROOM, deployment, machine, member, sizes
 from tests.scheduling.cases import cases, taint
 
@@ -37,8 +37,8 @@ class Scene:
         for found in make.typed(*objects):
             self.cluster.upsert(found)
 
-    def at(self, seconds, rival=None):
-        orders = self.autoscaler.step(START + timedelta(seconds=seconds), rival)
+    def at(self, seconds, other_autoscaler=None):
+        orders = self.autoscaler.step(START + timedelta(seconds=seconds), other_autoscaler)
         for name, status in orders.statuses.items():
             stored = (
                 self.cluster.get(NodeGroup, name)
@@ -161,11 +161,11 @@ AUTOSCALER_POD = make.pod(
         ),
     },
 )
-def test_a_group_of_another_autoscalers_is_left_alone_unless_told(objects, rival):
-    orders = Scene(objects, turned_away(1)).at(0, rival)
+def test_a_group_of_another_autoscalers_is_left_alone_unless_told(objects, other_autoscaler):
+    orders = Scene(objects, turned_away(1)).at(0, other_autoscaler)
     assert (bought(orders), orders.statuses["g"].conditions[0].reason) == ({}, "ManagedElsewhere")
     assert "--take-over g" in orders.statuses["g"].conditions[0].message
-    assert bought(Scene(objects, turned_away(1), take_over=["g"]).at(0, rival)) == {"g": 1}
+    assert bought(Scene(objects, turned_away(1), take_over=["g"]).at(0, other_autoscaler)) == {"g": 1}
 
 
 def test_cluster_autoscaler_does_not_manage_a_pool_without_its_annotations():
@@ -191,9 +191,9 @@ def two_nodes(*more, a=None, **settings):
 
 def test_a_node_is_tainted_at_once_and_cordoned_only_after_being_unneeded_throughout():
     scene = two_nodes()
-    assert (scene.at(0).steer, scene.at(599).cordon) == ({"a": True}, [])
+    assert (scene.at(0).soft_taint, scene.at(599).cordon) == ({"a": True}, [])
     scene.put(replica("p", "a", cpu=3), node("a", 4, taints=[taint("berth.dev/unneeded", "PreferNoSchedule")]))
-    assert scene.at(600).steer == {"a": False}
+    assert scene.at(600).soft_taint == {"a": False}
     scene.cluster.delete(Pod, "default/p")
     assert [[found.name for found in scene.at(seconds).cordon] for seconds in (601, 1200, 1201)] == [[], [], ["a"]]
 
@@ -270,7 +270,7 @@ def test_a_node_to_which_a_pod_keeps_coming_back_is_kept():
 
 def test_a_machine_that_someone_else_marked_stops_removals_and_the_status_says_so():
     orders = two_nodes(machine("b", node_name="b", meta={"annotations": {f"{CAPI}/delete-machine": "yes"}})).at(0)
-    assert (orders.steer, "someone else has marked" in orders.statuses["g"].conditions[0].message) == ({}, True)
+    assert (orders.soft_taint, "someone else has marked" in orders.statuses["g"].conditions[0].message) == ({}, True)
 
 
 def test_a_pool_with_nodes_in_two_zones_is_not_bought_from_again_and_again():
@@ -302,7 +302,7 @@ def test_a_cluster_whose_nodes_are_made_some_other_way_must_be_named():
 
 
 def test_a_maximum_of_zero_turns_scaling_off():
-    assert two_nodes(deployment(replicas=2, notes=ROOM | sizes(0, 0))).at(0).steer == {}
+    assert two_nodes(deployment(replicas=2, notes=ROOM | sizes(0, 0))).at(0).soft_taint == {}
 
 
 @cases("refusal, state", {"are set back": (None, "ReplicasReverted"), "are refused": ("denied", "BackedOff")})

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from berth.doctor.checks import examine
-from berth.doctor.context import Patient
+from berth.doctor.checks import run_checks
+from berth.doctor.context import CheckContext
 from berth.reason import Reason
 from tests import builders as make
 from tests.builders import EBS, attachment, bound, budget, claim, csi_node, node, owner, pod, storage_class
@@ -42,7 +42,7 @@ HEALTHY = [
 
 def findings(*objects, fleet=()):
     cluster, warnings = make.prepare(*objects)
-    return msgspec.to_builtins(examine(Patient(cluster, NOW, list(fleet)), warnings))["findings"]
+    return msgspec.to_builtins(run_checks(CheckContext(cluster, NOW, list(fleet)), warnings))["findings"]
 
 
 def gist(*objects, **options):
@@ -138,7 +138,7 @@ def test_both_of_two_overlapping_budgets_are_named_and_errors_come_first():
 def test_volumes_that_may_not_be_listed_are_an_error_and_no_pod_is_blamed():
     cluster, _ = make.prepare(HEALTHY, pod("big", cpu=99))
     forbidden = Reason("kind-forbidden", "You may not list persistentvolumes.", "PersistentVolume", "Ask.")
-    found = examine(Patient(cluster, NOW), [forbidden]).findings
+    found = run_checks(CheckContext(cluster, NOW), [forbidden]).findings
     assert [(each.check, each.object) for each in found if each.severity != "info"] == [
         ("kind-forbidden", "PersistentVolume")
     ]

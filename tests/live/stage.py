@@ -148,7 +148,7 @@ class Stage:
         """With the rights that the examples give the controller."""
         return self.account(f"berth-{controller}", self.rules_of("reader", controller))
 
-    def census(self):
+    def pod_counts(self):
         """Running pods by node. Other bound pods count as stuck, and the rest by their condition's reason."""
         return dict(
             Counter(
@@ -163,7 +163,7 @@ class Stage:
 
     def settles_at(self, expected):
         def check():
-            assert self.census() == expected
+            assert self.pod_counts() == expected
 
         eventually(check, timeout=240, every=1)
 

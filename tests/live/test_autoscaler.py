@@ -3,12 +3,12 @@
 import time
 
 import pytest
-from tests.scale import machines as api
 
 from tests import builders as make
 from tests.api import eventually
 from tests.live.stage import burst
 from tests.live.upgrading import marks, meanwhile
+from tests.nodegroups import machines as api
 from tests.nodegroups.machines import CAPACITY, CAPI, ROOM, sizes
 
 QUICK = ["--scan-interval", "1s", "--scale-down-after", "3s", "--no-leader-elect"]
@@ -73,15 +73,15 @@ def test_disks_for_four_nodes_get_them_in_one_step_and_fewer_settle_on_two(stage
         eventually(lambda: history == [0, 4], timeout=120)
         first.process.kill()
         second = stage.run("autoscaler", *QUICK, kubeconfig=account)
-        eventually(lambda: list(stage.census().values()) == [limit] * 4, timeout=240, every=1)
-        assert (history, stage.census().keys()) == ([0, 4], stage.bound_per_node().keys())
+        eventually(lambda: list(stage.pod_counts().values()) == [limit] * 4, timeout=240, every=1)
+        assert (history, stage.pod_counts().keys()) == ([0, 4], stage.bound_per_node().keys())
 
         client.patch("StatefulSet", "db", {"spec": {"replicas": fewer}})
         eventually(lambda: len(client.list("Node")) == 2, timeout=240, every=1)
         steps = second.metric("berth_autoscaler_step_seconds_count")
         eventually(lambda: second.metric("berth_autoscaler_step_seconds_count") > steps + 6)
         eventually(
-            lambda: sum(stage.census().get(found["metadata"]["name"], 0) for found in client.list("Node")) == fewer
+            lambda: sum(stage.pod_counts().get(found["metadata"]["name"], 0) for found in client.list("Node")) == fewer
         )
     assert (history in ([0, 4, 2], [0, 4, 3, 2]), nodes_with_disks, marks(stage)) == (True, set(), {})
     status = client.get("NodeGroup", "g", **GROUPS)["status"]

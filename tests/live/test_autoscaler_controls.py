@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from tests.scale import machines as api
 
 from berth.sandbox.control_plane import remove_sandbox
 from berth.sandbox.up import start_sandbox
@@ -11,6 +10,7 @@ from tests import builders as make
 from tests.api import Api, RefusedError, eventually
 from tests.live.stage import QUICK
 from tests.live.upgrading import marks
+from tests.nodegroups import machines as api
 from tests.nodegroups.machines import CAPI, ROOM, sizes
 
 FLAGS = ["--scan-interval", "1s", "--batch-window", "0", "--no-leader-elect"]

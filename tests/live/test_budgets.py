@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from berth.cluster.load import load_cluster
 from berth.config.target import Target
-from berth.disruption.pdb import BudgetBook
+from berth.disruption.pdb import PdbTracker
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import BudgetStatus, PodDisruptionBudget
 from berth.progress import silent
@@ -59,8 +59,8 @@ def test_budgets_from_specs_agree_with_the_controller_and_the_eviction_api(stage
     cluster = load_cluster(read_live_inventory(Target(str(stage.plane.kubeconfig)), silent))
     for budget in cluster.in_order(PodDisruptionBudget):
         cluster.upsert(replace(budget, status=BudgetStatus()))
-    book = BudgetBook(cluster)
-    ours = {key: (book.allowed(key), book.terms(key).failed) for key in cluster.all(PodDisruptionBudget)}
+    pdbs = PdbTracker(cluster)
+    ours = {key: (pdbs.allowed(key), pdbs.terms(key).failed) for key in cluster.all(PodDisruptionBudget)}
 
     def the_controller_agrees():
         theirs = {
@@ -83,6 +83,6 @@ def test_budgets_from_specs_agree_with_the_controller_and_the_eviction_api(stage
             return False
 
     pods = cluster.in_order(Pod)
-    assert [pod.key for pod in pods if book.may_evict(pod) != evicts(pod)] == []
-    cases = Counter((pod.ready, book.may_evict(pod)) for pod in pods)
+    assert [pod.key for pod in pods if pdbs.may_evict(pod) != evicts(pod)] == []
+    cases = Counter((pod.ready, pdbs.may_evict(pod)) for pod in pods)
     assert (len(cases), min(cases.values()) > 10) == (4, True)

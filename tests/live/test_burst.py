@@ -67,7 +67,7 @@ def test_berth_leaves_none_stuck_and_fills_every_safe_slot(stage, controller):
 
     def only_the_ready_node_has_filled():
         assert stage.bound_per_node() == {"ready": LIMIT, "restarting": before_restart}
-        assert stage.census().get("Unschedulable") == 60 - LIMIT - before_restart
+        assert stage.pod_counts().get("Unschedulable") == 60 - LIMIT - before_restart
 
     eventually(only_the_ready_node_has_filled, timeout=120)
     bring_drivers_up(stage)
@@ -75,4 +75,4 @@ def test_berth_leaves_none_stuck_and_fills_every_safe_slot(stage, controller):
     assert not any("attachError" in found["status"] for found in stage.api.list("VolumeAttachment"))
 
     stage.api.patch("StatefulSet", "db", {"spec": {"replicas": 0}})
-    eventually(lambda: stage.taints() == {} and stage.census() == {})
+    eventually(lambda: stage.taints() == {} and stage.pod_counts() == {})

@@ -1,7 +1,6 @@
 """The chart from install to uninstall, and the clean-up that ends it."""
 
 import pytest
-from tests.scale import machines
 
 from berth.guard.taints import BAR, DISCOURAGE
 from berth.kube.well_known import HELD_BY, OUTDATED, UNNEEDED
@@ -15,6 +14,7 @@ from tests.fleet import hubs
 from tests.limits import pods as sharing
 from tests.limits.trees import files_of_v2
 from tests.live.stage import csi_node
+from tests.nodegroups import machines
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = {"api_version": "rbac.authorization.k8s.io/v1"}

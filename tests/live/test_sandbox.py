@@ -34,7 +34,7 @@ def test_a_snapshot_comes_up_as_it_was_and_down_leaves_nothing(stage, tmp_path):
     )
     stage.nodes_settled(with_driver={"a", "b"})
     api.create(burst("db", 5))
-    eventually(lambda: stage.census().get("Unschedulable") == 1)
+    eventually(lambda: stage.pod_counts().get("Unschedulable") == 1)
     # A pod that is still starting would go on to run in the copy, and the two would differ.
     eventually(lambda: [pod["status"]["phase"] for pod in api.list("Pod", namespace="")].count("Running") == 8)
     (dump := tmp_path / "snapshot.json").write_text(stage.berth("snapshot").stdout)

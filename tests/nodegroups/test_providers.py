@@ -1,8 +1,8 @@
 import pytest
-from tests.scale import machines as api
 
 from berth.kube.read.scrub import scrubbed
 from tests.builders import ZONE, bound, manifest, node, node_group, plan, pod, pod_spec, workload
+from tests.nodegroups import machines as api
 from tests.nodegroups.machines import CAPACITY, CAPI, HYPERSHIFT, ROOM, deployment, machine, member, sizes
 from tests.scheduling.cases import added, cases, taint, waiting, warned
 

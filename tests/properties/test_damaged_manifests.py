@@ -9,7 +9,6 @@ import pytest
 import typer
 import yaml
 from msgspec import inspect
-from tests.scale import machines
 
 from berth.cli.main import app
 from berth.errors import InputError
@@ -20,6 +19,7 @@ from berth.kube.read.decode import decode_object
 from tests import builders as make
 from tests.fleet import hubs
 from tests.limits import pods as sharing
+from tests.nodegroups import machines
 from tests.properties.fuzzing import as_json, damaged, fuzzed, stretched
 from tests.random_cluster import RandomCluster
 

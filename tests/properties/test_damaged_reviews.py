@@ -36,7 +36,7 @@ def review(found, **fields):
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request | fields}
 
 
-def surroundings(*manifests):
+def controller_context(*manifests):
     """A leader whose API server has no such pod. Its cache is not current, so nothing waits for it."""
 
     async def read(*_, **__):
@@ -47,7 +47,7 @@ def surroundings(*manifests):
         assumptions.observe(type(found), found.key, found)
     return SimpleNamespace(
         settings=SimpleNamespace(guard=SimpleNamespace(enforce=True), limits_mode="native"),
-        mirror=SimpleNamespace(cluster=cluster, assumptions=assumptions, current=asyncio.Event()),
+        cache=SimpleNamespace(cluster=cluster, assumptions=assumptions, current=asyncio.Event()),
         client=SimpleNamespace(read=read),
         may_act=lambda: True,
     )
@@ -62,14 +62,14 @@ def posted(body):
 
 def validate(body):
     waiting = make.pod("p", meta={"uid": "1"}, claims=["d"])
-    gate = Gate(surroundings(make.node("a"), make.csi_node("a", 0), make.bound("d"), waiting))
+    gate = Gate(controller_context(make.node("a"), make.csi_node("a", 0), make.bound("d"), waiting))
     gate.on_refusal = lambda pod, node: None
     return asyncio.run(gate.handle(posted(body)))
 
 
 def mutate(body):
     async def post():
-        limits = Limits(surroundings(sharing.limit_range(type="Pod", max={"cpu": "8", "memory": "8Gi"})))
+        limits = Limits(controller_context(sharing.limit_range(type="Pod", max={"cpu": "8", "memory": "8Gi"})))
         leading = asyncio.create_task(limits.lead())
         try:
             return await limits.webhooks()[0].handler(posted(body))

@@ -9,8 +9,8 @@ import pytest
 from berth.progress import silent
 from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.simulate import simulate
-from berth.upgrade.strategies.catalog import PROFILES
-from berth.upgrade.strategies.strategy import Profile
+from berth.upgrade.strategies.catalog import STRATEGIES
+from berth.upgrade.strategies.strategy import Strategy
 from tests import builders as make
 from tests.upgrade.scenes import TIMES, app, nodes, outcome, pinned_app, upgrade
 
@@ -96,7 +96,7 @@ class Scene:
 @pytest.mark.parametrize("seed", range(40))
 def test_no_budget_cap_resource_or_slot_is_ever_exceeded(seed):
     scene, cap, total = Scene(seed, 4 + seed % 9), 1 + seed % 3, 1 + seed % 4
-    plan = upgrade(scene.manifests, profiles=PROFILES, cap=cap, total=total, pool_label="pool")
+    plan = upgrade(scene.manifests, profiles=STRATEGIES, cap=cap, total=total, pool_label="pool")
     results = {result["profile"]: result for result in plan["profiles"]}
     for result in results.values():
         scene.replay(result, cap, total)
@@ -111,12 +111,12 @@ def test_fastest_is_close_to_the_best_of_all_orders_and_none_beats_the_bound(see
     scene = Scene(seed, 5)
     cluster, settings = make.cluster_of(scene.manifests), Settings(max_unavailable=Caps.parse(["2"]), times=TIMES)
     orders = [
-        Profile("fixed", lambda _, names, order=order: sorted(names, key=order.index))
+        Strategy("fixed", lambda _, names, order=order: sorted(names, key=order.index))
         for order in permutations(scene.zones)
     ]
     every = [simulate(cluster, settings, order, silent) for order in orders]
     assert all(each.lower_bound_seconds <= each.seconds for each in every)
-    fastest, most = simulate(cluster, settings, PROFILES["fastest"], silent), max(len(each.steps) for each in every)
+    fastest, most = simulate(cluster, settings, STRATEGIES["fastest"], silent), max(len(each.steps) for each in every)
     assert len(fastest.steps) == most
     assert fastest.seconds <= 1.25 * min(each.seconds for each in every if len(each.steps) == most)
 

@@ -2,13 +2,13 @@
 
 from berth.autoscaler.result import Kept, Mix, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
 from berth.autoscaler.usage import Amount, Fate, NodeChange, Usage
-from berth.doctor.result import Checkup, Finding, Severity
+from berth.doctor.result import DoctorReport, Finding, Severity
 from berth.fleet.result import Noted, Placed, Waiting
 from berth.fleet.result import Placement as FleetPlacement
 from berth.nodegroups.attach_limits import Source
 from berth.reason import Reason
 from berth.report.html.pages import as_html
-from berth.upgrade.result import Advice, Blocked, Move, NodeOutlook, Outcome, Step, UpgradePlan
+from berth.upgrade.result import Advice, Blocked, Move, NodeOutlook, Step, StrategyResult, UpgradePlan
 
 MARKUP = """"'></title></script></style></svg><img src=x onerror="window.ran=1"><script>window.ran=1</script>{{7*7}}"""
 CONTROLS = "\x00\x1b[31m\u202e\ud800"
@@ -40,7 +40,9 @@ def upgrade_page(size, text=str):
             steps.append(Step(names[number], pools[number % 5], start, start + 30 + number % 90, start + 420))
         moves = [Move(text("team/web"), step.node, names[0], step.start, None, True, True) for step in steps[::20]]
         seconds = None if stalls else max(step.end for step in steps)
-        return Outcome(text(profile), seconds, 400, names[:stalls], steps, moves, blocked, [text("new")], text(profile))
+        return StrategyResult(
+            text(profile), seconds, 400, names[:stalls], steps, moves, blocked, [text("new")], text(profile)
+        )
 
     profiles = [outcome(f"profile-{number}", 450 + 120 * number) for number in range(5)]
     plan = UpgradePlan(
@@ -105,7 +107,7 @@ def doctor_page(size, text=str):
         for name in node_names(size, str)
         for fix in ["Repair the driver." if severity is Severity.ERROR else f"Restart the driver on {name}."]
     ]
-    return as_html(Checkup(nodes=size, pods=30 * size, findings=findings, warnings=[reason(text)]))
+    return as_html(DoctorReport(nodes=size, pods=30 * size, findings=findings, warnings=[reason(text)]))
 
 
 PAGES = {"upgrade": upgrade_page, "plan": plan_page, "place": place_page, "doctor": doctor_page}

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from berth.doctor.result import Checkup
+from berth.doctor.result import DoctorReport
 from berth.report.html.pages import as_html
 from berth.report.text import printable
 from tests.builders import EXAMPLES, budget, node, owner, pod, workload
@@ -119,4 +119,4 @@ def test_a_plan_with_no_nodes_has_a_page(berth):
 
 
 def test_a_checkup_with_no_findings_says_so():
-    assert "No check found anything." in as_html(Checkup(nodes=1, pods=0, findings=[], warnings=[]))
+    assert "No check found anything." in as_html(DoctorReport(nodes=1, pods=0, findings=[], warnings=[]))

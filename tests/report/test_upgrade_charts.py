@@ -2,12 +2,12 @@ import pytest
 
 from berth.report.html.axes import time_axis
 from berth.report.html.upgrade_charts import progress, timeline
-from berth.upgrade.result import Outcome, Step
+from berth.upgrade.result import Step, StrategyResult
 
 
 def outcome(*times):
     steps = [Step(f"n{number}", "pool", *each) for number, each in enumerate(times)]
-    return Outcome("fastest", max(step.end for step in steps), 0, [], steps, [], [], [], "fastest")
+    return StrategyResult("fastest", max(step.end for step in steps), 0, [], steps, [], [], [], "fastest")
 
 
 def test_the_curve_rises_when_a_node_is_back():

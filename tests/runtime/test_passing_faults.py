@@ -56,10 +56,10 @@ class Client:
     read, find = ApiClient.read, ApiClient.find
 
 
-def surroundings(client, **settings):
+def controller_context(client, **settings):
     (current := asyncio.Event()).set()
-    mirror = SimpleNamespace(cluster=Cluster(), current=current, assumptions=SimpleNamespace(listeners=[]))
-    return SimpleNamespace(client=client, mirror=mirror, settings=SimpleNamespace(**settings), holds_lease=lambda: True)
+    cache = SimpleNamespace(cluster=Cluster(), current=current, assumptions=SimpleNamespace(listeners=[]))
+    return SimpleNamespace(client=client, cache=cache, settings=SimpleNamespace(**settings), holds_lease=lambda: True)
 
 
 async def lead_until_called(controller, client, times):
@@ -82,7 +82,7 @@ def test_an_upgrade_goes_on_waiting_for_its_lease(status):
 def test_a_node_is_updated_although_it_could_not_be_read_at_first(status):
     client, state = Client(status, NODE), SimpleNamespace(updating={})
     updater = CommandUpdater(client, "true", reboots=False)
-    updates = NodeUpdates(client, surroundings(client).mirror, None, updater, state, lambda: asyncio.sleep(0))
+    updates = NodeUpdates(client, controller_context(client).cache, None, updater, state, lambda: asyncio.sleep(0))
     assert asyncio.run(updates.update("n", None, 60)) == "n"
 
 
@@ -107,7 +107,7 @@ def test_the_machine_updater_deletes_again(status):
 @passing
 def test_a_new_placement_leader_keeps_trying_to_read_the_hub(status):
     client = Client(status)
-    controller = Placement(surroundings(client, placement=PlacementSettings("hub", "hub", False, False, 0.01)))
+    controller = Placement(controller_context(client, placement=PlacementSettings("hub", "hub", False, False, 0.01)))
     asyncio.run(lead_until_called(controller, client, 2))
 
 
@@ -130,11 +130,13 @@ def test_a_member_that_throttles_has_not_refused_the_manifest():
 def test_limits_stay_native_when_a_later_probe_fails(status, monkeypatch):
     monkeypatch.setattr(limits, "_PROBE_SECONDS", 0.01)
     client = Client({"template": {"spec": {"resources": {"limits": {}}}}}, status)
-    asyncio.run(lead_until_called(limits.Limits(surroundings(client, limits_mode="auto", namespace="")), client, 3))
+    asyncio.run(
+        lead_until_called(limits.Limits(controller_context(client, limits_mode="auto", namespace="")), client, 3)
+    )
     assert REGISTRY.get_sample_value("berth_limits_native") == 1
 
 
 @passing
 def test_the_check_of_rights_stops_an_upgrade_only_for_a_refusal(status):
     with pytest.raises(ClusterError, match=r"The upgrade cannot read pods: not now$"):
-        asyncio.run(check_reads(Client(status, 403), "upgrade", [Node, Pod], patient=True))
+        asyncio.run(check_reads(Client(status, 403), "upgrade", [Node, Pod], tolerant=True))

@@ -5,8 +5,6 @@ import json
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from tests.scale import machines
-
 from berth.kube.objects.node import Node
 from berth.kube.objects.storage import SELECTED_NODE
 from berth.runtime.client.api import ApiError
@@ -16,6 +14,7 @@ from berth.sandbox.machines import Machines
 from berth.sandbox.settings import Delays
 from tests import builders as make
 from tests.live.stage import csi_node
+from tests.nodegroups import machines
 
 
 class Server:
@@ -64,6 +63,6 @@ def test_a_driver_that_restarts_twice_in_a_row_is_due_to_register_twice():
 
 def test_a_deleted_machine_takes_along_a_node_that_it_had_not_recorded_yet():
     (machine,) = make.typed(machines.machine("m", meta={"deletionTimestamp": "2026-01-01T00:00:00Z"}))
-    server, mirror = Server(), SimpleNamespace(cluster=make.cluster_of())
-    asyncio.run(Machines(server, mirror, Delays())._tend(machine, {}, None, datetime.now(UTC)))
+    server, cache = Server(), SimpleNamespace(cluster=make.cluster_of())
+    asyncio.run(Machines(server, cache, Delays())._tend(machine, {}, None, datetime.now(UTC)))
     assert server.writes[0] == ("/api/v1/nodes/m", None)

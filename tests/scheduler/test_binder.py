@@ -4,9 +4,9 @@ import pytest
 
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
-from berth.runtime.controller import Surroundings
+from berth.runtime.controller import ControllerContext
 from berth.runtime.events import Recorder
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 from berth.scheduler.live.binder import Binder, NotBoundError
 from tests.builders import node, pod, typed
 from tests.runtime.scripted import script, serving
@@ -26,9 +26,9 @@ def test_a_decision_is_checked_again_when_its_node_has_changed(change, outcome):
 
     async def run():
         async with serving(handler) as client:
-            mirror, (host, waiting) = Mirror(client, [Node, Pod]), typed(node("n", 1), pod("p"))
-            binder = Binder(Surroundings(None, client, mirror, Recorder(client, "test"), lambda: True))
-            assumptions = mirror.assumptions
+            cache, (host, waiting) = InformerCache(client, [Node, Pod]), typed(node("n", 1), pod("p"))
+            binder = Binder(ControllerContext(None, client, cache, Recorder(client, "test"), lambda: True))
+            assumptions = cache.assumptions
             for found in (host, waiting):
                 assumptions.observe(type(found), found.key, found)
             assumptions.place(waiting, "n")
@@ -36,7 +36,7 @@ def test_a_decision_is_checked_again_when_its_node_has_changed(change, outcome):
             bind = binder.prepare(waiting, "n", [])
             found = typed(change)[0] if change else host
             assumptions.observe(type(found), found.key, change and found)
-            mirror.current.set()
+            cache.current.set()
             return await bind()
 
     if outcome is True:

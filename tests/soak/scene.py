@@ -1,12 +1,11 @@
 """The cluster. Each scheduler has nodes of its own, since Kubernetes leaves a race between two to the kubelet."""
 
-from tests.scale import machines
-
 from berth.sandbox.settings import DRIVER_DELAY
 from tests import builders as make
 from tests.fleet import hubs
 from tests.limits.pods import OPT_IN
 from tests.live.stage import csi_node
+from tests.nodegroups import machines
 
 SCHEDULERS = {"own": "berth", "stock": "default-scheduler"}  # by lane
 SCALED_POOLS = [f"scaled-{lane}" for lane in SCHEDULERS]

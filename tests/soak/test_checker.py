@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from tests.scale import machines
 
 from tests import builders as make
 from tests.fleet import hubs
+from tests.nodegroups import machines
 from tests.soak.checker import Checker, unrest
 from tests.soak.history import Change, History, State, key_of
 from tests.soak.probe import filling

@@ -5,7 +5,7 @@ import msgspec
 from berth.disruption.policy import DrainRules
 from berth.upgrade.plan import plan_upgrade
 from berth.upgrade.settings import Caps, Settings, Times
-from berth.upgrade.strategies.catalog import PROFILES
+from berth.upgrade.strategies.catalog import STRATEGIES
 from tests import builders as make
 
 TIMES = Times(node=300, ready=60, volume_move=45)
@@ -43,7 +43,7 @@ def upgrade(
     caps = {"max_unavailable": cap, "max_surge": surge, "max_total": total}
     caps = {key: Caps.parse([] if value is None else [str(value)]) for key, value in caps.items()}
     settings = Settings(**caps, **{"times": TIMES, "rules": DrainRules(**rules or {})} | fields)
-    plan = plan_upgrade(make.cluster_of(*manifests), settings, [PROFILES[name] for name in profiles], platform, grace)
+    plan = plan_upgrade(make.cluster_of(*manifests), settings, [STRATEGIES[name] for name in profiles], platform, grace)
     return msgspec.json.decode(msgspec.json.encode(plan))
 
 

@@ -5,13 +5,13 @@ import pytest
 from berth.disruption.policy import DrainRules
 from berth.errors import InputError
 from berth.kube.objects.node import Node
-from berth.upgrade.drain_simulator import LookAhead
+from berth.upgrade.drain_simulator import DrainSimulator
 from berth.upgrade.instructions import Cordon
 from berth.upgrade.ranking import Ranking
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Caps, Settings
-from berth.upgrade.strategies.catalog import PROFILES
-from berth.upgrade.strategies.strategy import Profile
+from berth.upgrade.strategies.catalog import STRATEGIES
+from berth.upgrade.strategies.strategy import Strategy
 from berth.upgrade.timeline import Timeline
 from tests import builders as make
 from tests.upgrade.scenes import app, nodes, outcome, upgrade
@@ -22,7 +22,7 @@ NAMES = [f"n{number:04}" for number in range(1000)]
 
 def rollout_of(*manifests, cap="1"):
     cluster = make.cluster_of(*manifests)
-    rollout = Rollout(cluster, Settings(max_unavailable=Caps.parse([cap])), PROFILES["fastest"])
+    rollout = Rollout(cluster, Settings(max_unavailable=Caps.parse([cap])), STRATEGIES["fastest"])
     rollout.step(0)
     return rollout, Timeline(cluster, rollout.notice)
 
@@ -35,7 +35,7 @@ def counted_ranking():
         sortings.append(len(names))
         return sorted(names, reverse=True)
 
-    return Ranking(LookAhead(make.cluster_of(nodes(*NAMES)), DrainRules()), Profile("test", backwards)), sortings
+    return Ranking(DrainSimulator(make.cluster_of(nodes(*NAMES)), DrainRules()), Strategy("test", backwards)), sortings
 
 
 def test_a_large_cluster_is_sorted_again_for_each_hundredth_and_a_small_one_always(counted_ranking):

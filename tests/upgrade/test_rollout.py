@@ -13,7 +13,7 @@ from berth.kube.selectors import matches
 from berth.upgrade.instructions import Cordon, Evict, RollBack, Update
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Caps, Settings
-from berth.upgrade.strategies.catalog import PROFILES
+from berth.upgrade.strategies.catalog import STRATEGIES
 from berth.upgrade.timeline import Timeline
 from berth.upgrade.window import parse_window
 from tests import builders as make
@@ -23,7 +23,7 @@ from tests.upgrade.scenes import app, nodes
 def draining(*manifests):
     """Node a is cordoned at time 0. Changes go through the timeline, as they would come from a watch."""
     cluster = make.cluster_of(nodes("a", "b"), *manifests)
-    rollout = Rollout(cluster, Settings(only=frozenset("a")), PROFILES["fastest"])
+    rollout = Rollout(cluster, Settings(only=frozenset("a")), STRATEGIES["fastest"])
     rollout.step(0)
     assert rollout.step(0) == [Cordon("a")]
     return rollout, Timeline(cluster, rollout.notice)
@@ -66,14 +66,14 @@ def test_a_node_that_is_deleted_by_its_update_stays_in_flight():
     rollout, watch = draining()
     assert rollout.step(0) == [Update("a", has_successor=False)]
     watch.remove(Node, "a")
-    assert (rollout.step(1), list(rollout.standing.flights)) == ([], ["a"])
+    assert (rollout.step(1), list(rollout.state.in_progress)) == ([], ["a"])
 
 
 def test_a_node_that_vanishes_mid_drain_frees_its_slot():
     rollout, watch = draining(app("web", "a"))
     watch.remove(Node, "a")
     watch.remove(Pod, "default/web-0")
-    assert (rollout.step(1), rollout.standing.flights, rollout.standing.left) == ([], {}, {})
+    assert (rollout.step(1), rollout.state.in_progress, rollout.state.left) == ([], {}, {})
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from berth.autoscaler.batch import Batch
 from berth.autoscaler.orders import Grow, Orders
 from berth.autoscaler.other_autoscalers import cluster_autoscaler_pod, refusal
 from berth.autoscaler.plan import make_plan
-from berth.autoscaler.provisioning import Deliveries
-from berth.autoscaler.replica_drift import Reverts
+from berth.autoscaler.provisioning import ProvisioningTracker
+from berth.autoscaler.replica_drift import ReplicaDrift
 from berth.autoscaler.result import Plan
 from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
-from berth.autoscaler.scale_down.plan import Shrinkage, ShrinkRules, scale_down
+from berth.autoscaler.scale_down.plan import ScaleDownPlan, ScaleDownRules, scale_down
 from berth.autoscaler.scale_down.removals import Removals
 from berth.autoscaler.status import group_status, to_remember
 from berth.cluster.state import Cluster
@@ -39,31 +39,33 @@ def _counts(pod: Pod, now: datetime) -> bool:
 class Autoscaler:
     def __init__(self, cluster: Cluster, settings: AutoscalerSettings, scoring: Scoring) -> None:
         self._cluster, self._settings = cluster, settings
-        self._rules = ShrinkRules(scoring, settings.removable_below)
+        self._rules = ScaleDownRules(scoring, settings.removable_below)
         self._batch = Batch(cluster, settings.batch_window)
-        self._deliveries = Deliveries(settings)
+        self._provisioning = ProvisioningTracker(settings)
         self._removals = Removals(cluster, settings)
-        self._reverts = Reverts()
+        self._drift = ReplicaDrift()
         self._last_growth: datetime | None = None
 
-    def step(self, now: datetime, rival: str | None = None) -> Orders:
-        """`rival` is any sign of a cluster-autoscaler that the cluster's objects do not show."""
+    def step(self, now: datetime, other_autoscaler: str | None = None) -> Orders:
+        """`other_autoscaler` is any sign of a cluster-autoscaler that the cluster's objects do not show."""
         cluster, orders = self._cluster, Orders()
         groups = find_groups(cluster, orders.warnings, now)
-        rival, outage = rival or cluster_autoscaler_pod(cluster), self._outage(now)
+        other_autoscaler, outage = other_autoscaler or cluster_autoscaler_pod(cluster), self._outage(now)
         for group in groups:
-            group.hold = group.hold or refusal(group, rival, self._settings) or outage or self._reverts.hold(group, now)
+            group.hold = (
+                group.hold or refusal(group, other_autoscaler, self._settings) or outage or self._drift.hold(group, now)
+            )
         templates = usable_templates(cluster, groups, now, [])
         booting = booting_nodes(cluster, templates, now)
         for group in groups:
             stored = cluster.get(NodeGroup, group.name)
-            self._deliveries.back_offs.setdefault(group.name, stored.status.back_off if stored else None)
-            self._deliveries.review(group, booting, now, orders)
-        self._removals.unmark_strays(groups, now, orders)
+            self._provisioning.back_offs.setdefault(group.name, stored.status.back_off if stored else None)
+            self._provisioning.review(group, booting, now, orders)
+        self._removals.clear_orphaned_annotations(groups, now, orders)
         draining = self._removals.draining(groups, orders)
         with cluster.what_if():
             plan = self._plan(groups, now, orders)
-            shrinkage = self._shrinkage(groups, booting, plan, now)
+            scale_down_plan = self._plan_scale_down(groups, booting, plan, now)
             idle = self._idle_newcomers(groups, booting, now)
         placed = {entry.pod for entry in plan.placements if entry.node in cluster.all(Node)}
         asking = (*(entry.pod for entry in plan.placements), *(entry.pod for entry in plan.pending))
@@ -74,23 +76,23 @@ class Autoscaler:
             self._removals.give_up(cluster.all(Node)[name], f"pod {pod.key} needs it", now, orders)
         waiting = [pod for pod in cluster.pending.values() if _counts(pod, now)]
         self._removals.advance(
-            [node for node in draining if node.name not in wanted_back], shrinkage, waiting, now, orders
+            [node for node in draining if node.name not in wanted_back], scale_down_plan, waiting, now, orders
         )
         if not orders.release:
             self._buy(groups, plan, idle, now, orders)
         calm_for = (now - self._last_growth).total_seconds() if self._last_growth else float("inf")
-        self._removals.begin(shrinkage, calm_for, now, orders)
+        self._removals.begin(scale_down_plan, calm_for, now, orders)
         self._report(groups, templates, booting, now, orders)
         for pool in (*(each.pool for each in orders.grow), *(each.pool for each in orders.retire)):
-            self._reverts.about_to_write(pool.name)
+            self._drift.about_to_write(pool.name)
         return orders
 
     def resized(self, group: str, before: int, refusal: str | None, now: datetime) -> None:
         """Call once a write of replicas has been made, or has been refused for good."""
         if refusal:
-            self._deliveries.back_off(group, refusal, now)
+            self._provisioning.back_off(group, refusal, now)
         else:
-            self._reverts.wrote(group, before, now)
+            self._drift.wrote(group, before, now)
 
     def _outage(self, now: datetime) -> Reason | None:
         nodes = self._cluster.all(Node).values()
@@ -122,17 +124,21 @@ class Autoscaler:
         return plan
 
     def _growth_hold(self, group: Group, now: datetime, orders: Orders) -> Reason | None:
-        hold = group.hold or self._deliveries.hold(group, now)
+        hold = group.hold or self._provisioning.hold(group, now)
         if not hold and group.pool and (group.pool.marked or any(each.pool is group.pool for each in orders.retire)):
             # More replicas now would keep the marked Machine and not bring a new one.
             return Reason("group-shrinking", f"group {group.name} waits for a Machine to be deleted", group.ref)
         return hold
 
-    def _shrinkage(self, groups: list[Group], booting: dict[str, Template], plan: Plan, now: datetime) -> Shrinkage:
+    def _plan_scale_down(
+        self, groups: list[Group], booting: dict[str, Template], plan: Plan, now: datetime
+    ) -> ScaleDownPlan:
         if not self._settings.shrinks:
-            return Shrinkage()
+            return ScaleDownPlan()
         needed = needed_by(plan, groups, booting)
-        needed |= {name: Reason("node-resting", "its last drain was given up") for name in self._removals.resting(now)}
+        needed |= {
+            name: Reason("node-resting", "its last drain was given up") for name in self._removals.backed_off(now)
+        }
         for group in groups:
             unlinked = (node.name for node in group.members if node.name not in group.machines)
             needed |= dict.fromkeys(unlinked, Reason("machine-unknown", "it has no Machine"))
@@ -159,7 +165,7 @@ class Autoscaler:
             group = by_name[entry.group]
             if node := idle.get(group.name):
                 cause = f"its new node {node} cannot take the pods that its template would; check the template"
-                self._deliveries.back_off(group.name, cause, now)
+                self._provisioning.back_off(group.name, cause, now)
                 orders.wake_by(now)
             elif group.pool and not any(each.pool is group.pool for each in orders.retire):
                 served = [pods[name] for name in entry.nodes]
@@ -178,10 +184,10 @@ class Autoscaler:
     ) -> None:
         first_templates = {template.group: template for template in reversed(templates)}
         for group in groups:
-            stored, hold = self._cluster.get(NodeGroup, group.name), group.hold or self._deliveries.hold(group, now)
+            stored, hold = self._cluster.get(NodeGroup, group.name), group.hold or self._provisioning.hold(group, now)
             if stored or (group.pool and group.spec.max_size):
                 starting = sum(node.name in booting for node in group.staying)
                 remembered = to_remember(self._cluster, group, first_templates.get(group))
-                status = group_status(group, starting, hold, self._deliveries.back_offs[group.name], remembered)
+                status = group_status(group, starting, hold, self._provisioning.back_offs[group.name], remembered)
                 if stored is None or status != stored.status:
                     orders.statuses[group.name] = status

@@ -41,7 +41,7 @@ class Orders:
     unmark: list[tuple[MachinePool, BaseMachine]] = field(default_factory=list)
     grow: list[Grow] = field(default_factory=list)
     retire: list[Retire] = field(default_factory=list)
-    steer: dict[str, bool] = field(default_factory=dict)  # by node, whether pods should prefer others
+    soft_taint: dict[str, bool] = field(default_factory=dict)  # by node, whether pods should prefer others
     cordon: list[Node] = field(default_factory=list)
     evict: list[Pod] = field(default_factory=list)
     past_return: set[str] = field(default_factory=set)  # nodes whose Machine is marked or being deleted

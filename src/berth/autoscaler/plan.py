@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from berth.autoscaler.result import Kept, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
 from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
-from berth.autoscaler.scale_down.plan import Shrinkage, ShrinkRules, scale_down
+from berth.autoscaler.scale_down.plan import ScaleDownPlan, ScaleDownRules, scale_down
 from berth.autoscaler.scale_up.caps import ClusterCaps
 from berth.autoscaler.scale_up.plan import scale_up
-from berth.autoscaler.scale_up.result import Growth
+from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.cluster.owners import owner_ref
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import INSTANCE_TYPE, ZONE
@@ -51,7 +51,7 @@ def make_plan(
     plan.warnings += doubts
     if shrink_below is not None:
         unsettled, needed = unsettled_in(plan, groups, booting), needed_by(plan, groups, booting)
-        rules = ShrinkRules(scoring, shrink_below)
+        rules = ScaleDownRules(scoring, shrink_below)
         _add_removals(plan, scale_down(cluster, groups, unsettled, needed, now, rules, progress=progress))
     return plan
 
@@ -61,21 +61,21 @@ def _place_and_grow(
 ) -> Plan:
     schedule = schedule_pending(cluster, scoring, progress)
     pending, wanting_room = _diagnose(cluster, progress)
-    growth = scale_up(cluster, wanting_room, groups, caps, now, progress)
+    scale_up_plan = scale_up(cluster, wanting_room, groups, caps, now, progress)
     placed = dict(schedule.placed)
-    for key, reasons in growth.reasons.items():
+    for key, reasons in scale_up_plan.reasons.items():
         # Advice to add nodes gives way to what the groups have to say.
         own = [replace(each, fix=None) if each.code in _SHORT_OF_ROOM else each for each in pending[key].reasons]
         pending[key].reasons = own + reasons
-    for key, node in growth.placed.items():
-        if node in growth.booting:
+    for key, node in scale_up_plan.placed.items():
+        if node in scale_up_plan.booting:
             # It is not a placement: nothing may be bound there yet, and the node may never report.
             fix = "Plan again once the node is ready and lists its CSI drivers."
             _expect(pending[key], node, Reason("node-booting", f"waiting for node {node} to finish booting", None, fix))
         else:
             del pending[key]
             placed[key] = node
-    pods, scale_ups = cluster.all(Pod), _scale_ups(growth)
+    pods, scale_ups = cluster.all(Pod), _scale_ups(scale_up_plan)
     return Plan(
         placements=[Placement(key, node, owner_ref(cluster, pods[key])) for key, node in placed.items()],
         pending=list(pending.values()),
@@ -85,17 +85,19 @@ def _place_and_grow(
         ],
         scale_up=scale_ups,
         added_cost_per_hour=_total_cost(cluster, scale_ups),
-        mix=growth.mix,
-        warnings=schedule.warnings + _victims_warning(schedule) + growth.warnings,
+        mix=scale_up_plan.mix,
+        warnings=schedule.warnings + _victims_warning(schedule) + scale_up_plan.warnings,
     )
 
 
-def _add_removals(plan: Plan, shrinkage: Shrinkage) -> None:
-    groups = shrinkage.groups
-    plan.scale_down = [ScaleDown(node, groups[node].name, moves) for node, moves in shrinkage.going.items()]
-    plan.kept = [Kept(node, groups[node].name, reasons) for node, reasons in sorted(shrinkage.kept.items())]
-    prices = [price for node in shrinkage.going if (price := groups[node].spec.price_per_hour) is not None]
-    plan.saved_cost_per_hour = round(math.fsum(prices), 9) if prices and len(prices) == len(shrinkage.going) else None
+def _add_removals(plan: Plan, scale_down_plan: ScaleDownPlan) -> None:
+    groups = scale_down_plan.groups
+    plan.scale_down = [ScaleDown(node, groups[node].name, moves) for node, moves in scale_down_plan.going.items()]
+    plan.kept = [Kept(node, groups[node].name, reasons) for node, reasons in sorted(scale_down_plan.kept.items())]
+    prices = [price for node in scale_down_plan.going if (price := groups[node].spec.price_per_hour) is not None]
+    plan.saved_cost_per_hour = (
+        round(math.fsum(prices), 9) if prices and len(prices) == len(scale_down_plan.going) else None
+    )
 
 
 def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending], list[Pod]]:
@@ -121,9 +123,9 @@ def _expect(entry: Pending, node: str, reason: Reason) -> None:
     entry.reasons.append(replace(reason, object=f"Node/{node}"))
 
 
-def _scale_ups(growth: Growth) -> list[ScaleUp]:
+def _scale_ups(scale_up_plan: ScaleUpPlan) -> list[ScaleUp]:
     scale_ups = []
-    for group, added in sorted(growth.added.items(), key=lambda entry: entry[0].name):
+    for group, added in sorted(scale_up_plan.added.items(), key=lambda entry: entry[0].name):
         price = group.spec.price_per_hour
         details = [
             NewNode(
@@ -137,7 +139,9 @@ def _scale_ups(growth: Growth) -> list[ScaleUp]:
         ]
         if added:
             cost = None if price is None else round(price * len(added), 9)
-            scale_ups.append(ScaleUp(group.name, len(added), list(added), cost, details, growth.limited_by.get(group)))
+            scale_ups.append(
+                ScaleUp(group.name, len(added), list(added), cost, details, scale_up_plan.limited_by.get(group))
+            )
     return scale_ups
 
 

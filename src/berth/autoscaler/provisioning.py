@@ -18,7 +18,7 @@ _LONGEST_BACK_OFF = 6  # times the first
 _UNMADE = "Machines that are yet to be made"
 
 
-class Deliveries:
+class ProvisioningTracker:
     def __init__(self, settings: AutoscalerSettings) -> None:
         self._settings = settings
         self._timers: defaultdict[str, Timers] = defaultdict(Timers)  # by group

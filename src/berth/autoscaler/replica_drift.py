@@ -9,7 +9,7 @@ _WATCHED_FOR = timedelta(minutes=10)
 _HELD_FOR = timedelta(hours=1)
 
 
-class Reverts:
+class ReplicaDrift:
     def __init__(self) -> None:
         self._replaced: dict[str, tuple[int, datetime]] = {}  # by group, the count that Berth last wrote over
         self._held: dict[str, datetime] = {}

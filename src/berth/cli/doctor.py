@@ -37,22 +37,22 @@ def doctor(
     from berth.cli.source import read_cluster_and_hub
     from berth.cluster.load import newest_timestamp
     from berth.config.target import Target
-    from berth.doctor.checks import examine
-    from berth.doctor.context import Patient
+    from berth.doctor.checks import run_checks
+    from berth.doctor.context import CheckContext
     from berth.fleet.members import find_members
     from berth.fleet.placer import decide, geography_of
-    from berth.report.doctor_table import print_checkup
+    from berth.report.doctor_table import print_doctor_report
     from berth.report.progress_line import ProgressLine
 
     members_in = fleet_namespace or FLEET_NAMESPACE
     with ProgressLine() as progress:
         namespaces = (members_in, decision_namespace or members_in)
         cluster, hub, warnings = read_cluster_and_hub(files, progress, Target(kubeconfig, context), namespaces)
-        patient = Patient(cluster, now or (newest_timestamp(cluster) if files else datetime.now(UTC)))
+        check_context = CheckContext(cluster, now or (newest_timestamp(cluster) if files else datetime.now(UTC)))
         if hub:
             geography = geography_of(hub)
-            patient.fleet = decide(hub, geography, find_members(hub, geography, warnings), patient.now)
-        result = examine(patient, warnings, progress)
-    print_result(result, output, print_checkup)
+            check_context.fleet = decide(hub, geography, find_members(hub, geography, warnings), check_context.now)
+        result = run_checks(check_context, warnings, progress)
+    print_result(result, output, print_doctor_report)
     failing = [] if fail_on is FailOn.NEVER else list(FailOn)[: list(FailOn).index(fail_on) + 1]
     raise typer.Exit(1 if any(FailOn(each.severity) in failing for each in result.findings) else 0)

@@ -53,10 +53,10 @@ def plan(
     from berth.report.upgrade_table import print_upgrade_plan
     from berth.upgrade.plan import plan_upgrade
     from berth.upgrade.platforms import detect_platform
-    from berth.upgrade.strategies.catalog import PROFILES
+    from berth.upgrade.strategies.catalog import STRATEGIES
 
     settings = flags.settings_from(call.params)
-    profiles = [PROFILES[name] for name in dict.fromkeys(profile or ProfileName)]
+    profiles = [STRATEGIES[name] for name in dict.fromkeys(profile or ProfileName)]
     with ProgressLine() as progress:
         cluster, warnings = read_cluster(files, progress, Target(kubeconfig, context))
         managed = None if platform is Platform.NONE else platform.value if platform else detect_platform(cluster)

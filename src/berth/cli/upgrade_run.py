@@ -89,7 +89,7 @@ def run(
     from berth.upgrade.live.options import RunOptions
     from berth.upgrade.live.run import run_upgrade
     from berth.upgrade.plan import plan_upgrade
-    from berth.upgrade.strategies.catalog import PROFILES
+    from berth.upgrade.strategies.catalog import STRATEGIES
     from berth.upgrade.window import parse_window
 
     settings, page, target = flags.settings_from(call.params), Page(sys.stderr), Target(kubeconfig, context)
@@ -125,7 +125,7 @@ def run(
             page.line(f"Left: {some_of(sorted(earlier.targets.keys() - set(earlier.updated)), 20) or 'none'}.")
         elif narrowed.only:
             with cluster.what_if():
-                plan = plan_upgrade(cluster, narrowed, [PROFILES[profile]])
+                plan = plan_upgrade(cluster, narrowed, [STRATEGIES[profile]])
             print_warnings(warnings + plan.warnings)
             print_upgrade_plan(page, plan)
             seconds, order = plan.profiles[0].seconds, plan.profiles[0].order_of

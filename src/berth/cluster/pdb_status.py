@@ -10,7 +10,7 @@ from berth.kube.objects.workloads import Scalable
 from berth.kube.selectors import compile_selector
 
 
-class Terms(NamedTuple):
+class PdbStatus(NamedTuple):
     expected: int
     desired: int
     failed: bool = False  # the controller cannot work it out, so it allows nothing
@@ -37,26 +37,26 @@ def disruptions_allowed(cluster: Cluster, budget: PodDisruptionBudget) -> int:
     """From its status, or where it has none, from its spec."""
     if budget.status.disruptions_allowed is not None:
         return budget.status.disruptions_allowed
-    return terms_of(cluster, budget).allowed(sum(map(is_healthy, pods_under(cluster, budget))))
+    return status_of(cluster, budget).allowed(sum(map(is_healthy, pods_under(cluster, budget))))
 
 
-def terms_of(cluster: Cluster, budget: PodDisruptionBudget) -> Terms:
+def status_of(cluster: Cluster, budget: PodDisruptionBudget) -> PdbStatus:
     """The status wins where there is one: only the controller can ask a custom owner for its scale."""
-    status, own = budget.status, terms_from_spec(cluster, budget)
+    status, own = budget.status, status_from_spec(cluster, budget)
     if any(found.reason == "SyncFailed" for found in status.conditions):
         return own._replace(failed=True)
     if status.expected_pods and status.desired_healthy is not None:
-        return Terms(status.expected_pods, status.desired_healthy)
+        return PdbStatus(status.expected_pods, status.desired_healthy)
     return own
 
 
-def terms_from_spec(cluster: Cluster, budget: PodDisruptionBudget) -> Terms:
+def status_from_spec(cluster: Cluster, budget: PodDisruptionBudget) -> PdbStatus:
     spec, pods = budget.spec, pods_under(cluster, budget)
     if isinstance(spec.min_available, int):
-        return Terms(len(pods), spec.min_available)
+        return PdbStatus(len(pods), spec.min_available)
     amount = spec.max_unavailable if spec.min_available is None else spec.min_available
     if amount is None:
-        return Terms(0, 0)
+        return PdbStatus(0, 0)
     replicas, unscalable = {}, set()
     for pod in pods:
         if isinstance(owner := workload_of(cluster, pod), Scalable):
@@ -64,7 +64,7 @@ def terms_from_spec(cluster: Cluster, budget: PodDisruptionBudget) -> Terms:
         elif ref := owner_ref(cluster, pod):
             unscalable.add(ref)
     if unscalable:
-        return Terms(0, 0, True, tuple(sorted(unscalable)))
+        return PdbStatus(0, 0, True, tuple(sorted(unscalable)))
     expected = sum(replicas.values())
     count = amount if isinstance(amount, int) else -(-int(amount.removesuffix("%")) * expected // 100)  # rounded up
-    return Terms(expected, max(0, expected - count) if spec.min_available is None else count)
+    return PdbStatus(expected, max(0, expected - count) if spec.min_available is None else count)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
-from berth.disruption.pdb import BudgetBook
+from berth.disruption.pdb import PdbTracker
 from berth.disruption.policy import must_leave
 from berth.kube.objects.node import CORDON, untolerated
 from berth.kube.objects.pod import Pod
@@ -18,9 +18,9 @@ _MOST_RETURNS = 2
 @dataclass
 class Drain:
     cluster: Cluster
-    book: BudgetBook
+    pdbs: PdbTracker
     node: str
-    returning: set[str]  # the keys of pods that will wait for this node to come back
+    pinned: set[str]  # the keys of pods that will wait for this node to come back
     minds_budgets: bool = True  # of pods that keep coming back
     _first_seen: set[tuple[str, str]] = field(init=False)
     _returned: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # UIDs, by owner
@@ -34,12 +34,12 @@ class Drain:
 
     def awaits(self, pod: Pod) -> bool:
         """A pod that keeps coming back is left there so that the drain ends, unless that would get round a budget."""
-        given_up = self._keeps_returning(pod) and not pod.terminating and not (self.minds_budgets and self.book.of(pod))
+        given_up = self._keeps_returning(pod) and not pod.terminating and not (self.minds_budgets and self.pdbs.of(pod))
         return must_leave(self.cluster, pod) and not given_up
 
     def staying(self) -> list[Pod]:
         """Those of the remaining pods that have not been evicted."""
-        return [pod for pod in self.remaining() if not (pod.terminating or pod.key in self.book.asked_to_leave)]
+        return [pod for pod in self.remaining() if not (pod.terminating or pod.key in self.pdbs.asked_to_leave)]
 
     def evict(self, is_spared: Callable[[Pod], bool]) -> list[Pod]:
         """The pods to evict now, entered in the book. One refusal holds up no other pod.
@@ -48,22 +48,22 @@ class Drain:
         never holds one budget while it waits for another.
         """
         staying = self.staying()
-        movable = sorted((pod for pod in staying if pod.key not in self.returning), key=lambda pod: pod.ready)
+        movable = sorted((pod for pod in staying if pod.key not in self.pinned), key=lambda pod: pod.ready)
         going = []
         for pod in movable:
-            if not (is_spared(pod) or self._keeps_returning(pod)) and self.book.may_evict(pod):
+            if not (is_spared(pod) or self._keeps_returning(pod)) and self.pdbs.may_evict(pod):
                 going.append(self.take(pod))
-        last = [pod for pod in staying if pod.key in self.returning]
+        last = [pod for pod in staying if pod.key in self.pinned]
         if (
             len(going) == len(movable)
             and not any(is_spared(pod) or self._keeps_returning(pod) for pod in last)
-            and covers_all(self.book, last)
+            and covers_all(self.pdbs, last)
         ):
             going += map(self.take, last)
         return going
 
     def take(self, pod: Pod) -> Pod:
-        self.book.evicting(pod)
+        self.pdbs.evicting(pod)
         if self._came_back(pod):
             self._returned[_owner_name(pod)].add(pod.metadata.uid)
         return pod
@@ -89,9 +89,9 @@ def ignores_cordons(cluster: Cluster, pod: Pod) -> bool:
     return not untolerated([CORDON], pod.shape.spec.tolerations) or bool(owner and owner.spec.template.spec.node_name)
 
 
-def covers_all(book: BudgetBook, pods: list[Pod]) -> bool:
-    needed = Counter(key for pod in pods if book.spends(pod) for key in book.of(pod))
-    return all(map(book.may_evict, pods)) and all(book.allowed(key) >= count for key, count in needed.items())
+def covers_all(pdbs: PdbTracker, pods: list[Pod]) -> bool:
+    needed = Counter(key for pod in pods if pdbs.spends(pod) for key in pdbs.of(pod))
+    return all(map(pdbs.may_evict, pods)) and all(pdbs.allowed(key) >= count for key, count in needed.items())
 
 
 def _owner_name(pod: Pod) -> str:

@@ -2,22 +2,22 @@
 
 from collections import Counter
 
-from berth.cluster.pdb_status import Terms, budgets_of, is_healthy, pods_under, terms_of
+from berth.cluster.pdb_status import PdbStatus, budgets_of, is_healthy, pods_under, status_of
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.objects.workloads import WORKLOAD_KINDS
 
-BEARS_ON_TERMS = (PodDisruptionBudget, *WORKLOAD_KINDS)
+AFFECTS_PDB_STATUS = (PodDisruptionBudget, *WORKLOAD_KINDS)
 
 
-class BudgetBook:
+class PdbTracker:
     """Budgets go by their keys. Changes inside a what-if must not be passed to `notice`."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._terms: dict[str, Terms] = {}
+        self._statuses: dict[str, PdbStatus] = {}
         self._healthy: Counter[str] = Counter()
         self._budgets: dict[str, tuple[str, ...]] = {}  # by pod
         self.asked_to_leave: set[str] = set()  # evicted, though the cluster may not show it yet
@@ -32,8 +32,8 @@ class BudgetBook:
                 self.asked_to_leave.discard(found.key)
             if isinstance(new, Pod):
                 self._count(new, 1)
-        elif isinstance(found, BEARS_ON_TERMS):
-            self._terms.clear()
+        elif isinstance(found, AFFECTS_PDB_STATUS):
+            self._statuses.clear()
             self._budgets.clear()
 
     def of(self, pod: Pod) -> tuple[str, ...]:
@@ -41,15 +41,15 @@ class BudgetBook:
             keys = self._budgets[pod.key] = tuple(budget.key for budget in budgets_of(self._cluster, pod))
         return keys
 
-    def terms(self, key: str) -> Terms:
-        if key not in self._terms:
+    def status(self, key: str) -> PdbStatus:
+        if key not in self._statuses:
             budget = self._cluster.all(PodDisruptionBudget)[key]
-            self._terms[key] = terms_of(self._cluster, budget)
+            self._statuses[key] = status_of(self._cluster, budget)
             self._healthy[key] = sum(map(self._is_healthy, pods_under(self._cluster, budget)))
-        return self._terms[key]
+        return self._statuses[key]
 
     def allowed(self, key: str) -> int:
-        return self.terms(key).allowed(self._healthy[key])
+        return self.status(key).allowed(self._healthy[key])
 
     def spends(self, pod: Pod) -> bool:
         """Whether its eviction needs one of the disruptions that its budget allows."""
@@ -59,8 +59,8 @@ class BudgetBook:
         if pod.ready or len(keys) > 1:
             return True
         policy = self._cluster.all(PodDisruptionBudget)[keys[0]].spec.unhealthy_pod_eviction_policy
-        terms = self.terms(keys[0])
-        return not (policy == "AlwaysAllow" or self._healthy[keys[0]] >= terms.desired > 0)
+        status = self.status(keys[0])
+        return not (policy == "AlwaysAllow" or self._healthy[keys[0]] >= status.desired > 0)
 
     def may_evict(self, pod: Pod) -> bool:
         """A pod under two budgets is refused even if both have room."""

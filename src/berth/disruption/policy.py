@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from berth.cluster.pdb_status import pods_under
 from berth.cluster.state import Cluster
-from berth.disruption.pdb import BudgetBook
+from berth.disruption.pdb import PdbTracker
 from berth.kube.objects.pod import MIRROR, Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.objects.workloads import DaemonSet
@@ -46,47 +46,49 @@ def pod_blockers(pod: Pod, rules: DrainRules) -> Iterator[Reason]:
             yield Reason("do-not-disrupt", f"pod {pod.key} has {key}={value}", pod.ref, fix)
 
 
-def budget_blockers(cluster: Cluster, book: BudgetBook, pod: Pod) -> Iterator[Reason]:
+def budget_blockers(cluster: Cluster, pdbs: PdbTracker, pod: Pod) -> Iterator[Reason]:
     """Why the pod's budgets would refuse its eviction even once every pod that is starting has become ready."""
-    if book.may_evict(pod):
+    if pdbs.may_evict(pod):
         return
-    budgets = [cluster.all(PodDisruptionBudget)[key] for key in book.of(pod)]
+    budgets = [cluster.all(PodDisruptionBudget)[key] for key in pdbs.of(pod)]
     if len(budgets) > 1:
-        message = f"pod {pod.key} is under several budgets ({', '.join(book.of(pod))}), so every eviction of it fails"
+        message = f"pod {pod.key} is under several budgets ({', '.join(pdbs.of(pod))}), so every eviction of it fails"
         for budget in budgets:
             yield Reason(
                 "budgets-overlap", message, budget.ref, "Change the selectors so that each pod has one budget."
             )
         return
-    budget, terms = budgets[0], book.terms(budgets[0].key)
-    if terms.failed:
+    budget, status = budgets[0], pdbs.status(budgets[0].key)
+    if status.failed:
         fix = "Use a whole number for minAvailable, or keep such pods out of the selector. A dump must hold the owner."
-        owners = ", ".join(terms.unscalable) or "an owner of its pods"
+        owners = ", ".join(status.unscalable) or "an owner of its pods"
         message = f"budget {budget.key} allows nothing, because {owners} is missing or has no /scale"
-        for ref in (budget.ref, *terms.unscalable):
+        for ref in (budget.ref, *status.unscalable):
             yield Reason("budget-sync-failed", message, ref, fix)
-    elif not most_allowed(cluster, book, budget):
-        yield _allows_nothing(cluster, book, budget, pod)
+    elif not most_allowed(cluster, pdbs, budget):
+        yield _allows_nothing(cluster, pdbs, budget, pod)
 
 
-def most_allowed(cluster: Cluster, book: BudgetBook, budget: PodDisruptionBudget) -> int:
+def most_allowed(cluster: Cluster, pdbs: PdbTracker, budget: PodDisruptionBudget) -> int:
     """A pod that runs but is not ready is taken to stay so."""
     pods = pods_under(cluster, budget)
-    return book.terms(budget.key).allowed(sum(not pod.terminating and (pod.ready or _is_starting(pod)) for pod in pods))
+    return pdbs.status(budget.key).allowed(
+        sum(not pod.terminating and (pod.ready or _is_starting(pod)) for pod in pods)
+    )
 
 
-def _allows_nothing(cluster: Cluster, book: BudgetBook, budget: PodDisruptionBudget, pod: Pod) -> Reason:
-    terms = book.terms(budget.key)
+def _allows_nothing(cluster: Cluster, pdbs: PdbTracker, budget: PodDisruptionBudget, pod: Pod) -> Reason:
+    status = pdbs.status(budget.key)
     if not pod.ready:
         message = f"budget {budget.key} keeps pod {pod.key}, which is not ready"
         return Reason("budget-keeps-unready", message, budget.ref, "Set unhealthyPodEvictionPolicy: AlwaysAllow.")
-    if terms.expected > terms.desired:
+    if status.expected > status.desired:
         ready = sum(found.ready for found in pods_under(cluster, budget))
-        message = f"budget {budget.key} needs {terms.desired} ready pods, and only {ready} of {terms.expected} are"
+        message = f"budget {budget.key} needs {status.desired} ready pods, and only {ready} of {status.expected} are"
         return Reason("budget-short-of-pods", message, budget.ref, "Repair the pods that are not ready.")
-    message = f"budget {budget.key} allows no disruption: it needs {terms.desired} of {terms.expected} pods"
+    message = f"budget {budget.key} allows no disruption: it needs {status.desired} of {status.expected} pods"
     fix = "Add a replica, or change the budget to maxUnavailable: 1."
-    if not terms.expected:
+    if not status.expected:
         fix = "Its pods have no controller, or it sets no amount. Give it a whole number for minAvailable."
     return Reason("budget-allows-nothing", message, budget.ref, fix)
 

@@ -19,7 +19,7 @@ Grow = Callable[[Pod], bool]
 
 
 class Relocation(NamedTuple):
-    returning: list[Pod]  # no other node could ever take them, so they wait for this one to come back
+    pinned: list[Pod]  # no other node could ever take them, so they wait for this one to come back
     no_room: Reason | None
 
 
@@ -28,7 +28,7 @@ def relocate(cluster: Cluster, pods: Iterable[Pod], closed: set[str], grow: Grow
 
     It goes on past a pod with no room, since a surge may start anyway and must know every pod that would be stranded.
     """
-    returning, no_room, shut = [], None, cluster.nodes.named(*closed)
+    pinned, no_room, shut = [], None, cluster.nodes.named(*closed)
     for pod in sorted(pods, key=lambda pod: (-pod.shape.scored_cpu, -pod.shape.scored_memory, pod.key)):
         if pod.metadata.controller is None and pod.node_name:
             continue
@@ -39,29 +39,29 @@ def relocate(cluster: Cluster, pods: Iterable[Pod], closed: set[str], grow: Grow
             continue
         if pod.node_name and not _could_ever_move(fit, pod.node_name, shut):
             cluster.upsert(pod)
-            returning.append(pod)
+            pinned.append(pod)
             continue
         has_grown = grow(unbound)
         shut = cluster.nodes.named(*closed)  # even a node that was only tried can add rows
         if not (has_grown and _put(evaluate(cluster, unbound), shut)) and pod.node_name:
             no_room = no_room or _no_room(cluster, unbound, pod.node_name)
-    return Relocation(returning, no_room)
+    return Relocation(pinned, no_room)
 
 
 def _put(fit: Fit, closed: Mask) -> bool:
-    attempt = fit.attempt
-    ranking = (node_resources.score(attempt, Scoring.SPREAD) + 1) * (fit.feasible & ~closed)
+    state = fit.state
+    ranking = (node_resources.score(state, Scoring.SPREAD) + 1) * (fit.feasible & ~closed)
     if not (best := ranking[ranking.argmax()]):
         return False
     (rows,) = (ranking == best).nonzero()
-    row = int(rows[attempt.nodes.name_rank[rows].argmin()])
-    attempt.cluster.upsert(replace(attempt.pod, node_name=attempt.nodes.at(row).name))
+    row = int(rows[state.nodes.name_rank[rows].argmin()])
+    state.cluster.upsert(replace(state.pod, node_name=state.nodes.at(row).name))
     return True
 
 
 def _could_ever_move(fit: Fit, own: str, closed: Mask) -> bool:
     """Whether only room, or a node that is closed for now, is in its way."""
-    nodes = fit.attempt.nodes
+    nodes = fit.state.nodes
     possible = nodes.present & ~nodes.named(own)
     for rule, rejection in fit.rejections:
         if rule is TAINTS and _is_about_state(rejection.reason):

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from berth.cluster.warnings import nodes_past_limits
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 
 _NEAR = 0.9
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    past = list(nodes_past_limits(patient.cluster))
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    past = list(nodes_past_limits(check_context.cluster))
     yield from (Finding.of("attach-limit-exceeded", Severity.ERROR, each) for each in past)
-    nodes, told = patient.cluster.nodes, {each.object for each in past}
+    nodes, told = check_context.cluster.nodes, {each.object for each in past}
     uses = [
         (name, driver, use.taken if (use := nodes.infos[name].slots.get(driver)) else 0, limit)
         for name in nodes.names

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from berth.cluster.owners import owner_ref
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.pod import MIRROR, Pod
 from berth.kube.quantity import quantity_text
@@ -12,8 +12,8 @@ from berth.limits.stock import limits_of, summed_limits
 from berth.reason import some_of
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    cluster = patient.cluster
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    cluster = check_context.cluster
     pods = (pod for pod in cluster.in_order(Pod) if not (pod.finished or MIRROR in pod.metadata.annotations))
     for owner, pod in {owner_ref(cluster, pod) or pod.ref: pod for pod in pods}.items():
         spec = pod.shape.spec

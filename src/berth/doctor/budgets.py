@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 
 from berth.cluster.pdb_status import pods_under
-from berth.disruption.pdb import BudgetBook
+from berth.disruption.pdb import PdbTracker
 from berth.disruption.policy import budget_blockers, must_leave
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.policy import PodDisruptionBudget
 
 _BROKEN = ("budgets-overlap", "budget-sync-failed")  # no change to the pods would cure these
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    cluster = patient.cluster
-    book = BudgetBook(cluster)
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    cluster = check_context.cluster
+    pdbs = PdbTracker(cluster)
     for budget in cluster.in_order(PodDisruptionBudget):
         pods = sorted((pod for pod in pods_under(cluster, budget) if pod.holds_place), key=lambda pod: pod.key)
         # One pod for each set of budgets and state gives every answer.
         samples = {
-            (book.of(pod), pod.ready, pod.phase): pod
+            (pdbs.of(pod), pod.ready, pod.phase): pod
             for pod in reversed(pods)
             if must_leave(cluster, pod) and not pod.terminating
         }
-        reasons = (reason for pod in samples.values() for reason in budget_blockers(cluster, book, pod))
+        reasons = (reason for pod in samples.values() for reason in budget_blockers(cluster, pdbs, pod))
         for code, reason in {each.code: each for each in reasons if each.object == budget.ref}.items():
             yield Finding.of(code, Severity.ERROR if code in _BROKEN else Severity.WARNING, reason)

@@ -12,8 +12,8 @@ from berth.doctor import (
     pending,
     stale_storage,
 )
-from berth.doctor.context import Patient
-from berth.doctor.result import Checkup, Finding, Severity
+from berth.doctor.context import CheckContext
+from berth.doctor.result import DoctorReport, Finding, Severity
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.progress import Progress, silent
@@ -28,21 +28,21 @@ _ESSENTIAL = ("CSINode", "PersistentVolume", "PersistentVolumeClaim", "PodDisrup
 _ALSO_FINDINGS = ("node-past-attach-limit", "pods-without-driver")
 
 
-def examine(patient: Patient, warnings: list[Reason], progress: Progress = silent) -> Checkup:
+def run_checks(check_context: CheckContext, warnings: list[Reason], progress: Progress = silent) -> DoctorReport:
     unread = [each for each in warnings if each.code == "kind-forbidden" and each.object in _ESSENTIAL]
     findings = [Finding.of("kind-forbidden", Severity.ERROR, each) for each in unread]
     checks = (*_AS_IT_STANDS, *_ONCE_SETTLED)
-    with patient.cluster.what_if():
+    with check_context.cluster.what_if():
         for done, module in enumerate(checks):
             if module is _ONCE_SETTLED[0]:
-                settle(patient.cluster, silent)
+                settle(check_context.cluster, silent)
             progress("Checking", done, len(checks))
             if not (unread and module in _NEED_EVERYTHING):
-                findings += module.check(patient)
-    nodes, pods = (len(patient.cluster.all(kind)) for kind in (Node, Pod))
-    if not (nodes or patient.fleet):
+                findings += module.check(check_context)
+    nodes, pods = (len(check_context.cluster.all(kind)) for kind in (Node, Pod))
+    if not (nodes or check_context.fleet):
         warnings = [*warnings, Reason("no-nodes", "There are no nodes, so most checks had nothing to look at.")]
-    return Checkup(
+    return DoctorReport(
         nodes=nodes,
         pods=pods,
         findings=sorted(findings, key=lambda each: list(Severity).index(each.severity)),

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from berth.cluster.state import Cluster
-from berth.fleet.search import Outcome
+from berth.fleet.search import WorkloadDecision
 
 
 @dataclass
-class Patient:
+class CheckContext:
     cluster: Cluster
     now: datetime
-    fleet: list[Outcome] = field(default_factory=list)  # where it is also a hub
+    fleet: list[WorkloadDecision] = field(default_factory=list)  # where it is also a hub

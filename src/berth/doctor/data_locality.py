@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.reason import some_of
 
@@ -13,8 +13,8 @@ _AWAY = {
 _KEPT_FROM_DATA = ("away-from-data", "data-disagrees", "link-broken", "location-unknown")
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    for outcome in patient.fleet:
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    for outcome in check_context.fleet:
         ref = outcome.stack.workload.ref
         for code, (severity, fix) in _AWAY.items():
             if notes := [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from berth.cluster.index.node_match import tolerated
 from berth.cluster.state import Cluster
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.guard.stuck import absent_drivers
 from berth.kube.objects.pod import Pod
@@ -21,8 +21,8 @@ def unreported_nodes(cluster: Cluster) -> dict[str, bool]:
     return {info.name: bool(reachable[info.row]) for info in infos if info.attach_limits is None}
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    cluster = patient.cluster
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    cluster = check_context.cluster
     if not cluster.all(CSINode):
         return  # they were left out of the dump, which is warned of
     for name, is_open in unreported_nodes(cluster).items():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from berth.autoscaler.other_autoscalers import KARPENTER_POOL
 from berth.cluster.state import Cluster
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.drivers import unreported_nodes
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.node import Node
@@ -18,8 +18,8 @@ _CHECK = "attach-limit-exposure"
 _GUARD = "Berth's guard (the chart's guard.enabled=true)"
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    cluster = patient.cluster
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    cluster = check_context.cluster
     infos = [cluster.nodes.infos[name] for name in cluster.nodes.names]
     limited = {name for info in infos for name, limit in (info.attach_limits or {}).items() if limit is not None}
     stock = [pod for pod in cluster.all(Pod).values() if pod.volumes and pod.shape.spec.scheduler_name != "berth"]

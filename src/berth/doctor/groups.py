@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.storage import StorageClass
 from berth.nodegroups.attach_limits import Source, group_drivers
@@ -11,13 +11,13 @@ from berth.nodegroups.group import find_groups
 _DECLARE = "Declare the limit in a NodeGroup's spec.template.csiDrivers, or in the pool's csi-driver annotation."
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    cluster = patient.cluster
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    cluster = check_context.cluster
     used = {
         each.driver for each in cluster.all(StorageClass).values() if cluster.volumes.is_csi_driver(each.driver, each)
     }
-    for group in find_groups(cluster, None, patient.now):
-        drivers = group_drivers(cluster, group, patient.now)
+    for group in find_groups(cluster, None, check_context.now):
+        drivers = group_drivers(cluster, group, check_context.now)
         yield from (Finding.of("group-limit-too-high", Severity.WARNING, each) for each in drivers.warnings)
         if group.pool and (broken := group.pool.hold):
             yield Finding.of("group-unreadable", Severity.WARNING, broken)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from berth.autoscaler.plan import make_plan
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.pod import Pod
 from berth.reason import counted
@@ -13,11 +13,11 @@ from berth.reason import counted
 _LONGEST_PROVISIONING = timedelta(minutes=5)
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    cluster = patient.cluster
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    cluster = check_context.cluster
     turned_away = {key for key, pod in cluster.pending.items() if pod.unscheduled}
     with cluster.what_if():
-        plan = make_plan(cluster, patient.now)
+        plan = make_plan(cluster, check_context.now)
     groups = {node: entry.group for entry in plan.scale_up for node in entry.nodes}
     alike: defaultdict[tuple[str, Severity, str, str], list[str]] = defaultdict(list)
     for entry in plan.pending:
@@ -25,7 +25,7 @@ def check(patient: Patient) -> Iterator[Finding]:
         explain = "See `berth explain` on one of its pods."
         if entry.expected_node:
             said = (Severity.INFO, "for room that is on its way", fixes[-1] if fixes else explain)
-        elif codes == {"claim-unbound"} and _is_new(patient, entry.pod):
+        elif codes == {"claim-unbound"} and _is_new(check_context, entry.pod):
             said = (Severity.INFO, "for a volume to be provisioned", "If that lasts, check the claim's events.")
         else:
             on_purpose = codes & {"scheduling-gated", "resource-claims-not-evaluated"}
@@ -48,7 +48,7 @@ def check(patient: Patient) -> Iterator[Finding]:
         yield Finding("pods-pending", severity, owner, f"{waiting} {why}.", fix)
 
 
-def _is_new(patient: Patient, key: str) -> bool:
-    pod = patient.cluster.get(Pod, key)
+def _is_new(check_context: CheckContext, key: str) -> bool:
+    pod = check_context.cluster.get(Pod, key)
     created = pod.metadata.creation_timestamp if pod and pod.metadata.uid else None
-    return created is not None and patient.now - created < _LONGEST_PROVISIONING
+    return created is not None and check_context.now - created < _LONGEST_PROVISIONING

@@ -28,7 +28,7 @@ class Finding(Struct, gc=False):
         return cls(check, severity, reason.object or "", f"{sentence}.", reason.fix or "")
 
 
-class Checkup(Struct, rename="camel", kw_only=True):
+class DoctorReport(Struct, rename="camel", kw_only=True):
     api_version: str = "berth.dev/v1alpha1"
     kind: str = "Checkup"
     nodes: int

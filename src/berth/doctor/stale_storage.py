@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from berth.doctor.context import Patient
+from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
@@ -13,12 +13,12 @@ _LONGEST_DETACH = timedelta(minutes=10)
 _UNUSED = "no pod there uses it"
 
 
-def check(patient: Patient) -> Iterator[Finding]:
-    cluster = patient.cluster
+def check(check_context: CheckContext) -> Iterator[Finding]:
+    cluster = check_context.cluster
     if not cluster.all(Node):
         return
     for attachment in cluster.in_order(VolumeAttachment):
-        if cause := _why_stale(patient, attachment):
+        if cause := _why_stale(check_context, attachment):
             message = (
                 f"VolumeAttachment {attachment.name} holds a slot on node {attachment.spec.node_name}, but {cause}."
             )
@@ -38,11 +38,11 @@ def check(patient: Patient) -> Iterator[Finding]:
             yield Finding("stale-selected-node", severity, claim.ref, message, fix)
 
 
-def _why_stale(patient: Patient, attachment: VolumeAttachment) -> str | None:
+def _why_stale(check_context: CheckContext, attachment: VolumeAttachment) -> str | None:
     """A dump with none of a kind has left that kind out."""
-    cluster, volume = patient.cluster, attachment.spec.source.persistent_volume_name
+    cluster, volume = check_context.cluster, attachment.spec.source.persistent_volume_name
     if since := attachment.metadata.deletion_timestamp:
-        return "it has been detaching for over ten minutes" if patient.now - since > _LONGEST_DETACH else None
+        return "it has been detaching for over ten minutes" if check_context.now - since > _LONGEST_DETACH else None
     if attachment.spec.node_name not in cluster.all(Node):
         return "that node is gone"
     if volume and volume not in cluster.all(PersistentVolume):

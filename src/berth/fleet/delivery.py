@@ -11,7 +11,7 @@ from berth.fleet.instance import needs_own_cluster, object_id
 from berth.fleet.locate import Finding, Locator, is_ready
 from berth.fleet.members import Member
 from berth.fleet.paths import condition_of, text_at
-from berth.fleet.search import Outcome
+from berth.fleet.search import WorkloadDecision
 from berth.kube.duration import parse_duration
 from berth.kube.objects.fleet import Decision, FleetDecision, Json
 from berth.kube.objects.kinds import api_group
@@ -55,7 +55,7 @@ class Progress(NamedTuple):
 
 @dataclass
 class Delivery:
-    outcome: Outcome
+    outcome: WorkloadDecision
     orders: dict[str, Order] = field(default_factory=dict)  # by member
     record: dict[str, frozenset[str]] = field(default_factory=dict)  # by member
     progress: dict[int, Progress] = field(default_factory=dict)
@@ -80,7 +80,7 @@ def _owned(found: Json, owner: str) -> Json:
 
 class Planner:
     def __init__(
-        self, outcome: Outcome, locator: Locator, members: dict[str, Member], reports: dict[str, Report]
+        self, outcome: WorkloadDecision, locator: Locator, members: dict[str, Member], reports: dict[str, Report]
     ) -> None:
         self._stack, self._locator, self._members, self._reports = outcome.stack, locator, members, reports
         self._earlier = outcome.stack.hub.decisions.get(outcome.stack.workload.key) or FleetDecision()

@@ -14,7 +14,7 @@ from berth.fleet.hub import Hub
 from berth.fleet.locate import Located, Locator
 from berth.fleet.members import Member
 from berth.fleet.rules import DataRules, Fleet, PolicyRules
-from berth.fleet.search import Outcome, Search
+from berth.fleet.search import Search, WorkloadDecision
 from berth.fleet.stack import Stack, look_up
 from berth.kube.duration import parse_duration
 from berth.kube.objects.fleet import Decision, FleetWorkload, LocationTable, Region
@@ -27,7 +27,7 @@ def geography_of(hub: Hub) -> Geography:
 
 def decide(
     hub: Hub, geography: Geography, members: dict[str, Member], now: datetime, hold: Cause | None = None
-) -> list[Outcome]:
+) -> list[WorkloadDecision]:
     """Oldest workload first. With `hold`, nothing new is decided. Leaves the members' states as they are."""
     fleet, locator = Fleet(list(members.values()), geography, hub.all(Region)), Locator(hub, geography, members)
     workloads = sorted(hub.all(FleetWorkload).values(), key=lambda each: (each.created, each.key))
@@ -42,16 +42,16 @@ def decide(
     return outcomes
 
 
-def _as_it_stands(stack: Stack) -> Outcome:
+def _as_it_stands(stack: Stack) -> WorkloadDecision:
     earlier = stack.hub.decisions.get(stack.workload.key)
     if earlier is None:
-        return Outcome(stack, {}, [])
+        return WorkloadDecision(stack, {}, [])
     kept = {
         each.ordinal: each
         for each in earlier.status.decisions
         if each.ordinal < stack.replicas and not each.leaving_since
     }
-    return Outcome(stack, kept, [each for each in earlier.status.leaving if each.ordinal in kept])
+    return WorkloadDecision(stack, kept, [each for each in earlier.status.leaving if each.ordinal in kept])
 
 
 def _promised(stack: Stack, decision: Decision) -> list[KubeObject]:
@@ -67,7 +67,7 @@ class _Placer:
         self._policies: dict[str, PolicyRules] = {}
         self._data_rules: dict[tuple[str, tuple[Located, ...]], DataRules] = {}
 
-    def place(self, outcome: Outcome) -> None:
+    def place(self, outcome: WorkloadDecision) -> None:
         stack, missing = (
             outcome.stack,
             [each for each in range(outcome.stack.replicas) if each not in outcome.decisions],
@@ -98,7 +98,7 @@ class _Placer:
                     (ordinal, Cause("placed-nearest", public, f"{public}: it is on {decision.cluster_name}"))
                 )
 
-    def _review(self, outcome: Outcome, decision: Decision, search: Search, waits: list[Cause]) -> None:
+    def _review(self, outcome: WorkloadDecision, decision: Decision, search: Search, waits: list[Cause]) -> None:
         ordinal, row = decision.ordinal, self._fleet.row.get(decision.cluster_name)
         member, failover = None if row is None else self._fleet.members[row], search.policy.spec.failover
         if row is not None and (broken := search.broken_rule(decision, row)):

@@ -23,7 +23,7 @@ _SAME_NAMES = rejection(
 
 
 @dataclass
-class Outcome:
+class WorkloadDecision:
     stack: Stack
     decisions: dict[int, Decision]
     leaving: list[Decision]  # copies that stay until their successors are ready
@@ -33,7 +33,9 @@ class Outcome:
 
 
 class Search:
-    def __init__(self, fleet: Fleet, chooser: Chooser, outcome: Outcome, policy: PolicyRules, rules: DataRules) -> None:
+    def __init__(
+        self, fleet: Fleet, chooser: Chooser, outcome: WorkloadDecision, policy: PolicyRules, rules: DataRules
+    ) -> None:
         self._fleet, self._chooser, self._outcome, self.policy, self._rules = fleet, chooser, outcome, policy, rules
         self._stack = outcome.stack
         self._is_alone = policy.spec.delivery == "Apply" and needs_own_cluster(self._stack.workload)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from berth.fleet.members import Member
 from berth.fleet.result import Noted, Placed, Placement, Waiting
-from berth.fleet.search import Outcome
+from berth.fleet.search import WorkloadDecision
 from berth.reason import Reason, some_of
 
 
-def summarize(outcomes: list[Outcome], members: dict[str, Member]) -> Placement:
+def summarize(outcomes: list[WorkloadDecision], members: dict[str, Member]) -> Placement:
     result = Placement(decisions=[], warnings=list(doubts(outcomes)))
     for outcome in sorted(outcomes, key=lambda each: each.stack.workload.key):
         key, ref = outcome.stack.workload.key, outcome.stack.workload.ref
@@ -29,7 +29,7 @@ def summarize(outcomes: list[Outcome], members: dict[str, Member]) -> Placement:
     return result
 
 
-def doubts(outcomes: list[Outcome]) -> Iterator[Reason]:
+def doubts(outcomes: list[WorkloadDecision]) -> Iterator[Reason]:
     policies = {each.stack.workload.spec.policy_name: each.stack.policy for each in outcomes}
     for name, policy in sorted(policies.items()):
         if policy and policy.delivery == "Apply" and not policy.service_account_name:

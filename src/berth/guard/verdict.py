@@ -3,7 +3,7 @@
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.plugins import node_volume_limits
 
 
@@ -11,10 +11,10 @@ def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
     """Judges nothing else: the rest is the scheduler's business. The pod's own reservation is left out."""
     with cluster.what_if():
         cluster.delete(Pod, pod.key)
-        attempt = Attempt(cluster, pod)
-        info = attempt.nodes.infos.get(node)
-        if attempt.volumes.hold:
-            return [attempt.volumes.hold]
+        state = CycleState(cluster, pod)
+        info = state.nodes.infos.get(node)
+        if state.volumes.hold:
+            return [state.volumes.hold]
         if info is None or info.node is None:
             return [node_volume_limits.UNREPORTED]
-        return [rejection.reason for rejection in node_volume_limits.reject(attempt) if rejection.nodes[info.row]]
+        return [rejection.reason for rejection in node_volume_limits.reject(state) if rejection.nodes[info.row]]

@@ -18,7 +18,7 @@ def booting_nodes(cluster: Cluster, templates: list[Template], now: datetime) ->
     return booting
 
 
-def add_arrivals(cluster: Cluster, builder: NodeBuilder, templates: list[Template], now: datetime) -> set[str]:
+def add_upcoming_nodes(cluster: Cluster, builder: NodeBuilder, templates: list[Template], now: datetime) -> set[str]:
     """Puts them in the cluster as they will be, so that nothing is bought twice. Returns their names."""
     arriving = set()
     for name, template in booting_nodes(cluster, templates, now).items():

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from berth.doctor.result import Checkup, Severity
+from berth.doctor.result import DoctorReport, Severity
 from berth.reason import counted
 from berth.report.text import Page
 
@@ -10,13 +10,13 @@ _SHOWN = 3
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "bold"}
 
 
-def print_checkup(page: Page, checkup: Checkup) -> None:
-    counts = Counter(each.severity for each in checkup.findings)
+def print_doctor_report(page: Page, report: DoctorReport) -> None:
+    counts = Counter(each.severity for each in report.findings)
     tally = f"{counted(counts[Severity.ERROR], 'error')}, {counted(counts[Severity.WARNING], 'warning')}"
     notes = f", {counted(counts[Severity.INFO], 'note')}" if counts[Severity.INFO] else ""
-    page.line(f"{counted(checkup.nodes, 'node')}, {counted(checkup.pods, 'pod')}: {tally}{notes}.", style="bold")
+    page.line(f"{counted(report.nodes, 'node')}, {counted(report.pods, 'pod')}: {tally}{notes}.", style="bold")
     by_check = defaultdict(list)
-    for finding in checkup.findings:
+    for finding in report.findings:
         by_check[finding.severity, finding.check].append(finding)
     for (severity, check), findings in by_check.items():
         page.line("")

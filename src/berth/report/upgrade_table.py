@@ -5,7 +5,7 @@ from collections import Counter
 from berth.kube.duration import format_duration
 from berth.reason import Reason, counted, some_of
 from berth.report.text import Page
-from berth.upgrade.result import Outcome, RunReport, UpgradePlan
+from berth.upgrade.result import RunReport, StrategyResult, UpgradePlan
 
 
 def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
@@ -49,7 +49,7 @@ def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
     page.next_steps([*fixes, *(each.command for each in plan.pools)])
 
 
-def _platform(page: Page, outcome: Outcome) -> None:
+def _platform(page: Page, outcome: StrategyResult) -> None:
     page.heading(f"What {outcome.profile} will do under these settings")
     if outcome.stalls_at:
         page.line(f"It {stall(outcome)}", indent=2)
@@ -59,13 +59,13 @@ def _platform(page: Page, outcome: Outcome) -> None:
         page.line(f"It forces {counted(len(forced), 'pod')} out past their budgets: {some_of(forced, 10)}.", indent=2)
 
 
-def stall(outcome: Outcome) -> str:
+def stall(outcome: StrategyResult) -> str:
     first = outcome.blocked[0]
     fails = any(reason.code == "update-fails" for entry in outcome.blocked for reason in entry.reasons)
     return f"{'fails' if fails else 'stalls'} at node {first.node}, because {first.reasons[0].message}."
 
 
-def _row(outcome: Outcome) -> tuple[object, ...]:
+def _row(outcome: StrategyResult) -> tuple[object, ...]:
     time = "stalls" if outcome.seconds is None else format_duration(outcome.seconds)
     counts = (len(outcome.steps), len(outcome.blocked), len(outcome.evictions))
     return outcome.profile, time, format_duration(outcome.lower_bound_seconds), *counts

@@ -11,28 +11,28 @@ from berth.config.run import RunSettings
 from berth.kube.objects.meta import KubeObject
 from berth.runtime.client.api import ApiClient
 from berth.runtime.events import Recorder
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 
 
 @dataclass
-class Surroundings:
+class ControllerContext:
     settings: RunSettings
     client: ApiClient
-    mirror: Mirror
+    cache: InformerCache
     events: Recorder
     holds_lease: Callable[[], bool]
 
     def may_act(self) -> bool:
         """Whether a decision made now would be the only one, and be made on current facts."""
-        return self.holds_lease() and self.mirror.current.is_set()
+        return self.holds_lease() and self.cache.current.is_set()
 
 
 class Controller(ABC):
     kinds: ClassVar[tuple[type[KubeObject], ...]]  # what its mirror must hold
     needs_lease: ClassVar[bool] = True
 
-    def __init__(self, around: Surroundings) -> None:
-        self.around = around
+    def __init__(self, context: ControllerContext) -> None:
+        self.context = context
 
     @abstractmethod
     async def lead(self) -> None:

@@ -3,15 +3,15 @@
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 
 
-def health_routes(mirror: Mirror, with_metrics: bool = True) -> list[web.RouteDef]:
+def health_routes(cache: InformerCache, with_metrics: bool = True) -> list[web.RouteDef]:
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def ready(_: web.Request) -> web.Response:
-        if mirror.current.is_set():
+        if cache.current.is_set():
             return web.Response(text="ok\n")
         return web.Response(status=503, text="the caches are not current\n")
 

@@ -54,7 +54,7 @@ class Lease:
     async def await_vacancy(self) -> None:
         """Waits out a holder that has died, without taking its place. Raises ClusterError if the holder is alive."""
         first = None
-        while (lease := await self._read_patiently()) and self._held_by_another(spec := lease.get("spec", {})):
+        while (lease := await self._read_with_retries()) and self._held_by_another(spec := lease.get("spec", {})):
             if first not in (None, spec):
                 raise ClusterError(f"Lease {self._name} is held by {self.holder}, which is still running.")
             first = spec
@@ -124,7 +124,7 @@ class Lease:
                 if lease and lease["spec"].get("holderIdentity") == self._identity:
                     await self._write(lease, {"holderIdentity": ""})
 
-    async def _read_patiently(self) -> Any:
+    async def _read_with_retries(self) -> Any:
         while True:
             try:
                 return await self._read()

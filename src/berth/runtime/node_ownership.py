@@ -14,7 +14,7 @@ _SHIELDED = "berth.dev/shielded"  # lists the shields that the node did not have
 _SHIELDS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT)
 
 
-class Holds:
+class NodeOwner:
     def __init__(self, client: ApiClient, holder: str, steering: Json) -> None:
         self._client = client
         self._holder = holder
@@ -58,7 +58,7 @@ class Holds:
 
         await self._edit(name, let_go)
 
-    async def steer(self, names: Iterable[str], away: bool) -> None:
+    async def soft_taint(self, names: Iterable[str], away: bool) -> None:
         taint = self._taint
 
         def change(stored: Json) -> Json | None:

@@ -13,10 +13,10 @@ from berth.config.run import RunSettings
 from berth.runtime.client.access import check_reads
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.credentials import find_context
-from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.events import Recorder
 from berth.runtime.health import health_routes
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 from berth.runtime.lease import Lease, LeaseLostError
 from berth.runtime.process import run_until_signalled
 from berth.runtime.serving import listening, serving_webhooks
@@ -30,7 +30,7 @@ CONTROLLERS = {
     "placement": "berth.fleet.live.controller:Placement",
 }
 
-_FLUSH_PATIENCE = 3
+_FLUSH_TIMEOUT = 3
 _COLLECTION_SECONDS = 60.0
 _LEADER = Gauge("berth_leader", "1 while this replica acts.", ["controller"])
 _READY = Gauge("berth_ready", "1 while every watch is up.", ["controller"])
@@ -66,30 +66,30 @@ class _Runner:
         controller: type[Controller] = pkgutil.resolve_name(CONTROLLERS[name])
         elects = settings.leader_elect and controller.needs_lease
         lease = self._lease = Lease(client, self._namespace, self._lease_name) if elects else None
-        self._mirror = Mirror(client, controller.kinds)
+        self._cache = InformerCache(client, controller.kinds)
         self._events = Recorder(client, f"berth-{name}")
-        around = Surroundings(settings, client, self._mirror, self._events, lambda: lease is None or lease.held)
-        self._controller = controller(around)
-        _READY.labels(name).set_function(self._mirror.current.is_set)
+        context = ControllerContext(settings, client, self._cache, self._events, lambda: lease is None or lease.held)
+        self._controller = controller(context)
+        _READY.labels(name).set_function(self._cache.current.is_set)
         _LEADER.labels(name).set(0)
 
     async def run(self) -> None:
         async with contextlib.AsyncExitStack() as stack:
-            await stack.enter_async_context(listening(health_routes(self._mirror), self._settings.metrics))
+            await stack.enter_async_context(listening(health_routes(self._cache), self._settings.metrics))
             if (webhook := self._settings.webhook) and (routes := self._controller.webhooks()):
-                await stack.enter_async_context(serving_webhooks(routes + health_routes(self._mirror, False), webhook))
+                await stack.enter_async_context(serving_webhooks(routes + health_routes(self._cache, False), webhook))
             await check_reads(self._client, self._name, self._controller.kinds, self._lease.path if self._lease else "")
             async with asyncio.TaskGroup() as group:
                 # A stop cancels this task alone, so the watches and events outlive the controller's clean-up.
-                for work in (self._mirror.run, self._events.run, _collect_garbage):
+                for work in (self._cache.run, self._events.run, _collect_garbage):
                     group.create_task(work())
                 try:
                     await self._campaign()
                 finally:
-                    await self._events.flush(_FLUSH_PATIENCE)
+                    await self._events.flush(_FLUSH_TIMEOUT)
 
     async def _campaign(self) -> None:
-        await self._mirror.current.wait()
+        await self._cache.current.wait()
         gc.freeze()  # the first list is most of what will ever be kept, and a full collection over it takes seconds
         if self._lease is None:
             await self._lead()
@@ -101,12 +101,12 @@ class _Runner:
 
     async def _lead(self) -> None:
         if self._lease:
-            await self._mirror.catch_up()
+            await self._cache.catch_up()
         _LEADER.labels(self._name).set(1)
         try:
             await self._controller.lead()
         finally:
             _LEADER.labels(self._name).set(0)
             if self._lease:
-                self._lease.release_on_stop = not len(self._mirror.assumptions)
-            self._mirror.assumptions.forget_all()
+                self._lease.release_on_stop = not len(self._cache.assumptions)
+            self._cache.assumptions.forget_all()

@@ -23,7 +23,7 @@ from berth.nodegroups.providers.pool import MachinePool
 from berth.nodegroups.template import Template, usable_templates
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.paths import api_path, collection_path, object_path
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 from berth.runtime.informer.custom_kinds import list_custom, served_versions
 from berth.runtime.informer.management import list_machine_objects, replace_objects
 from berth.runtime.node_edits import node_path
@@ -36,13 +36,13 @@ _log = structlog.get_logger()
 
 
 class Machines:
-    def __init__(self, client: ApiClient, mirror: Mirror, delays: Delays) -> None:
-        self._client, self._mirror, self._delays = client, mirror, delays
-        self._cluster: Cluster = mirror.cluster
+    def __init__(self, client: ApiClient, cache: InformerCache, delays: Delays) -> None:
+        self._client, self._cache, self._delays = client, cache, delays
+        self._cluster: Cluster = cache.cluster
 
     async def run(self) -> None:
         while True:
-            await self._mirror.current.wait()
+            await self._cache.current.wait()
             try:
                 await self._reconcile()
             except BerthError as error:

@@ -21,7 +21,7 @@ from berth.kube.objects.storage import (
 )
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.credentials import find_context
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 from berth.sandbox.chores import Chore, Chores
 from berth.sandbox.cloud import Cloud
 from berth.sandbox.kubelets import Kubelets
@@ -35,24 +35,24 @@ _log = structlog.get_logger()
 
 class Simulator:
     def __init__(self, client: ApiClient, delays: Delays) -> None:
-        self._mirror = Mirror(client, _KINDS)
-        self._cluster = self._mirror.cluster
+        self._cache = InformerCache(client, _KINDS)
+        self._cluster = self._cache.cluster
         self._kubelets = Kubelets(client, self._cluster, delays)
         self._cloud = Cloud(client, self._cluster, delays)
-        self._machines = Machines(client, self._mirror, delays)
+        self._machines = Machines(client, self._cache, delays)
         self._attachments: Grouped[str, str, VolumeAttachment] = Grouped()
         self._touched: set[tuple[type[KubeObject], str]] = set()
         self._work = asyncio.Event()
-        self._mirror.assumptions.listeners.append(self._note)
+        self._cache.assumptions.listeners.append(self._note)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._mirror.run())
+            tasks.create_task(self._cache.run())
             tasks.create_task(self._machines.run())
             chores = Chores(tasks)
             while True:
                 await self._work.wait()
-                await self._mirror.current.wait()
+                await self._cache.current.wait()
                 self._work.clear()
                 while self._touched:
                     subject = self._touched.pop()

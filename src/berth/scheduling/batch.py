@@ -53,11 +53,11 @@ class _Batch:
         fit = evaluate(self._cluster, pod)
         row = best_row(fit, self._scoring)
         if row is None and (eviction := self._preemptor.find(fit)):
-            fit, row = self._evict_for(pod, eviction), fit.attempt.nodes.infos[eviction.node].row
+            fit, row = self._evict_for(pod, eviction), fit.state.nodes.infos[eviction.node].row
         if row is None:
             return False
-        if fit.attempt.volumes.open:
-            writes = claim_writes(fit.attempt, row)
+        if fit.state.volumes.open:
+            writes = claim_writes(fit.state, row)
             self._before_binding[pod.key] = [self._cluster.all(type(each))[each.key] for each in writes]
         self.schedule.placed[pod.key] = place(fit, row)
         self._preemptor.forget_failures()

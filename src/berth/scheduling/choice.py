@@ -10,11 +10,11 @@ from berth.scheduling.plugins.volume_binding import claim_writes, shared_volumes
 
 def best_row(fit: Fit, scoring: Scoring) -> int | None:
     """The pod's nominated node if it fits, else the highest score, with ties broken by name."""
-    nodes, feasible = fit.attempt.nodes, fit.feasible
+    nodes, feasible = fit.state.nodes, fit.feasible
     choices = np.count_nonzero(feasible)
     if choices < 2:
         return int(feasible.argmax()) if choices else None
-    nominated = nodes.infos.get(fit.attempt.pod.nominated_node)
+    nominated = nodes.infos.get(fit.state.pod.nominated_node)
     if nominated and feasible[nominated.row]:
         return nominated.row
     scores = fit.ranking(scoring)
@@ -24,9 +24,9 @@ def best_row(fit: Fit, scoring: Scoring) -> int | None:
 
 def place(fit: Fit, row: int) -> str:
     """Puts the pod and its claims on the node, and returns the node's name."""
-    attempt = fit.attempt
-    node = attempt.nodes.at(row).name
-    for written in claim_writes(attempt, row) + shared_volumes_to_come(attempt, row) if attempt.pod.volumes else ():
-        attempt.cluster.upsert(written)
-    attempt.cluster.upsert(replace(attempt.pod, node_name=node, nominated_node=""))
+    state = fit.state
+    node = state.nodes.at(row).name
+    for written in claim_writes(state, row) + shared_volumes_to_come(state, row) if state.pod.volumes else ():
+        state.cluster.upsert(written)
+    state.cluster.upsert(replace(state.pod, node_name=node, nominated_node=""))
     return node

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from berth.cluster.index.arrays import Mask
-from berth.cluster.index.sparse_counter import Tally
+from berth.cluster.index.sparse_counter import SparseCounter
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_terms import Term
@@ -16,10 +16,10 @@ class Rejection(Struct, gc=False):
 
     nodes: Mask
     reason: Reason
-    curable: Mask | bool = False  # whether evicting pods from the node could lift it
+    resolvable: Mask | bool = False  # whether evicting pods from the node could lift it
 
 
-class Attempt:
+class CycleState:
     """One pod against the cluster as it stands. Holds what several rules need, and is void once the cluster changes."""
 
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
@@ -27,5 +27,5 @@ class Attempt:
         self.nodes = cluster.nodes
         self.pod = pod
         self.shape = pod.shape
-        self.terms_against: list[tuple[Term, Tally]] = cluster.occupancy.terms_selecting(pod)
+        self.terms_against: list[tuple[Term, SparseCounter]] = cluster.occupancy.terms_selecting(pod)
         self.volumes = PodVolumes(cluster, pod)

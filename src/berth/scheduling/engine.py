@@ -11,7 +11,7 @@ from berth.cluster.index.arrays import Mask, Scores
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.plugins import (
     image_locality,
     inter_pod_affinity,
@@ -27,11 +27,11 @@ from berth.scheduling.plugins import (
 )
 from berth.scheduling.plugins.node_resources import Scoring
 from berth.scheduling.plugins.pod_topology_spread import filtering, scoring
-from berth.scheduling.pre_filter import hold
+from berth.scheduling.pre_filter import pre_filter
 
 
 class Rule(NamedTuple):
-    reject: Callable[[Attempt], Iterable[Rejection]]
+    reject: Callable[[CycleState], Iterable[Rejection]]
     volumes_only: bool = False
     gives_all_reasons: bool = False  # otherwise a summary counts only the first for each node
 
@@ -60,7 +60,7 @@ RULES = (
 # Without the two that depend on where other pods are in the whole cluster.
 RULES_OF_THE_NODE = tuple(rule for rule in RULES if rule not in (SPREAD, POD_AFFINITY))
 # Under kube-scheduler's plugin names, with its weights.
-_SCORERS: tuple[tuple[str, int, Callable[[Attempt, Mask], Scores | int]], ...] = (
+_SCORERS: tuple[tuple[str, int, Callable[[CycleState, Mask], Scores | int]], ...] = (
     ("TaintToleration", 3, taint_toleration.score),
     ("NodeAffinity", 2, node_affinity.score),
     ("PodTopologySpread", 2, scoring.score),
@@ -72,20 +72,20 @@ _SCORERS: tuple[tuple[str, int, Callable[[Attempt, Mask], Scores | int]], ...] =
 class Fit:
     """Where one pod fits. Void once the cluster changes."""
 
-    def __init__(self, attempt: Attempt, held: Reason | None, rejections: list[tuple[Rule, Rejection]]) -> None:
-        self.attempt = attempt
+    def __init__(self, state: CycleState, held: Reason | None, rejections: list[tuple[Rule, Rejection]]) -> None:
+        self.state = state
         self.hold = held
         self.rejections = rejections
-        rejected = ~attempt.nodes.present
+        rejected = ~state.nodes.present
         for _, rejection in rejections:
             rejected |= rejection.nodes
-        self.feasible: Mask = attempt.nodes.marking([]) if held else ~rejected
+        self.feasible: Mask = state.nodes.marking([]) if held else ~rejected
 
     def ranking(self, scoring: Scoring) -> Scores:
         """Orders the feasible rows, of which there must be one, as their summed scores do. All others are 0."""
-        total = node_resources.score(self.attempt, scoring) + np.int16(1)
+        total = node_resources.score(self.state, scoring) + np.int16(1)
         for _, weight, scorer in _SCORERS:
-            score = scorer(self.attempt, self.feasible)
+            score = scorer(self.state, self.feasible)
             if not isinstance(score, int):
                 total += score if weight == 1 else weight * score
         total *= self.feasible
@@ -93,8 +93,8 @@ class Fit:
 
     def plugin_scores(self, scoring: Scoring) -> dict[str, Scores | int]:
         """Weighted, and meaningful on feasible rows only."""
-        scores = {name: weight * scorer(self.attempt, self.feasible) for name, weight, scorer in _SCORERS}
-        return scores | node_resources.score_parts(self.attempt, scoring)
+        scores = {name: weight * scorer(self.state, self.feasible) for name, weight, scorer in _SCORERS}
+        return scores | node_resources.score_parts(self.state, scoring)
 
     def reasons_on(self, row: int) -> list[Reason]:
         """Every reason against one node."""
@@ -104,7 +104,7 @@ class Fit:
 
     def codes(self) -> set[str]:
         """Of every reason against any node. Lifting one that a summary hides may still let the pod preempt."""
-        present = self.attempt.nodes.present
+        present = self.state.nodes.present
         found = {rejection.reason.code for _, rejection in self.rejections if (rejection.nodes & present).any()}
         return {self.hold.code} if self.hold else found or {"no-nodes"}
 
@@ -112,7 +112,7 @@ class Fit:
         """As kube-scheduler sums up: each node counts under the first rule that rejects it."""
         if self.hold:
             return [self.hold]
-        nodes = self.attempt.nodes
+        nodes = self.state.nodes
         ruled_out: dict[Reason, Mask] = {}
         unexplained = before_rule = nodes.present
         current = None
@@ -142,13 +142,13 @@ def describe(reasons: list[Reason], node_count: int, fitting: int = 0) -> str:
 
 def evaluate(cluster: Cluster, pod: Pod, rules: tuple[Rule, ...] = RULES) -> Fit:
     """The pod must not hold a place in the cluster itself. Uses what-ifs, so iterate over a copy of its pods."""
-    attempt = Attempt(cluster, pod)
-    if held := hold(attempt):
-        return Fit(attempt, held, [])
-    rejections = _run(attempt, rules)
+    state = CycleState(cluster, pod)
+    if held := pre_filter(state):
+        return Fit(state, held, [])
+    rejections = _run(state, rules)
     if cluster.nominees:
-        rejections = sorted(rejections + _beside_nominees(attempt, rules), key=lambda found: rules.index(found[0]))
-    return Fit(attempt, None, rejections)
+        rejections = sorted(rejections + _beside_nominees(state, rules), key=lambda found: rules.index(found[0]))
+    return Fit(state, None, rejections)
 
 
 def nominees_ahead(cluster: Cluster, pod: Pod, node: str) -> list[Pod]:
@@ -157,21 +157,18 @@ def nominees_ahead(cluster: Cluster, pod: Pod, node: str) -> list[Pod]:
     return [other for key, other in waiting.items() if other.shape.priority >= pod.shape.priority and key != pod.key]
 
 
-def _run(attempt: Attempt, rules: tuple[Rule, ...]) -> list[tuple[Rule, Rejection]]:
-    has_volumes = bool(attempt.pod.volumes)
+def _run(state: CycleState, rules: tuple[Rule, ...]) -> list[tuple[Rule, Rejection]]:
+    has_volumes = bool(state.pod.volumes)
     return [
-        (rule, rejection)
-        for rule in rules
-        if has_volumes or not rule.volumes_only
-        for rejection in rule.reject(attempt)
+        (rule, rejection) for rule in rules if has_volumes or not rule.volumes_only for rejection in rule.reject(state)
     ]
 
 
-def _beside_nominees(attempt: Attempt, rules: tuple[Rule, ...]) -> list[tuple[Rule, Rejection]]:
+def _beside_nominees(state: CycleState, rules: tuple[Rule, ...]) -> list[tuple[Rule, Rejection]]:
     """A node must also fit the pod with its own nominees in place, and no other node's."""
-    cluster, pod = attempt.cluster, attempt.pod
+    cluster, pod = state.cluster, state.pod
     ahead = {node: pods for node in cluster.nominees if (pods := nominees_ahead(cluster, pod, node))}
-    ahead = {node: pods for node, pods in ahead.items() if node in attempt.nodes.infos}
+    ahead = {node: pods for node, pods in ahead.items() if node in state.nodes.infos}
     claims = set(pod.claim_keys)
     reaches_across_nodes = (
         pod.shape.terms
@@ -184,16 +181,16 @@ def _beside_nominees(attempt: Attempt, rules: tuple[Rule, ...]) -> list[tuple[Ru
     )
     if not (reaches_across_nodes or pod.volumes or pod.shape.host_ports):
         return (
-            [(RESOURCES, found) for found in node_resources.reject_beside(attempt, ahead)] if RESOURCES in rules else []
+            [(RESOURCES, found) for found in node_resources.reject_beside(state, ahead)] if RESOURCES in rules else []
         )
     rejections = []
     for batch in [[node] for node in ahead] if reaches_across_nodes else [list(ahead)] if ahead else []:
-        only = attempt.nodes.named(*batch)
+        only = state.nodes.named(*batch)
         with cluster.what_if():
             for node in batch:
                 for other in ahead[node]:
                     cluster.upsert(replace(other, node_name=node))
-            found = _run(Attempt(cluster, pod), rules)
+            found = _run(CycleState(cluster, pod), rules)
             rejections += [(rule, replace(rejection, nodes=rejection.nodes & only)) for rule, rejection in found]
-    attempt.nodes.sync()
+    state.nodes.sync()
     return rejections

@@ -1,7 +1,7 @@
 """What keeps a pod off every node, whatever the nodes look like."""
 
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 
 _DRA = Reason(
     "resource-claims-not-evaluated",
@@ -10,8 +10,8 @@ _DRA = Reason(
 )
 
 
-def hold(attempt: Attempt) -> Reason | None:
-    pod, spec = attempt.pod, attempt.shape.spec
+def pre_filter(state: CycleState) -> Reason | None:
+    pod, spec = state.pod, state.shape.spec
     if pod.refusal:
         return pod.refusal
     if spec.scheduling_gates:
@@ -20,7 +20,7 @@ def hold(attempt: Attempt) -> Reason | None:
         return Reason("scheduling-gated", f"waiting for scheduling gates: [{gates}]", fix=fix)
     if spec.resource_claims:
         return _DRA
-    if pod.requested_node and attempt.volumes.open:
+    if pod.requested_node and state.volumes.open:
         message = "pod sets nodeName, so no scheduler would ever start the provisioning of its claim"
-        return Reason("claim-unbound", message, attempt.volumes.open[0].claim.ref, "Use a nodeSelector, not nodeName.")
-    return attempt.volumes.hold
+        return Reason("claim-unbound", message, state.volumes.open[0].claim.ref, "Use a nodeSelector, not nodeName.")
+    return state.volumes.hold

@@ -14,9 +14,9 @@ from berth.cluster.state import Cluster
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.engine import RESOURCES, Fit
-from berth.scheduling.signature import likeness
+from berth.scheduling.signature import pod_signature
 from berth.scheduling.victims import Eviction, VictimSearch
 
 _ENOUGH_CANDIDATES = 100
@@ -33,19 +33,19 @@ class Preemptor:
         self._failures: set[Hashable] = set()
 
     def find(self, fit: Fit) -> Eviction | None:
-        attempt = fit.attempt
-        priority = attempt.shape.priority
-        if fit.hold or attempt.shape.spec.preemption_policy == "Never" or awaits_victims(fit):
+        state = fit.state
+        priority = state.shape.priority
+        if fit.hold or state.shape.spec.preemption_policy == "Never" or awaits_victims(fit):
             return None
         if min(self._cluster.occupancy.priorities, default=priority) >= priority:
             return None
         rows, entangled = _candidate_rows(fit)
         # Replicas that no eviction helps would each search every node. Volumes are no part of their likeness.
         on_volumes = any(rule.volumes_only and found.nodes[rows].any() for rule, found in fit.rejections)
-        question = None if on_volumes or len(rows) < _ENOUGH_CANDIDATES else (likeness(attempt), rows.tobytes())
+        question = None if on_volumes or len(rows) < _ENOUGH_CANDIDATES else (pod_signature(state), rows.tobytes())
         if question in self._failures:
             return None
-        eviction = min(self._candidates(attempt, rows, entangled), key=_harm, default=None)
+        eviction = min(self._candidates(state, rows, entangled), key=_harm, default=None)
         if question and not eviction:
             self._failures.add(question)
         return eviction
@@ -54,31 +54,31 @@ class Preemptor:
         """Call when the cluster has changed."""
         self._failures.clear()
 
-    def _candidates(self, attempt: Attempt, rows: Ints, entangled: Mask) -> list[Eviction]:
-        search = VictimSearch(attempt, self._over_budget)
+    def _candidates(self, state: CycleState, rows: Ints, entangled: Mask) -> list[Eviction]:
+        search = VictimSearch(state, self._over_budget)
 
         def search_on(rows: Ints) -> Iterator[Eviction]:
             for row in rows:
-                if eviction := search.on(attempt.nodes.at(row), short_of_resources_only=not entangled[row]):
+                if eviction := search.on(state.nodes.at(row), short_of_resources_only=not entangled[row]):
                     yield eviction
 
         found = list(islice(search_on(rows), _ENOUGH_CANDIDATES))
         if len(found) == _ENOUGH_CANDIDATES and all(eviction.over_budget for eviction in found):
-            rest = rows[np.flatnonzero(rows == attempt.nodes.infos[found[-1].node].row)[0] + 1 :]
-            for eviction in search_on(rest[self._may_keep_budgets(attempt)[rest]]):
+            rest = rows[np.flatnonzero(rows == state.nodes.infos[found[-1].node].row)[0] + 1 :]
+            for eviction in search_on(rest[self._may_keep_budgets(state)[rest]]):
                 found.append(eviction)
                 if not eviction.over_budget:
                     break
         return found
 
-    def _may_keep_budgets(self, attempt: Attempt) -> Mask:
+    def _may_keep_budgets(self, state: CycleState) -> Mask:
         """Nodes that would have the room even if every pod under a spent budget stayed."""
 
         def may_go(pod: Pod) -> bool:
             return all(self._allowance(budget) > 0 for budget in self._budgets_charged(pod))
 
-        _, *room = _room_without_lower(attempt, (self, self._budgets_spent), may_go)
-        return _enough(attempt, room)
+        _, *room = _room_without_lower(state, (self, self._budgets_spent), may_go)
+        return _enough(state, room)
 
     def spend(self, victims: list[Pod]) -> list[PodDisruptionBudget]:
         """Call before the victims leave the cluster. Returns the budgets that they break."""
@@ -116,9 +116,9 @@ class Preemptor:
 
 def awaits_victims(fit: Fit) -> bool:
     """Whether the pod has already preempted, and its victims are still on their way out."""
-    pod = fit.attempt.pod
-    info = fit.attempt.nodes.infos.get(pod.nominated_node)
-    if info is None or fit.hold or not _curable(fit)[info.row]:
+    pod = fit.state.pod
+    info = fit.state.nodes.infos.get(pod.nominated_node)
+    if info is None or fit.hold or not _resolvable(fit)[info.row]:
         return False
     return any(
         other.terminating and other.preempted and other.shape.priority < pod.shape.priority
@@ -126,37 +126,37 @@ def awaits_victims(fit: Fit) -> bool:
     )
 
 
-def _curable(fit: Fit) -> Mask:
-    curable = fit.attempt.nodes.present.copy()
+def _resolvable(fit: Fit) -> Mask:
+    resolvable = fit.state.nodes.present.copy()
     for _, rejection in fit.rejections:
-        curable &= ~rejection.nodes | rejection.curable
-    return curable
+        resolvable &= ~rejection.nodes | rejection.resolvable
+    return resolvable
 
 
 def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
     """Rows worth searching, most promising first; and where more than resources is in the way."""
-    attempt = fit.attempt
-    lowest_priority, *room = _room_without_lower(attempt)
-    candidates = _curable(fit) & (lowest_priority < attempt.shape.priority) & _enough(attempt, room)
-    entangled = attempt.nodes.marking([])
+    state = fit.state
+    lowest_priority, *room = _room_without_lower(state)
+    candidates = _resolvable(fit) & (lowest_priority < state.shape.priority) & _enough(state, room)
+    entangled = state.nodes.marking([])
     for rule, rejection in fit.rejections:
         if rule is not RESOURCES:
             entangled |= rejection.nodes
     (rows,) = candidates.nonzero()
-    return rows[np.lexsort((attempt.nodes.name_rank[rows], lowest_priority[rows]))], entangled
+    return rows[np.lexsort((state.nodes.name_rank[rows], lowest_priority[rows]))], entangled
 
 
-def _enough(attempt: Attempt, room: list[Ints]) -> Mask:
-    amounts = attempt.shape.requests.values()
+def _enough(state: CycleState, room: list[Ints]) -> Mask:
+    amounts = state.shape.requests.values()
     return np.asarray(np.all([free >= amount for free, amount in zip(room, amounts, strict=True)], axis=0))
 
 
-def _room_without_lower(attempt: Attempt, key: Hashable = None, may_go: Callable[[Pod], bool] | None = None) -> Ints:
+def _room_without_lower(state: CycleState, key: Hashable = None, may_go: Callable[[Pod], bool] | None = None) -> Ints:
     """Each node's lowest priority, then what it would have free of each resource with all lower pods gone.
 
     `may_go` narrows those pods, and `key` names what its answers depend on.
     """
-    nodes, priority, resources = attempt.nodes, attempt.shape.priority, tuple(attempt.shape.requests)
+    nodes, priority, resources = state.nodes, state.shape.priority, tuple(state.shape.requests)
 
     def compute(rows: Rows) -> Ints:
         table = np.zeros((1 + len(resources), nodes.size if isinstance(rows, slice) else len(rows)), dtype=np.int64)

@@ -9,7 +9,7 @@ from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import PersistentVolumeClaim
 from berth.scheduling.queue_sort import QueueKey, queue_key
-from berth.scheduling.queueing_hints import could_lift
+from berth.scheduling.queueing_hints import queueing_hints
 
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 10.0
@@ -24,13 +24,13 @@ class _Entry:
     waits_for: tuple[str, ...] = ()  # reason codes, and the refs of its claims
 
 
-class WaitingRoom:
+class SchedulingQueue:
     def __init__(self, scheduler_name: str) -> None:
         self._scheduler_name = scheduler_name
         self._entries: dict[str, _Entry] = {}
         self._due: list[tuple[QueueKey, str]] = []
         self._backing_off: list[tuple[float, str]] = []
-        self._parked: Grouped[str, str, None] = Grouped()
+        self._unschedulable: Grouped[str, str, None] = Grouped()
 
     def __len__(self) -> int:
         """Includes pods whose binding is on its way."""
@@ -41,10 +41,10 @@ class WaitingRoom:
         found = new or old
         if isinstance(found, Pod) and not assumed:
             self._track(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None, found.key)
-        if self._parked and found:
+        if self._unschedulable and found:
             own_claim = (found.ref,) if isinstance(found, PersistentVolumeClaim) else ()
-            for cause in (*could_lift(old, new), *own_claim):
-                for key in list(self._parked.get(cause, ())):
+            for cause in (*queueing_hints(old, new), *own_claim):
+                for key in list(self._unschedulable.get(cause, ())):
                     self.wake(key)
 
     def pop(self, now: float) -> str | None:
@@ -63,19 +63,19 @@ class WaitingRoom:
     def next_due(self) -> float | None:
         return self._backing_off[0][0] if self._backing_off else None
 
-    def park(self, pod: Pod, codes: Iterable[str], now: float) -> None:
+    def add_unschedulable(self, pod: Pod, codes: Iterable[str], now: float) -> None:
         """Until a change that could lift one of these reasons."""
         if entry := self._fail(pod.key, now):
             entry.waits_for = (*set(codes), *(f"PersistentVolumeClaim/{key}" for key in pod.claim_keys))
             for cause in entry.waits_for:
-                self._parked.put(cause, pod.key, None)
+                self._unschedulable.put(cause, pod.key, None)
 
     def retry(self, key: str, now: float) -> None:
         """After a failure that no change to the cluster would announce the end of."""
         if self._fail(key, now):
             self.wake(key)
 
-    def hurry(self, key: str) -> None:
+    def activate(self, key: str) -> None:
         """Ends the pod's wait and its backoff, unless it is having its turn."""
         if (entry := self._entries.get(key)) and (entry.queued or entry.waits_for):
             entry.not_before = 0
@@ -83,28 +83,28 @@ class WaitingRoom:
 
     def wake(self, key: str) -> None:
         entry = self._entries[key]
-        self._unpark(key, entry)
+        self._leave_unschedulable(key, entry)
         entry.queued = True
         heapq.heappush(self._backing_off, (entry.not_before, key))
 
     def _fail(self, key: str, now: float) -> _Entry | None:
         if entry := self._entries.get(key):
-            self._unpark(key, entry)
+            self._leave_unschedulable(key, entry)
             entry.not_before = now + min(_FIRST_BACKOFF * 2 ** min(entry.failures, 10), _LONGEST_BACKOFF)
             entry.failures += 1
             entry.queued = False
         return entry
 
-    def _unpark(self, key: str, entry: _Entry) -> None:
+    def _leave_unschedulable(self, key: str, entry: _Entry) -> None:
         for cause in entry.waits_for:
-            self._parked.drop(cause, key)
+            self._unschedulable.drop(cause, key)
         entry.waits_for = ()
 
     def _track(self, old: Pod | None, new: Pod | None, key: str) -> None:
         wanted = new is not None and new.needs_node and new.shape.spec.scheduler_name == self._scheduler_name
         same = old is not None and new is not None and old.metadata.uid == new.metadata.uid
         if key in self._entries and not (wanted and same):
-            self._unpark(key, self._entries.pop(key))
+            self._leave_unschedulable(key, self._entries.pop(key))
         if not wanted or new is None:
             return
         if key not in self._entries:

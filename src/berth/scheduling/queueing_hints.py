@@ -37,7 +37,7 @@ _BY_KIND: dict[type[KubeObject], Codes] = {
 }
 
 
-def could_lift(old: KubeObject | None, new: KubeObject | None) -> Codes:
+def queueing_hints(old: KubeObject | None, new: KubeObject | None) -> Codes:
     found = new or old
     if isinstance(found, Pod):
         return _after_pod(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None)

@@ -14,7 +14,7 @@ from berth.kube.objects.storage import PersistentVolume, PersistentVolumeClaim
 from berth.kube.selectors import NodeSelector
 
 
-class _Shelf:
+class _AvailableVolumes:
     """A class's free volumes, smallest first. Volumes with equal node affinity form one group."""
 
     def __init__(self, nodes: NodeTable, available: dict[str, PersistentVolume]) -> None:
@@ -43,19 +43,19 @@ class _Shelf:
 
 
 class StaticMatch(NamedTuple):
-    shelf: _Shelf
+    candidates: _AvailableVolumes
     choice: Ints  # per row, a position on the shelf, or the shelf's length for none
 
     @property
     def found(self) -> Mask:
-        return self.choice < len(self.shelf.volumes)
+        return self.choice < len(self.candidates.volumes)
 
     def volume_on(self, row: int) -> PersistentVolume | None:
         position = int(self.choice[row])
-        return self.shelf.volumes[position] if position < len(self.shelf.volumes) else None
+        return self.candidates.volumes[position] if position < len(self.candidates.volumes) else None
 
     def by_driver(self) -> dict[str, Mask]:
-        return {name: np.equal(self.shelf.drivers, name)[self.choice] for name in self.shelf.driver_names}
+        return {name: np.equal(self.candidates.drivers, name)[self.choice] for name in self.candidates.driver_names}
 
 
 def match_static_volumes(
@@ -66,19 +66,21 @@ def match_static_volumes(
     available = cluster.volumes.available.get(class_name)
     if not available:
         return None
-    shelf = nodes.memo((_Shelf, class_name, cluster.volumes.restocks), lambda: _Shelf(nodes, available))
-    taken = [match.choice[shelf.pair_row] for match in earlier if match.shelf is shelf]
-    none = len(shelf.volumes)
-    left = shelf.suitable(claim) & shelf.still_free(available)
+    candidates = nodes.memo(
+        (_AvailableVolumes, class_name, cluster.volumes.restocks), lambda: _AvailableVolumes(nodes, available)
+    )
+    taken = [match.choice[candidates.pair_row] for match in earlier if match.candidates is candidates]
+    none = len(candidates.volumes)
+    left = candidates.suitable(claim) & candidates.still_free(available)
     choice = np.full(nodes.size, none)
     # Each earlier claim can have taken one volume of a group, so look that much deeper into each.
     for _ in range(len(taken) + 1):
         (positions,) = left.nonzero()
-        first = np.full(shelf.group_count, none)
-        np.minimum.at(first, shelf.group[positions], positions)
+        first = np.full(candidates.group_count, none)
+        np.minimum.at(first, candidates.group[positions], positions)
         left[first[first < none]] = False
-        offered = first[shelf.pair_group]
+        offered = first[candidates.pair_group]
         for choices in taken:
             offered[offered == choices] = none
-        np.minimum.at(choice, shelf.pair_row, offered)
-    return StaticMatch(shelf, choice)
+        np.minimum.at(choice, candidates.pair_row, offered)
+    return StaticMatch(candidates, choice)

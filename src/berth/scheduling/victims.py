@@ -8,7 +8,7 @@ from berth.cluster.index.node_info import NodeInfo
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
 from berth.kube.selectors import matches
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.engine import RESOURCES, RULES, evaluate, nominees_ahead
 from berth.scheduling.plugins.pod_topology_spread.filtering import hard_selectors
 
@@ -32,11 +32,11 @@ def importance(pod: Pod) -> tuple[int, datetime, str]:
 class VictimSearch:
     """Most victims matter only for their requests, which is arithmetic. The engine is asked about the rest."""
 
-    def __init__(self, attempt: Attempt, over_budget: OverBudget) -> None:
-        self._cluster, self._pod = attempt.cluster, attempt.pod
+    def __init__(self, state: CycleState, over_budget: OverBudget) -> None:
+        self._cluster, self._pod = state.cluster, state.pod
         self._over_budget = over_budget
-        required = [term for term in attempt.shape.terms if not term.weight]
-        self._selectors = [term.query.selector for term in required] + hard_selectors(attempt)
+        required = [term for term in state.shape.terms if not term.weight]
+        self._selectors = [term.query.selector for term in required] + hard_selectors(state)
         self._needs_peers = any(term.attracts for term in required)
 
     def on(self, info: NodeInfo, short_of_resources_only: bool) -> Eviction | None:

@@ -6,7 +6,7 @@ from berth.kube.objects.pod import Pod
 
 
 @dataclass(frozen=True)
-class Steer:
+class SoftTaint:
     """Make the scheduler prefer other nodes until this one is updated."""
 
     node: str
@@ -45,4 +45,4 @@ class RollBack:
     node: str
 
 
-Instruction = Steer | Provision | Cordon | Evict | Update | RollBack
+Instruction = SoftTaint | Provision | Cordon | Evict | Update | RollBack

@@ -7,20 +7,22 @@ from berth.cluster.pdb_status import pods_under
 from berth.disruption.drain import grace
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
-from berth.upgrade.drain_simulator import LookAhead
+from berth.upgrade.drain_simulator import DrainSimulator
 from berth.upgrade.pools import Pool
 from berth.upgrade.settings import Times
 
 
 def lower_bound(
-    ahead: LookAhead, updated: dict[str, Pool], cluster_cap: int, times: Times, minds_budgets: bool
+    simulator: DrainSimulator, updated: dict[str, Pool], cluster_cap: int, times: Times, minds_budgets: bool
 ) -> float:
     """Takes the cluster as it is before the upgrade. Each part counts only pods that are there from the start."""
     by_pool, everywhere = defaultdict(list), []
     for node, pool in updated.items():
-        pods = ahead.load(node).pods
+        pods = simulator.to_evict(node).pods
         emptying = max(map(grace, pods), default=0)
-        by_pool[pool].append(times.node + max(emptying, _through_budgets(ahead, pods, times) if minds_budgets else 0))
+        by_pool[pool].append(
+            times.node + max(emptying, _through_budgets(simulator, pods, times) if minds_budgets else 0)
+        )
         everywhere += pods
     bounds = [_through_slots(durations, pool.max_unavailable + pool.max_surge) for pool, durations in by_pool.items()]
     surge = sum(pool.max_surge for pool in by_pool)
@@ -30,7 +32,7 @@ def lower_bound(
         )
     if by_pool and minds_budgets:
         # After the last eviction its node is still to be updated, unless its successor came first.
-        bounds.append(_through_budgets(ahead, everywhere, times) + (0 if surge else times.node))
+        bounds.append(_through_budgets(simulator, everywhere, times) + (0 if surge else times.node))
     return max(bounds, default=0)
 
 
@@ -39,18 +41,18 @@ def _through_slots(durations: list[float], slots: int) -> float:
     return max(sum(durations) / slots, max(durations), sum(sorted(durations)[: math.ceil(len(durations) / slots)]))
 
 
-def _through_budgets(ahead: LookAhead, pods: list[Pod], times: Times) -> float:
+def _through_budgets(simulator: DrainSimulator, pods: list[Pod], times: Times) -> float:
     """Until the last of these pods is gone, where each round of evictions waits for replacements to be ready."""
     under = defaultdict(list)
     for pod in pods:
-        for key in ahead.book.of(pod) if pod.ready else ():
+        for key in simulator.pdbs.of(pod) if pod.ready else ():
             under[key].append(pod)
     longest = 0.0
     for key, going in under.items():
-        terms = ahead.book.terms(key)
+        status = simulator.pdbs.status(key)
         if len(going) > 1:
-            covered = len(pods_under(ahead.cluster, ahead.cluster.all(PodDisruptionBudget)[key]))
-            rounds = math.ceil(len(going) / max(terms.allowed(covered), 1))
+            covered = len(pods_under(simulator.cluster, simulator.cluster.all(PodDisruptionBudget)[key]))
+            rounds = math.ceil(len(going) / max(status.allowed(covered), 1))
             recovery = times.ready + min(grace(pod) if pod.keeps_its_name else 0 for pod in going)
             longest = max(longest, (rounds - 1) * recovery + min(map(grace, going)))
     return longest

@@ -16,20 +16,20 @@ from berth.reason import Reason, some_of
 from berth.scheduling.batch import schedule_pending
 from berth.scheduling.plugins.node_resources import Scoring
 from berth.upgrade import platforms
-from berth.upgrade.drain_simulator import LookAhead
+from berth.upgrade.drain_simulator import DrainSimulator
 from berth.upgrade.pools import CONTROL_PLANE, Pool, find_pools
 from berth.upgrade.ranking import check_mark
-from berth.upgrade.result import Advice, NodeOutlook, Outcome, Step, UpgradePlan
+from berth.upgrade.result import Advice, NodeOutlook, Step, StrategyResult, UpgradePlan
 from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.simulate import simulate
 from berth.upgrade.strategies.fastest import FASTEST
-from berth.upgrade.strategies.strategy import Profile
+from berth.upgrade.strategies.strategy import Strategy
 
 
 def plan_upgrade(
     cluster: Cluster,
     settings: Settings,
-    profiles: list[Profile],
+    profiles: list[Strategy],
     platform: str | None = None,
     grace_period: float = 0,
     progress: Progress = silent,
@@ -41,9 +41,9 @@ def plan_upgrade(
     for node in cluster.in_order(Node):
         check_mark(node)
     settle(cluster, progress)
-    ahead = LookAhead(cluster, settings.rules)
-    outlooks = [_outlook(ahead, settings, pool, node) for pool in pools for node in pool.targets]
-    warnings = list(_warnings(ahead, pools, replaced=platform is not None))
+    simulator = DrainSimulator(cluster, settings.rules)
+    outlooks = [_outlook(simulator, settings, pool, node) for pool in pools for node in pool.targets]
+    warnings = list(_warnings(simulator, pools, replaced=platform is not None))
     outcomes = [simulate(cluster, settings, profile, progress) for profile in profiles]
     # On a platform the caps that were given are its settings, and say nothing of what would be safe.
     basis = next((each for each, profile in zip(outcomes, profiles, strict=True) if not profile.vendor), None)
@@ -62,30 +62,30 @@ def settle(cluster: Cluster, progress: Progress) -> None:
         cluster.upsert(msgspec.structs.replace(cluster.all(Pod)[key], phase="Running", ready=True, started=True))
 
 
-def _outlook(ahead: LookAhead, settings: Settings, pool: Pool, node: str) -> NodeOutlook:
-    if reasons := ahead.blockers(node, settings, pool):
+def _outlook(simulator: DrainSimulator, settings: Settings, pool: Pool, node: str) -> NodeOutlook:
+    if reasons := simulator.blockers(node, settings, pool):
         return NodeOutlook(node, pool.name, "blocked", reasons)
     waits = [
         Reason(
             "budget-waits", f"budget {key} lets {allowed} of its {count} pods here go now", f"PodDisruptionBudget/{key}"
         )
-        for key, count in sorted(ahead.load(node).by_budget.items())
-        if (allowed := ahead.book.allowed(key)) < count
+        for key, count in sorted(simulator.to_evict(node).by_budget.items())
+        if (allowed := simulator.pdbs.allowed(key)) < count
     ]
     return NodeOutlook(node, pool.name, "waits" if waits else "now", waits)
 
 
-def _warnings(ahead: LookAhead, pools: list[Pool], replaced: bool) -> Iterator[Reason]:
+def _warnings(simulator: DrainSimulator, pools: list[Pool], replaced: bool) -> Iterator[Reason]:
     nodes = [node for pool in pools for node in pool.targets]
-    pods = [pod for node in nodes for pod in ahead.load(node).pods]
+    pods = [pod for node in nodes for pod in simulator.to_evict(node).pods]
     if names := [pod.key for pod in pods if pod.has_empty_dir]:
         fix = "Pass --keep-emptydir to make them block their nodes."
         yield Reason("empty-dir-lost", f"Evicted pods lose their emptyDir data: {some_of(names)}.", fix=fix)
-    if names := [pod.key for pod in pods if ignores_cordons(ahead.cluster, pod)]:
+    if names := [pod.key for pod in pods if ignores_cordons(simulator.cluster, pod)]:
         message = f"Pods that tolerate a cordon may come back, and then stay or block their node: {some_of(names)}."
         yield Reason("pod-tolerates-cordon", message, fix="Narrow their tolerations.")
     for node in nodes if replaced else ():
-        for reason in ahead.stranded(node, ahead.alone(node).returning):
+        for reason in simulator.stranded(node, simulator.alone(node).pinned):
             yield Reason(
                 reason.code,
                 f"The platform replaces node {node}, and {reason.message}.",
@@ -94,7 +94,7 @@ def _warnings(ahead: LookAhead, pools: list[Pool], replaced: bool) -> Iterator[R
             )
 
 
-def _advice(outcome: Outcome, pools: list[Pool], outlooks: list[NodeOutlook], managed: bool) -> list[Advice]:
+def _advice(outcome: StrategyResult, pools: list[Pool], outlooks: list[NodeOutlook], managed: bool) -> list[Advice]:
     """The control plane first, then pools with nothing blocked, the quickest first."""
     blocked = Counter(each.pool for each in outlooks if each.verdict == "blocked")
     advice = []

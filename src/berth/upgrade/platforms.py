@@ -6,7 +6,7 @@ from dataclasses import replace
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import Node
 from berth.upgrade.settings import Caps, Settings
-from berth.upgrade.strategies.strategy import Profile, Vendor
+from berth.upgrade.strategies.strategy import Strategy, Vendor
 
 ROSA_HCP, EKS = "rosa-hcp", "eks"
 _LABELS = {"hypershift.openshift.io/nodePool": ROSA_HCP, "eks.amazonaws.com/nodegroup": EKS}
@@ -18,7 +18,7 @@ def detect_platform(cluster: Cluster) -> str | None:
     return next((name for label, name in _LABELS.items() if any(label in node.metadata.labels for node in nodes)), None)
 
 
-def as_platform(platform: str, settings: Settings, grace_period: float) -> tuple[Settings, Profile]:
+def as_platform(platform: str, settings: Settings, grace_period: float) -> tuple[Settings, Strategy]:
     """Its own updater under the user's settings. The true order is its secret, so name order stands in for it."""
     unavailable, surge = settings.max_unavailable.amounts, settings.max_surge.amounts
     if platform == EKS:
@@ -31,7 +31,7 @@ def as_platform(platform: str, settings: Settings, grace_period: float) -> tuple
             Vendor(forces_after=grace_period or None),
         )
     own = replace(settings, max_unavailable=Caps(unavailable), max_surge=Caps(surge), replace=True)
-    return own, Profile(platform, lambda _, names: sorted(names), vendor)
+    return own, Strategy(platform, lambda _, names: sorted(names), vendor)
 
 
 def recommended(platform: str, at_once: int) -> tuple[int, int]:

@@ -28,7 +28,7 @@ class Blocked(Struct):
     reasons: list[Reason]
 
 
-class Outcome(Struct, rename="camel"):
+class StrategyResult(Struct, rename="camel"):
     profile: str
     seconds: float | None  # None where it stalls
     lower_bound_seconds: float
@@ -74,7 +74,7 @@ class UpgradePlan(Struct, rename="camel", kw_only=True):
     api_version: str = "berth.dev/v1alpha1"
     kind: str = "UpgradePlan"
     platform: str | None
-    profiles: list[Outcome]
+    profiles: list[StrategyResult]
     pools: list[Advice]
     nodes: list[NodeOutlook]
     warnings: list[Reason]

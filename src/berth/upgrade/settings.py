@@ -41,7 +41,7 @@ class Times:
     node: float = 300
     ready: float = 30
     volume_move: float = 60
-    patience: float = 600  # how long a drain may go without progress
+    drain_timeout: float = 600  # how long a drain may go without progress
     trial_cordon: float = 0  # how long a node that a budget blocks is cordoned, once, to see whether that frees it
 
 

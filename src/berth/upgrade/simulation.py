@@ -12,12 +12,12 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import CSINode
 from berth.kube.well_known import OUTDATED
 from berth.progress import Progress
-from berth.upgrade.instructions import Cordon, Evict, Instruction, Provision, RollBack, Steer, Update
+from berth.upgrade.instructions import Cordon, Evict, Instruction, Provision, RollBack, SoftTaint, Update
 from berth.upgrade.result import Step
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Settings
 from berth.upgrade.simulated_pods import SimulatedPods
-from berth.upgrade.strategies.strategy import Profile
+from berth.upgrade.strategies.strategy import Strategy
 from berth.upgrade.timeline import Timeline
 
 _OUTDATED = Taint(OUTDATED, "PreferNoSchedule")
@@ -26,18 +26,18 @@ _OUTDATED = Taint(OUTDATED, "PreferNoSchedule")
 class Simulation:
     """Changes the cluster, so run it in a what-if."""
 
-    def __init__(self, cluster: Cluster, settings: Settings, profile: Profile) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings, profile: Strategy) -> None:
         self._cluster, self._times, self._profile = cluster, settings.times, profile
         self._retire = settings.retire
         self.rollout = Rollout(cluster, settings, profile)
         self._timeline = Timeline(cluster, self.rollout.notice)
-        self.pods = SimulatedPods(self._timeline, settings.times, self.rollout.ahead.headroom)
+        self.pods = SimulatedPods(self._timeline, settings.times, self.rollout.simulator.headroom)
         self.steps: list[Step] = []
         self._cordoned_at: dict[str, float] = {}
         self._provisioned: set[str] = set()
 
     def run(self, progress: Progress) -> None:
-        rollout, timeline, total = self.rollout, self._timeline, len(self.rollout.standing.left)
+        rollout, timeline, total = self.rollout, self._timeline, len(self.rollout.state.left)
         while True:
             progress(f"Simulating {self._profile.name}", len(self.steps), total)
             self.pods.schedule()
@@ -51,7 +51,7 @@ class Simulation:
     def _carry_out(self, instruction: Instruction) -> None:
         timeline = self._timeline
         match instruction:
-            case Steer(node):
+            case SoftTaint(node):
                 self._mark(node, outdated=True)
             case Provision(node):
                 timeline.after(0 if node in self._provisioned else self._times.node, partial(self._add_successor, node))
@@ -75,7 +75,7 @@ class Simulation:
         self._timeline.put(replace(node, spec=replace(node.spec, taints=taints, unschedulable=cordoned)))
 
     def _finish(self, node: str, drained: float, has_successor: bool) -> None:
-        timeline, pool = self._timeline, self.rollout.standing.flights[node].pool
+        timeline, pool = self._timeline, self.rollout.state.in_progress[node].pool
         self.steps.append(Step(node, pool.name, self._cordoned_at[node], drained, timeline.now))
         self.pods.absent.discard(node)
         if has_successor:

@@ -18,7 +18,7 @@ class Phase(Enum):
 
 
 @dataclass
-class Flight:
+class NodeInProgress:
     node: str
     pool: Pool
     zone: str | None
@@ -31,14 +31,14 @@ class Flight:
     trial_until: float | None = None  # cordoned only to see whether that frees its budgets
 
 
-class Standing:
+class RolloutState:
     def __init__(self, cluster: Cluster, pools: list[Pool], cluster_cap: int, retire: bool) -> None:
         self._cluster = cluster
         self._pools = pools
         self._cluster_cap = cluster_cap
         self._retire = retire
         self.left = {name: pool for pool in pools for name in pool.targets}
-        self.flights: dict[str, Flight] = {}
+        self.in_progress: dict[str, NodeInProgress] = {}
         self.failed: dict[str, Pool] = {}
         self.updated: list[str] = []
         self.down = {name for name, node in cluster.all(Node).items() if is_down(node)}
@@ -49,20 +49,20 @@ class Standing:
         if isinstance(new, Node) and is_down(new):
             self.down.add(new.name)
 
-    def take_off(self, node: str, surges: bool, now: float) -> Flight:
+    def start(self, node: str, surges: bool, now: float) -> NodeInProgress:
         zone = self._cluster.all(Node)[node].metadata.labels.get(ZONE)
         phase = Phase.PROVISIONING if surges else Phase.DRAINING
-        flight = self.flights[node] = Flight(node, self.left.pop(node), zone, surges, phase, now, now)
-        return flight
+        entry = self.in_progress[node] = NodeInProgress(node, self.left.pop(node), zone, surges, phase, now, now)
+        return entry
 
     def free_slots(self) -> "Slots":
         """Nodes that are down for any other reason count against the caps too."""
         out, surging = Counter[Pool](), Counter[Pool]()
-        if others := self.down.difference(self.flights, self.failed, self.updated if self._retire else ()):
+        if others := self.down.difference(self.in_progress, self.failed, self.updated if self._retire else ()):
             out.update({pool: len(others.intersection(pool.members)) for pool in self._pools})
         out.update(self.failed.values())
-        for flight in self.flights.values():
-            (surging if flight.surges else out)[flight.pool] += 1 + flight.degraded
+        for entry in self.in_progress.values():
+            (surging if entry.surges else out)[entry.pool] += 1 + entry.degraded
         return Slots(
             {pool: pool.max_unavailable - out[pool] for pool in self._pools},
             {pool: pool.max_surge - surging[pool] for pool in self._pools},

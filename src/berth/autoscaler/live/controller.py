@@ -19,10 +19,10 @@ from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
 from berth.kube.read.documents import Document
 from berth.runtime.client.api import ApiClient, ApiError
-from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.informer.custom_kinds import list_custom, served_versions
 from berth.runtime.informer.management import list_machine_objects, management_client, replace_objects
-from berth.runtime.informer.snapshot import Changes, Shadow
+from berth.runtime.informer.snapshot import Changes, ClusterSnapshot
 from berth.runtime.waiting import wait_at_most
 from berth.scheduling.plugins.node_resources import Scoring
 
@@ -37,39 +37,39 @@ class AutoscalerController(Controller):
     # Machine objects are listed for each step instead: a watch that lags behind Berth's own write would buy twice.
     kinds = tuple(kind for kind in KINDS if kind not in CUSTOM_KINDS)
 
-    def __init__(self, around: Surroundings) -> None:
-        super().__init__(around)
-        self._shadow: Shadow | None = None
+    def __init__(self, context: ControllerContext) -> None:
+        super().__init__(context)
+        self._snapshot: ClusterSnapshot | None = None
         self._pod_turned_away = asyncio.Event()
         self._failed_reads = 0
         self._said: set[tuple[str, str]] = set()
-        around.mirror.assumptions.listeners.append(self._notice)
+        context.cache.assumptions.listeners.append(self._notice)
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if self._shadow:
-            self._shadow.notice(old, new)
+        if self._snapshot:
+            self._snapshot.notice(old, new)
         if isinstance(new, Pod) and new.unscheduled and not (isinstance(old, Pod) and old.unscheduled):
             self._pod_turned_away.set()
 
     async def lead(self) -> None:
-        settings = self.around.settings
-        async with management_client(self.around.client, settings.management) as management:
+        settings = self.context.settings
+        async with management_client(self.context.client, settings.management) as management:
             await self._check_access(management)
-            shadow = self._shadow = Shadow(self.around.mirror.cluster)
-            decider = Autoscaler(shadow.cluster, settings.autoscaler, Scoring(settings.scoring))
-            writer = Writer(self.around, management, decider.resized)
+            snapshot = self._snapshot = ClusterSnapshot(self.context.cache.cluster)
+            decider = Autoscaler(snapshot.cluster, settings.autoscaler, Scoring(settings.scoring))
+            writer = Writer(self.context, management, decider.resized)
             try:
                 while True:
-                    await self._step(management, shadow, decider, writer)
+                    await self._step(management, snapshot, decider, writer)
             finally:
-                self._shadow = None
-                if self.around.holds_lease() and not settings.dry_run:
+                self._snapshot = None
+                if self.context.holds_lease() and not settings.dry_run:
                     await self._hand_over(writer)
 
     async def _check_access(self, management: ApiClient) -> None:
         try:
-            served = await served_versions(self.around.client)
-            if api_group(NodeGroup.api_version) not in served and not self.around.settings.dry_run:
+            served = await served_versions(self.context.client)
+            if api_group(NodeGroup.api_version) not in served and not self.context.settings.dry_run:
                 raise ClusterError("The autoscaler needs the NodeGroup kind: berth crds | kubectl apply -f -")
             await self._read(management)
         except ApiError as error:
@@ -77,40 +77,45 @@ class AutoscalerController(Controller):
                 raise ClusterError(f"The autoscaler cannot read groups and Machines: {error}") from None
 
     async def _read(self, management: ApiClient) -> list[Document]:
-        client = self.around.client
+        client = self.context.client
         groups = await list_custom(client, NodeGroup, await served_versions(client))
-        return groups + await list_machine_objects(management, self.around.settings.management)
+        return groups + await list_machine_objects(management, self.context.settings.management)
 
-    async def _step(self, management: ApiClient, shadow: Shadow, decider: Autoscaler, writer: Writer) -> None:
-        def decide(changes: Changes, documents: list[Document], rival: str | None) -> Orders:
-            shadow.apply(changes)
-            replace_objects(shadow.cluster, (NodeGroup, *MACHINE_KINDS), documents)
-            return decider.step(datetime.now(UTC), rival)
+    async def _step(
+        self, management: ApiClient, snapshot: ClusterSnapshot, decider: Autoscaler, writer: Writer
+    ) -> None:
+        def decide(changes: Changes, documents: list[Document], other_autoscaler: str | None) -> Orders:
+            snapshot.apply(changes)
+            replace_objects(snapshot.cluster, (NodeGroup, *MACHINE_KINDS), documents)
+            return decider.step(datetime.now(UTC), other_autoscaler)
 
-        await self.around.mirror.current.wait()
+        await self.context.cache.current.wait()
         self._pod_turned_away.clear()
         started, orders = time.monotonic(), Orders()
         try:
-            rival, documents = await sign_of_cluster_autoscaler(self.around.client), await self._read(management)
-            orders = await asyncio.to_thread(decide, shadow.take_changes(), documents, rival)
+            other_autoscaler, documents = (
+                await sign_of_cluster_autoscaler(self.context.client),
+                await self._read(management),
+            )
+            orders = await asyncio.to_thread(decide, snapshot.take_changes(), documents, other_autoscaler)
         except BerthError as error:
             _log.warning("nothing is scaled until groups and Machines can be read", error=str(error))
             self._failed_reads += 1
-            if self._failed_reads >= _MOST_FAILED_READS and not self.around.settings.dry_run:
+            if self._failed_reads >= _MOST_FAILED_READS and not self.context.settings.dry_run:
                 await self._hand_over(writer)  # no drain can finish, and pods may need the nodes
         else:
             self._failed_reads = 0
             _STEP.observe(time.monotonic() - started)
-            self._say(orders, shadow)
-            if not self.around.settings.dry_run:
-                await writer.carry_out(orders, shadow.cluster.all(NodeGroup))
-        await asyncio.sleep(max(_SHORTEST_PAUSE, min(time.monotonic() - started, self.around.settings.scan_interval)))
+            self._say(orders, snapshot)
+            if not self.context.settings.dry_run:
+                await writer.carry_out(orders, snapshot.cluster.all(NodeGroup))
+        await asyncio.sleep(max(_SHORTEST_PAUSE, min(time.monotonic() - started, self.context.settings.scan_interval)))
         due = (orders.wake_at - datetime.now(UTC)).total_seconds() if orders.wake_at else float("inf")
-        await wait_at_most(self._pod_turned_away, min(due, self.around.settings.scan_interval))
+        await wait_at_most(self._pod_turned_away, min(due, self.context.settings.scan_interval))
 
-    def _say(self, orders: Orders, shadow: Shadow) -> None:
+    def _say(self, orders: Orders, snapshot: ClusterSnapshot) -> None:
         """Only what is new since the last step."""
-        dry_run = self.around.settings.dry_run
+        dry_run = self.context.settings.dry_run
         lines = {(each.code, f"{each.message} {each.fix or ''}".rstrip()) for each in orders.warnings}
         if dry_run:
             lines |= {
@@ -125,7 +130,7 @@ class AutoscalerController(Controller):
             if dry_run:
                 _log.info("would add no node", pod=key, message=why)
             else:
-                self.around.events.record(shadow.cluster.all(Pod)[key], "NoNodeAdded", why, warning=True)
+                self.context.events.record(snapshot.cluster.all(Pod)[key], "NoNodeAdded", why, warning=True)
         self._said = lines | unhelped
 
     async def _hand_over(self, writer: Writer) -> None:

@@ -23,10 +23,10 @@ from berth.kube.well_known import is_marked_unneeded
 from berth.nodegroups.providers.pool import OWN_MARK, MachinePool
 from berth.runtime.client.api import JSON_PATCH, ApiClient, ApiError
 from berth.runtime.client.paths import api_path, object_path
-from berth.runtime.controller import Surroundings
+from berth.runtime.controller import ControllerContext
 from berth.runtime.eviction import evict, is_empty
 from berth.runtime.node_edits import node_path
-from berth.runtime.node_ownership import Holds
+from berth.runtime.node_ownership import NodeOwner
 
 _EVICTIONS_AT_ONCE = 8
 _NODES = Counter("berth_autoscaler_nodes", "Changes to replicas.", ["group", "change"])
@@ -36,12 +36,15 @@ _log = structlog.get_logger()
 
 class Writer:
     def __init__(
-        self, around: Surroundings, management: ApiClient, resized: Callable[[str, int, str | None, datetime], None]
+        self,
+        context: ControllerContext,
+        management: ApiClient,
+        resized: Callable[[str, int, str | None, datetime], None],
     ) -> None:
-        self._around, self._client, self._management = around, around.client, management
+        self._context, self._client, self._management = context, context.client, management
         self._resized = resized
-        self._cluster = around.mirror.cluster
-        self._holds = Holds.of_autoscaler(around.client)
+        self._cluster = context.cache.cluster
+        self._owner = NodeOwner.of_autoscaler(context.client)
         self._groups: dict[str, NodeGroup] = {}
         self._touched: set[str] = set()  # nodes whose taint or cordon the watch may not show yet
         self._past_return: set[str] | None = None  # nodes whose Machine is going; unknown before the first orders
@@ -50,14 +53,14 @@ class Writer:
     async def carry_out(self, orders: Orders, groups: dict[str, NodeGroup]) -> None:
         """One that fails is not tried again here: the next step decides afresh."""
         self._groups, self._past_return = dict(groups), set(orders.past_return)
-        self._touched = {*orders.steer, *(node.name for node in orders.cordon)}
+        self._touched = {*orders.soft_taint, *(node.name for node in orders.cordon)}
         saved = {name: await self._try(partial(self._save, name, each)) for name, each in orders.statuses.items()}
         writes = [partial(self._release, each) for each in orders.release]
         writes += [partial(self._mark, pool, machine, None) for pool, machine in orders.unmark]
         writes += [partial(self._grow, each) for each in orders.grow]
         # What a group's nodes were like, and that it is backed off, must be on record before they go.
         writes += [partial(self._retire, each) for each in orders.retire if saved.get(each.pool.name, True)]
-        writes += [partial(self._holds.steer, [node], away) for node, away in orders.steer.items()]
+        writes += [partial(self._owner.soft_taint, [node], away) for node, away in orders.soft_taint.items()]
         writes += [partial(self._cordon, node) for node in orders.cordon]
         for write in writes:
             await self._try(write)
@@ -67,14 +70,14 @@ class Writer:
         """Leaves no taint, and no cordon but on a node whose Machine is going, for a leader that may never come."""
         nodes = self._cluster.all(Node).values()
         tainted = {node.name for node in nodes if is_marked_unneeded(node)}
-        held = {node.name for node in nodes if self._holds.is_held(node)} | self._touched
-        await self._holds.steer(tainted | self._touched, away=False)
+        held = {node.name for node in nodes if self._owner.is_held(node)} | self._touched
+        await self._owner.soft_taint(tainted | self._touched, away=False)
         for name in () if self._past_return is None else held - self._past_return:
-            await self._holds.release(name)
+            await self._owner.release(name)
 
     async def _try(self, write: Callable[[], Awaitable[None]]) -> bool:
         try:
-            if allowed := self._around.may_act():
+            if allowed := self._context.may_act():
                 await write()
         except ApiError as error:
             _FAILURES.inc()
@@ -123,7 +126,7 @@ class Writer:
 
     async def _is_done(self, drain: Drain) -> bool:
         node = decode_object(Node, await self._client.request("GET", node_path(drain.node)))
-        held = self._holds.is_held(node) and node.spec.unschedulable
+        held = self._owner.is_held(node) and node.spec.unschedulable
         return held and await is_empty(self._client, drain) and is_detached(self._cluster, drain.node)
 
     async def _mark(self, pool: MachinePool, machine: BaseMachine, value: str | None) -> None:
@@ -133,7 +136,7 @@ class Writer:
     async def _set_replicas(self, pool: MachinePool, replicas: int, why: str) -> None:
         path = f"{object_path(pool.target)}/scale"
         scale: dict[str, Any] = await self._management.get(path)
-        if scale["spec"].get("replicas", 0) != pool.replicas or not self._around.holds_lease():
+        if scale["spec"].get("replicas", 0) != pool.replicas or not self._context.holds_lease():
             raise ApiError(409, f"the replicas of {pool.target.ref} changed after they were read")
         version = {"resourceVersion": scale["metadata"]["resourceVersion"]}
         await self._management.patch(path, {"metadata": version, "spec": {"replicas": replicas}})
@@ -144,18 +147,18 @@ class Writer:
         self._tell(self._groups.get(pool.name), "ScaledUp" if grew else "ScaledDown", message)
 
     async def _cordon(self, node: Node) -> None:
-        if await self._holds.cordon(node.name):
+        if await self._owner.cordon(node.name):
             self._tell(node, "Draining", "It is not needed: its pods fit on the nodes that stay.")
 
     async def _release(self, order: Release) -> None:
-        await self._holds.release(order.node.name)
+        await self._owner.release(order.node.name)
         self._tell(order.node, "DrainGivenUp", f"It takes pods again: {order.why}.")
 
     async def _evict(self, pod: Pod) -> None:
         async with self._evicting:
             node = self._cluster.get(Node, pod.node_name)
             try:
-                if node and node.spec.unschedulable and self._holds.is_held(node) and self._around.may_act():
+                if node and node.spec.unschedulable and self._owner.is_held(node) and self._context.may_act():
                     await evict(self._client, pod)
             except ApiError as error:
                 if error.status not in (404, 409, 429):  # it is gone, or its budget is spent for now
@@ -164,4 +167,4 @@ class Writer:
     def _tell(self, about: KubeObject | None, reason: str, message: str, warning: bool = False) -> None:
         _log.info(reason, object=about and about.ref, message=message)
         if about:
-            self._around.events.record(about, reason, message, warning)
+            self._context.events.record(about, reason, message, warning)

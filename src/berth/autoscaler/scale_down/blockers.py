@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
-from berth.disruption.pdb import BudgetBook
+from berth.disruption.pdb import PdbTracker
 from berth.disruption.policy import DO_NOT_DISRUPT, SAFE_TO_EVICT, has_no_controller, must_leave
 from berth.kube.duration import parse_duration
 from berth.kube.objects.node import HOSTNAME, Node
@@ -25,12 +25,12 @@ _POD_ANNOTATIONS = (
 _DISPOSABLE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"
 
 
-class Keepers:
+class ScaleDownBlockers:
     """For the cluster as it stands when this is made."""
 
     def __init__(self, cluster: Cluster, now: datetime) -> None:
         self._cluster, self._now = cluster, now
-        self._book = BudgetBook(cluster)
+        self._pdbs = PdbTracker(cluster)
         self._promised = {
             claim.metadata.annotations.get(SELECTED_NODE): claim
             for claim in cluster.in_order(PersistentVolumeClaim)
@@ -72,7 +72,7 @@ class Keepers:
     def budgets_on(self, node: Node) -> Iterator[Reason]:
         """A drain can wait for a budget, but none is begun on one that allows nothing now."""
         for pod in self._to_evict(node):
-            for key in () if self._book.may_evict(pod) else self._book.of(pod):
+            for key in () if self._pdbs.may_evict(pod) else self._pdbs.of(pod):
                 message = f"budget {key} does not allow the eviction of pod {pod.key}"
                 yield Reason("budget-allows-nothing", message, f"PodDisruptionBudget/{key}")
 

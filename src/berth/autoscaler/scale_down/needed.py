@@ -10,14 +10,16 @@ from berth.reason import Reason
 def needed_by(plan: Plan, groups: list[Group], booting: Collection[str]) -> dict[str, Reason]:
     needed = {}
     growing = {entry.group for entry in plan.scale_up}
-    teaching = {each.object for entry in plan.pending for each in entry.reasons if each.code == "attach-limit-unknown"}
+    awaiting_limits = {
+        each.object for entry in plan.pending for each in entry.reasons if each.code == "attach-limit-unknown"
+    }
     for group in groups:
         for node in group.staying:
             if node.name in booting and node.name not in group.given_up:
                 needed[node.name] = Reason("node-booting", "it is still booting", node.ref)
             elif group.name in growing or group.coming:
                 needed[node.name] = Reason("group-growing", f"group {group.name} is growing", group.ref)
-            elif group.ref in teaching:
+            elif group.ref in awaiting_limits:
                 needed[node.name] = Reason("node-needed", "pods wait for it to report its attach limits", node.ref)
     waiting = [(entry.pod, entry.owner, entry.node) for entry in plan.placements]
     waiting += [(entry.pod, entry.owner, entry.expected_node) for entry in plan.pending if entry.expected_node]

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from berth.autoscaler.scale_down.blockers import Keepers
+from berth.autoscaler.scale_down.blockers import ScaleDownBlockers
 from berth.cluster.index.arrays import Mask
 from berth.cluster.index.node_info import NodeInfo
 from berth.cluster.state import Cluster
@@ -24,13 +24,13 @@ from berth.scheduling.plugins.node_resources import Scoring
 
 
 @dataclass(frozen=True)
-class ShrinkRules:
+class ScaleDownRules:
     scoring: Scoring = Scoring.SPREAD  # that of the scheduler which will place the evicted pods
     below: float = 1  # a node that is fuller than this stays
 
 
 @dataclass
-class Shrinkage:
+class ScaleDownPlan:
     going: dict[str, dict[str, str]] = field(default_factory=dict)  # by node, where each of its pods goes
     kept: dict[str, list[Reason]] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)  # of the nodes in either
@@ -42,16 +42,16 @@ def scale_down(
     unsettled: Collection[str],
     needed: Mapping[str, Reason],
     now: datetime,
-    rules: ShrinkRules,
+    rules: ScaleDownRules,
     first: Collection[str] = (),
     progress: Progress = silent,
-) -> Shrinkage:
+) -> ScaleDownPlan:
     """`unsettled` nodes take no pods, `needed` ones stay, and `first` are tried first. Leaves the cluster as it is.
 
     Packing finds the nodes that can go. Their pods are then placed again as the scheduler would place them, which
     can strand room, and a node whose pods no longer fit stays after all.
     """
-    result = Shrinkage()
+    result = ScaleDownPlan()
     candidates = _candidates(cluster, groups, needed, now, rules, result)
     priced = all(result.groups[name].spec.price_per_hour is not None for name in candidates)
 
@@ -81,21 +81,21 @@ def _candidates(
     groups: list[Group],
     needed: Mapping[str, Reason],
     now: datetime,
-    rules: ShrinkRules,
-    result: Shrinkage,
+    rules: ScaleDownRules,
+    result: ScaleDownPlan,
 ) -> list[str]:
-    keepers, held = Keepers(cluster, now), {}
+    blockers, held = ScaleDownBlockers(cluster, now), {}
     for group in sorted(groups, key=lambda group: group.pool is None):
-        reason = keepers.of_group(group)
+        reason = blockers.of_group(group)
         for node in group.staying:
             # A node in two groups is the one's that made it.
             if result.groups.setdefault(node.name, group) is group and reason:
                 held[node.name] = reason
     for name, group in sorted(result.groups.items()):
         node, own = cluster.all(Node)[name], group.options.removable_below
-        reasons = [found[name] for found in (held, needed) if name in found] + list(keepers.of_node(node))
+        reasons = [found[name] for found in (held, needed) if name in found] + list(blockers.of_node(node))
         if not is_held_by_autoscaler(node):
-            reasons += keepers.budgets_on(node)
+            reasons += blockers.budgets_on(node)
             if (share := _fullness(cluster, cluster.nodes.infos[name])) > (rules.below if own is None else own):
                 reasons.append(Reason("node-busy", f"it is {share:.0%} full", node.ref))
         if node.is_unready and name not in group.given_up:
@@ -106,7 +106,12 @@ def _candidates(
 
 
 def _pack(
-    cluster: Cluster, groups: list[Group], candidates: list[str], closed: Mask, result: Shrinkage, progress: Progress
+    cluster: Cluster,
+    groups: list[Group],
+    candidates: list[str],
+    closed: Mask,
+    result: ScaleDownPlan,
+    progress: Progress,
 ) -> list[str]:
     chosen, left = [], Counter({group: len(group.staying) for group in groups})
     names = {group: {node.name for node in group.staying} for group in groups}

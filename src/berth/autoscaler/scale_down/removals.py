@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from berth.autoscaler.orders import Orders, Release, Retire
-from berth.autoscaler.scale_down.plan import Shrinkage
+from berth.autoscaler.scale_down.plan import ScaleDownPlan
 from berth.autoscaler.timers import Timers
 from berth.cluster.state import Cluster
 from berth.config.autoscaler import AutoscalerSettings
 from berth.disruption.drain import Drain, is_detached
-from berth.disruption.pdb import BudgetBook
+from berth.disruption.pdb import PdbTracker
 from berth.disruption.policy import must_leave
 from berth.kube.duration import format_duration
 from berth.kube.objects.node import CORDON, Node
@@ -32,9 +32,9 @@ class Removals:
     def __init__(self, cluster: Cluster, settings: AutoscalerSettings) -> None:
         self._cluster, self._settings = cluster, settings
         self.unneeded, self._held_for, self._empty_for = Timers(), Timers(), Timers()
-        self._stray_for = Timers()
+        self._orphaned_for = Timers()
         self._drains: dict[str, Drain] = {}
-        self._resting: dict[str, datetime] = {}  # by node, until when
+        self._backoff_until: dict[str, datetime] = {}  # by node, until when
 
     def draining(self, groups: list[Group], orders: Orders) -> list[Node]:
         """Held nodes that can still be put back to work."""
@@ -50,18 +50,20 @@ class Removals:
             if is_held_by_autoscaler(node) and not (node.name in past_return or node.metadata.deletion_timestamp)
         ]
 
-    def unmark_strays(self, groups: list[Group], now: datetime, orders: Orders) -> None:
+    def clear_orphaned_annotations(self, groups: list[Group], now: datetime, orders: Orders) -> None:
         """A mark with no lowering of replicas behind it, as after a crash between the two. The removal starts over.
 
         It waits, since a write that got no answer may still land, and would then take some other Machine.
         """
-        strays = {
+        orphaned = {
             machine.ref: (pool, machine)
             for pool in (group.pool for group in groups)
             if pool and pool.replicas >= len(pool.standing)
             for machine in pool.marked
         }
-        orders.unmark = [strays[ref] for ref, age in self._stray_for.ages(strays, now).items() if age >= _WRITE_SECONDS]
+        orders.unmark = [
+            orphaned[ref] for ref, age in self._orphaned_for.ages(orphaned, now).items() if age >= _WRITE_SECONDS
+        ]
 
     def useful_to(self, pods: list[Pod], nodes: list[Node]) -> dict[str, Pod]:
         """For each of the nodes that one of the pods would fit on without its cordon, such a pod."""
@@ -76,24 +78,24 @@ class Removals:
         return found
 
     def give_up(self, node: Node, why: str, now: datetime, orders: Orders) -> None:
-        self._resting.setdefault(node.name, now + timedelta(seconds=self._settings.unneeded_time * _REST))
+        self._backoff_until.setdefault(node.name, now + timedelta(seconds=self._settings.unneeded_time * _REST))
         orders.release.append(Release(node, why))
 
-    def resting(self, now: datetime) -> list[str]:
-        self._resting = {name: until for name, until in self._resting.items() if now < until}
-        return list(self._resting)
+    def backed_off(self, now: datetime) -> list[str]:
+        self._backoff_until = {name: until for name, until in self._backoff_until.items() if now < until}
+        return list(self._backoff_until)
 
     def advance(
-        self, draining: list[Node], shrinkage: Shrinkage, waiting: list[Pod], now: datetime, orders: Orders
+        self, draining: list[Node], scale_down_plan: ScaleDownPlan, waiting: list[Pod], now: datetime, orders: Orders
     ) -> None:
-        ages, book = self._held_for.ages((node.name for node in draining), now), BudgetBook(self._cluster)
+        ages, pdbs = self._held_for.ages((node.name for node in draining), now), PdbTracker(self._cluster)
         drains, self._drains = self._drains, {}
         for node in draining:
-            if why := self._obstacle(node, ages[node.name], shrinkage):
+            if why := self._obstacle(node, ages[node.name], scale_down_plan):
                 self.give_up(node, why, now, orders)
                 continue
-            drain = self._drains[node.name] = drains.get(node.name) or Drain(self._cluster, book, node.name, set())
-            drain.book = book
+            drain = self._drains[node.name] = drains.get(node.name) or Drain(self._cluster, pdbs, node.name, set())
+            drain.pdbs = pdbs
             if not drain.remaining() and (returned := self._to_evict(node.name)):
                 del self._drains[node.name]
                 self.give_up(node, f"pods such as {returned[0].key} keep coming back to it", now, orders)
@@ -107,24 +109,24 @@ class Removals:
         ready: defaultdict[Group, list[str]] = defaultdict(list)
         for node in done:
             if node.name not in fallbacks and is_detached(self._cluster, node.name):
-                ready[shrinkage.groups[node.name]].append(node.name)
+                ready[scale_down_plan.groups[node.name]].append(node.name)
         for group, names in ready.items():
             if (pool := group.pool) and _is_ready_to_shrink(pool):
                 machines = [group.machines[name] for name in names]
-                emptied = tuple(Drain(self._cluster, book, name, set()) for name in names)  # which excuse no pod
+                emptied = tuple(Drain(self._cluster, pdbs, name, set()) for name in names)  # which excuse no pod
                 why = f"No longer needed: {', '.join(names)}."
                 orders.retire.append(Retire(pool, machines, pool.replicas - len(names), why, emptied))
 
-    def begin(self, shrinkage: Shrinkage, calm_for: float, now: datetime, orders: Orders) -> None:
+    def begin(self, scale_down_plan: ScaleDownPlan, calm_for: float, now: datetime, orders: Orders) -> None:
         """`calm_for` is the seconds since nodes were last added."""
-        nodes, ages = self._cluster.all(Node), self.unneeded.ages(shrinkage.going, now)
+        nodes, ages = self._cluster.all(Node), self.unneeded.ages(scale_down_plan.going, now)
         for name, node in nodes.items():
             if (name in ages) != is_marked_unneeded(node):
-                orders.steer[name] = name in ages
+                orders.soft_taint[name] = name in ages
         started = len(self._drains)
         with_pods = sum(bool(drain.remaining()) for drain in self._drains.values())
         for name, age in ages.items():
-            pool, own = shrinkage.groups[name].pool, shrinkage.groups[name].options.unneeded_time
+            pool, own = scale_down_plan.groups[name].pool, scale_down_plan.groups[name].options.unneeded_time
             wait = (self._settings.unneeded_time if own is None else own) - min(age, calm_for)
             has_pods = bool(self._to_evict(name))
             if wait > 0:
@@ -139,14 +141,16 @@ class Removals:
     def _to_evict(self, node: str) -> list[Pod]:
         return [pod for pod in self._cluster.nodes.infos[node].pods.values() if must_leave(self._cluster, pod)]
 
-    def _obstacle(self, node: Node, age: float, shrinkage: Shrinkage) -> str | None:
+    def _obstacle(self, node: Node, age: float, scale_down_plan: ScaleDownPlan) -> str | None:
         if not node.spec.unschedulable:
             return "someone has uncordoned it"
         if age >= self._settings.drain_timeout:
             return f"it was not empty and detached within {format_duration(self._settings.drain_timeout)}"
-        if node.name in shrinkage.going:
+        if node.name in scale_down_plan.going:
             return None
-        return next((reason.message for reason in shrinkage.kept.get(node.name, ())), "it is no longer to be removed")
+        return next(
+            (reason.message for reason in scale_down_plan.kept.get(node.name, ())), "it is no longer to be removed"
+        )
 
 
 def _is_ready_to_shrink(pool: MachinePool) -> bool:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from berth.autoscaler.scale_up.pod_groups import Demand
-from berth.autoscaler.scale_up.result import Growth
+from berth.autoscaler.scale_up.pod_groups import PodGroups
+from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.cluster.index.node_info import NodeInfo
 from berth.cluster.state import Cluster
 from berth.nodegroups.group import Group
@@ -15,22 +15,22 @@ _SLOTS = "attach-slots"
 _NEARLY = 0.05  # a dimension this close to the fullest limits the group too
 
 
-def bottlenecks(cluster: Cluster, demand: Demand, growth: Growth) -> dict[Group, Reason]:
+def bottlenecks(cluster: Cluster, pod_groups: PodGroups, scale_up_plan: ScaleUpPlan) -> dict[Group, Reason]:
     return {
-        group: _bottleneck(group, [cluster.nodes.infos[name] for name in added], demand)
-        for group, added in growth.added.items()
+        group: _bottleneck(group, [cluster.nodes.infos[name] for name in added], pod_groups)
+        for group, added in scale_up_plan.added.items()
         if added
     }
 
 
-def _bottleneck(group: Group, nodes: list[NodeInfo], demand: Demand) -> Reason:
+def _bottleneck(group: Group, nodes: list[NodeInfo], pod_groups: PodGroups) -> Reason:
     shares = _shares(nodes)
     first = max(shares, key=shares.__getitem__)
     close = [each for each, share in shares.items() if share >= shares[first] - _NEARLY]
     shown = [each for each in dict.fromkeys((first, *close, _CPU, _MEMORY)) if each in shares]
     figures = ", ".join(f"{shares[each]:.0%} of {each[1]}" for each in shown)
     code, name = first
-    if shares[first] * len(nodes) <= len(nodes) - 1 and _kept_apart(nodes, demand):
+    if shares[first] * len(nodes) <= len(nodes) - 1 and _kept_apart(nodes, pod_groups):
         code, name = "anti-affinity", "anti-affinity or host ports"
     other = _MEMORY if code == "cpu" else _CPU
     contrast = f", not {other[1]}" if other not in close or code != first[0] else ""
@@ -54,14 +54,14 @@ def _shares(nodes: list[NodeInfo]) -> dict[tuple[str, str], float]:
     return {dimension: used[dimension] / amount for dimension, amount in offered.items() if amount}
 
 
-def _kept_apart(nodes: list[NodeInfo], demand: Demand) -> bool:
+def _kept_apart(nodes: list[NodeInfo], pod_groups: PodGroups) -> bool:
     """Whether every node holds a pod of one set that may not share nodes."""
     marks = [
         {
             mark
             for key in node.pods
-            if key in demand.sort_of
-            for mark in demand.sorts[demand.sort_of[key]].marks.exclusive
+            if key in pod_groups.sort_of
+            for mark in pod_groups.sorts[pod_groups.sort_of[key]].marks.exclusive
         }
         for node in nodes
     ]

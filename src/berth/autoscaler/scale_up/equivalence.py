@@ -14,7 +14,7 @@ from berth.kube.objects.node import HOSTNAME
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_terms import Term
 from berth.kube.objects.shape import ANY_ADDRESS
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.engine import POD_AFFINITY, RULES_OF_THE_NODE, evaluate
 from berth.scheduling.plugins import node_volume_limits
 from berth.scheduling.pod_volumes import PodVolumes
@@ -22,7 +22,7 @@ from berth.scheduling.pod_volumes import PodVolumes
 Amounts = tuple[tuple[str, int], ...]
 
 
-class Sort(NamedTuple):
+class EquivalenceClass(NamedTuple):
     """Pods that are alike as far as the choice of a node goes."""
 
     requests: Amounts
@@ -41,7 +41,7 @@ class Sorter:
         self._rows: Ints = np.array(rows)
         self._probes = cluster.nodes.marking(rows[:templates])
         self._elsewhere = ~cluster.nodes.marking(rows)
-        self._known: dict[Hashable, Sort] = {}
+        self._known: dict[Hashable, EquivalenceClass] = {}
         self._numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(self._numbers))
         volumes = {pod.key: _volumes(cluster, pod) for pod in pods if pod.volumes}
         users = Counter(volume for each in volumes.values() for volume in each)
@@ -51,7 +51,7 @@ class Sorter:
             self._host_terms.add(term, term.query.selector, None)
             self._numbers[term] = len(self._numbers)
 
-    def sort_of(self, pod: Pod) -> Sort:
+    def sort_of(self, pod: Pod) -> EquivalenceClass:
         marks = self._marks(pod)
         one_per_node = bool(pod.shape.host_ports) or any(
             term.forbids and self._cluster.pods.selects(term.query, pod) for term in pod.shape.terms
@@ -64,28 +64,28 @@ class Sorter:
             self._known[key] = self._ask(pod, marks, one_per_node)
         return self._known[key]
 
-    def _ask(self, pod: Pod, marks: Marks, one_per_node: bool) -> Sort:
+    def _ask(self, pod: Pod, marks: Marks, one_per_node: bool) -> EquivalenceClass:
         fit = evaluate(self._cluster, pod, RULES_OF_THE_NODE)
         feasible = fit.feasible
         # Unlike affinity and spread, anti-affinity is not lifted by placing more pods.
-        for rejection in POD_AFFINITY.reject(fit.attempt):
-            if rejection.curable is True:
+        for rejection in POD_AFFINITY.reject(fit.state):
+            if rejection.resolvable is True:
                 feasible = feasible & (self._probes | ~rejection.nodes)
-        return Sort(
+        return EquivalenceClass(
             tuple(pod.shape.requests.items()),
-            *self._slots(fit.attempt),
+            *self._slots(fit.state),
             feasible[self._rows].tobytes(),
             bool((feasible & self._elsewhere).any()),
             marks,
             one_per_node,
         )
 
-    def _slots(self, attempt: Attempt) -> tuple[Amounts, Amounts]:
-        if not attempt.pod.volumes:
+    def _slots(self, state: CycleState) -> tuple[Amounts, Amounts]:
+        if not state.pod.volumes:
             return (), ()
-        unsure = attempt.pod.key in self._sharers or any(claim.static for claim in attempt.volumes.open)
+        unsure = state.pod.key in self._sharers or any(claim.static for claim in state.volumes.open)
         most, fewest = [], []
-        for driver, need in sorted(node_volume_limits.needs(attempt).items()):
+        for driver, need in sorted(node_volume_limits.needs(state).items()):
             slots = [need.slots] if isinstance(need.slots, int) else need.slots[self._rows].tolist()
             most.append((driver, max(slots)))
             fewest.append((driver, 0 if unsure else min(slots)))

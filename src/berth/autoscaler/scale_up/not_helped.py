@@ -1,7 +1,7 @@
 """Says why no group helps each pod that is left, and adds a node where that would teach a limit."""
 
 from berth.autoscaler.scale_up.probe import probe_nodes, slots_needed
-from berth.autoscaler.scale_up.result import Growth
+from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.kube.read.input_limits import MAX_ADDED_NODES
@@ -14,34 +14,38 @@ from berth.scheduling.engine import RULES_OF_THE_NODE, Fit, evaluate
 _DECLARE_LIMIT = "Plan again once a node of the group has reported, or declare spec.template.csiDrivers."
 
 
-def account_for(
-    cluster: Cluster, builder: NodeBuilder, templates: list[Template], pods: list[Pod], growth: Growth
+def explain_not_helped(
+    cluster: Cluster, builder: NodeBuilder, templates: list[Template], pods: list[Pod], scale_up_plan: ScaleUpPlan
 ) -> None:
     needed = {pod.key: list(slots_needed(cluster, pod)) for pod in pods}
     with probe_nodes(cluster, builder, templates, set().union(*needed.values())) as rows:
         for pod in pods:
             fit, drivers = evaluate(cluster, pod, RULES_OF_THE_NODE), needed[pod.key]
             suitable = [each for each, fits in zip(templates, fit.feasible[rows], strict=True) if fits]
-            _learn_from(cluster, [each for each in suitable if any(map(each.drivers.is_unknown, drivers))], growth)
-            by_group = {each.group: _why_not_grown(each, drivers, growth) for each in suitable}
+            _learn_from(
+                cluster, [each for each in suitable if any(map(each.drivers.is_unknown, drivers))], scale_up_plan
+            )
+            by_group = {each.group: _why_not_grown(each, drivers, scale_up_plan) for each in suitable}
             for template, row in zip(templates, rows, strict=True):
                 if template.group not in by_group:
                     by_group[template.group] = _unsuitable(
                         template.group, _causes(fit, row), _undeclared(template, pod)
                     )
-            growth.reasons[pod.key] = [by_group[group] for group in sorted(by_group, key=lambda group: group.name)]
+            scale_up_plan.reasons[pod.key] = [
+                by_group[group] for group in sorted(by_group, key=lambda group: group.name)
+            ]
 
 
-def _learn_from(cluster: Cluster, unknown: list[Template], growth: Growth) -> None:
+def _learn_from(cluster: Cluster, unknown: list[Template], scale_up_plan: ScaleUpPlan) -> None:
     """One node is enough, and a node that one of these groups already has will do."""
-    growable = [template for template in unknown if growth.can_grow(template)]
-    if not growable or any(growth.size(each.group) for each in unknown):
+    growable = [template for template in unknown if scale_up_plan.can_grow(template)]
+    if not growable or any(scale_up_plan.size(each.group) for each in unknown):
         return
     template = min(growable, key=_preferred_then_cheapest)
     group = template.group
-    growth.add(template, growth.next_name(cluster, group))
+    scale_up_plan.add(template, scale_up_plan.next_name(cluster, group))
     message = f"The attach limit of group {group.name} is unknown, so the plan adds one node to learn it."
-    growth.warnings.append(Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT))
+    scale_up_plan.warnings.append(Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT))
 
 
 def _preferred_then_cheapest(template: Template) -> tuple[int, bool, float]:
@@ -64,24 +68,24 @@ def _unsuitable(group: Group, cause: str, fix: str | None = None) -> Reason:
     return Reason("group-unsuitable", message, group.ref, fix or "Declare a group whose nodes suit the pod.")
 
 
-def _why_not_grown(template: Template, drivers: list[str], growth: Growth) -> Reason:
+def _why_not_grown(template: Template, drivers: list[str], scale_up_plan: ScaleUpPlan) -> Reason:
     group = template.group
     if group.hold:
         return group.hold
     unknown = [driver for driver in drivers if template.drivers.is_unknown(driver)]
-    if unknown and (growth.size(group) or growth.can_grow(template)):
-        teachers = [*(node.name for node in group.members), *group.coming, *growth.added.get(group, ())]
-        until = f" until {some_of(teachers, 2)} reports it" if teachers else ""
+    if unknown and (scale_up_plan.size(group) or scale_up_plan.can_grow(template)):
+        will_report = [*(node.name for node in group.members), *group.coming, *scale_up_plan.added.get(group, ())]
+        until = f" until {some_of(will_report, 2)} reports it" if will_report else ""
         message = f"the attach limit of group {group.name} for {', '.join(unknown)} is unknown{until}"
         return Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT)
-    if growth.can_grow(template):
+    if scale_up_plan.can_grow(template):
         return _unsuitable(
             group,
             "the pod's spread or affinity rules bar it, given where its peers are",
             "Make room near its peers, or relax the rules.",
         )
-    if not growth.at_max_size(group):
-        if caps := ", ".join(growth.caps_against(template)):
+    if not scale_up_plan.at_max_size(group):
+        if caps := ", ".join(scale_up_plan.caps_against(template)):
             message = f"a new node of group {group.name} would take the cluster past its cap on {caps}"
             return Reason("cluster-cap", message, group.ref, f"Raise the cap on {caps}.")
         return Reason("too-many-new-nodes", f"a plan adds at most {MAX_ADDED_NODES:,} nodes")

@@ -7,9 +7,9 @@ from itertools import compress, islice
 import numpy as np
 
 from berth.autoscaler.scale_up.costs import node_costs, node_sizes
-from berth.autoscaler.scale_up.equivalence import Amounts, Sort, Sorter
+from berth.autoscaler.scale_up.equivalence import Amounts, EquivalenceClass, Sorter
 from berth.autoscaler.scale_up.probe import probe_nodes
-from berth.autoscaler.scale_up.result import Growth
+from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.cluster.index.arrays import Floats, Mask
 from berth.cluster.index.columns import UNLIMITED
 from berth.cluster.index.memo import Memo
@@ -23,7 +23,7 @@ from berth.scheduling.queue_sort import queue_key
 _LOOK_AHEAD = 64  # sorts of pod
 
 
-class Demand:
+class PodGroups:
     """Its places are the templates, and then the nodes that are on their way."""
 
     def __init__(
@@ -32,13 +32,13 @@ class Demand:
         builder: NodeBuilder,
         templates: list[Template],
         pods: list[Pod],
-        growth: Growth,
+        scale_up_plan: ScaleUpPlan,
         progress: Progress,
     ) -> None:
         self.templates = templates
-        self.arrivals = sorted(growth.booting)
+        self.arrivals = sorted(scale_up_plan.booting)
         self.sort_of: dict[str, int] = {}  # by pod
-        numbers: dict[Sort, int] = {}
+        numbers: dict[EquivalenceClass, int] = {}
         with probe_nodes(cluster, builder, templates, set()) as probes:
             rows = probes + [cluster.nodes.infos[name].row for name in self.arrivals]
             sorter = Sorter(cluster, pods, rows, len(templates))
@@ -56,7 +56,7 @@ class Demand:
         self.amounts = np.array([self.in_dimensions(sort.requests, sort.slots) for sort in self.sorts])
         self.suits: Mask = np.array([np.frombuffer(sort.suits, np.bool_) for sort in self.sorts])
         self._suits, self._room = self.suits[:, : len(templates)], self.room[: len(templates)]
-        self.candidates: Mask = self._suits.any(axis=0) & np.array([growth.can_grow(each) for each in templates])
+        self.candidates: Mask = self._suits.any(axis=0) & np.array([scale_up_plan.can_grow(each) for each in templates])
         self.sizes, self.costs = node_sizes(templates), node_costs(templates, self.candidates)
         scale = self._room.max(axis=0, initial=1, where=np.isfinite(self._room))
         scale[np.isinf(self._room).all(axis=0)] = np.inf

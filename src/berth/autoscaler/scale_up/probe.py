@@ -9,7 +9,7 @@ from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.nodegroups.builder import NodeBuilder
 from berth.nodegroups.template import Template
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.plugins import node_volume_limits
 
 
@@ -17,7 +17,7 @@ def slots_needed(cluster: Cluster, pod: Pod) -> dict[str, int]:
     """By driver, on a node that has none of the pod's volumes. 0 means that only the driver is needed."""
     if not pod.volumes:
         return {}
-    needs = node_volume_limits.needs(Attempt(cluster, pod))
+    needs = node_volume_limits.needs(CycleState(cluster, pod))
     return {driver: int(np.max(need.slots)) for driver, need in sorted(needs.items())}
 
 

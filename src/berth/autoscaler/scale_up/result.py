@@ -13,7 +13,7 @@ from berth.reason import Reason
 
 
 @dataclass
-class Growth:
+class ScaleUpPlan:
     added: dict[Group, dict[str, Template]] = field(default_factory=dict)  # by node name
     placed: dict[str, str] = field(default_factory=dict)  # the node of each pod
     booting: set[str] = field(default_factory=set)

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 
-from berth.autoscaler.scale_up.pod_groups import Demand
-from berth.autoscaler.scale_up.result import Growth
-from berth.autoscaler.scale_up.shared_claims import find_parties, room_for_all
+from berth.autoscaler.scale_up.pod_groups import PodGroups
+from berth.autoscaler.scale_up.result import ScaleUpPlan
+from berth.autoscaler.scale_up.shared_claims import pods_sharing_claims, room_for_all
 from berth.cluster.index.arrays import Mask
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import HOSTNAME
@@ -15,20 +15,22 @@ from berth.nodegroups.template import Template
 from berth.scheduling.choice import best_row, place
 from berth.scheduling.engine import POD_AFFINITY, SPREAD, Fit, evaluate
 from berth.scheduling.plugins.node_resources import Scoring
-from berth.scheduling.signature import likeness
+from berth.scheduling.signature import pod_signature
 
 
 class Search:
-    def __init__(self, cluster: Cluster, builder: NodeBuilder, demand: Demand, growth: Growth) -> None:
+    def __init__(
+        self, cluster: Cluster, builder: NodeBuilder, pod_groups: PodGroups, scale_up_plan: ScaleUpPlan
+    ) -> None:
         self._cluster = cluster
         self._builder = builder
-        self._demand = demand
-        self._growth = growth
-        self._parties = find_parties(cluster, demand.pods)
+        self._pod_groups = pod_groups
+        self._plan = scale_up_plan
+        self._sharing_claims = pods_sharing_claims(cluster, pod_groups.pods)
         self._added: Counter[Template] = Counter()
-        self._priorities = sorted({each.group.spec.priority for each in demand.templates}, reverse=True)
+        self._priorities = sorted({each.group.spec.priority for each in pod_groups.templates}, reverse=True)
         self._new_rows: defaultdict[int, list[int]] = defaultdict(list)  # by the group's priority
-        self._arriving_rows = [cluster.nodes.infos[name].row for name in demand.arrivals]
+        self._arriving_rows = [cluster.nodes.infos[name].row for name in pod_groups.arrivals]
         # For pods that are alike, the templates that spread or affinity has ruled out since the last placement.
         self._barred: defaultdict[Hashable, set[Template]] = defaultdict(set)
         self._spreads: set[tuple[str, tuple[Template, ...]]] = set()  # of placed pods: a key, and what suits them
@@ -40,10 +42,10 @@ class Search:
         self._count(template, name)
 
     def drop_empty_nodes(self) -> None:
-        used = set(self._growth.placed.values())
-        for name, template in self._growth.new_nodes().items():
+        used = set(self._plan.placed.values())
+        for name, template in self._plan.new_nodes().items():
             if name not in used:
-                self._growth.drop(template.group, name)
+                self._plan.drop(template.group, name)
                 self._builder.remove(template, name)
 
     def place_on(self, pod: Pod, node: str) -> None:
@@ -51,24 +53,24 @@ class Search:
         fit, row = evaluate(self._cluster, pod), self._cluster.nodes.infos[node].row
         if fit.feasible[row]:
             self._place(fit, row)
-            self._demand.settle(pod)
+            self._pod_groups.settle(pod)
 
     def find_room(self, pod: Pod) -> bool:
-        if pod.key not in self._growth.placed:
-            party = [each for each in self._parties.get(pod.key, ()) if each.key not in self._growth.placed]
-            if party and self._place_anywhere(pod, party):
-                for other in party[1:]:
+        if pod.key not in self._plan.placed:
+            sharers = [each for each in self._sharing_claims.get(pod.key, ()) if each.key not in self._plan.placed]
+            if sharers and self._place_anywhere(pod, sharers):
+                for other in sharers[1:]:
                     self._place_on_known(evaluate(self._cluster, other))
             else:
                 self._place_anywhere(pod, [])
-        self._demand.settle(pod)
-        return pod.key in self._growth.placed
+        self._pod_groups.settle(pod)
+        return pod.key in self._plan.placed
 
     def _count(self, template: Template, name: str) -> None:
-        if not self._growth.size(template.group):
+        if not self._plan.size(template.group):
             self.first_nodes[name] = template
             self.spread_is_void |= any(self._opens_domain(template, *spread) for spread in self._spreads)
-        self._growth.add(template, name)
+        self._plan.add(template, name)
         self._added[template] += 1
         self._new_rows[template.group.spec.priority].append(self._cluster.nodes.infos[name].row)
 
@@ -76,34 +78,34 @@ class Search:
         known = {each.labels.get(key) for each in suitable if each.members or self._added[each]}
         return key in template.labels and template.labels[key] not in known
 
-    def _place_anywhere(self, pod: Pod, party: list[Pod]) -> bool:
+    def _place_anywhere(self, pod: Pod, sharers: list[Pod]) -> bool:
         """Room that is on its way comes first. Then each priority in turn: its new nodes, and one more."""
-        fit = self._evaluate(pod, party)
-        if self._arriving_rows and self._place_on_known(fit, fit.attempt.nodes.marking(self._arriving_rows)):
+        fit = self._evaluate(pod, sharers)
+        if self._arriving_rows and self._place_on_known(fit, fit.state.nodes.marking(self._arriving_rows)):
             return True
         for priority in self._priorities:
             lower = [row for other, rows in self._new_rows.items() if other < priority for row in rows]
-            if self._place_on_known(fit, ~fit.attempt.nodes.marking(lower) if lower else None):
+            if self._place_on_known(fit, ~fit.state.nodes.marking(lower) if lower else None):
                 return True
-            barred = self._barred[likeness(fit.attempt)]
+            barred = self._barred[pod_signature(fit.state)]
             templates = self._open_templates(pod, priority, barred)
-            if any(self._place_on_new(pod, party, template, barred) for template in templates):
+            if any(self._place_on_new(pod, sharers, template, barred) for template in templates):
                 return True
             if templates and priority != self._priorities[-1]:
-                fit = self._evaluate(pod, party)  # the trials have voided it
+                fit = self._evaluate(pod, sharers)  # the trials have voided it
         return False
 
     def _open_templates(self, pod: Pod, priority: int, barred: set[Template]) -> list[Template]:
         def is_open(template: Template) -> bool:
             return template.group.spec.priority == priority and template not in barred and can_grow(template)
 
-        can_grow = self._growth.can_grow
-        return self._demand.best_templates(pod, is_open, self._added)
+        can_grow = self._plan.can_grow
+        return self._pod_groups.best_templates(pod, is_open, self._added)
 
-    def _evaluate(self, pod: Pod, party: list[Pod]) -> Fit:
+    def _evaluate(self, pod: Pod, sharers: list[Pod]) -> Fit:
         fit = evaluate(self._cluster, pod)
-        if party:
-            fit.feasible = fit.feasible & room_for_all(self._cluster, party)
+        if sharers:
+            fit.feasible = fit.feasible & room_for_all(self._cluster, sharers)
         return fit
 
     def _place_on_known(self, fit: Fit, among: Mask | None = None) -> bool:
@@ -115,11 +117,11 @@ class Search:
             self._place(fit, row)
         return row is not None
 
-    def _place_on_new(self, pod: Pod, party: list[Pod], template: Template, barred: set[Template]) -> bool:
-        name = self._growth.next_name(self._cluster, template.group)
+    def _place_on_new(self, pod: Pod, sharers: list[Pod], template: Template, barred: set[Template]) -> bool:
+        name = self._plan.next_name(self._cluster, template.group)
         with self._cluster.what_if() as trial:
             self._builder.add(template, name)
-            fit, row = self._evaluate(pod, party), self._cluster.nodes.infos[name].row
+            fit, row = self._evaluate(pod, sharers), self._cluster.nodes.infos[name].row
             if fit.feasible[row]:
                 self._count(template, name)
                 self._place(fit, row)
@@ -129,9 +131,9 @@ class Search:
         return trial.kept
 
     def _place(self, fit: Fit, row: int) -> None:
-        pod = fit.attempt.pod
-        self._growth.placed[pod.key] = place(fit, row)
+        pod = fit.state.pod
+        self._plan.placed[pod.key] = place(fit, row)
         self._barred.clear()
         for constraint in pod.shape.spec.topology_spread_constraints:
             if constraint.when_unsatisfiable == "DoNotSchedule" and constraint.topology_key != HOSTNAME:
-                self._spreads.add((constraint.topology_key, self._demand.suitable(pod)))
+                self._spreads.add((constraint.topology_key, self._pod_groups.suitable(pod)))

@@ -9,7 +9,7 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import PersistentVolumeClaim
 
 
-def find_parties(cluster: Cluster, pods: list[Pod]) -> dict[str, list[Pod]]:
+def pods_sharing_claims(cluster: Cluster, pods: list[Pod]) -> dict[str, list[Pod]]:
     """By the key of the first of them in the given order, all the users of a shared claim."""
     users = defaultdict(list)
     for pod in pods:
@@ -17,16 +17,16 @@ def find_parties(cluster: Cluster, pods: list[Pod]) -> dict[str, list[Pod]]:
             claim = cluster.get(PersistentVolumeClaim, key)
             if claim and set(claim.spec.access_modes) == {"ReadWriteOnce"}:
                 users[key].append(pod)
-    parties: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
+    sharing_claims: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
     for sharing in users.values():
         if len(sharing) > 1:
-            parties[sharing[0].key].update((pod.key, pod) for pod in sharing)
-    return {key: list(party.values()) for key, party in parties.items()}
+            sharing_claims[sharing[0].key].update((pod.key, pod) for pod in sharing)
+    return {key: list(sharers.values()) for key, sharers in sharing_claims.items()}
 
 
-def room_for_all(cluster: Cluster, party: list[Pod]) -> Mask:
+def room_for_all(cluster: Cluster, sharers: list[Pod]) -> Mask:
     total: Counter[str] = Counter()
-    for pod in party:
+    for pod in sharers:
         total.update(pod.shape.requests)
     roomy = cluster.nodes.present.copy()
     for resource, amount in total.items():

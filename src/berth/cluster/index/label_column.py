@@ -6,12 +6,12 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from berth.cluster.index.arrays import Floats, Mask
-from berth.cluster.index.sparse_counter import Tally
+from berth.cluster.index.sparse_counter import SparseCounter
 
 V = TypeVar("V", bound=Hashable)
 
 
-class Category(Generic[V]):
+class LabelColumn(Generic[V]):
     """Code 0 stands for None: the node lacks the property, or the row holds no node."""
 
     def __init__(self, size: int) -> None:
@@ -36,8 +36,8 @@ class Category(Generic[V]):
     def where(self, test: Callable[[V | None], bool]) -> Mask:
         return self.among(filter(test, self.values))
 
-    def totals(self, tally: Tally, counted: Mask | None = None) -> Floats:
+    def totals(self, counter: SparseCounter, counted: Mask | None = None) -> Floats:
         """The tally summed by code, over the counted rows."""
-        rows = tally.rows
-        weights = tally.counts if counted is None else tally.counts * counted[rows]
+        rows = counter.rows
+        weights = counter.counts if counted is None else counter.counts * counted[rows]
         return np.bincount(self.codes[rows], weights, len(self.values)).astype(np.float64, copy=False)

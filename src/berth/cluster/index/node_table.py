@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from berth.cluster.index.arrays import Ints, Mask, Rows
 from berth.cluster.index.columns import Columns
-from berth.cluster.index.label_column import Category
+from berth.cluster.index.label_column import LabelColumn
 from berth.cluster.index.memo import Memo
 from berth.cluster.index.node_info import NodeInfo
-from berth.cluster.index.sparse_counter import Tallies
+from berth.cluster.index.sparse_counter import SparseCounters
 from berth.kube.objects.node import Node, Taint
 from berth.kube.quantity import scheduler_units
 
 S = TypeVar("S", bound=np.generic)
-_MAX_CATEGORIES = 256
+_MAX_LABEL_COLUMNS = 256
 
 
 @dataclass(slots=True)
@@ -34,7 +34,7 @@ class NodeTable:
         self.infos: dict[str, NodeInfo] = {}
         self.names: list[str] = []  # of the nodes that exist, sorted
         self.memo = Memo(2048)  # cleared when any node comes, goes, or changes labels, taints or images
-        self.images: Tallies[str] = Tallies()  # each image's size on the nodes that hold it
+        self.images: SparseCounters[str] = SparseCounters()  # each image's size on the nodes that hold it
         self._by_row: list[NodeInfo] = []
         self._spare_rows: list[int] = []
         self._stale: set[NodeInfo] = set()
@@ -47,7 +47,7 @@ class NodeTable:
         self.columns = Columns(size, self.infos)
         self._name_rank: NDArray[np.int32] | None = None
         self._recent = np.zeros(size, dtype=np.int64)  # a ring of the rows last written
-        self._categories: dict[Hashable, tuple[Category[Any], Callable[[Node], Hashable]]] = {}
+        self._label_columns: dict[Hashable, tuple[LabelColumn[Any], Callable[[Node], Hashable]]] = {}
         self._derived = Memo(1024)
         self._stale.update(self.infos.values())
         self.memo.clear()
@@ -74,10 +74,10 @@ class NodeTable:
         if not (old and node and old.status.images == node.status.images):
             self._count_images(old, info.row, -1)
             self._count_images(node, info.row, 1)
-        for key, (category, read) in list(self._categories.items()):
-            category.set(info.row, read(node) if node else None)
-            if len(category.values) > 2 * self.size:
-                del self._categories[key]  # mostly values of nodes long gone
+        for key, (column, read) in list(self._label_columns.items()):
+            column.set(info.row, read(node) if node else None)
+            if len(column.values) > 2 * self.size:
+                del self._label_columns[key]  # mostly values of nodes long gone
         if (old is None) != (node is None):
             self._rank_name(info)
 
@@ -129,25 +129,25 @@ class NodeTable:
     def named(self, *names: str) -> Mask:
         return self.marking([self.infos[name].row for name in names if name in self.infos])
 
-    def label(self, key: str) -> Category[str]:
-        return self._category(key, lambda node: node.metadata.labels.get(key))
+    def label(self, key: str) -> LabelColumn[str]:
+        return self._label_column(key, lambda node: node.metadata.labels.get(key))
 
-    def taints(self) -> Category[tuple[Taint, ...]]:
-        return self._category(("taints",), lambda node: node.spec.taints or None)
+    def taints(self) -> LabelColumn[tuple[Taint, ...]]:
+        return self._label_column(("taints",), lambda node: node.spec.taints or None)
 
-    def cordons(self) -> Category[bool]:
-        return self._category(("cordons",), lambda node: node.spec.unschedulable)
+    def cordons(self) -> LabelColumn[bool]:
+        return self._label_column(("cordons",), lambda node: node.spec.unschedulable)
 
-    def _category(self, key: Hashable, read: Callable[[Node], Hashable]) -> Category[Any]:
-        if key not in self._categories:
-            if len(self._categories) >= _MAX_CATEGORIES:
-                del self._categories[next(iter(self._categories))]
-            category: Category[Any] = Category(self.size)
+    def _label_column(self, key: Hashable, read: Callable[[Node], Hashable]) -> LabelColumn[Any]:
+        if key not in self._label_columns:
+            if len(self._label_columns) >= _MAX_LABEL_COLUMNS:
+                del self._label_columns[next(iter(self._label_columns))]
+            column: LabelColumn[Any] = LabelColumn(self.size)
             for info in self.infos.values():
                 if info.node:
-                    category.set(info.row, read(info.node))
-            self._categories[key] = (category, read)
-        return self._categories[key][0]
+                    column.set(info.row, read(info.node))
+            self._label_columns[key] = (column, read)
+        return self._label_columns[key][0]
 
     def derived(self, key: Hashable, compute: Callable[[Rows], NDArray[S]]) -> NDArray[S]:
         """An array whose last axis is rows. Only rows that changed since the last call are worked out again."""

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.index.pod_search import PodSearch
 from berth.cluster.index.selector_index import SelectorIndex
-from berth.cluster.index.sparse_counter import Tallies, Tally
+from berth.cluster.index.sparse_counter import SparseCounter, SparseCounters
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_terms import PodQuery, Term
 from berth.kube.objects.shape import HostPort
 from berth.kube.objects.volume_sources import InlineDisk
 
-_MAX_CENSUSES = 4096
+_MAX_QUERIES = 4096
 
 
-class _Census(NamedTuple):
+class _MatchingPods(NamedTuple):
     queries: tuple[PodQuery, ...]
     with_terminating: bool
 
@@ -31,12 +31,12 @@ class Occupancy:
         self._nodes = nodes
         self._search = search
         self.priorities: Counter[int] = Counter()
-        self.ports: Tallies[HostPort] = Tallies()  # under the exact address, and again under an empty one
-        self.disks: Tallies[InlineDisk] = Tallies()
-        self._terms: Tallies[Term] = Tallies()
+        self.ports: SparseCounters[HostPort] = SparseCounters()  # under the exact address, and again under an empty one
+        self.disks: SparseCounters[InlineDisk] = SparseCounters()
+        self._terms: SparseCounters[Term] = SparseCounters()
         self._term_index: SelectorIndex[Term] = SelectorIndex()
-        self._censuses: OrderedDict[_Census, Tally] = OrderedDict()
-        self._census_index: SelectorIndex[_Census] = SelectorIndex()
+        self._matching: OrderedDict[_MatchingPods, SparseCounter] = OrderedDict()
+        self._query_index: SelectorIndex[_MatchingPods] = SelectorIndex()
 
     def count_pod(self, pod: Pod, row: int, change: int) -> None:
         shape = pod.shape
@@ -55,12 +55,12 @@ class Occupancy:
             self._terms.add(term, row, change)
             if term not in self._terms:
                 self._term_index.discard(term)
-        if self._censuses:
-            for census in self._census_index.matching(pod.metadata.namespace, pod.metadata.labels):
-                if self._search.covers(census.queries[0], pod.metadata.namespace) and self._counts(census, pod):
-                    self._censuses[census].add(row, change)
+        if self._matching:
+            for entry in self._query_index.matching(pod.metadata.namespace, pod.metadata.labels):
+                if self._search.covers(entry.queries[0], pod.metadata.namespace) and self._counts(entry, pod):
+                    self._matching[entry].add(row, change)
 
-    def terms_selecting(self, pod: Pod) -> list[tuple[Term, Tally]]:
+    def terms_selecting(self, pod: Pod) -> list[tuple[Term, SparseCounter]]:
         """Other pods' terms that select this pod, each with where those pods are."""
         namespace = pod.metadata.namespace
         return [
@@ -69,31 +69,31 @@ class Occupancy:
             if self._search.covers(term.query, namespace)
         ]
 
-    def census(self, *queries: PodQuery, with_terminating: bool = True) -> Tally:
+    def matching_pods(self, *queries: PodQuery, with_terminating: bool = True) -> SparseCounter:
         """Pods per node that every query selects. Counted once, then kept current."""
-        census = _Census(queries, with_terminating)
-        if (known := self._censuses.get(census)) is not None:
-            self._censuses.move_to_end(census)
+        entry = _MatchingPods(queries, with_terminating)
+        if (known := self._matching.get(entry)) is not None:
+            self._matching.move_to_end(entry)
             return known
-        if len(self._censuses) >= _MAX_CENSUSES:
-            self._census_index.discard(self._censuses.popitem(last=False)[0])
-        tally = self._censuses[census] = Tally()
-        self._census_index.add(census, queries[0].selector, _only_namespace(queries[0]))
+        if len(self._matching) >= _MAX_QUERIES:
+            self._query_index.discard(self._matching.popitem(last=False)[0])
+        counter = self._matching[entry] = SparseCounter()
+        self._query_index.add(entry, queries[0].selector, _only_namespace(queries[0]))
         infos = self._nodes.infos
         for pod in self._search.find(queries[0]):
-            if pod.holds_place and self._counts(census, pod):
-                tally.add(infos[pod.node_name].row, 1)
-        return tally
+            if pod.holds_place and self._counts(entry, pod):
+                counter.add(infos[pod.node_name].row, 1)
+        return counter
 
     def namespace_labels_changed(self) -> None:
-        for census in list(self._censuses):
-            if any(query.namespace_selector for query in census.queries):
-                del self._censuses[census]
-                self._census_index.discard(census)
+        for entry in list(self._matching):
+            if any(query.namespace_selector for query in entry.queries):
+                del self._matching[entry]
+                self._query_index.discard(entry)
 
-    def _counts(self, census: _Census, pod: Pod) -> bool:
+    def _counts(self, entry: _MatchingPods, pod: Pod) -> bool:
         """The caller has already matched the first query."""
-        queries, with_terminating = census
+        queries, with_terminating = entry
         return (with_terminating or not pod.terminating) and (
             len(queries) == 1 or all(self._search.selects(query, pod) for query in queries[1:])
         )

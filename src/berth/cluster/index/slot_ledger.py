@@ -5,7 +5,7 @@ from typing import NamedTuple
 from berth.cluster.index.grouped import Grouped
 from berth.cluster.index.node_info import NodeInfo, SlotUse
 from berth.cluster.index.node_table import NodeTable
-from berth.cluster.index.sparse_counter import Tallies
+from berth.cluster.index.sparse_counter import SparseCounters
 from berth.cluster.index.volume_catalog import VolumeCatalog
 from berth.cluster.store import Store
 from berth.kube.objects.meta import KubeObject
@@ -29,8 +29,8 @@ class SlotLedger:
         self._store = store
         self._nodes = nodes
         self._catalog = catalog
-        self.mounted: Tallies[VolumeId] = Tallies()  # needed by a pod on the node
-        self.attached: Tallies[VolumeId] = Tallies()
+        self.mounted: SparseCounters[VolumeId] = SparseCounters()  # needed by a pod on the node
+        self.attached: SparseCounters[VolumeId] = SparseCounters()
         self._entries: dict[_Key, _Entry] = {}
         self._dependents: Grouped[_Key, _Key, _Holder] = Grouped()
 
@@ -64,7 +64,7 @@ class SlotLedger:
                 self.count(holder, -1)
                 self.count(holder, 1)
 
-    def _book(self, info: NodeInfo, volume: VolumeId, book: Tallies[VolumeId], change: int) -> SlotUse:
+    def _book(self, info: NodeInfo, volume: VolumeId, book: SparseCounters[VolumeId], change: int) -> SlotUse:
         use = info.slots.get(volume.driver) or info.slots.setdefault(volume.driver, SlotUse())
         before = book.holds(volume, info.row)
         book.add(volume, info.row, change)

@@ -11,7 +11,7 @@ from berth.cluster.index.arrays import Ints
 K = TypeVar("K", bound=Hashable)
 
 
-class Tally:
+class SparseCounter:
     __slots__ = ("_counts", "_position", "_rows")
 
     def __init__(self) -> None:
@@ -49,15 +49,15 @@ class Tally:
         return np.frombuffer(self._counts.tobytes(), np.int64)
 
 
-class Tallies(dict[K, Tally], Generic[K]):
+class SparseCounters(dict[K, SparseCounter], Generic[K]):
     """A tally for each key, which exists only while it counts something."""
 
     def add(self, key: K, row: int, change: int) -> None:
-        tally = self.get(key)
-        if tally is None:
-            tally = self[key] = Tally()
-        tally.add(row, change)
-        if change < 0 and not tally:
+        counter = self.get(key)
+        if counter is None:
+            counter = self[key] = SparseCounter()
+        counter.add(row, change)
+        if change < 0 and not counter:
             del self[key]
 
     def holds(self, key: K, row: int) -> bool:

@@ -23,7 +23,7 @@ from berth.kube.objects.fleet import FleetWorkload
 from berth.kube.objects.meta import KubeObject
 from berth.reason import Reason
 from berth.runtime.client.api import ApiError
-from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.waiting import wait_at_most
 
 _SHORTEST_PAUSE = 0.2
@@ -40,13 +40,13 @@ _log = structlog.get_logger()
 class Placement(Controller):
     kinds = (FleetWorkload,)  # only to wake it: each pass lists afresh, so that it never decides on a stale decision
 
-    def __init__(self, around: Surroundings) -> None:
-        super().__init__(around)
-        self._settings = around.settings.placement
+    def __init__(self, context: ControllerContext) -> None:
+        super().__init__(context)
+        self._settings = context.settings.placement
         self._changed = asyncio.Event()
         self._said: set[str] = set()
         self._absent_since: dict[str, datetime] = {}
-        around.mirror.assumptions.listeners.append(self._notice)
+        context.cache.assumptions.listeners.append(self._notice)
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if not (old and new and old.metadata.generation == new.metadata.generation):
@@ -54,12 +54,12 @@ class Placement(Controller):
 
     async def lead(self) -> None:
         settings = self._settings
-        reader = HubReader(self.around.client, settings.namespace, settings.decision_namespace, settings.resync)
-        writer, has_read = HubWriter(self.around, reader.resources), False
+        reader = HubReader(self.context.client, settings.namespace, settings.decision_namespace, settings.resync)
+        writer, has_read = HubWriter(self.context, reader.resources), False
         async with asyncio.TaskGroup() as tasks:
-            links = Links(tasks, settings, self.around.holds_lease, self._changed.set)
+            links = Links(tasks, settings, self.context.holds_lease, self._changed.set)
             while True:
-                await self.around.mirror.current.wait()
+                await self.context.cache.current.wait()
                 self._changed.clear()
                 started, is_settled = time.monotonic(), False
                 try:
@@ -109,12 +109,12 @@ class Placement(Controller):
         hub.absent_since = self._absent_since = {
             name: self._absent_since.get(name, now) for name in named - members.keys()
         }
-        changes = [(link.shadow, link.shadow.take_changes()) for link in links.by_name.values() if link.shadow]
+        changes = [(link.snapshot, link.snapshot.take_changes()) for link in links.by_name.values() if link.snapshot]
         hold = _STARTING if any(link.is_starting for link in links.by_name.values()) else None
 
         def work() -> list[Delivery]:
-            for shadow, changed in changes:
-                shadow.apply(changed)
+            for snapshot, changed in changes:
+                snapshot.apply(changed)
             geography = geography_of(hub)
             locator, outcomes = Locator(hub, geography, members), decide(hub, geography, members, now, hold)
             return [Planner(each, locator, members, reports[each.stack.workload.key]).plan(now) for each in outcomes]

@@ -14,7 +14,7 @@ from berth.kube.objects.fleet import FleetDecision, FleetWorkload, Json
 from berth.kube.objects.kinds import api_group
 from berth.runtime.client.api import JSON_PATCH, ApiError
 from berth.runtime.client.paths import api_path, object_path
-from berth.runtime.controller import Surroundings
+from berth.runtime.controller import ControllerContext
 
 FINALIZER = "berth.dev/placement"
 _LONGEST_NAME, _LONGEST_LABEL = 253, 63
@@ -22,16 +22,16 @@ _log = structlog.get_logger()
 
 
 class HubWriter:
-    def __init__(self, around: Surroundings, resources: Resources) -> None:
-        self._around, self._client, self._resources = around, around.client, resources
-        self._namespace = around.settings.placement.decision_namespace
+    def __init__(self, context: ControllerContext, resources: Resources) -> None:
+        self._context, self._client, self._resources = context, context.client, resources
+        self._namespace = context.settings.placement.decision_namespace
 
     async def write(self, delivery: Delivery) -> bool:
         """Whether the decision is on record, so that its orders may be carried out."""
         workload, recorded = delivery.outcome.stack.workload, False
         is_going, has_finalizer = workload.metadata.deletion_timestamp, FINALIZER in workload.metadata.finalizers
         try:
-            if not self._around.may_act() or (is_going and not has_finalizer):
+            if not self._context.may_act() or (is_going and not has_finalizer):
                 return False
             if not has_finalizer:
                 await self._set_finalizers(workload, [*workload.metadata.finalizers, FINALIZER])
@@ -125,6 +125,6 @@ class HubWriter:
             for each in status.conditions:
                 if each not in workload.status.conditions and each.reason != "Starting":
                     is_bad = each.status == "False" or each.type == "RuleBroken"
-                    self._around.events.record(
+                    self._context.events.record(
                         workload, each.reason, each.message or f"It is {each.type.lower()}.", is_bad
                     )

@@ -15,8 +15,8 @@ from berth.kube.objects.kinds import CUSTOM_KINDS, KINDS
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.kubeconfig import Context
-from berth.runtime.informer.cache import Mirror
-from berth.runtime.informer.snapshot import Shadow
+from berth.runtime.informer.cache import InformerCache
+from berth.runtime.informer.snapshot import ClusterSnapshot
 from berth.runtime.waiting import wait_at_most
 
 MEMBER_KINDS = tuple(kind for kind in KINDS if kind not in (*CUSTOM_KINDS, PodDisruptionBudget))
@@ -36,7 +36,7 @@ class Link:
         self.context, self._settings, self._may_act, self._wake = context, settings, may_act, wake
         self.trouble: str | None = "it is being connected to"
         self.down_since: datetime | None = None
-        self.shadow: Shadow | None = None
+        self.snapshot: ClusterSnapshot | None = None
         self.reports: dict[str, Report] = {}  # by workload
         self._orders: dict[str, Order] = {}
         self._due: dict[str, float] = {}
@@ -51,10 +51,10 @@ class Link:
     def successor(self, context: Context) -> "Link":
         """With new credentials. The member is taken to be as it was until they have been tried."""
         link = Link(context, self._settings, self._may_act, self._wake)
-        link.trouble, link.down_since, link.shadow, link.reports = (
+        link.trouble, link.down_since, link.snapshot, link.reports = (
             self.trouble,
             self.down_since,
-            self.shadow,
+            self.snapshot,
             self.reports,
         )
         link._settled_by = 0
@@ -103,14 +103,14 @@ class Link:
     async def _follow(self, client: ApiClient) -> None:
         if not self._settings.checks_capacity:
             return self._become(None)
-        mirror = Mirror(client, MEMBER_KINDS)
+        cache = InformerCache(client, MEMBER_KINDS)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(mirror.run())
-            await mirror.current.wait()
-            self.shadow = Shadow(mirror.cluster)
-            mirror.assumptions.listeners.append(self.shadow.notice)
+            tasks.create_task(cache.run())
+            await cache.current.wait()
+            self.snapshot = ClusterSnapshot(cache.cluster)
+            cache.assumptions.listeners.append(self.snapshot.notice)
             while True:
-                self._become(None if mirror.current.is_set() else "its objects cannot be read")
+                self._become(None if cache.current.is_set() else "its objects cannot be read")
                 await asyncio.sleep(_PROBE_SECONDS)
 
     async def _deliver(self, client: ApiClient) -> None:

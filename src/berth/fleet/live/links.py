@@ -39,7 +39,7 @@ class Links:
         for name, context in contexts.items():
             link = self.by_name.get(name) or self._start(name, Link(context, self._settings, self._may_act, self._wake))
             member = members[name]
-            member.state = link.shadow.cluster if link.shadow else None
+            member.state = link.snapshot.cluster if link.snapshot else None
             member.trouble, member.down_since = member.trouble or link.trouble, member.down_since or link.down_since
         return refusals
 

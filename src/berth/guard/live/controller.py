@@ -19,7 +19,7 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import Namespace
 from berth.kube.objects.workloads import WORKLOAD_KINDS, Deployment
-from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.waiting import wait_at_most
 
 _SHORTEST_PAUSE = 0.1
@@ -31,23 +31,23 @@ _log = structlog.get_logger()
 class Guard(Controller):
     kinds = (Namespace, Node, *STORAGE_KINDS, *(kind for kind in WORKLOAD_KINDS if kind is not Deployment), Pod)
 
-    def __init__(self, around: Surroundings) -> None:
-        super().__init__(around)
-        self._cluster = around.mirror.cluster
-        self._gate = Gate(around)
-        self._rescuer = Rescuer(around)
+    def __init__(self, context: ControllerContext) -> None:
+        super().__init__(context)
+        self._cluster = context.cache.cluster
+        self._gate = Gate(context)
+        self._rescuer = Rescuer(context)
         self._changed = asyncio.Event()
         self._tainted: set[str] = set()
         self._being_tainted: set[str] = set()  # the watch may not show these yet
-        around.mirror.assumptions.listeners += [self._rescuer.notice, self._notice]
-        if around.settings.webhook is None:
+        context.cache.assumptions.listeners += [self._rescuer.notice, self._notice]
+        if context.settings.webhook is None:
             _log.warning("no webhook is served without --listen, so the guard only looks for stuck pods")
 
     def webhooks(self) -> list[web.RouteDef]:
         return [web.post(WEBHOOK_PATHS["guard"], self._gate.handle)]
 
     async def lead(self) -> None:
-        settings = self.around.settings.guard
+        settings = self.context.settings.guard
         steering = Steering(self._cluster, settings.escalate_after, settings.most_escalated)
 
         def on_refusal(pod: Pod, node: str) -> None:
@@ -62,7 +62,7 @@ class Guard(Controller):
                 await self._steer(steering)
         finally:
             self._gate.on_refusal = None
-            if self.around.holds_lease():
+            if self.context.holds_lease():
                 await self._hand_over()
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -76,24 +76,24 @@ class Guard(Controller):
     async def _steer(self, steering: Steering) -> None:
         reported: set[tuple[str | None, str]] = set()
         while True:
-            await self.around.mirror.current.wait()
+            await self.context.cache.current.wait()
             self._changed.clear()
             started = time.monotonic()
             wanted = steering.decide(self._tainted, started)
             pause = max(_SHORTEST_PAUSE, 5 * (time.monotonic() - started))  # bindings come first
             # In audit mode this only clears what an enforcing guard left.
             levels = [
-                (node, level if self.around.settings.guard.enforce else Level.NONE) for node, level in wanted.levels
+                (node, level if self.context.settings.guard.enforce else Level.NONE) for node, level in wanted.levels
             ]
             for level in (Level.DISCOURAGED, Level.BARRED):
                 _TAINTED.labels(level.name.lower()).set(sum(found == level for _, found in levels))
             for node, message in wanted.held_back:
                 if (node.name, message) not in reported:
-                    self.around.events.record(node, "NotEscalated", message, warning=True)
+                    self.context.events.record(node, "NotEscalated", message, warning=True)
             reported = {(node.name, message) for node, message in wanted.held_back}
             self._being_tainted = {node.name for node, level in levels if level}
             changes = {node.name: level for node, level in levels if level != level_of(node)}
-            if not (self.around.holds_lease() and await set_levels(self.around.client, changes)):
+            if not (self.context.holds_lease() and await set_levels(self.context.client, changes)):
                 self._changed.set()
                 pause += 0.5
             await asyncio.sleep(pause)
@@ -103,6 +103,6 @@ class Guard(Controller):
         """Leaves no taint for a guard that may never come, and no binding that the next leader's list would miss."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_HAND_OVER_SECONDS):
-                await set_levels(self.around.client, dict.fromkeys(self._tainted | self._being_tainted, Level.NONE))
-                while len(self.around.mirror.assumptions):
+                await set_levels(self.context.client, dict.fromkeys(self._tainted | self._being_tainted, Level.NONE))
+                while len(self.context.cache.assumptions):
                     await asyncio.sleep(0.05)

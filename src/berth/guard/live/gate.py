@@ -14,7 +14,7 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import PersistentVolumeClaim
 from berth.runtime.client.api import ApiError
 from berth.runtime.client.paths import object_path
-from berth.runtime.controller import Surroundings
+from berth.runtime.controller import ControllerContext
 
 _CACHE_LAG_SECONDS = 0.3
 _LOOK_UP_SECONDS = 1.2
@@ -26,11 +26,11 @@ _RESERVED = Gauge("berth_guard_reservations", "Bindings allowed and not yet seen
 
 
 class Gate:
-    def __init__(self, around: Surroundings) -> None:
-        self._around = around
-        self._enforce = around.settings.guard.enforce
-        self._cluster = around.mirror.cluster
-        self._assumptions = around.mirror.assumptions
+    def __init__(self, context: ControllerContext) -> None:
+        self._context = context
+        self._enforce = context.settings.guard.enforce
+        self._cluster = context.cache.cluster
+        self._assumptions = context.cache.assumptions
         self._reserved: dict[str, tuple[Pod, float]] = {}
         self.on_refusal: Callable[[Pod, str], None] | None = None  # set while this replica leads
         _RESERVED.set_function(lambda: len(self._assumptions))
@@ -54,19 +54,19 @@ class Gate:
 
     async def _review(self, request: BindingRequest) -> tuple[str, str | None]:
         give_up = time.monotonic() + _CACHE_LAG_SECONDS
-        while (pod := self._known_pod(request)) is None and self._around.mirror.current.is_set():
+        while (pod := self._known_pod(request)) is None and self._context.cache.current.is_set():
             if time.monotonic() > give_up:
                 pod = self._known_pod(request, claims_may_be_unbound=True)
                 break
             await asyncio.sleep(0.005)
         if pod is None:
             async with asyncio.timeout(_LOOK_UP_SECONDS):
-                with_csi = await uses_csi_on_server(self._around.client, request.pod)
+                with_csi = await uses_csi_on_server(self._context.client, request.pod)
         else:
             with_csi = pod.needs_node and uses_csi(self._cluster, pod)
         if not with_csi:
             return "allowed", None
-        if pod is None or self.on_refusal is None or not self._around.may_act():
+        if pod is None or self.on_refusal is None or not self._context.may_act():
             return "deferred", _NOT_NOW if self._enforce else None
         earlier = self._assumptions.assumed_node(pod.key, pod.metadata.uid)
         if self._enforce and earlier not in (None, request.node):
@@ -98,7 +98,7 @@ class Gate:
                 self._assumptions.place(pod, request.node)
                 self._reserved[pod.key] = (pod, time.monotonic())
             if objection and not self._enforce:
-                self._around.events.record(pod, "UnsafeBinding", f"The guard would refuse {objection}", warning=True)
+                self._context.events.record(pod, "UnsafeBinding", f"The guard would refuse {objection}", warning=True)
         return ("allowed" if objection is None else "refused" if self._enforce else "audited"), objection
 
     async def release_failed_bindings(self) -> None:
@@ -117,6 +117,6 @@ class Gate:
 
     async def _shown_unbound(self, pod: Pod) -> bool:
         try:
-            return "nodeName" not in (await self._around.client.get(object_path(pod)))["spec"]
+            return "nodeName" not in (await self._context.client.get(object_path(pod)))["spec"]
         except ApiError:
             return False

@@ -10,7 +10,7 @@ from berth.guard.stuck import may_be_stuck, stuck_pods, will_be_recreated
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.runtime.client.api import ApiError
-from berth.runtime.controller import Surroundings
+from berth.runtime.controller import ControllerContext
 from berth.runtime.eviction import evict
 
 _SCAN_SECONDS = 1.0
@@ -21,10 +21,10 @@ _log = structlog.get_logger()
 
 
 class Rescuer:
-    def __init__(self, around: Surroundings) -> None:
-        self._around = around
-        self._settings = around.settings.guard
-        self._cluster = around.mirror.cluster
+    def __init__(self, context: ControllerContext) -> None:
+        self._context = context
+        self._settings = context.settings.guard
+        self._cluster = context.cache.cluster
         self._starting: dict[str, Pod] = {}
         self._stuck_since: dict[str, float] = {}  # by UID
         self._next_eviction = 0.0
@@ -41,7 +41,7 @@ class Rescuer:
             while True:
                 await asyncio.sleep(min(_SCAN_SECONDS, max(self._settings.rescue_interval, 0.1)))
                 suspects = await self._suspects()
-                if self._around.may_act():
+                if self._context.may_act():
                     await self._scan(suspects, time.monotonic())
         finally:
             _STUCK.set(0)
@@ -57,12 +57,12 @@ class Rescuer:
         return [self._starting[key] for key in keys if key in self._starting]
 
     async def _scan(self, suspects: list[Pod], now: float) -> None:
-        assumed_node = self._around.mirror.assumptions.assumed_node
+        assumed_node = self._context.cache.assumptions.assumed_node
         bound = [pod for pod in suspects if not assumed_node(pod.key, pod.metadata.uid)]
         stuck = stuck_pods(self._cluster, bound)
         for pod, reason in stuck:
             if pod.metadata.uid not in self._stuck_since:
-                self._around.events.record(pod, "StuckOnVolume", reason.message, warning=True)
+                self._context.events.record(pod, "StuckOnVolume", reason.message, warning=True)
         self._stuck_since = {pod.metadata.uid: self._stuck_since.get(pod.metadata.uid, now) for pod, _ in stuck}
         _STUCK.set(len(stuck))
         if not self._settings.rescue or now < self._next_eviction:
@@ -82,10 +82,10 @@ class Rescuer:
     async def _evict(self, pod: Pod, why: str) -> None:
         # With the version, a pod that has started since it was last seen is left alone.
         try:
-            await evict(self._around.client, pod, resourceVersion=pod.metadata.resource_version)
+            await evict(self._context.client, pod, resourceVersion=pod.metadata.resource_version)
         except ApiError as error:
             _log.warning("not rescued", pod=pod.key, error=str(error))
             return
         _RESCUED.inc()
         _log.info("rescued", pod=pod.key, node=pod.node_name, cause=why)
-        self._around.events.record(pod, "Rescued", f"Evicted so that it is placed again: {why}")
+        self._context.events.record(pod, "Rescued", f"Evicted so that it is placed again: {why}")

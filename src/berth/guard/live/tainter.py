@@ -16,7 +16,7 @@ async def set_levels(client: ApiClient, wanted: dict[str, Level]) -> bool:
     """Whether all the writes went through."""
     at_once = asyncio.Semaphore(_AT_ONCE)
 
-    async def attempt(node: str, level: Level) -> bool:
+    async def state(node: str, level: Level) -> bool:
         try:
             async with at_once:
                 await _set_level(client, node, level)
@@ -25,7 +25,7 @@ async def set_levels(client: ApiClient, wanted: dict[str, Level]) -> bool:
             return False
         return True
 
-    return all(await asyncio.gather(*(attempt(node, level) for node, level in wanted.items())))
+    return all(await asyncio.gather(*(state(node, level) for node, level in wanted.items())))
 
 
 async def _set_level(client: ApiClient, node: str, level: Level) -> None:

@@ -21,7 +21,7 @@ from berth.limits.native import Json, rewrite
 from berth.reason import Reason
 from berth.runtime.admission import review_answer
 from berth.runtime.client.api import ApiError
-from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.waiting import wait_at_most
 
 _PROBE_SECONDS = 30
@@ -48,10 +48,10 @@ class Limits(Controller):
     kinds = (LimitRange, Node)
     needs_lease = False
 
-    def __init__(self, around: Surroundings) -> None:
-        super().__init__(around)
-        self._cluster = around.mirror.cluster
-        self._mode = around.settings.limits_mode
+    def __init__(self, context: ControllerContext) -> None:
+        super().__init__(context)
+        self._cluster = context.cache.cluster
+        self._mode = context.settings.limits_mode
         self._probed = asyncio.Event()
         self._server_objection: str | None = "the API server has not been probed yet"
         self._kubelets: tuple[int, str | None] = (-1, None)  # as of a revision of the nodes
@@ -61,11 +61,11 @@ class Limits(Controller):
         return [web.post(WEBHOOK_PATHS["limits"], self._handle)]
 
     async def lead(self) -> None:
-        client = self.around.client
+        client = self.context.client
         while True:
             try:
                 if self._mode == "auto":
-                    kept = await server_keeps_field(client, self.around.settings.namespace or client.context.namespace)
+                    kept = await server_keeps_field(client, self.context.settings.namespace or client.context.namespace)
                     self._server_objection = None if kept else "the API server drops spec.resources"
             except ApiError as error:
                 # A passing fault changes no answer.

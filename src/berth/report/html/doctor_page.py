@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 
-from berth.doctor.result import Checkup
+from berth.doctor.result import DoctorReport
 from berth.report.html.render import render
 
 
-def doctor_page(checkup: Checkup) -> str:
+def doctor_page(report: DoctorReport) -> str:
     checks = defaultdict(list)
-    for finding in checkup.findings:
+    for finding in report.findings:
         checks[finding.severity, finding.check].append(finding)
-    severities = Counter(finding.severity for finding in checkup.findings)
-    return render("doctor.html", checkup.warnings, checkup=checkup, checks=list(checks.values()), severities=severities)
+    severities = Counter(finding.severity for finding in report.findings)
+    return render("doctor.html", report.warnings, report=report, checks=list(checks.values()), severities=severities)

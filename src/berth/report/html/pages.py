@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from berth.autoscaler.result import Plan
 from berth.autoscaler.usage import NodeChange
-from berth.doctor.result import Checkup
+from berth.doctor.result import DoctorReport
 from berth.fleet.result import Placement
 from berth.report.html.doctor_page import doctor_page
 from berth.report.html.place_page import place_page
@@ -21,6 +21,6 @@ def as_html(result: object, nodes: Sequence[NodeChange] = ()) -> str:
             return upgrade_page(result)
         case Placement():
             return place_page(result)
-        case Checkup():
+        case DoctorReport():
             return doctor_page(result)
     raise TypeError(f"{type(result).__name__} has no HTML page")

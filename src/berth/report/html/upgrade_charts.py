@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.report.html.axes import Axis, count_axis, time_axis
-from berth.upgrade.result import Outcome, Step
+from berth.upgrade.result import Step, StrategyResult
 
 _MOST_BARS = 600
 _MOST_LANES = 12
@@ -14,7 +14,7 @@ _SLICES = 400
 
 
 class Curve(NamedTuple):
-    outcome: Outcome
+    outcome: StrategyResult
     path: str
     x: float  # where it ends
     y: float
@@ -39,16 +39,16 @@ class Band(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    outcome: Outcome
+    outcome: StrategyResult
     time: Axis
     bands: list[Band]
 
 
-def _last_end(outcome: Outcome) -> float:
+def _last_end(outcome: StrategyResult) -> float:
     return max((step.end for step in outcome.steps), default=0)
 
 
-def progress(outcomes: list[Outcome], nodes: int) -> Progress:
+def progress(outcomes: list[StrategyResult], nodes: int) -> Progress:
     time, height = time_axis(max(map(_last_end, outcomes))), count_axis(nodes)
     curves: list[Curve] = []
     for outcome in outcomes:
@@ -61,7 +61,7 @@ def progress(outcomes: list[Outcome], nodes: int) -> Progress:
     return Progress(time, height, curves)
 
 
-def timeline(outcome: Outcome, pools: list[str]) -> Timeline:
+def timeline(outcome: StrategyResult, pools: list[str]) -> Timeline:
     time, steps = time_axis(_last_end(outcome)), defaultdict(list)
     for step in outcome.steps:
         steps[step.pool].append(step)

@@ -12,7 +12,7 @@ _INSTALL = ". Install Berth's kinds: berth crds | kubectl apply -f -"
 
 
 async def check_reads(
-    client: ApiClient, reader: str, kinds: Iterable[type[KubeObject]], lease_path: str = "", patient: bool = False
+    client: ApiClient, reader: str, kinds: Iterable[type[KubeObject]], lease_path: str = "", tolerant: bool = False
 ) -> None:
     """A patient reader has reached the cluster already, and leaves passing faults to its watches."""
 
@@ -20,7 +20,7 @@ async def check_reads(
         try:
             await reading
         except ApiError as error:
-            if not (patient and error.transient):
+            if not (tolerant and error.transient):
                 fix = _INSTALL if is_own_kind and error.status == 404 else ""
                 raise ClusterError(f"The {reader} cannot read {what}: {error}{fix}") from None
 

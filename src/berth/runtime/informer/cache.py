@@ -18,7 +18,7 @@ _OBJECTS_BETWEEN_BREATHS = 200
 _log = structlog.get_logger()
 
 
-class Mirror:
+class InformerCache:
     """Changes reach the cluster through `assumptions`, which also tells listeners of them."""
 
     def __init__(
@@ -60,27 +60,27 @@ class Mirror:
 
 
 class _Feed:
-    def __init__(self, mirror: Mirror, kind: type[KubeObject]) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: InformerCache, kind: type[KubeObject]) -> None:
+        self._cache = cache
         self.kind = kind
 
     async def replace(self, items: list[msgspec.Raw]) -> None:
-        gone = set(self._mirror.cluster.all(self.kind))
+        gone = set(self._cache.cluster.all(self.kind))
         for number, item in enumerate(items):
             if found := self._decode(item):
                 gone.discard(found.key)
-                self._mirror.assumptions.observe(self.kind, found.key, found)
+                self._cache.assumptions.observe(self.kind, found.key, found)
             if not number % _OBJECTS_BETWEEN_BREATHS:
                 await asyncio.sleep(0)  # lets the Lease be renewed during a long list
         for key in gone:
-            self._mirror.assumptions.observe(self.kind, key, None)
+            self._cache.assumptions.observe(self.kind, key, None)
 
     def change(self, item: msgspec.Raw, deleted: bool) -> None:
         if found := self._decode(item):
-            self._mirror.assumptions.observe(self.kind, found.key, None if deleted else found)
+            self._cache.assumptions.observe(self.kind, found.key, None if deleted else found)
 
     def connected(self, up: bool) -> None:
-        self._mirror.set_connected(self.kind, up)
+        self._cache.set_connected(self.kind, up)
 
     def _decode(self, item: msgspec.Raw) -> KubeObject | None:
         try:

@@ -7,7 +7,7 @@ from berth.kube.objects.meta import KubeObject
 Changes = dict[tuple[type[KubeObject], str], KubeObject | None]
 
 
-class Shadow:
+class ClusterSnapshot:
     def __init__(self, source: Cluster) -> None:
         self.cluster = Cluster()
         self._changes: Changes = {(kind, key): found for kind in KINDS for key, found in source.all(kind).items()}

@@ -9,7 +9,7 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from berth.runtime.client.api import ApiError, backoff
 from berth.runtime.client.paths import object_path
-from berth.runtime.controller import Surroundings
+from berth.runtime.controller import ControllerContext
 from berth.scheduler.live.pace import Pace
 from berth.scheduling.engine import RULES_OF_THE_NODE, evaluate
 from berth.scheduling.queueing_hints import bears_on
@@ -27,13 +27,13 @@ Writes = Sequence[PersistentVolume | PersistentVolumeClaim]
 
 
 class Binder:
-    def __init__(self, around: Surroundings) -> None:
-        self._around = around
-        self._client = around.client
-        self._cluster = around.mirror.cluster
-        self._assumptions = around.mirror.assumptions
+    def __init__(self, context: ControllerContext) -> None:
+        self._context = context
+        self._client = context.client
+        self._cluster = context.cache.cluster
+        self._assumptions = context.cache.assumptions
         self._slots = asyncio.Semaphore(_AT_ONCE)
-        self.pace = Pace(around.events.way_is_clear)
+        self.pace = Pace(context.events.way_is_clear)
         self._watchers: Grouped[str, int, asyncio.Event] = Grouped()  # by the ref of a claim, pod or node
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -65,7 +65,7 @@ class Binder:
         self.pace.count_ready(1)
         try:
             async with self._slots:
-                await self._around.mirror.current.wait()
+                await self._context.cache.current.wait()
                 if self._assumptions.assumed_node(pod.key, pod.metadata.uid) != node:
                     return False
                 return await self._post_binding(pod, node, changed)
@@ -115,8 +115,8 @@ class Binder:
     async def _post_binding(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
         body = {"metadata": {"name": pod.name, "uid": pod.metadata.uid}, "target": {"kind": "Node", "name": node}}
         in_doubt, cause = False, ""
-        for attempt in range(1, _BIND_ATTEMPTS + 1):
-            if not self._around.holds_lease():
+        for state in range(1, _BIND_ATTEMPTS + 1):
+            if not self._context.holds_lease():
                 cause = "the Lease was lost"
                 break
             if changed.is_set() and (objection := self._objection(pod, node)):
@@ -129,7 +129,7 @@ class Binder:
                 in_doubt, cause = in_doubt or error.inconclusive or error.status in (404, 409), str(error)
                 if not error.inconclusive:
                     break
-                await asyncio.sleep(backoff(attempt, error))
+                await asyncio.sleep(backoff(state, error))
         if in_doubt and (outcome := await self._settled_node(pod)) is not None:
             return outcome == node  # the watch will end the assumption
         raise NotBoundError(f"Binding rejected: {cause}")

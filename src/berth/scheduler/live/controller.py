@@ -16,7 +16,7 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import Namespace, PodDisruptionBudget, Service
 from berth.kube.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 from berth.runtime.client.api import ApiError
-from berth.runtime.controller import Controller, Surroundings
+from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.waiting import wait_at_most
 from berth.scheduler.live.binder import Binder, NotBoundError
 from berth.scheduler.live.evictor import Evictor
@@ -26,7 +26,7 @@ from berth.scheduling.engine import Fit, describe, evaluate
 from berth.scheduling.plugins.node_resources import Scoring
 from berth.scheduling.plugins.volume_binding import claim_writes
 from berth.scheduling.preemption import awaits_victims
-from berth.scheduling.queue import WaitingRoom
+from berth.scheduling.queue import SchedulingQueue
 from berth.scheduling.victims import Eviction
 
 _SECONDS_BETWEEN_BREATHS = 0.02
@@ -60,21 +60,21 @@ class Scheduler(Controller):
 
     async def lead(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            await _Term(self.around, tasks).run()
+            await _Term(self.context, tasks).run()
 
 
 class _Term:
     """One spell as leader. It keeps nothing that the next could not read from the cluster."""
 
-    def __init__(self, around: Surroundings, tasks: asyncio.TaskGroup) -> None:
-        self._around = around
+    def __init__(self, context: ControllerContext, tasks: asyncio.TaskGroup) -> None:
+        self._context = context
         self._tasks = tasks
-        self._cluster = around.mirror.cluster
-        self._assumptions = around.mirror.assumptions
-        self._scoring = Scoring(around.settings.scoring)
-        self._room = WaitingRoom(around.settings.scheduler_name)
-        self._binder = Binder(around)
-        self._evictor = Evictor(around)
+        self._cluster = context.cache.cluster
+        self._assumptions = context.cache.assumptions
+        self._scoring = Scoring(context.settings.scoring)
+        self._queue = SchedulingQueue(context.settings.scheduler_name)
+        self._binder = Binder(context)
+        self._evictor = Evictor(context)
         self._changed = asyncio.Event()
         self._placing = False
         self._last_write: dict[str, asyncio.Task[None]] = {}  # by pod
@@ -82,12 +82,12 @@ class _Term:
 
     async def run(self) -> None:
         for pod in self._cluster.pending.values():
-            self._room.notice(None, pod)
+            self._queue.notice(None, pod)
         self._assumptions.listeners.append(self._notice)
         try:
             while True:
                 await self._binder.pace.has_room.wait()
-                await self._around.mirror.current.wait()
+                await self._context.cache.current.wait()
                 await self._take_turns()
         finally:
             self._assumptions.listeners.remove(self._notice)
@@ -96,30 +96,30 @@ class _Term:
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         assumed = isinstance(new, Pod) and self._assumptions.assumed_node(new.key, new.metadata.uid) is not None
-        self._room.notice(old, new, assumed)
+        self._queue.notice(old, new, assumed)
         if new is None and isinstance(old, Pod):  # perhaps the victim that a nominee waits for
             for key in self._cluster.nominees.get(old.node_name, ()):
-                self._room.hurry(key)
+                self._queue.activate(key)
         if not self._placing:
             self._binder.notice(old, new)
         self._changed.set()
 
     async def _take_turns(self) -> None:
         breathe_at = time.monotonic() + _SECONDS_BETWEEN_BREATHS
-        while (now := time.monotonic()) < breathe_at and self._around.may_act():
-            if (key := self._room.pop(now)) is None:
-                _WAITING.set(len(self._room))
+        while (now := time.monotonic()) < breathe_at and self._context.may_act():
+            if (key := self._queue.pop(now)) is None:
+                _WAITING.set(len(self._queue))
                 self._binder.pace.expect_more(False)
                 self._changed.clear()
-                due = self._room.next_due()
+                due = self._queue.next_due()
                 await wait_at_most(self._changed, None if due is None else due - now)
                 return
             if pod := self._cluster.pending.get(key):
                 self._decide(pod, now)
                 _DECIDING.observe(time.monotonic() - now)
-        _WAITING.set(len(self._room))
+        _WAITING.set(len(self._queue))
         self._binder.pace.expect_more(True)
-        await asyncio.sleep(0 if self._around.holds_lease() else 0.1)
+        await asyncio.sleep(0 if self._context.holds_lease() else 0.1)
 
     def _decide(self, pod: Pod, now: float) -> None:
         fit = evaluate(self._cluster, pod)
@@ -127,17 +127,17 @@ class _Term:
         if row is None:
             self._turn_away(fit, now)
             return
-        node, writes = fit.attempt.nodes.at(row).name, claim_writes(fit.attempt, row)
+        node, writes = fit.state.nodes.at(row).name, claim_writes(fit.state, row)
         self._placing = True
         self._assumptions.place(pod, node, writes)
         self._placing = False
         self._in_turn(pod, partial(self._bind, pod, node, self._binder.prepare(pod, node, writes), now))
 
     def _turn_away(self, fit: Fit, now: float) -> None:
-        pod, codes = fit.attempt.pod, fit.codes()
+        pod, codes = fit.state.pod, fit.codes()
         leaving = self._evictor.has_victims_leaving(pod)
         if codes == {"scheduling-gated"} or (leaving and pod.nominated_node):  # its status says so already
-            self._room.park(pod, codes, now)
+            self._queue.add_unschedulable(pod, codes, now)
             return
         message = describe(fit.summary(), len(self._cluster.nodes.names))
         eviction, nominated = None, ""
@@ -147,7 +147,7 @@ class _Term:
             nominated = eviction.node
         if nominated != pod.nominated_node:
             self._assumptions.write(replace(pod, nominated_node=nominated))
-        self._room.park(pod, codes, now)
+        self._queue.add_unschedulable(pod, codes, now)
         _ATTEMPTS.labels("unschedulable").inc()
         self._in_turn(pod, partial(self._report, pod, "Unschedulable", message, nominated, eviction))
 
@@ -177,7 +177,7 @@ class _Term:
         if bound:
             _ATTEMPTS.labels("scheduled").inc()
             _BINDING.observe(time.monotonic() - decided_at)
-            self._around.events.record(pod, "Scheduled", f"Successfully assigned {pod.key} to {node}")
+            self._context.events.record(pod, "Scheduled", f"Successfully assigned {pod.key} to {node}")
 
     async def _report(self, pod: Pod, reason: str, message: str, nominated: str, eviction: Eviction | None) -> None:
         async with self._status_writers:
@@ -187,9 +187,9 @@ class _Term:
             if self._assumptions.assumed_node(pod.key, pod.metadata.uid):  # it has found room since
                 self._evictor.give_up(pod)
                 return
-            self._around.events.record(pod, "FailedScheduling", message, warning=True)
+            self._context.events.record(pod, "FailedScheduling", message, warning=True)
             try:
-                await report_unscheduled(self._around.client, observed, reason, message, nominated)
+                await report_unscheduled(self._context.client, observed, reason, message, nominated)
                 if eviction:
                     await self._evictor.evict(pod, eviction)
             except ApiError as error:
@@ -199,5 +199,5 @@ class _Term:
 
     def _retry(self, pod: Pod) -> None:
         if pod.key in self._cluster.pending:
-            self._room.retry(pod.key, time.monotonic())
+            self._queue.retry(pod.key, time.monotonic())
             self._changed.set()

@@ -5,7 +5,7 @@ from prometheus_client import Counter
 from berth.kube.objects.pod import Pod
 from berth.runtime.client.api import ApiError, timestamp
 from berth.runtime.client.paths import object_path
-from berth.runtime.controller import Surroundings
+from berth.runtime.controller import ControllerContext
 from berth.scheduler.live.pod_status import patch_status
 from berth.scheduling.engine import Fit
 from berth.scheduling.preemption import Preemptor
@@ -15,9 +15,9 @@ _VICTIMS = Counter("berth_scheduler_preemption_victims", "Pods deleted to make r
 
 
 class Evictor:
-    def __init__(self, around: Surroundings) -> None:
-        self._around = around
-        self._cluster = around.mirror.cluster
+    def __init__(self, context: ControllerContext) -> None:
+        self._context = context
+        self._cluster = context.cache.cluster
         self._leaving: dict[str, list[Pod]] = {}  # by the UID of the pod that preempted them
 
     def has_victims_leaving(self, pod: Pod) -> bool:
@@ -30,11 +30,11 @@ class Evictor:
         # A budget's status lags. Charging a victim twice only makes Berth look elsewhere first.
         preemptor.spend(list({pod.key: pod for pods in self._leaving.values() for pod in pods}.values()))
         if eviction := preemptor.find(fit):
-            self._leaving[fit.attempt.pod.metadata.uid] = eviction.victims
+            self._leaving[fit.state.pod.metadata.uid] = eviction.victims
         return eviction
 
     async def evict(self, pod: Pod, eviction: Eviction) -> None:
-        around = self._around
+        context = self._context
         message = f"{pod.shape.spec.scheduler_name}: preempting to accommodate a higher priority pod"
         condition = {
             "type": "DisruptionTarget",
@@ -43,19 +43,19 @@ class Evictor:
             "message": message,
         }
         for victim in eviction.victims:
-            if victim.terminating or not around.holds_lease():
+            if victim.terminating or not context.holds_lease():
                 continue
             try:
                 await patch_status(
-                    around.client, victim, {"conditions": [condition | {"lastTransitionTime": timestamp()}]}
+                    context.client, victim, {"conditions": [condition | {"lastTransitionTime": timestamp()}]}
                 )
-                await around.client.delete(object_path(victim), victim.metadata.uid)
+                await context.client.delete(object_path(victim), victim.metadata.uid)
             except ApiError as error:
                 if error.status not in (404, 409, 422):  # gone, or replaced by a pod of the same name
                     raise
             else:
                 _VICTIMS.inc()
-                around.events.record(
+                context.events.record(
                     victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {eviction.node}"
                 )
 

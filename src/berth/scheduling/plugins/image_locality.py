@@ -3,14 +3,14 @@
 import numpy as np
 
 from berth.cluster.index.arrays import Mask, Scores
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 
 _SMALLEST_THAT_COUNTS = 23 * 2**20
 _LARGEST_PER_CONTAINER = 1000 * 2**20
 
 
-def score(attempt: Attempt, feasible: Mask) -> Scores | int:
-    nodes, images = attempt.nodes, attempt.shape.images
+def score(state: CycleState, feasible: Mask) -> Scores | int:
+    nodes, images = state.nodes, state.shape.images
 
     def compute() -> Scores | int:
         held = [nodes.images[image] for image in images if image in nodes.images]

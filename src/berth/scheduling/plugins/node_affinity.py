@@ -7,7 +7,7 @@ import numpy as np
 from berth.cluster.index.arrays import Mask, Scores
 from berth.cluster.index.node_match import match_term, selected
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.normalize import Points, share_of_best
 
 _MISMATCH = Reason(
@@ -17,13 +17,13 @@ _MISMATCH = Reason(
 )
 
 
-def reject(attempt: Attempt) -> Iterator[Rejection]:
-    if attempt.shape.node_selector or attempt.shape.node_affinity.required:
-        yield Rejection(~selected(attempt.nodes, attempt.shape), _MISMATCH)
+def reject(state: CycleState) -> Iterator[Rejection]:
+    if state.shape.node_selector or state.shape.node_affinity.required:
+        yield Rejection(~selected(state.nodes, state.shape), _MISMATCH)
 
 
-def score(attempt: Attempt, feasible: Mask) -> Scores | int:
-    nodes, preferred = attempt.nodes, attempt.shape.node_affinity.preferred
+def score(state: CycleState, feasible: Mask) -> Scores | int:
+    nodes, preferred = state.nodes, state.shape.node_affinity.preferred
     if not preferred:
         return 0
 

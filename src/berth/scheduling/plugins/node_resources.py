@@ -9,7 +9,7 @@ from berth.cluster.index.arrays import Floats, Rows, Scores
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.shape import Shape
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.cycle_state import CycleState, Rejection
 
 
 class Scoring(StrEnum):
@@ -17,25 +17,25 @@ class Scoring(StrEnum):
     PACK = "pack"  # its MostAllocated
 
 
-def reject(attempt: Attempt) -> list[Rejection]:
-    columns = attempt.nodes.columns
+def reject(state: CycleState) -> list[Rejection]:
+    columns = state.nodes.columns
     return [
-        Rejection(columns.free(resource) < amount, _shortage(resource), curable=True)
-        for resource, amount in attempt.shape.requests.items()
+        Rejection(columns.free(resource) < amount, _shortage(resource), resolvable=True)
+        for resource, amount in state.shape.requests.items()
     ]
 
 
-def reject_beside(attempt: Attempt, coming: dict[str, list[Pod]]) -> list[Rejection]:
+def reject_beside(state: CycleState, coming: dict[str, list[Pod]]) -> list[Rejection]:
     """As `reject` would on the named nodes, once the pods that are coming to each were there."""
-    nodes, rejections = attempt.nodes, []
-    for resource, amount in attempt.shape.requests.items():
+    nodes, rejections = state.nodes, []
+    for resource, amount in state.shape.requests.items():
         short = [
             info.row
             for name, pods in coming.items()
             if (info := nodes.infos[name]).free(resource) - sum([pod.shape.requests.get(resource, 0) for pod in pods])
             < amount
         ]
-        rejections.append(Rejection(nodes.marking(short), _shortage(resource), curable=True))
+        rejections.append(Rejection(nodes.marking(short), _shortage(resource), resolvable=True))
     return rejections
 
 
@@ -46,19 +46,19 @@ def _shortage(resource: str) -> Reason:
     return Reason("insufficient-resource", f"Insufficient {resource}", fix="Add nodes, or lower the pod's requests.")
 
 
-def score(attempt: Attempt, scoring: Scoring) -> Scores:
+def score(state: CycleState, scoring: Scoring) -> Scores:
     """The sum of the two plugins' scores."""
-    asked, load = _asked(attempt.shape), attempt.nodes.columns.load
+    asked, load = _asked(state.shape), state.nodes.columns.load
 
     def compute(rows: Rows) -> Scores:
         fit, balance = _scores(load if isinstance(rows, slice) else load.take(rows, axis=1), asked, scoring)
         return fit + balance
 
-    return attempt.nodes.derived((asked, scoring), compute)
+    return state.nodes.derived((asked, scoring), compute)
 
 
-def score_parts(attempt: Attempt, scoring: Scoring) -> dict[str, Scores | int]:
-    fit, balance = _scores(attempt.nodes.columns.load, _asked(attempt.shape), scoring)
+def score_parts(state: CycleState, scoring: Scoring) -> dict[str, Scores | int]:
+    fit, balance = _scores(state.nodes.columns.load, _asked(state.shape), scoring)
     return {"NodeResourcesFit": fit, "NodeResourcesBalancedAllocation": balance}
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from berth.cluster.index.arrays import Ints, Mask
 from berth.kube.objects.volume_sources import VolumeId
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.cycle_state import CycleState, Rejection
 
 UNREPORTED = Reason(
     "csi-node-unreported",
@@ -33,9 +33,9 @@ class _Reasons(NamedTuple):
     refusing: Reason
 
 
-def reject(attempt: Attempt) -> Iterator[Rejection]:
-    columns = attempt.nodes.columns
-    for name, need in sorted(needs(attempt).items()):
+def reject(state: CycleState) -> Iterator[Rejection]:
+    columns = state.nodes.columns
+    for name, need in sorted(needs(state).items()):
         driver, reasons = columns.driver(name), _reasons(name)
         if driver.unlisted_on:
             unlisted = ~driver.listed & need.driver
@@ -45,35 +45,35 @@ def reject(attempt: Attempt) -> Iterator[Rejection]:
         adds = need.volumes > 0
         full = driver.free < need.slots
         # An evicted pod's disk keeps its slot until it is detached.
-        curable = driver.free_without_pods >= need.slots
-        yield Rejection(full if adds is True else full & adds, reasons.full, curable)
+        resolvable = driver.free_without_pods >= need.slots
+        yield Rejection(full if adds is True else full & adds, reasons.full, resolvable)
         if driver.refusing_on:
-            yield Rejection(attempt.nodes.marking(list(driver.refusing_on)) & adds, reasons.refusing)
+            yield Rejection(state.nodes.marking(list(driver.refusing_on)) & adds, reasons.refusing)
 
 
-def needs(attempt: Attempt) -> dict[str, Need]:
-    catalog = attempt.cluster.volumes
+def needs(state: CycleState) -> dict[str, Need]:
+    catalog = state.cluster.volumes
     by_driver: defaultdict[str, Need] = defaultdict(Need)
     everywhere = set()
-    for source in attempt.pod.volumes:
+    for source in state.pod.volumes:
         if source.csi:
             by_driver[source.csi.driver].driver = True  # an inline volume is mounted, never attached
         elif migrated := source.migrated_id():
             everywhere.add(migrated)
-    everywhere.update(volume.id for _, volume in attempt.volumes.settled if volume.id.driver)
+    everywhere.update(volume.id for _, volume in state.volumes.settled if volume.id.driver)
     for volume_id in everywhere:
-        _add(attempt, by_driver[volume_id.driver], volume_id, True)
-    for waiting in attempt.volumes.open:
+        _add(state, by_driver[volume_id.driver], volume_id, True)
+    for waiting in state.volumes.open:
         storage_class = waiting.storage_class
         if catalog.is_csi_driver(storage_class.driver, storage_class):
-            _add(attempt, by_driver[storage_class.driver], catalog.claim_id(waiting.claim), waiting.provisioned_on)
+            _add(state, by_driver[storage_class.driver], catalog.claim_id(waiting.claim), waiting.provisioned_on)
         for name, matched in waiting.static.by_driver().items() if waiting.static else ():
-            _add(attempt, by_driver[name], None, matched)
+            _add(state, by_driver[name], None, matched)
     return by_driver
 
 
-def _add(attempt: Attempt, need: Need, volume: VolumeId | None, where: Mask | bool) -> None:
-    ledger, nodes = attempt.cluster.slots, attempt.nodes
+def _add(state: CycleState, need: Need, volume: VolumeId | None, where: Mask | bool) -> None:
+    ledger, nodes = state.cluster.slots, state.nodes
     new_volume = where
     if volume and (users := ledger.mounted.get(volume)):
         new_volume = ~nodes.marking(users.rows) & where

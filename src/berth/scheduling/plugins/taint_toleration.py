@@ -10,7 +10,7 @@ from berth.cluster.index.node_match import barring_taint
 from berth.cluster.index.node_table import NodeTable
 from berth.kube.objects.node import CORDON, Toleration, untolerated
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.normalize import Points, share_of_best
 
 _CORDONED = Reason("node-unschedulable", "node(s) were unschedulable", fix="Uncordon nodes that are ready for work.")
@@ -19,8 +19,8 @@ _TAINTED = Reason(
 )
 
 
-def reject(attempt: Attempt) -> list[Rejection]:
-    nodes, tolerations = attempt.nodes, attempt.shape.spec.tolerations
+def reject(state: CycleState) -> list[Rejection]:
+    nodes, tolerations = state.nodes, state.shape.spec.tolerations
 
     def compute() -> list[Rejection]:
         cordoned = nodes.cordons().among([True])
@@ -30,27 +30,25 @@ def reject(attempt: Attempt) -> list[Rejection]:
     return nodes.memo((reject, tolerations), compute)
 
 
-def score(attempt: Attempt, feasible: Mask) -> Scores | int:
-    nodes, tolerations = attempt.nodes, attempt.shape.spec.tolerations
+def score(state: CycleState, feasible: Mask) -> Scores | int:
+    nodes, tolerations = state.nodes, state.shape.spec.tolerations
 
     def count_discouraging() -> Points | None:
-        category = nodes.taints()
+        column = nodes.taints()
         counts = [
             sum(taint.effect == "PreferNoSchedule" for taint in untolerated(taints or (), tolerations))
-            for taints in category.values
+            for taints in column.values
         ]
-        return np.array(counts, dtype=np.int32)[category.codes] if any(counts) else None
+        return np.array(counts, dtype=np.int32)[column.codes] if any(counts) else None
 
     raw = nodes.memo((score, tolerations), count_discouraging)
     return 100 if raw is None else 100 - share_of_best(raw, feasible)
 
 
 def _by_taint(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> list[Rejection]:
-    category = nodes.taints()
+    column = nodes.taints()
     barred_by = defaultdict(list)
-    for taints in category.values:
+    for taints in column.values:
         if taint := barring_taint(taints, tolerations):
             barred_by[f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"].append(taints)
-    return [
-        Rejection(category.among(sets), replace(_TAINTED, detail=taint)) for taint, sets in sorted(barred_by.items())
-    ]
+    return [Rejection(column.among(sets), replace(_TAINTED, detail=taint)) for taint, sets in sorted(barred_by.items())]

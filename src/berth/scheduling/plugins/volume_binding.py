@@ -24,7 +24,7 @@ from berth.kube.objects.storage import (
 from berth.kube.objects.volume_sources import CSISource
 from berth.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, compile_selector, same_values
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.pod_volumes import OpenClaim
 
 _OUT_OF_REACH = Reason("volume-node-affinity", "node(s) didn't match PersistentVolume's node affinity")
@@ -32,35 +32,35 @@ _NO_VOLUME = Reason("no-volume-to-bind", "node(s) didn't find available persiste
 _NO_SPACE = Reason("storage-capacity", "node(s) did not have enough free storage")
 
 
-def reject(attempt: Attempt) -> Iterator[Rejection]:
-    nodes = attempt.nodes
-    for claim, volume in attempt.volumes.settled:
+def reject(state: CycleState) -> Iterator[Rejection]:
+    nodes = state.nodes
+    for claim, volume in state.volumes.settled:
         if volume.node_selector:
             yield Rejection(~match_any_term(nodes, volume.node_selector), _OUT_OF_REACH if claim.bound else _NO_VOLUME)
-    for waiting in attempt.volumes.open:
-        yield from _reject_provisioning(attempt.cluster, waiting)
+    for waiting in state.volumes.open:
+        yield from _reject_provisioning(state.cluster, waiting)
 
 
-def claim_writes(attempt: Attempt, row: int) -> list[PersistentVolume | PersistentVolumeClaim]:
+def claim_writes(state: CycleState, row: int) -> list[PersistentVolume | PersistentVolumeClaim]:
     """The volumes and claims as they must become for the pod to go on this node."""
     writes: list[PersistentVolume | PersistentVolumeClaim] = []
-    for waiting in attempt.volumes.open:
+    for waiting in state.volumes.open:
         if waiting.static and (volume := waiting.static.volume_on(row)):
             writes.append(volume.claimed_by(waiting.claim))
         elif not waiting.selected_node:
-            writes.append(waiting.claim.annotated(SELECTED_NODE, attempt.nodes.at(row).name))
+            writes.append(waiting.claim.annotated(SELECTED_NODE, state.nodes.at(row).name))
     return writes
 
 
-def shared_volumes_to_come(attempt: Attempt, row: int) -> list[PersistentVolume]:
+def shared_volumes_to_come(state: CycleState, row: int) -> list[PersistentVolume]:
     """Stand-ins for what will be provisioned for claims that many nodes may share, so that a plan can go on.
 
     Each reaches the nodes that have the same values as this one for its driver's topology keys.
     """
-    cluster, info, volumes = attempt.cluster, attempt.nodes.at(row), []
+    cluster, info, volumes = state.cluster, state.nodes.at(row), []
     csi_node, labels = cluster.get(CSINode, info.name), info.node.metadata.labels if info.node else {}
     drivers = {driver.name: driver for driver in (csi_node and csi_node.spec.drivers) or ()}
-    for waiting in attempt.volumes.open:
+    for waiting in state.volumes.open:
         claim, driver = waiting.claim, drivers.get(waiting.storage_class.driver)
         shared = {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
         if shared and driver and not (waiting.static and waiting.static.volume_on(row)):

@@ -7,7 +7,7 @@ from berth.cluster.index.arrays import Mask
 from berth.cluster.index.node_table import NodeTable
 from berth.kube.objects.node import REGION, ZONE
 from berth.reason import Reason
-from berth.scheduling.cycle_state import Attempt, Rejection
+from berth.scheduling.cycle_state import CycleState, Rejection
 
 _ELSEWHERE = Reason("volume-zone", "node(s) had no available volume zone")
 # Each label on a volume, and the one that answers for it on a node that lacks it.
@@ -19,9 +19,9 @@ _LABELS = {
 }
 
 
-def reject(attempt: Attempt) -> Iterator[Rejection]:
-    nodes = attempt.nodes
-    for _, volume in attempt.volumes.settled:
+def reject(state: CycleState) -> Iterator[Rejection]:
+    nodes = state.nodes
+    for _, volume in state.volumes.settled:
         for key, value in volume.metadata.labels.items():
             if key in _LABELS:
                 yield Rejection(nodes.memo((_outside, key, value), partial(_outside, nodes, key, value)), _ELSEWHERE)

@@ -7,7 +7,7 @@ from berth.reason import Reason
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.credentials import find_context
 from berth.runtime.lease import Lease
-from berth.runtime.node_ownership import Holds
+from berth.runtime.node_ownership import NodeOwner
 from berth.upgrade.live.record import ABORT, PAUSE, Record
 from berth.upgrade.result import Blocked, RunReport
 
@@ -31,10 +31,10 @@ async def _clean_up(client: ApiClient, record: Record) -> None:
     state, _ = await record.require()
     if state.phase != "running":
         return
-    holds, retired = Holds.of_upgrade(client, record.name), state.updated if state.updater == "drain" else ()
-    await holds.steer(state.targets, away=False)
+    owner, retired = NodeOwner.of_upgrade(client, record.name), state.updated if state.updater == "drain" else ()
+    await owner.soft_taint(state.targets, away=False)
     for node in state.targets.keys() - {*state.updating, *state.failed, *retired}:
-        await holds.release(node)
+        await owner.release(node)
     fix = "It stays cordoned. Check on it, and uncordon it."
     message = "its update had begun when the run died"
     state.blocked = [

@@ -10,9 +10,9 @@ from berth.kube.read.decode import decode_object
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.paths import collection_path
 from berth.runtime.eviction import is_empty
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 from berth.runtime.node_edits import node_path
-from berth.runtime.node_ownership import Holds
+from berth.runtime.node_ownership import NodeOwner
 from berth.upgrade.live.record import State, Updating
 from berth.upgrade.live.retry import persist, poll
 from berth.upgrade.live.updaters.updater import UpdateFailedError, Updater
@@ -26,13 +26,13 @@ class NodeUpdates:
     def __init__(
         self,
         client: ApiClient,
-        mirror: Mirror,
-        holds: Holds,
+        cache: InformerCache,
+        owner: NodeOwner,
         updater: Updater,
         state: State,
         save: Callable[[], Awaitable[None]],
     ) -> None:
-        self._client, self._cluster, self._holds = client, mirror.cluster, holds
+        self._client, self._cluster, self._owner = client, cache.cluster, owner
         self._updater, self._state, self._save = updater, state, save
 
     async def update(self, node: str, drain: Drain | None, timeout: float) -> str | None:
@@ -58,7 +58,7 @@ class NodeUpdates:
     async def _may_begin(self, drain: Drain) -> bool:
         """Someone may have uncordoned the node since it was drained, so that is checked last too."""
         detached = is_detached(self._cluster, drain.node)
-        if not (await self._holds.cordon(drain.node) and await is_empty(self._client, drain)):
+        if not (await self._owner.cordon(drain.node) and await is_empty(self._client, drain)):
             raise NotEmptyError
         return detached
 

@@ -17,7 +17,7 @@ from berth.reason import some_of
 from berth.runtime.client.access import check_reads
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.credentials import find_context
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 from berth.runtime.lease import Lease
 from berth.upgrade.live.driver import Driver
 from berth.upgrade.live.options import RunOptions
@@ -31,7 +31,7 @@ from berth.upgrade.pools import Pool, find_pools
 from berth.upgrade.result import RunReport
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Settings
-from berth.upgrade.strategies.catalog import PROFILES
+from berth.upgrade.strategies.catalog import STRATEGIES
 
 _STRATEGY_FIELDS = {
     "cluster-api": "its rollout strategy",
@@ -57,7 +57,7 @@ async def run_upgrade(
         watched = [
             kind for kind in KINDS if kind not in MACHINE_KINDS and (kind not in CUSTOM_KINDS or listed.all(kind))
         ]
-        await check_reads(client, "upgrade", watched, patient=True)
+        await check_reads(client, "upgrade", watched, tolerant=True)
         pools = find_pools(listed, settings)
         updater = await _updater(stack, client, options, {node: pool.name for pool in pools for node in pool.members})
         nodes = [listed.all(Node)[name] for pool in pools for name in pool.targets]
@@ -86,17 +86,17 @@ async def run_upgrade(
                 current = found[0]
             else:
                 await record.create(current := state)
-            mirror = Mirror(client, watched)
+            cache = InformerCache(client, watched)
             for kind in MACHINE_KINDS:  # read once, for the room that an autoscaler could add
                 for each in listed.all(kind).values():
-                    mirror.cluster.upsert(each)
+                    cache.cluster.upsert(each)
             async with asyncio.TaskGroup() as tasks:
-                watching = tasks.create_task(mirror.run())
-                await mirror.current.wait()
+                watching = tasks.create_task(cache.run())
+                await cache.current.wait()
                 rollout = Rollout(
-                    mirror.cluster, settings, PROFILES[profile], _what_is_left(pools, current, mirror.cluster)
+                    cache.cluster, settings, STRATEGIES[profile], _what_is_left(pools, current, cache.cluster)
                 )
-                driver = Driver(client, mirror, rollout, updater, record, current, options)
+                driver = Driver(client, cache, rollout, updater, record, current, options)
                 try:
                     await driver.run(lambda: all(lease.held for lease in leases), say)
                 except BaseException:

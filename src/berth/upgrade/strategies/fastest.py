@@ -2,20 +2,22 @@
 
 from collections import Counter
 
-from berth.upgrade.drain_simulator import LookAhead
+from berth.upgrade.drain_simulator import DrainSimulator
 from berth.upgrade.strategies.skip_blocked import SKIP_BLOCKED
-from berth.upgrade.strategies.strategy import Profile
+from berth.upgrade.strategies.strategy import Strategy
 
 
-def scarcest_first(ahead: LookAhead, names: list[str]) -> list[str]:
-    loads = {name: ahead.load(name).by_budget for name in names}
+def scarcest_first(simulator: DrainSimulator, names: list[str]) -> list[str]:
+    by_node = {name: simulator.to_evict(name).by_budget for name in names}
     left: Counter[str] = Counter()
-    for load in loads.values():
-        left.update(load)
+    for counts in by_node.values():
+        left.update(counts)
     # How many rounds of evictions each budget still needs.
-    terms = {key: ahead.book.terms(key) for key in left}
-    rounds = {key: count / max(terms[key].expected - terms[key].desired, 1) for key, count in left.items()}
-    return sorted(names, key=lambda name: (-sum(count * rounds[key] ** 2 for key, count in loads[name].items()), name))
+    status = {key: simulator.pdbs.status(key) for key in left}
+    rounds = {key: count / max(status[key].expected - status[key].desired, 1) for key, count in left.items()}
+    return sorted(
+        names, key=lambda name: (-sum(count * rounds[key] ** 2 for key, count in by_node[name].items()), name)
+    )
 
 
-FASTEST = Profile("fastest", scarcest_first, fills_idle_slots=True, rival=SKIP_BLOCKED)
+FASTEST = Strategy("fastest", scarcest_first, fills_idle_slots=True, alternative=SKIP_BLOCKED)

@@ -1,6 +1,6 @@
 """The Machine Config Operator's order, passing over nodes that cannot drain now."""
 
-from berth.upgrade.strategies.strategy import Profile
+from berth.upgrade.strategies.strategy import Strategy
 from berth.upgrade.strategies.zone_age import by_zone_and_age
 
-SKIP_BLOCKED = Profile("skip-blocked", by_zone_and_age)
+SKIP_BLOCKED = Strategy("skip-blocked", by_zone_and_age)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from berth.upgrade.drain_simulator import LookAhead
+from berth.upgrade.drain_simulator import DrainSimulator
 
-Order = Callable[[LookAhead, list[str]], list[str]]
+Order = Callable[[DrainSimulator, list[str]], list[str]]
 """Sorts the nodes that are left."""
 
 
@@ -19,11 +19,11 @@ class Vendor:
 
 
 @dataclass(frozen=True)
-class Profile:
+class Strategy:
     name: str
     order: Order
     vendor: Vendor | None = None
     one_zone_at_a_time: bool = False
     waits_for_updated_room: bool = False
     fills_idle_slots: bool = False  # with nodes whose budgets are about to recover
-    rival: "Profile | None" = None  # in a small cluster, where luck counts, a plan tries this too and keeps the quicker
+    alternative: "Strategy | None" = None  # a plan for a small cluster tries this too, and keeps the quicker

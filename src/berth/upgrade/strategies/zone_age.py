@@ -1,15 +1,15 @@
 """OpenShift's Machine Config Operator as it is today, stalls included: the baseline."""
 
 from berth.kube.objects.node import ZONE, Node
-from berth.upgrade.drain_simulator import LookAhead
-from berth.upgrade.strategies.strategy import Profile, Vendor
+from berth.upgrade.drain_simulator import DrainSimulator
+from berth.upgrade.strategies.strategy import Strategy, Vendor
 
 
-def by_zone_and_age(ahead: LookAhead, names: list[str]) -> list[str]:
+def by_zone_and_age(simulator: DrainSimulator, names: list[str]) -> list[str]:
     """Nodes with no zone go last."""
-    nodes = ahead.cluster.all(Node)
+    nodes = simulator.cluster.all(Node)
     zones = {name: nodes[name].metadata.labels.get(ZONE) for name in names}
     return sorted(names, key=lambda name: (zones[name] is None, zones[name], nodes[name].created, name))
 
 
-ZONE_AGE = Profile("zone-age", by_zone_and_age, Vendor(degraded_after=3600))
+ZONE_AGE = Strategy("zone-age", by_zone_and_age, Vendor(degraded_after=3600))

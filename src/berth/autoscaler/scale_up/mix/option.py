@@ -4,31 +4,31 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from berth.autoscaler.scale_up.pod_groups import Demand
+from berth.autoscaler.scale_up.pod_groups import PodGroups
 from berth.cluster.index.arrays import Floats
 from berth.nodegroups.template import Template
 
 
-class Outcome(NamedTuple):
+class Option(NamedTuple):
     nodes: dict[str, Template]  # the new ones, by name
     placed: dict[str, str]  # the node of each pod, in the order placed
 
-    def cost(self, demand: Demand, costs: Floats) -> float:
-        by_template = dict(zip(demand.templates, costs.tolist(), strict=True))
+    def cost(self, pod_groups: PodGroups, costs: Floats) -> float:
+        by_template = dict(zip(pod_groups.templates, costs.tolist(), strict=True))
         return math.fsum(by_template[template] for template in self.nodes.values())
 
-    def beats(self, other: "Outcome", demand: Demand) -> bool:
+    def beats(self, other: "Option", pod_groups: PodGroups) -> bool:
         """By pods placed, from the highest priority down; then by pods kept off less preferred groups; then by cost."""
-        mine, theirs = self._shortfalls(demand), other._shortfalls(demand)
+        mine, theirs = self._shortfalls(pod_groups), other._shortfalls(pod_groups)
         if mine != theirs:
             return mine < theirs
-        return self.cost(demand, demand.costs) < other.cost(demand, demand.costs) * (1 - 1e-9)
+        return self.cost(pod_groups, pod_groups.costs) < other.cost(pod_groups, pod_groups.costs) * (1 - 1e-9)
 
-    def _shortfalls(self, demand: Demand) -> list[int]:
-        left = Counter(pod.shape.priority for pod in demand.pods if pod.key not in self.placed)
+    def _shortfalls(self, pod_groups: PodGroups) -> list[int]:
+        left = Counter(pod.shape.priority for pod in pod_groups.pods if pod.key not in self.placed)
         taken = Counter(self.nodes[node].group.spec.priority for node in self.placed.values() if node in self.nodes)
-        pod_priorities = sorted({pod.shape.priority for pod in demand.pods}, reverse=True)
-        group_priorities = sorted({each.group.spec.priority for each in demand.templates}, reverse=True)
+        pod_priorities = sorted({pod.shape.priority for pod in pod_groups.pods}, reverse=True)
+        group_priorities = sorted({each.group.spec.priority for each in pod_groups.templates}, reverse=True)
         return [left[priority] for priority in pod_priorities] + [
             sum(count for other, count in taken.items() if other < priority) for priority in group_priorities
         ]

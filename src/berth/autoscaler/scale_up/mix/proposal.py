@@ -7,12 +7,12 @@ from itertools import count
 import numpy as np
 
 from berth.autoscaler.scale_up.mix.levelling import level
-from berth.autoscaler.scale_up.mix.offerings import Market
-from berth.autoscaler.scale_up.mix.option import Outcome
+from berth.autoscaler.scale_up.mix.offerings import Offerings
+from berth.autoscaler.scale_up.mix.option import Option
 from berth.autoscaler.scale_up.mix.problem import Load, Marks, Offers, Problem
 from berth.autoscaler.scale_up.mix.solve import solve
-from berth.autoscaler.scale_up.pod_groups import Demand
-from berth.autoscaler.scale_up.shared_claims import find_parties
+from berth.autoscaler.scale_up.pod_groups import PodGroups
+from berth.autoscaler.scale_up.shared_claims import pods_sharing_claims
 from berth.cluster.index.selector_index import SelectorIndex
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import HOSTNAME
@@ -25,49 +25,53 @@ _Domains = tuple[tuple[str, str | None], ...]
 _Kind = tuple[int, int, _Domains, int]  # a sort, a priority, the domains to stay in, and a mark for host spread
 
 
-def propose(cluster: Cluster, demand: Demand, market: Market, greedy: Outcome, progress: Progress) -> Outcome:
+def propose(
+    cluster: Cluster, pod_groups: PodGroups, offerings: Offerings, greedy: Option, progress: Progress
+) -> Option:
     """Its new nodes have stand-in names. Pods that it leaves out are for the greedy search."""
-    kept = _nodes_to_keep(cluster, demand, market, greedy)
+    kept = _nodes_to_keep(cluster, pod_groups, offerings, greedy)
     nodes = {_stand_in(name): template for name, template in greedy.nodes.items() if name in kept}
     placed = {
         key: _stand_in(node) if node in greedy.nodes else node for key, node in greedy.placed.items() if node in kept
     }
-    taken = [market.templates.index(template) for template in nodes.values()]
-    taken += [offer for name, offer in market.offer_of.items() if name in kept]
-    if kinds := _kinds(demand, market, greedy, [pod for pod in demand.pods if pod.key not in placed]):
-        problem = _problem(demand, market, market.less(taken), kinds)
-        members = market.by_offer(np.array([len(each.members) for each in demand.templates], dtype=np.float64))
+    taken = [offerings.templates.index(template) for template in nodes.values()]
+    taken += [offer for name, offer in offerings.offer_of.items() if name in kept]
+    if kinds := _kinds(pod_groups, offerings, greedy, [pod for pod in pod_groups.pods if pod.key not in placed]):
+        problem = _problem(pod_groups, offerings, offerings.less(taken), kinds)
+        members = offerings.by_offer(np.array([len(each.members) for each in pod_groups.templates], dtype=np.float64))
         present = members.astype(np.int64) + np.bincount(np.array(taken, dtype=np.int64), minlength=len(members))
-        loads = level(problem, solve(problem, progress), market.by_offer(demand.sizes), present)
+        loads = level(problem, solve(problem, progress), offerings.by_offer(pod_groups.sizes), present)
         waiting = [iter(pods) for pods in kinds.values()]
-        for load, name, template in _named(market, loads, kept):
+        for load, name, template in _named(offerings, loads, kept):
             nodes |= {name: template} if template else {}
             placed.update((next(waiting[sort]).key, name) for sort in load.sorts)
     # In the greedy order, each pod meets the same counts in each zone as it did there.
-    return Outcome(nodes, {key: placed[key] for key in greedy.placed | placed if key in placed})
+    return Option(nodes, {key: placed[key] for key in greedy.placed | placed if key in placed})
 
 
 def _stand_in(name: str) -> str:
     return f"new {name}"  # no real node's name has a space
 
 
-def _named(market: Market, loads: list[Load], kept: set[str]) -> Iterator[tuple[Load, str, Template | None]]:
-    free = [iter([name for name in names if name not in kept]) for names in market.arrivals]
+def _named(offerings: Offerings, loads: list[Load], kept: set[str]) -> Iterator[tuple[Load, str, Template | None]]:
+    free = [iter([name for name in names if name not in kept]) for names in offerings.arrivals]
     for number, load in enumerate(loads):
-        if load.offer < len(market.templates):
-            yield load, _stand_in(f"for {number}"), market.templates[load.offer]
+        if load.offer < len(offerings.templates):
+            yield load, _stand_in(f"for {number}"), offerings.templates[load.offer]
         else:
-            yield load, next(free[load.offer - len(market.templates)]), None
+            yield load, next(free[load.offer - len(offerings.templates)]), None
 
 
-def _nodes_to_keep(cluster: Cluster, demand: Demand, market: Market, greedy: Outcome) -> set[str]:
+def _nodes_to_keep(cluster: Cluster, pod_groups: PodGroups, offerings: Offerings, greedy: Option) -> set[str]:
     """Nodes that keep the pods which the greedy search gave them, since some of those must be just there."""
-    together = {pod.key for party in find_parties(cluster, demand.pods).values() for pod in party}
+    together = {pod.key for sharers in pods_sharing_claims(cluster, pod_groups.pods).values() for pod in sharers}
     kept = set()
-    for pod in demand.pods:
+    for pod in pod_groups.pods:
         if (node := greedy.placed.get(pod.key)) is not None:
             drawn = any(term.attracts and not term.weight and term.topology_key == HOSTNAME for term in pod.shape.terms)
-            settled = node not in greedy.nodes and (node not in market.offer_of or pod.pinned_to or _domain_keys(pod))
+            settled = node not in greedy.nodes and (
+                node not in offerings.offer_of or pod.pinned_to or _domain_keys(pod)
+            )
             if drawn or settled or pod.key in together:
                 kept.add(node)
     return kept
@@ -87,9 +91,9 @@ def _domain_keys(pod: Pod) -> list[str]:
     )
 
 
-def _kinds(demand: Demand, market: Market, greedy: Outcome, pods: list[Pod]) -> dict[_Kind, list[Pod]]:
-    has_offer = np.asarray(market.suits.any(axis=1)).tolist()
-    pods = [pod for pod in pods if has_offer[demand.sort_of[pod.key]]]
+def _kinds(pod_groups: PodGroups, offerings: Offerings, greedy: Option, pods: list[Pod]) -> dict[_Kind, list[Pod]]:
+    has_offer = np.asarray(offerings.suits.any(axis=1)).tolist()
+    pods = [pod for pod in pods if has_offer[pod_groups.sort_of[pod.key]]]
     # Whether these can be placed depends on their peers, which only the engine knows.
     pods = [
         pod
@@ -107,7 +111,7 @@ def _kinds(demand: Demand, market: Market, greedy: Outcome, pods: list[Pod]) -> 
         keys = sorted({*_domain_keys(pod), *peers.of(pod)})
         domains = tuple((key, template.labels.get(key)) for key in keys) if template else ()
         mark = spread_marks[pod.shape] if HOSTNAME in _hard_spread_keys(pod) else 0
-        kinds[demand.sort_of[pod.key], pod.shape.priority if scarce else 0, domains, mark].append(pod)
+        kinds[pod_groups.sort_of[pod.key], pod.shape.priority if scarce else 0, domains, mark].append(pod)
     return kinds
 
 
@@ -123,14 +127,16 @@ class _PeerKeys:
         return {term.topology_key for term in self._index.matching(pod.metadata.namespace, pod.metadata.labels)}
 
 
-def _problem(demand: Demand, market: Market, offers: Offers, kinds: dict[_Kind, list[Pod]]) -> Problem:
+def _problem(pod_groups: PodGroups, offerings: Offerings, offers: Offers, kinds: dict[_Kind, list[Pod]]) -> Problem:
     sorts = [sort for sort, *_ in kinds]
-    suits, marks = market.suits[sorts], []
+    suits, marks = offerings.suits[sorts], []
     for number, (sort, _, domains, mark) in enumerate(kinds):
         if domains:
-            within = [all(each.labels.get(key) == value for key, value in domains) for each in market.templates]
-            suits[number] &= within + [False] * len(market.arrivals)
-        own = demand.sorts[sort].marks
+            within = [all(each.labels.get(key) == value for key, value in domains) for each in offerings.templates]
+            suits[number] &= within + [False] * len(offerings.arrivals)
+        own = pod_groups.sorts[sort].marks
         marks.append(Marks(own.bans | {mark}, own.bears | {mark}) if mark else own)
     rank = np.unique([priority for _, priority, *_ in kinds], return_inverse=True)[1]
-    return Problem(offers, demand.amounts[sorts], np.array([len(pods) for pods in kinds.values()]), suits, rank, marks)
+    return Problem(
+        offers, pod_groups.amounts[sorts], np.array([len(pods) for pods in kinds.values()]), suits, rank, marks
+    )

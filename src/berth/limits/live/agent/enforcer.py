@@ -14,14 +14,14 @@ Limits = dict[str, int | None]  # in millicores and bytes, where None lifts the 
 
 
 @dataclass
-class Outcome:
+class Enforcement:
     written: list[str] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by cause
 
 
-def enforce(cgroup: PodCgroup, limits: Limits, systemd: Systemd) -> Outcome:
+def enforce(cgroup: PodCgroup, limits: Limits, systemd: Systemd) -> Enforcement:
     """A failure with one resource does not stop the other."""
-    outcome, properties = Outcome(), Limits()
+    outcome, properties = Enforcement(), Limits()
     for resource, limit in limits.items():
         try:
             properties |= (_limit_cpu if resource == "cpu" else _limit_memory)(cgroup, limit, outcome)
@@ -35,7 +35,7 @@ def enforce(cgroup: PodCgroup, limits: Limits, systemd: Systemd) -> Outcome:
     return outcome
 
 
-def _limit_cpu(cgroup: PodCgroup, millicores: int | None, outcome: Outcome) -> Limits:
+def _limit_cpu(cgroup: PodCgroup, millicores: int | None, outcome: Enforcement) -> Limits:
     """Returns the unit's properties to match."""
     (current, period), wanted, per_second = cgroup.bandwidth(), None, None
     if millicores is not None:
@@ -56,7 +56,7 @@ def _for_driver(cgroup: PodCgroup, micros: int, period: int) -> int:
     return -(-micros // step) * step
 
 
-def _limit_memory(cgroup: PodCgroup, limit: int | None, outcome: Outcome) -> Limits:
+def _limit_memory(cgroup: PodCgroup, limit: int | None, outcome: Enforcement) -> Limits:
     current = cgroup.memory_limit()
     if not same_pages(current, limit):
         if limit is not None and (current is None or limit < current) and cgroup.memory_in_use() > limit:

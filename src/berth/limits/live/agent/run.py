@@ -15,7 +15,7 @@ from berth.kube.quantity import format_amount
 from berth.limits.budget import OPT_IN, opts_in
 from berth.limits.enforced import enforced_limits
 from berth.limits.live.agent.cgroups import CgroupTree
-from berth.limits.live.agent.enforcer import Limits, Outcome, enforce
+from berth.limits.live.agent.enforcer import Enforcement, Limits, enforce
 from berth.limits.live.agent.systemd import Systemd
 from berth.limits.stock import summed_limits
 from berth.runtime.client.api import ApiClient, ApiError
@@ -23,7 +23,7 @@ from berth.runtime.client.credentials import find_context
 from berth.runtime.client.paths import collection_path
 from berth.runtime.events import Recorder
 from berth.runtime.health import health_routes
-from berth.runtime.informer.cache import Mirror
+from berth.runtime.informer.cache import InformerCache
 from berth.runtime.process import run_until_signalled
 from berth.runtime.serving import listening
 from berth.runtime.waiting import wait_at_most
@@ -55,21 +55,21 @@ async def _run(settings: AgentSettings, tree: CgroupTree) -> None:
             await client.get(collection_path(Pod), limit="1", **own_pods)
         except ApiError as error:
             raise ClusterError(f"The agent cannot read pods: {error}") from None
-        mirror, events = Mirror(client, [Pod], own_pods), Recorder(client, "berth-agent")
-        async with listening(health_routes(mirror), settings.metrics), asyncio.TaskGroup() as tasks:
-            tasks.create_task(mirror.run())
+        cache, events = InformerCache(client, [Pod], own_pods), Recorder(client, "berth-agent")
+        async with listening(health_routes(cache), settings.metrics), asyncio.TaskGroup() as tasks:
+            tasks.create_task(cache.run())
             tasks.create_task(events.run())
-            await _Agent(mirror, events, tree).run(settings.resync)
+            await _Agent(cache, events, tree).run(settings.resync)
 
 
 class _Agent:
-    def __init__(self, mirror: Mirror, events: Recorder, tree: CgroupTree) -> None:
-        self._cluster, self._events, self._tree = mirror.cluster, events, tree
+    def __init__(self, cache: InformerCache, events: Recorder, tree: CgroupTree) -> None:
+        self._cluster, self._events, self._tree = cache.cluster, events, tree
         self._systemd = Systemd()
         self._changed = asyncio.Event()
         self._managed: dict[str, Limits] = {}  # by UID, what was last asked of its cgroup
         self._problems: dict[str, dict[str, str]] = {}
-        mirror.assumptions.listeners.append(self._notice)
+        cache.assumptions.listeners.append(self._notice)
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if any(OPT_IN in found.metadata.annotations for found in (old, new) if found):
@@ -102,7 +102,7 @@ class _Agent:
                 continue
             else:
                 where = f"{self._tree.expected(uid)}; check --cgroup-root and --kubelet-cgroup-root"
-                outcome = Outcome(problems={"no-cgroup": f"its cgroup is not at {where}"})
+                outcome = Enforcement(problems={"no-cgroup": f"its cgroup is not at {where}"})
             problems[uid] = outcome.problems
             self._report(pod, limits, outcome)
         self._managed, self._problems = managed, problems
@@ -111,7 +111,7 @@ class _Agent:
         _PODS.labels("failing").set(failing)
         return awaited
 
-    def _report(self, pod: Pod, limits: Limits, outcome: Outcome) -> None:
+    def _report(self, pod: Pod, limits: Limits, outcome: Enforcement) -> None:
         for what in outcome.written:
             _WRITES.labels(what).inc()
         if written := {name: limits[name] for name in outcome.written if name in limits}:

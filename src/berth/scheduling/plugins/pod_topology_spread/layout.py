@@ -5,30 +5,30 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.cluster.index.arrays import Ints, Mask
-from berth.cluster.index.label_column import Category
+from berth.cluster.index.label_column import LabelColumn
 from berth.cluster.index.node_match import selected, tolerated
-from berth.cluster.index.sparse_counter import Tally
+from berth.cluster.index.sparse_counter import SparseCounter
 from berth.kube.objects.pod_spec import SpreadConstraint
 from berth.kube.objects.pod_terms import PodQuery
 from berth.kube.selectors import Selector, compile_selector, same_values
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 
 
 class Layout(NamedTuple):
     constraint: SpreadConstraint
     own_selector: Selector
-    label: Category[str]
+    label: LabelColumn[str]
     unlabelled: Mask
     counted: Mask | None  # nodes whose pods count; None is all
     domains: Ints  # the codes of those nodes' domains
 
-    def selector(self, attempt: Attempt) -> Selector:
+    def selector(self, state: CycleState) -> Selector:
         keys = self.constraint.match_label_keys
-        return self.own_selector + same_values(keys, attempt.pod.metadata.labels) if keys else self.own_selector
+        return self.own_selector + same_values(keys, state.pod.metadata.labels) if keys else self.own_selector
 
 
-def lay_out(attempt: Attempt, constraints: list[SpreadConstraint], needs_all_labels: bool) -> list[Layout]:
-    nodes, shape, pinned_to = attempt.nodes, attempt.shape, attempt.pod.pinned_to
+def lay_out(state: CycleState, constraints: list[SpreadConstraint], needs_all_labels: bool) -> list[Layout]:
+    nodes, shape, pinned_to = state.nodes, state.shape, state.pod.pinned_to
     labels = [nodes.label(constraint.topology_key) for constraint in constraints]
     eligible = nodes.present
     for label in labels if needs_all_labels else ():
@@ -49,8 +49,8 @@ def lay_out(attempt: Attempt, constraints: list[SpreadConstraint], needs_all_lab
     return layouts
 
 
-def peers(attempt: Attempt, selector: Selector) -> Tally:
+def peers(state: CycleState, selector: Selector) -> SparseCounter:
     if not selector:
-        return Tally()  # upstream counts no pod for an empty selector
-    query = PodQuery(selector, frozenset((attempt.pod.metadata.namespace,)))
-    return attempt.cluster.occupancy.census(query, with_terminating=False)
+        return SparseCounter()  # upstream counts no pod for an empty selector
+    query = PodQuery(selector, frozenset((state.pod.metadata.namespace,)))
+    return state.cluster.occupancy.matching_pods(query, with_terminating=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.cluster.index.arrays import Floats, Ints, Mask, Scores
-from berth.cluster.index.label_column import Category
+from berth.cluster.index.label_column import LabelColumn
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.owners import controller_of
 from berth.kube.objects.node import HOSTNAME, ZONE
@@ -15,7 +15,7 @@ from berth.kube.objects.pod_spec import SpreadConstraint
 from berth.kube.objects.policy import Service
 from berth.kube.objects.workloads import Scalable
 from berth.kube.selectors import Selector, equal_to
-from berth.scheduling.cycle_state import Attempt
+from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.plugins.pod_topology_spread.layout import Layout, lay_out, peers
 
 _DEFAULTS = [SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"), SpreadConstraint(5, ZONE, "ScheduleAnyway")]
@@ -37,20 +37,20 @@ class _Preference(NamedTuple):
     labelled: Mask | None  # the nodes that are scored; None is all
 
 
-def score(attempt: Attempt, feasible: Mask) -> Scores | int:
-    explicit = attempt.shape.spec.topology_spread_constraints
-    default_selector = () if explicit else _default_selector(attempt)
+def score(state: CycleState, feasible: Mask) -> Scores | int:
+    explicit = state.shape.spec.topology_spread_constraints
+    default_selector = () if explicit else _default_selector(state)
     if not (explicit or default_selector):
         return 0
-    shape = attempt.shape
+    shape = state.shape
     alike = shape if explicit else (shape.node_selector, shape.node_affinity.required)
-    preference = attempt.nodes.memo((score, alike, attempt.pod.pinned_to), lambda: _preference(attempt))
+    preference = state.nodes.memo((score, alike, state.pod.pinned_to), lambda: _preference(state))
     if preference is None:
         return 0
     scored = feasible if preference.labelled is None else feasible & preference.labelled
     if not (node_count := int(np.count_nonzero(scored))):
         return 0
-    crowding = _crowding(attempt, preference, default_selector, scored, node_count)
+    crowding = _crowding(state, preference, default_selector, scored, node_count)
     crowding *= scored
     highest = crowding.item(crowding.argmax()) - 1
     crowding -= 1
@@ -67,19 +67,19 @@ def _score_table(lowest: int, highest: int) -> Scores:
     return table
 
 
-def _crowding(attempt: Attempt, preference: _Preference, selector: Selector, scored: Mask, node_count: int) -> Ints:
+def _crowding(state: CycleState, preference: _Preference, selector: Selector, scored: Mask, node_count: int) -> Ints:
     """Each node's raw score, plus one. A peer weighs more where there are more domains to choose from."""
     cells, by_cell, per_host = preference.cells, preference.allowance, None
-    by_default = peers(attempt, selector) if selector else None
+    by_default = peers(state, selector) if selector else None
     for layout in preference.layouts:
         key = layout.constraint.topology_key
-        tally = peers(attempt, layout.selector(attempt)) if by_default is None else by_default
-        if tally and key == HOSTNAME:
-            per_host = tally
-        elif tally:
-            totals = layout.label.totals(tally, layout.counted)
+        counter = peers(state, layout.selector(state)) if by_default is None else by_default
+        if counter and key == HOSTNAME:
+            per_host = counter
+        elif counter:
+            totals = layout.label.totals(counter, layout.counted)
             totals[0] = 0
-            weight = math.log(_domain_count(attempt.nodes, key, layout.label, scored) + 2)
+            weight = math.log(_domain_count(state.nodes, key, layout.label, scored) + 2)
             by_cell = by_cell + totals[cells.domains[key]] * weight
     crowding = by_cell.astype(np.int64).take(cells.of_node)
     if per_host is not None:
@@ -91,19 +91,19 @@ def _crowding(attempt: Attempt, preference: _Preference, selector: Selector, sco
     return crowding
 
 
-def _domain_count(nodes: NodeTable, key: str, label: Category[str], among: Mask) -> int:
+def _domain_count(nodes: NodeTable, key: str, label: LabelColumn[str], among: Mask) -> int:
     if len(label.values) > _FEW_DOMAINS:
         return int(np.count_nonzero(np.bincount(label.codes[among])))
     members = nodes.memo((_domain_count, key), lambda: np.equal.outer(np.arange(len(label.values)), label.codes))
     return sum(np.logical_or.reduce(members & among, axis=1).tolist())
 
 
-def _preference(attempt: Attempt) -> _Preference | None:
-    nodes, explicit = attempt.nodes, attempt.shape.spec.topology_spread_constraints
+def _preference(state: CycleState) -> _Preference | None:
+    nodes, explicit = state.nodes, state.shape.spec.topology_spread_constraints
     soft = [constraint for constraint in explicit or _DEFAULTS if constraint.when_unsatisfiable == "ScheduleAnyway"]
     if not soft:
         return None
-    layouts = lay_out(attempt, soft, needs_all_labels=bool(explicit))
+    layouts = lay_out(state, soft, needs_all_labels=bool(explicit))
     keys = tuple(constraint.topology_key for constraint in soft)
     cells = nodes.memo((_cells, keys), lambda: _cells(nodes, keys))
     allowance = np.sum([(cells.domains[each.topology_key] > 0) * (each.max_skew - 1) for each in soft], axis=0) + 1.5
@@ -120,16 +120,16 @@ def _cells(nodes: NodeTable, keys: tuple[str, ...]) -> _Cells:
     return _Cells(of_node, domains, bool(nodes.label(HOSTNAME).codes[nodes.present].all()))
 
 
-def _default_selector(attempt: Attempt) -> Selector:
+def _default_selector(state: CycleState) -> Selector:
     """Pods behind the same Services and under the same controller."""
-    cluster, meta = attempt.cluster, attempt.pod.metadata
+    cluster, meta = state.cluster, state.pod.metadata
     shared: dict[str, str] = {}
     for key in cluster.services.matching(meta.namespace, meta.labels):
         shared |= cluster.all(Service)[key].spec.selector
     selector = equal_to(shared) if shared else ()
     # A pod that is made up for a Deployment names it directly, since its ReplicaSet does not exist yet.
-    owner = controller_of(cluster, attempt.pod)
+    owner = controller_of(cluster, state.pod)
     if not isinstance(owner, Scalable):
         return selector
     key_of_owner = (type(owner), meta.namespace, owner.name, cluster.revision[type(owner)])
-    return selector + attempt.nodes.memo(key_of_owner, owner.spec.pod_selector)
+    return selector + state.nodes.memo(key_of_owner, owner.spec.pod_selector)
