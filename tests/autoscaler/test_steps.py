@@ -149,7 +149,7 @@ AUTOSCALER_POD = make.pod(
 
 
 @cases(
-    "objects, rival",
+    "objects, other_autoscaler",
     {
         "cluster-autoscaler's Lease": (deployment(), "Lease/kube-system/cluster-autoscaler"),
         "its pod": ([deployment(), AUTOSCALER_POD], None),
