@@ -4,14 +4,18 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-long lint format benchmark benchmark-live oracle soak crds
+.PHONY: demo test test-live test-long lint format benchmark benchmark-live oracle soak crds
 
 # Exit 1 means that some pods wait, which is what the example shows.
 demo: .venv/installed
 	$(BIN)/berth plan -f examples/attach-limits || [ $$? -eq 1 ]
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not live' --ignore tests/live
+
+# The tests of a file share a control plane, so a file stays on one worker. Much of their time is spent waiting.
+test-live: .venv/installed-dev
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder -m 'live and not long'
 
 test-long: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 -m long

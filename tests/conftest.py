@@ -1,26 +1,43 @@
+"""Keeps every test from the user's own cluster, and those of `make test` from a control plane, Helm and Chromium."""
+
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
-ON_A_SANDBOX = ("soak", "oracle", "live")
+LIVE_FOLDER = Path(__file__).with_name("live")
+LIVE_PROGRAMS = {"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm", "chromium"}
+NOT_LIVE = "/this-test-is-not-marked-live"
 
 
-def pytest_collection_modifyitems(items):
-    """The long files start first, so that short ones keep every worker busy to the end."""
-    items.sort(key=lambda item: item.path.parent.name not in ON_A_SANDBOX)
+def pytest_configure():
+    sys.addaudithook(refuse_live_programs)
 
 
-@pytest.fixture(autouse=True, scope="session")
-def thrifty_go_programs():
-    """Several control planes share the cores, so each trades memory for CPU."""
+def refuse_live_programs(event, arguments):
+    if event == "subprocess.Popen" and os.environ.get("KUBEBUILDER_ASSETS") == NOT_LIVE:
+        for name in LIVE_PROGRAMS & {Path(os.fsdecode(word)).name for word in arguments[1]}:
+            pytest.fail(f"A test that starts {name} belongs in tests/live, or needs the marker `live`.")
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(LIVE_FOLDER):
+        item.add_marker("live")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Sets the environment for a test, for its fixtures of every scope, and for the programs that they start."""
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"GOGC": "600", "GOMEMLIMIT": "1GiB", "GOMAXPROCS": "1"}.items():
-            patch.setenv(name, value)
-        yield
-
-
-@pytest.fixture(autouse=True, scope="session")
-def no_real_cluster(tmp_path_factory):
-    """No test, and no program that a test starts, may find the user's own cluster."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
+        patch.setenv("KUBECONFIG", "/no-kubeconfig")
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
-        yield
+        if item.get_closest_marker("live"):
+            # Several control planes share the cores, so each trades memory for CPU.
+            for name, value in {"GOGC": "600", "GOMEMLIMIT": "1GiB", "GOMAXPROCS": "1"}.items():
+                patch.setenv(name, value)
+        else:
+            # With these set, nothing is downloaded, and not even a child process can start a sandbox.
+            for name in ("KUBEBUILDER_ASSETS", "BERTH_HELM"):
+                patch.setenv(name, NOT_LIVE)
+        return (yield)

@@ -4,10 +4,13 @@ import json
 import pkgutil
 import re
 
+import pytest
 from prometheus_client import REGISTRY
 
 from berth.runtime import runner
 from tests.chart.helm import CONTROLLERS, on
+
+pytestmark = pytest.mark.live
 
 SUFFIXES = {"gauge": [""], "counter": ["_total"], "histogram": ["_bucket", "_count", "_sum"]}
 

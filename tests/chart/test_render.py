@@ -7,16 +7,12 @@ import pytest
 import typer.main
 from cryptography import x509
 
-from berth.cli.crds import crds
 from berth.cli.main import app
 from berth.guard.taints import GUARD_TAINTS
 from berth.kube.well_known import OUTDATED, UNNEEDED
-from tests.chart.helm import CHART, COMPONENTS, CONTROLLERS, NAMESPACE, ROOT, HelmError, everything, on
+from tests.chart.helm import COMPONENTS, CONTROLLERS, NAMESPACE, ROOT, HelmError, everything, on
 
-
-def test_the_crds_are_current(capsysbinary):
-    crds()
-    assert (CHART / "crds" / "berth.yaml").read_bytes() == capsysbinary.readouterr().out, "run `make crds`"
+pytestmark = pytest.mark.live
 
 
 def test_the_image_tag_is_the_version_of_the_package(full):

@@ -10,6 +10,8 @@ from berth.runtime.runner import CONTROLLERS
 from tests.builders import EXAMPLES
 from tests.chart.helm import COMPONENTS, NAMESPACE, everything, on
 
+pytestmark = pytest.mark.live
+
 READS = ("get", "list", "watch")
 
 

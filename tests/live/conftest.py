@@ -1,12 +1,19 @@
+import os
+
 import pytest
 
 from berth.sandbox.binaries import unavailable_because
 from tests.live.stage import Stage
 
 
-def staged(folder):
+def require_sandbox():
+    """Skips the test on a platform that has no control plane, except in CI, where it fails."""
     if reason := unavailable_because():
-        pytest.skip(reason)
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def staged(folder):
+    require_sandbox()
     stage = Stage(folder)
     yield stage
     stage.close()

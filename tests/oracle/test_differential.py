@@ -1,9 +1,9 @@
 import pytest
 
-from berth.sandbox.binaries import unavailable_because
+from tests.live.conftest import require_sandbox
 from tests.oracle.differential import Comparison, compare_cluster
 
-pytestmark = pytest.mark.skipif(bool(unavailable_because()), reason=str(unavailable_because()))
+pytestmark = pytest.mark.live
 
 EVERY_FILTER = {
     *("node-unschedulable", "taint", "node-affinity", "host-port", "insufficient-resource", "too-many-pods"),
@@ -18,6 +18,7 @@ EVERY_SCORE = {
 
 
 def test_berth_and_kube_scheduler_agree_on_nodes_scores_and_wording(tmp_path):
+    require_sandbox()
     result = Comparison()
     for seed in (3, 8):
         compare_cluster(tmp_path / f"plane-{seed}", seed, 250, result)

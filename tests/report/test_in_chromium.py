@@ -7,7 +7,7 @@ from tests.report.browser import chromium_tab
 from tests.report.results import MARKUP, PAGES, hostile
 
 CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+pytestmark = [pytest.mark.live, pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")]
 each_page = pytest.mark.parametrize("name", PAGES)
 ELEMENTS = "Array.from(document.querySelectorAll('*'), each => each.tagName + ' ' + each.getAttributeNames())"
 

@@ -15,6 +15,8 @@ from tests.soak.run import print_outcome
 from tests.soak.server import Server
 from tests.soak.soak import background, set_up, soak
 
+pytestmark = pytest.mark.live
+
 WORK = (
     "pods bound by berth",
     "pods bound by default-scheduler",
