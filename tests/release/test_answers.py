@@ -1,0 +1,39 @@
+"""The examples, and what the release stored, get the release's answers. See record.py for the fixtures."""
+
+import json
+
+import pytest
+
+from tests.release.answers import LINES, json_fields
+from tests.release.fixture_files import changes, released
+
+
+def without_new_codes(result):
+    """A warning or a finding of a kind that the release did not have is an addition."""
+    known = set(released("codes"))
+    lists = {"warnings": "code", "findings": "check"}
+    return result | {
+        name: [each for each in result[name] if each[key] in known] for name, key in lists.items() if name in result
+    }
+
+
+@pytest.mark.parametrize("name", LINES)
+def test_an_answer_and_its_exit_status_are_as_released(ask, name):
+    status, out = ask(LINES[name])
+    now = {"exit": status, "result": without_new_codes(json.loads(out))}
+    assert changes(released(f"answers/{name}"), now) == [], f"berth {LINES[name]}"
+
+
+@pytest.fixture(scope="module")
+def fields(ask):
+    return json_fields(json.loads(ask(line)[1]) for line in LINES.values())
+
+
+@pytest.mark.parametrize("kind", released("fields"))
+def test_a_result_has_every_released_field_with_its_types(fields, kind):
+    assert changes(released("fields")[kind], fields[kind]) == []
+
+
+def test_a_released_snapshot_opens_whole(ask):
+    _, out = ask("snapshot -f tests/release/fixtures/snapshot.json")
+    assert changes(released("snapshot"), json.loads(out)) == []
