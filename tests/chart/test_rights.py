@@ -5,7 +5,7 @@ import pkgutil
 import pytest
 import yaml
 
-from berth.kube.objects.kinds import plural
+from berth.kube.objects.kind_spec import plural
 from berth.runtime.runner import CONTROLLERS
 from tests.builders import EXAMPLES
 from tests.chart.helm import COMPONENTS, NAMESPACE, everything, on

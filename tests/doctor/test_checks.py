@@ -4,7 +4,7 @@ import msgspec
 
 from berth.doctor.checks import run_checks
 from berth.doctor.context import CheckContext
-from berth.reason import Reason
+from berth.kube.objects.kinds import REGISTRY
 from tests import builders as make
 from tests.builders import EBS, attachment, bound, budget, claim, csi_node, node, owner, pod, storage_class
 from tests.fleet import hubs
@@ -137,7 +137,7 @@ def test_both_of_two_overlapping_budgets_are_named_and_errors_come_first():
 
 def test_volumes_that_may_not_be_listed_are_an_error_and_no_pod_is_blamed():
     cluster, _ = make.prepare(HEALTHY, pod("big", cpu=99))
-    forbidden = Reason("kind-forbidden", "You may not list persistentvolumes.", "PersistentVolume", "Ask.")
+    forbidden = REGISTRY.get("", "PersistentVolume").forbidden_warning()
     found = run_checks(CheckContext(cluster, NOW), [forbidden]).findings
     assert [(each.check, each.object) for each in found if each.severity != "info"] == [
         ("kind-forbidden", "PersistentVolume")

@@ -19,5 +19,5 @@ mounts:
 {{- end }}
 rules:
 {{ include "berth.writesEvents" . }}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+{{ include "berth.agent.reads" . }}
 {{- end }}

@@ -19,23 +19,12 @@ args:
 - --no-scale-down
 {{- end }}
 rules:
-{{ include "berth.watchesPodsAndStorage" . }}
-- {apiGroups: [""], resources: [limitranges, services], verbs: [list, watch]}
-- {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch]}
-- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
-- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-- {apiGroups: [berth.dev], resources: [nodegroups], verbs: [list]}
+{{ include "berth.autoscaler.reads" . }}
 # To tell whether cluster-autoscaler serves this cluster.
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [list]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list]}
 {{- if $machinesAreHere }}
-- apiGroups: [cluster.x-k8s.io, machine.openshift.io]
-  resources: [machinedeployments, machinesets, machines]
-  verbs: [list]
-  namespaces: {{ $where }}
-- {apiGroups: [hypershift.openshift.io], resources: [nodepools], verbs: [list], namespaces: {{ $where }}}
+{{ include "berth.autoscaler.readsMachines" $own.machineNamespaces }}
 {{- end }}
 {{- if not $own.dryRun }}
 {{ include "berth.writesEvents" . }}

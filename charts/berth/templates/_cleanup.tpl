@@ -9,9 +9,10 @@ args:
 - cleanup
 {{ include "berth.machineArgs" . }}
 rules:
-- {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+{{ include "berth.cleanup.reads" . }}
+- {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
 {{- if not .Values.autoscaler.managementKubeconfigSecret }}
 # Not a Role in each namespace: one that has been deleted since would fail the hook.
-- {apiGroups: [cluster.x-k8s.io, machine.openshift.io], resources: [machines], verbs: [list]}
+{{ include "berth.cleanup.readsMachines" list }}
 {{- end }}
 {{- end }}

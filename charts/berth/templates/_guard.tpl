@@ -16,10 +16,8 @@ serves:
   resources: [pods/binding, bindings]
   fields: {sideEffects: NoneOnDryRun}
 rules:
-{{ include "berth.watchesPodsAndStorage" . }}
+{{ include "berth.guard.reads" . }}
 {{ include "berth.writesEvents" . }}
-- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 # For a pod that its cache does not show yet.
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, pods], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}

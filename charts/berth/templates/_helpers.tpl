@@ -65,16 +65,6 @@ metadata:
 - --metrics-listen={{ .root.Values.listenHost }}:8080
 {{- end }}
 
-{{- define "berth.watchesPodsAndStorage" -}}
-- apiGroups: [""]
-  resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
-  verbs: [list, watch]
-- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
-- apiGroups: [storage.k8s.io]
-  resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
-  verbs: [list, watch]
-{{- end }}
-
 {{- define "berth.writesEvents" -}}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- end }}

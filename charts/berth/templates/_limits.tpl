@@ -13,7 +13,7 @@ serves:
     sideEffects: None
     reinvocationPolicy: IfNeeded  # so that a sidecar which a later webhook injects is counted
 rules:
-- {apiGroups: [""], resources: [limitranges, nodes], verbs: [list, watch]}
+{{ include "berth.limits.reads" . }}
 {{- if eq .Values.limits.mode "auto" }}
 # Only as a dry run, to see whether the API server keeps spec.resources.
 - {apiGroups: [""], resources: [podtemplates], verbs: [create], namespaces: [{{ quote .Release.Namespace }}]}

@@ -8,10 +8,10 @@ args:
 - --fleet-namespace={{ $fleet }}
 - --decision-namespace={{ $decisions }}
 rules:
+{{ include "berth.placement.reads" . }}
 {{ include "berth.writesEvents" . }}
 - {apiGroups: [berth.dev], resources: [locationtables, placementpolicies, regions], verbs: [list]}
-- {apiGroups: [berth.dev], resources: [fleetworkloads], verbs: [list, watch, patch]}
-- {apiGroups: [berth.dev], resources: [fleetworkloads/status], verbs: [patch]}
+- {apiGroups: [berth.dev], resources: [fleetworkloads, fleetworkloads/status], verbs: [patch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 - {apiGroups: [services.k8s.aws], resources: [fieldexports], verbs: [list]}
 - {apiGroups: [""], resources: [secrets], verbs: [get], namespaces: {{ toJson $own.secretNamespaces }}}

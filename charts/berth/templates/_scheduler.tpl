@@ -5,10 +5,8 @@ args:
 {{ include "berth.runArgs" (dict "root" . "id" "scheduler") }}
 - --scheduler-name={{ $name }}
 rules:
-{{ include "berth.watchesPodsAndStorage" . }}
+{{ include "berth.scheduler.reads" . }}
 {{ include "berth.writesEvents" . }}
-- {apiGroups: [""], resources: [services], verbs: [list, watch]}
-- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
 - {apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, delete]}  # preemption deletes

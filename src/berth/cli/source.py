@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from berth.cluster.prepare import prepare_cluster
 from berth.cluster.state import Cluster
 from berth.config.target import Management, Target
-from berth.kube.objects.pod import Pod
-from berth.kube.objects.policy import LimitRange, PriorityClass, RuntimeClass
-from berth.kube.objects.workloads import WORKLOAD_KINDS, CronJob
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.read.documents import Document
 from berth.kube.read.files import read_inventory, sourced_documents
 from berth.kube.read.inventory import Inventory
@@ -53,8 +52,7 @@ def read_pod_documents(files: list[str] | None, target: Target) -> tuple[Iterabl
         return sourced_documents(files, warnings), warnings
     from berth.runtime.informer.listing import list_documents
 
-    kinds = (PriorityClass, RuntimeClass, LimitRange, CronJob, *WORKLOAD_KINDS, Pod)
-    documents, warnings = list_documents(target, Management(), silent, kinds)
+    documents, warnings = list_documents(target, Management(), silent, REGISTRY.listed_by(Reader.LIMITS_COMMAND))
     return [("the cluster", document) for document in documents], warnings
 
 

@@ -8,7 +8,7 @@ from berth.cluster.admission.claims import add_claim
 from berth.cluster.admission.pods import PodAdmission
 from berth.cluster.state import Cluster
 from berth.errors import InputError
-from berth.kube.objects.kinds import KINDS
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.node import HOSTNAME, NOT_READY_TAINT, UNREACHABLE_TAINT, Node, Taint
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import PersistentVolumeClaim
@@ -19,7 +19,7 @@ _TAINT_FOR_READINESS = {"False": NOT_READY_TAINT, "Unknown": UNREACHABLE_TAINT}
 
 def load_cluster(inventory: Inventory) -> Cluster:
     cluster = Cluster()
-    for kind in KINDS:
+    for kind in REGISTRY.kinds:
         if kind is Pod:
             _add_pods(cluster, inventory)
         elif kind is PersistentVolumeClaim:
@@ -34,7 +34,7 @@ def load_cluster(inventory: Inventory) -> Cluster:
 
 def newest_timestamp(cluster: Cluster) -> datetime:
     """Stands in for the time at which a dump was taken."""
-    stamps = (found.metadata.creation_timestamp for kind in KINDS for found in cluster.all(kind).values())
+    stamps = (found.metadata.creation_timestamp for kind in REGISTRY.kinds for found in cluster.all(kind).values())
     return max(filter(None, stamps), default=datetime.fromtimestamp(0, UTC))
 
 

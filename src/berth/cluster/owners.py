@@ -1,7 +1,7 @@
 """Follows a pod's owner references."""
 
 from berth.cluster.store import Store
-from berth.kube.objects.kinds import api_group
+from berth.kube.objects.kind_spec import api_group
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.workloads import WORKLOAD_KINDS, Deployment, ReplicaSet, Workload
 

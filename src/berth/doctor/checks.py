@@ -14,6 +14,7 @@ from berth.doctor import (
 )
 from berth.doctor.context import CheckContext
 from berth.doctor.result import DoctorReport, Finding, Severity
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.progress import Progress, silent
@@ -24,12 +25,12 @@ from berth.upgrade.plan import settle
 _AS_IT_STANDS = (attach_limits, drivers, stale_storage, exposure, groups, pending)
 _ONCE_SETTLED = (budgets, drains, bare_containers, data_locality)  # as an upgrade's plan sees it
 _NEED_EVERYTHING = (pending, drains)  # or they would blame the cluster for what could not be read
-_ESSENTIAL = ("CSINode", "PersistentVolume", "PersistentVolumeClaim", "PodDisruptionBudget", "StorageClass")
 _ALSO_FINDINGS = ("node-past-attach-limit", "pods-without-driver")
 
 
 def run_checks(check_context: CheckContext, warnings: list[Reason], progress: Progress = silent) -> DoctorReport:
-    unread = [each for each in warnings if each.code == "kind-forbidden" and each.object in _ESSENTIAL]
+    essential = {spec.forbidden_warning() for spec in REGISTRY if spec.essential}
+    unread = [each for each in warnings if each in essential]
     findings = [Finding.of("kind-forbidden", Severity.ERROR, each) for each in unread]
     checks = (*_AS_IT_STANDS, *_ONCE_SETTLED)
     with check_context.cluster.what_if():

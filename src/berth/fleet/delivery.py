@@ -14,7 +14,7 @@ from berth.fleet.paths import condition_of, text_at
 from berth.fleet.search import WorkloadDecision
 from berth.kube.duration import parse_duration
 from berth.kube.objects.fleet import Decision, FleetDecision, Json
-from berth.kube.objects.kinds import api_group
+from berth.kube.objects.kind_spec import api_group
 
 OWNER = "berth.dev/owner"
 _SHARED_OWNER = "berth/connection-secrets"  # two workloads may use one database

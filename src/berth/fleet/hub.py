@@ -21,9 +21,10 @@ from berth.kube.objects.fleet import (
     Json,
     Region,
 )
-from berth.kube.objects.kinds import api_group, check_letters, is_nearly
+from berth.kube.objects.kind_spec import api_group
 from berth.kube.objects.meta import AnyKind, KubeObject, Labels
 from berth.kube.objects.own_kinds import OwnKind
+from berth.kube.objects.registry import check_kind_name, is_near_miss
 from berth.kube.read.decode import decode_object
 from berth.kube.read.documents import Document
 from berth.kube.read.files import describe
@@ -158,11 +159,11 @@ def _add_other(hub: Hub, found: Json) -> None:
 
 def _may_be_a_member(api_version: str, kind: str) -> bool:
     """Raises ValueError for a misspelt kind, since passing over it would leave a cluster out."""
-    check_letters(kind)
+    check_kind_name(kind)
     for expected in (CLUSTER_PROFILE, ("v1", "Secret")):
         if (api_version, kind) == expected:
             return True
-        if api_group(api_version) == api_group(expected[0]) and is_nearly(kind, expected[1]):
+        if api_group(api_version) == api_group(expected[0]) and is_near_miss(kind, expected[1]):
             raise ValueError(f"apiVersion and kind: expected {' '.join(expected)}, not {api_version} {kind}")
     return False
 

@@ -9,7 +9,7 @@ from berth.fleet.hub import Key
 from berth.fleet.paths import objects_at, text_at
 from berth.fleet.substitution import substituted
 from berth.kube.objects.fleet import FleetWorkload, Json, PolicySpec, RegionField, ResourceRef
-from berth.kube.objects.kinds import api_group
+from berth.kube.objects.kind_spec import api_group
 from berth.kube.objects.meta import Labels
 from berth.kube.objects.node import ZONE
 

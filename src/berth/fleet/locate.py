@@ -10,7 +10,7 @@ from berth.fleet.hub import EVERY, Hub, Key, composed, key_of, secrets_named_by
 from berth.fleet.members import Member, places_of_claim
 from berth.fleet.paths import condition_of, objects_at, text_at, values_at
 from berth.kube.objects.fleet import Declaration, FieldRule, Json, LocationTable, Use
-from berth.kube.objects.kinds import api_group
+from berth.kube.objects.kind_spec import api_group
 
 _DEEPEST = 10
 _ACK = "services.k8s.aws"

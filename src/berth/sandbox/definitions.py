@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Sequence
 
 from berth.fleet.hub import CLUSTER_PROFILE
-from berth.kube.objects import cluster_api
 from berth.kube.objects.crd import definitions
-from berth.kube.objects.kinds import MACHINE_KINDS, api_group, plural
+from berth.kube.objects.kind_spec import KindSpec, plural
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.machine_api import BaseMachine
-from berth.kube.objects.meta import KubeObject
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.paths import api_path
 from berth.sandbox.recreate import Manifest
@@ -18,7 +17,8 @@ _SCALE = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.r
 
 
 async def install_definitions(client: ApiClient) -> None:
-    wanted = [*definitions(), *map(_of_machine_api, MACHINE_KINDS), without_schema(*CLUSTER_PROFILE)]
+    third_party = [spec for spec in REGISTRY if spec.optional and spec.load_step and not spec.is_berths_own]
+    wanted = [*definitions(), *map(_definition_of, third_party), without_schema(*CLUSTER_PROFILE)]
     for found in wanted:
         await client.create(api_path("apiextensions.k8s.io/v1", "CustomResourceDefinition"), found)
     async with asyncio.timeout(60):
@@ -45,8 +45,8 @@ def without_schema(api_version: str, kind: str, older: Sequence[str] = (), **sub
     }
 
 
-def _of_machine_api(kind: type[KubeObject]) -> Manifest:
-    older = ["v1beta1"] if api_group(kind.api_version) == cluster_api.GROUP else []
-    return without_schema(
-        kind.api_version, kind.__name__, older, **{} if issubclass(kind, BaseMachine) else {"scale": _SCALE}
-    )
+def _definition_of(spec: KindSpec) -> Manifest:
+    subresources = {"scale": _SCALE} if spec.is_machine_api and not issubclass(spec.type, BaseMachine) else {}
+    definition = without_schema(spec.type.api_version, spec.name, spec.older_versions, **subresources)
+    definition["spec"]["scope"] = "Namespaced" if spec.type.namespaced else "Cluster"
+    return definition

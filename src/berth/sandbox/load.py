@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterable
 
 from berth.errors import InputError
+from berth.kube.objects.kind_spec import KindSpec, LoadStep, api_group
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.read.files import manifest_of, sourced_documents, typed_object
 from berth.reason import Reason, some_of
 from berth.runtime.client.api import ApiClient, ApiError
@@ -11,33 +13,8 @@ from berth.runtime.client.paths import api_path
 from berth.sandbox.recreate import Manifest, for_creation, implied_by
 from berth.sandbox.settings import check_settings
 
-_Key = tuple[str, str, str]
+_Key = tuple[str, str, str, str]  # API group, kind, namespace and name
 
-# Each step needs those before it. The classes and ranges that would change a dumped pod come after the pods.
-_STEPS = (
-    ("Namespace",),
-    ("ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass", "CSIDriver", "NodeGroup", "Node"),
-    ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicationController", "Service", "CSINode"),
-    ("NodePool", "MachineDeployment"),
-    ("MachineSet",),
-    ("Machine",),
-    ("ReplicaSet", "CSIStorageCapacity", "PodDisruptionBudget"),
-    ("stored Pod",),
-    ("LimitRange",),
-    ("Pod",),
-    ("PersistentVolumeClaim",),
-    ("PersistentVolume", "VolumeAttachment"),
-)
-_STATUS_IS_KEPT = (
-    "Job",
-    "Machine",
-    "NodeGroup",
-    "PersistentVolume",
-    "PersistentVolumeClaim",
-    "Pod",
-    "PodDisruptionBudget",
-    "VolumeAttachment",
-)
 _AT_ONCE = 16
 
 
@@ -46,7 +23,7 @@ def read_manifests(paths: Iterable[str]) -> tuple[list[Manifest], list[Reason]]:
     manifests: dict[_Key, Manifest] = {}
     skipped = set()
     for source, document in sourced_documents(paths, []):
-        if (found := typed_object(source, document)) is None or not any(document.kind in step for step in _STEPS):
+        if (found := typed_object(source, document)) is None or REGISTRY[type(found)].load_step is None:
             skipped.add(document.kind)
             continue
         try:
@@ -62,11 +39,19 @@ def read_manifests(paths: Iterable[str]) -> tuple[list[Manifest], list[Reason]]:
 
 
 def _key(manifest: Manifest) -> _Key:
-    return manifest["kind"], manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
+    meta = manifest["metadata"]
+    return api_group(manifest["apiVersion"]), manifest["kind"], meta.get("namespace", ""), meta["name"]
 
 
-def _step(manifest: Manifest) -> str:
-    return "stored Pod" if manifest["kind"] == "Pod" and "uid" in manifest["metadata"] else str(manifest["kind"])
+def _spec(manifest: Manifest) -> KindSpec | None:
+    return REGISTRY.get(api_group(manifest["apiVersion"]), manifest["kind"])
+
+
+def _step(manifest: Manifest) -> LoadStep | None:
+    if (spec := _spec(manifest)) is None:
+        return LoadStep.CLASSES_AND_NODES if manifest["kind"] == "ServiceAccount" else None
+    is_dumped_pod = spec.load_step is LoadStep.NEW_PODS and "uid" in manifest["metadata"]
+    return LoadStep.DUMPED_PODS if is_dumped_pod else spec.load_step
 
 
 class Loader:
@@ -80,8 +65,8 @@ class Loader:
         implied = {_key(found): found for manifest in manifests for found in implied_by(manifest)}
         everything = (implied | {_key(manifest): manifest for manifest in manifests}).values()
         oldest_first = sorted(everything, key=lambda found: str(found["metadata"].get("creationTimestamp") or "~"))
-        for kinds in _STEPS:
-            waiting = iter([manifest for manifest in oldest_first if _step(manifest) in kinds])
+        for step in LoadStep:
+            waiting = iter([manifest for manifest in oldest_first if _step(manifest) is step])
             await asyncio.gather(*(self._create_each(waiting) for _ in range(_AT_ONCE)))
 
     async def _create_each(self, manifests: Iterable[Manifest]) -> None:
@@ -92,28 +77,28 @@ class Loader:
                 if error.inconclusive:
                     raise
                 if error.status != 409:  # the server makes a few objects itself, such as the default namespace
-                    ref = "/".join(filter(None, _key(manifest)))
+                    ref = "/".join(filter(None, _key(manifest)[1:]))
                     self.refused.append(Reason("object-refused", f"The API server refused {ref}: {error}", ref))
 
     async def _create(self, dumped: Manifest) -> None:
-        kind, namespace, name = key = _key(dumped)
+        _, kind, namespace, name = key = _key(dumped)
         manifest = for_creation(dumped)
         owners = manifest["metadata"].get("ownerReferences") or ()
         manifest["metadata"]["ownerReferences"] = [self._relinked(owner, namespace) for owner in owners]
         if kind == "PersistentVolume" and (holder := (manifest.get("spec") or {}).get("claimRef")):
-            uid = self._uids.get(("PersistentVolumeClaim", holder.get("namespace", ""), holder.get("name", "")))
+            uid = self._uids.get(("", "PersistentVolumeClaim", holder.get("namespace", ""), holder.get("name", "")))
             manifest["spec"]["claimRef"] = holder | ({"uid": uid} if uid else {})
         created = await self._client.create(api_path(dumped["apiVersion"], kind, namespace), manifest)
         self._uids[key] = created["metadata"]["uid"]
         path = api_path(dumped["apiVersion"], kind, namespace, name)
-        if kind in _STATUS_IS_KEPT and dumped.get("status"):
+        if (spec := _spec(dumped)) and spec.load_status and dumped.get("status"):
             await self._client.patch(f"{path}/status", {"status": dumped["status"]})
         if dumped["metadata"].get("deletionTimestamp"):
             await self._client.delete(path)
 
     def _relinked(self, owner: Manifest, namespace: str) -> Manifest:
-        kind, name = owner.get("kind", ""), owner.get("name", "")
-        uid = self._uids.get((kind, namespace, name)) or self._uids.get((kind, "", name))
+        group, kind, name = api_group(owner.get("apiVersion") or ""), owner.get("kind", ""), owner.get("name", "")
+        uid = self._uids.get((group, kind, namespace, name)) or self._uids.get((group, kind, "", name))
         if uid is None:
             self.missing_owners.add(f"{kind}/{name}")
         return owner | {"uid": uid or owner.get("uid") or name}

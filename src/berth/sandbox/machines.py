@@ -11,7 +11,7 @@ from berth.cluster.state import Cluster
 from berth.config.target import Management
 from berth.errors import BerthError
 from berth.kube.objects import cluster_api, openshift
-from berth.kube.objects.kinds import MACHINE_KINDS
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.machine_api import BaseMachine, MachineApiObject
 from berth.kube.objects.meta import Labels
 from berth.kube.objects.node import Node
@@ -47,13 +47,13 @@ class Machines:
                 await self._reconcile()
             except BerthError as error:
                 _log.warning("machines not reconciled", error=str(error))
-            await asyncio.sleep(_PAUSES[any(map(self._cluster.all, MACHINE_KINDS))])
+            await asyncio.sleep(_PAUSES[any(map(self._cluster.all, REGISTRY.machine_kinds))])
 
     async def _reconcile(self) -> None:
         client, cluster, now = self._client, self._cluster, datetime.now(UTC)
         documents = await list_machine_objects(client, Management())
         documents += await list_custom(client, NodeGroup, await served_versions(client)) if documents else []
-        replace_objects(cluster, (NodeGroup, *MACHINE_KINDS), documents)
+        replace_objects(cluster, (NodeGroup, *REGISTRY.machine_kinds), documents)
         beneath = {
             found.metadata.annotations.get(NODE_POOL): found
             for kind in (cluster_api.MachineSet, cluster_api.MachineDeployment)

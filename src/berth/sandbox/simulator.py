@@ -8,11 +8,12 @@ import structlog
 
 from berth.cluster.index.grouped import Grouped
 from berth.config.target import Target
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import (
-    CSIDriver,
     CSINode,
     PersistentVolume,
     PersistentVolumeClaim,
@@ -28,14 +29,13 @@ from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.machines import Machines
 from berth.sandbox.settings import Delays
 
-_KINDS = (StorageClass, CSIDriver, Node, CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment, Pod)
 _PAUSE_SECONDS = 0.02
 _log = structlog.get_logger()
 
 
 class Simulator:
     def __init__(self, client: ApiClient, delays: Delays) -> None:
-        self._cache = InformerCache(client, _KINDS)
+        self._cache = InformerCache(client, REGISTRY.watched_by(Reader.SANDBOX))
         self._cluster = self._cache.cluster
         self._kubelets = Kubelets(client, self._cluster, delays)
         self._cloud = Cloud(client, self._cluster, delays)

@@ -19,7 +19,8 @@ from berth.fleet.locate import Locator
 from berth.fleet.members import Member, find_members
 from berth.fleet.placer import decide, geography_of
 from berth.fleet.summary import doubts
-from berth.kube.objects.fleet import FleetWorkload
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.reason import Reason
 from berth.runtime.client.api import ApiError
@@ -38,7 +39,8 @@ _log = structlog.get_logger()
 
 
 class Placement(Controller):
-    kinds = (FleetWorkload,)  # only to wake it: each pass lists afresh, so that it never decides on a stale decision
+    # The watch only starts a pass. Each pass lists again, so that it never acts on a stale FleetDecision.
+    kinds = REGISTRY.watched_by(Reader.PLACEMENT)
 
     def __init__(self, context: ControllerContext) -> None:
         super().__init__(context)

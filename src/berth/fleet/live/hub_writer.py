@@ -11,7 +11,7 @@ from berth.fleet.live.applier import acting_for
 from berth.fleet.live.resources import Resources
 from berth.fleet.statuses import decision_for, status_for
 from berth.kube.objects.fleet import FleetDecision, FleetWorkload, Json
-from berth.kube.objects.kinds import api_group
+from berth.kube.objects.kind_spec import api_group
 from berth.runtime.client.api import JSON_PATCH, ApiError
 from berth.runtime.client.paths import api_path, object_path
 from berth.runtime.controller import ControllerContext

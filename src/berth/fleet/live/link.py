@@ -11,15 +11,15 @@ from berth.config.run import PlacementSettings
 from berth.errors import BerthError
 from berth.fleet.delivery import Order, Report
 from berth.fleet.live.applier import Applier
-from berth.kube.objects.kinds import CUSTOM_KINDS, KINDS
-from berth.kube.objects.policy import PodDisruptionBudget
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.kubeconfig import Context
 from berth.runtime.informer.cache import InformerCache
 from berth.runtime.informer.snapshot import ClusterSnapshot
 from berth.runtime.waiting import wait_at_most
 
-MEMBER_KINDS = tuple(kind for kind in KINDS if kind not in (*CUSTOM_KINDS, PodDisruptionBudget))
+MEMBER_KINDS = REGISTRY.watched_by(Reader.MEMBER)
 TIMEOUT = 10
 _PROBE_SECONDS = 2
 _FAILED_PROBES = 2

@@ -12,6 +12,7 @@ from berth.fleet.live.link import MEMBER_KINDS, TIMEOUT
 from berth.fleet.members import Member, find_members
 from berth.fleet.placer import geography_of
 from berth.kube.objects.fleet import FleetWorkload
+from berth.kube.objects.kinds import REGISTRY
 from berth.progress import silent
 from berth.reason import Reason
 from berth.runtime.client.api import ApiClient, ApiError
@@ -55,7 +56,9 @@ async def read_hub_if_any(target: Target, namespaces: tuple[str, str], warnings:
         except ApiError as error:
             if error.status != 403:
                 raise
-            warnings.append(Reason("kind-forbidden", f"FleetWorkloads are not checked: {error}", "FleetWorkload"))
+            # The refusal may be of any kind on the hub, and the server's message says which.
+            message = f"{REGISTRY[FleetWorkload].if_forbidden}: {error}"
+            warnings.append(Reason("kind-forbidden", message, "FleetWorkload"))
     return None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import inspect
 
 from berth.kube.objects.fleet import FleetDecision, FleetWorkload, LocationTable, PlacementPolicy, Region
-from berth.kube.objects.kinds import plural
+from berth.kube.objects.kind_spec import plural
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node_group import NodeGroup
 from berth.kube.quantity import Quantity

@@ -1,111 +1,156 @@
-"""The kinds that Berth reads."""
+"""The kinds that Berth reads. To add one, write its type, give it a KindSpec here, and run `python -m hack.rbac`."""
 
-from difflib import get_close_matches
-from functools import lru_cache
+from functools import partial
 
-from berth.kube.objects import cluster_api, openshift
+from berth.kube.objects import cluster_api, openshift, policy, storage, workloads
+from berth.kube.objects.fleet import FleetWorkload
+from berth.kube.objects.kind_spec import KindSpec, LoadStep, Reader
+from berth.kube.objects.kind_spec import api_group as api_group
+from berth.kube.objects.kind_spec import plural as plural
 from berth.kube.objects.machine_config import MachineConfigPool
-from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.policy import LimitRange, Namespace, PodDisruptionBudget, PriorityClass, RuntimeClass, Service
-from berth.kube.objects.storage import (
-    CSIDriver,
-    CSINode,
-    CSIStorageCapacity,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    StorageClass,
-    VolumeAttachment,
+from berth.kube.objects.registry import KindRegistry
+
+_SIMULATORS = Reader.AUTOSCALER | Reader.MEMBER  # these place pods that do not exist yet
+_PLACERS = _SIMULATORS | Reader.SCHEDULER | Reader.GUARD
+_WRONG_DEFAULT = "pods that do not exist yet may get the wrong"
+_NO_MISSING_PODS = "the pods that they have yet to create are left out"
+_NO_POOLS = "their sizes are ignored, and so are the nodes that they are adding"
+
+_pod_defaults = partial(
+    KindSpec, watched_by=_SIMULATORS, listed_by=Reader.LIMITS_COMMAND, load_step=LoadStep.CLASSES_AND_NODES
 )
-from berth.kube.objects.workloads import WORKLOAD_KINDS
-
-STORAGE_KINDS = (
-    StorageClass,
-    CSIDriver,
-    CSINode,
-    CSIStorageCapacity,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    VolumeAttachment,
+_machine_pool = partial(KindSpec, if_forbidden=_NO_POOLS, optional=True, listed_by=Reader.AUTOSCALER)
+_machine = partial(
+    KindSpec,
+    if_forbidden="Machines that failed are counted as upcoming nodes",
+    optional=True,
+    listed_by=Reader.AUTOSCALER | Reader.CLEANUP,
+    load_step=LoadStep.MACHINES,
+    load_status=True,
 )
-MACHINE_KINDS: tuple[type[KubeObject], ...] = (
-    openshift.NodePool,
-    openshift.MachineSet,
-    openshift.Machine,
-    cluster_api.MachineDeployment,
-    cluster_api.MachineSet,
-    cluster_api.Machine,
+_storage = partial(KindSpec, watched_by=_PLACERS | Reader.SANDBOX)
+_workload = partial(KindSpec, watched_by=_PLACERS, listed_by=Reader.LIMITS_COMMAND)
+
+# Each kind comes after those that it refers to. Any order loads the same state; this one does no work twice.
+REGISTRY = KindRegistry(
+    KindSpec(
+        policy.Namespace,
+        "affinity terms with a namespace selector may match the wrong pods",
+        watched_by=_PLACERS,
+        load_step=LoadStep.NAMESPACES,
+    ),
+    _pod_defaults(policy.PriorityClass, f"{_WRONG_DEFAULT} priority, or stay pending"),
+    _pod_defaults(policy.RuntimeClass, f"{_WRONG_DEFAULT} overhead, or stay pending"),
+    _pod_defaults(
+        policy.LimitRange,
+        f"{_WRONG_DEFAULT} requests",
+        watched_by=_SIMULATORS | Reader.LIMITS,
+        load_step=LoadStep.POD_DEFAULTS,
+    ),
+    KindSpec(
+        NodeGroup,
+        "declared node groups, with their sizes and prices, are ignored",
+        optional=True,
+        listed_by=Reader.AUTOSCALER,
+        load_step=LoadStep.CLASSES_AND_NODES,
+        load_status=True,
+    ),
+    KindSpec(MachineConfigPool, "an upgrade's pools come from node labels alone", optional=True, load_step=None),
+    _machine_pool(openshift.NodePool, load_step=LoadStep.MACHINE_POOLS),
+    _machine_pool(openshift.MachineSet, load_step=LoadStep.MACHINE_SETS),
+    _machine(openshift.Machine),
+    _machine_pool(cluster_api.MachineDeployment, older_versions=("v1beta1",), load_step=LoadStep.MACHINE_POOLS),
+    _machine_pool(cluster_api.MachineSet, older_versions=("v1beta1",), load_step=LoadStep.MACHINE_SETS),
+    _machine(cluster_api.Machine, older_versions=("v1beta1",)),
+    KindSpec(
+        Node,
+        None,
+        watched_by=_PLACERS | Reader.LIMITS | Reader.SANDBOX,
+        listed_by=Reader.CLEANUP,
+        load_step=LoadStep.CLASSES_AND_NODES,
+    ),
+    _storage(
+        storage.StorageClass,
+        "pods with unbound claims stay pending",
+        essential=True,
+        load_step=LoadStep.CLASSES_AND_NODES,
+    ),
+    _storage(storage.CSIDriver, "storage capacity is not checked", load_step=LoadStep.CLASSES_AND_NODES),
+    _storage(storage.CSINode, "no node can be given a CSI volume", essential=True),
+    _storage(
+        storage.CSIStorageCapacity,
+        "pods with unbound claims stay pending if their CSI driver publishes its capacity",
+        watched_by=_PLACERS,
+        load_step=LoadStep.OWNED,
+    ),
+    _storage(
+        storage.PersistentVolume,
+        "pods with bound claims stay pending",
+        essential=True,
+        load_step=LoadStep.VOLUMES,
+        load_status=True,
+    ),
+    _storage(
+        storage.PersistentVolumeClaim,
+        "pods with claims stay pending, and attach slots in use may look free",
+        essential=True,
+        load_step=LoadStep.CLAIMS,
+        load_status=True,
+    ),
+    _storage(
+        storage.VolumeAttachment,
+        "volumes that are still attached after their pods have gone are not counted against attach limits",
+        load_step=LoadStep.VOLUMES,
+        load_status=True,
+    ),
+    KindSpec(policy.Service, "a Service's pods are not spread by default", watched_by=_SIMULATORS | Reader.SCHEDULER),
+    KindSpec(
+        policy.PodDisruptionBudget,
+        "preemption and drains are planned as if there were no PodDisruptionBudgets",
+        essential=True,
+        watched_by=Reader.AUTOSCALER | Reader.SCHEDULER,
+        load_step=LoadStep.OWNED,
+        load_status=True,
+    ),
+    _workload(
+        workloads.CronJob,
+        "their pod templates are left out",
+        in_cluster_state=False,
+        watched_by=Reader.NONE,
+        load_step=None,
+    ),
+    _workload(
+        workloads.DaemonSet,
+        f"{_NO_MISSING_PODS}, and a new node of an empty node group seems to have more free capacity than it will",
+        watched_by=_SIMULATORS | Reader.GUARD,
+    ),
+    _workload(workloads.Deployment, "replicas are counted by their ReplicaSets", watched_by=_SIMULATORS),
+    _workload(workloads.Job, _NO_MISSING_PODS, watched_by=_SIMULATORS | Reader.GUARD, load_status=True),
+    _workload(workloads.ReplicaSet, "their pods are not spread by default", load_step=LoadStep.OWNED),
+    _workload(workloads.ReplicationController, _NO_MISSING_PODS),
+    _workload(workloads.StatefulSet, _NO_MISSING_PODS),
+    KindSpec(
+        Pod,
+        None,
+        watched_by=_PLACERS | Reader.AGENT | Reader.SANDBOX,
+        listed_by=Reader.LIMITS_COMMAND,
+        load_step=LoadStep.NEW_PODS,
+        load_status=True,
+    ),
+    KindSpec(
+        FleetWorkload,
+        "FleetWorkloads are not checked",
+        optional=True,
+        in_cluster_state=False,
+        watched_by=Reader.PLACEMENT,
+        load_step=None,
+    ),
 )
-# A cluster may not have these.
-CUSTOM_KINDS: tuple[type[KubeObject], ...] = (NodeGroup, MachineConfigPool, *MACHINE_KINDS)
-# Each kind comes after those it refers to. Any order gives the same state; this one does no work twice.
-KINDS: tuple[type[KubeObject], ...] = (
-    Namespace,
-    PriorityClass,
-    RuntimeClass,
-    LimitRange,
-    *CUSTOM_KINDS,
-    Node,
-    *STORAGE_KINDS,
-    Service,
-    PodDisruptionBudget,
-    *WORKLOAD_KINDS,
-    Pod,
-)
 
-
-def plural(kind_name: str) -> str:
-    name = kind_name.lower()
-    return f"{name}es" if name.endswith("s") else f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
-
-
-def api_group(api_version: str) -> str:
-    return api_version.rpartition("/")[0]
-
-
-_MACHINE_KINDS = {(api_group(kind.api_version), kind.__name__.lower()): kind for kind in MACHINE_KINDS}
-_KINDS_IN_LOWER_CASE = {kind.__name__.lower(): kind for kind in KINDS if kind not in MACHINE_KINDS}
-# MachineConfigPool is left out, since MachineConfig is a kind of its own.
-_EASY_TO_MISSPELL = {kind.__name__: kind for kind in KINDS if kind is NodeGroup or kind not in CUSTOM_KINDS}
-_LIKENESS = 0.85
-
-
-@lru_cache(maxsize=1024)
-def find_kind(api_version: str, name: str) -> type[KubeObject] | None:
-    """None for a kind that Berth does not read.
-
-    Raises ValueError for a misspelt kind or a retired version, since passing over it would leave its pods out.
-    """
-    check_letters(name)
-    if machine_kind := _MACHINE_KINDS.get((api_group(api_version), name.lower())):
-        if name != machine_kind.__name__:
-            raise ValueError(f"kind: expected {machine_kind.__name__}, not {name}")
-        return machine_kind
-    kind = _KINDS_IN_LOWER_CASE.get(name.lower()) or _misspelt(api_version, name)
-    if kind is None or (kind.api_version, kind.__name__) == (api_version, name):
-        return kind
-    group = api_group(api_version)
-    if "." in group and group != api_group(kind.api_version):
-        return None  # another project's kind of the same name, such as Knative's Service
-    raise ValueError(f"apiVersion and kind: expected {kind.api_version} {kind.__name__}, not {api_version} {name}")
-
-
-def check_letters(name: str) -> None:
-    """Raises ValueError for what no kind could be called."""
-    if not (name.isascii() and name.replace("-", "").isalnum()):
-        raise ValueError("kind: must be ASCII letters and digits")
-
-
-def is_nearly(name: str, kind_name: str) -> bool:
-    return bool(get_close_matches(name.lower(), [kind_name.lower()], cutoff=_LIKENESS)) and not name.endswith("List")
-
-
-def _misspelt(api_version: str, name: str) -> type[KubeObject] | None:
-    peers = [
-        each
-        for each, kind in _EASY_TO_MISSPELL.items()
-        if kind.api_version == api_version and not name.endswith("List")
-    ]
-    return next((_EASY_TO_MISSPELL[close] for close in get_close_matches(name, peers, n=1, cutoff=_LIKENESS)), None)
+KINDS = REGISTRY.kinds
+MACHINE_KINDS = REGISTRY.machine_kinds
+CUSTOM_KINDS = tuple(kind for kind in KINDS if REGISTRY[kind].optional)
+STORAGE_KINDS = tuple(kind for kind in KINDS if kind.__module__ == storage.__name__)

@@ -9,8 +9,9 @@ from typing import Any, BinaryIO
 import msgspec
 
 from berth.errors import InputError
-from berth.kube.objects.kinds import find_kind
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.policy import Namespace
 from berth.kube.read.decode import decode_object
 from berth.kube.read.documents import Document, as_utf8, check_count, is_json, split_documents
 from berth.kube.read.input_limits import MAX_FILE_BYTES
@@ -30,7 +31,7 @@ def read_inventory(
     for source, document in sourced_documents(paths, inventory.warnings, progress):
         if (found := typed_object(source, document)) is not None:
             inventory.add(found, source)
-        if others is not None and (found is None or document.kind == "Namespace"):
+        if others is not None and (found is None or isinstance(found, Namespace)):
             others.append((source, document))
     return inventory
 
@@ -95,7 +96,7 @@ def manifest_of(source: str, document: Document) -> dict[str, Any]:
 def typed_object(source: str, document: Document) -> KubeObject | None:
     """None for a kind that Berth does not read."""
     try:
-        kind = find_kind(document.api_version, document.kind)
+        kind = REGISTRY.find(document.api_version, document.kind)
         found = None if kind is None else decode_object(kind, document.json)
         if found is not None and not (found.metadata.name or found.metadata.generate_name):
             raise ValueError("metadata.name: missing")

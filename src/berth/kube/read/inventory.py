@@ -1,10 +1,9 @@
 """Objects as they were read, before any default is applied."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from berth.kube.objects.kinds import KINDS
 from berth.kube.objects.meta import AnyKind, KubeObject
 from berth.kube.read.reapply import keep_outcome, rollout_warning
 from berth.reason import Reason
@@ -12,9 +11,9 @@ from berth.reason import Reason
 
 class Inventory:
     def __init__(self) -> None:
-        self._objects: dict[type[KubeObject], dict[str, Any]] = {kind: {} for kind in KINDS}
+        self._objects: dict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self.warnings: list[Reason] = []
-        self._sources: dict[type[KubeObject], dict[str, str]] = {kind: {} for kind in KINDS}
+        self._sources: dict[type[KubeObject], dict[str, str]] = defaultdict(dict)
         self._generated: Counter[str] = Counter()
 
     def add(self, found: KubeObject, source: str) -> None:

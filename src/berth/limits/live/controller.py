@@ -10,6 +10,8 @@ from aiohttp import web
 from prometheus_client import Counter, Gauge
 
 from berth.config.run import WEBHOOK_PATHS
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import Model
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
@@ -45,7 +47,7 @@ class _Review(Model):
 
 
 class Limits(Controller):
-    kinds = (LimitRange, Node)
+    kinds = REGISTRY.watched_by(Reader.LIMITS)
     needs_lease = False
 
     def __init__(self, context: ControllerContext) -> None:

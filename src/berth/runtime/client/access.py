@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Iterable
 
 from berth.errors import ClusterError
-from berth.kube.objects.kinds import plural
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.paths import collection_path
@@ -24,8 +24,7 @@ async def check_reads(
                 fix = _INSTALL if is_own_kind and error.status == 404 else ""
                 raise ClusterError(f"The {reader} cannot read {what}: {error}{fix}") from None
 
-    for kind in kinds:
-        is_own = kind.api_version.startswith("berth.dev/")
-        await check(plural(kind.__name__), client.get(collection_path(kind), limit="1"), is_own)
+    for spec in (REGISTRY[kind] for kind in kinds):
+        await check(spec.resource, client.get(collection_path(spec.type), limit="1"), spec.is_berths_own)
     if lease_path:
         await check("its Lease", client.read(lease_path))

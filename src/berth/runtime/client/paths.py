@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from berth.kube.objects.kinds import plural
+from berth.kube.objects.kind_spec import plural
 from berth.kube.objects.machine_api import MachineApiObject
 from berth.kube.objects.meta import KubeObject
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from berth.kube.objects.kinds import MACHINE_KINDS, api_group
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.kube.read.documents import Document
 from berth.runtime.client.api import ApiClient, ApiError
@@ -22,8 +22,9 @@ async def list_custom(
     client: ApiClient, kind: type[KubeObject], served: dict[str, list[str]], namespaces: Iterable[str] = ("",)
 ) -> list[Document]:
     """Empty if the cluster does not have the kind. Raises ApiError."""
-    for version in served.get(api_group(kind.api_version), ()):
-        if version == kind.api_version or kind in MACHINE_KINDS:
+    spec = REGISTRY[kind]
+    for version in served.get(spec.group, ()):
+        if spec.reads_version(version):
             try:
                 listed = [await list_all(client, api_path(version, kind.__name__, each)) for each in namespaces]
             except ApiError as error:

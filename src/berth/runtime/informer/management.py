@@ -7,7 +7,7 @@ import msgspec
 
 from berth.cluster.state import Cluster
 from berth.config.target import Management
-from berth.kube.objects.kinds import MACHINE_KINDS
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject, Model, ObjectMeta
 from berth.kube.read.documents import Document
 from berth.kube.read.files import typed_object
@@ -31,10 +31,11 @@ def management_client(own: ApiClient, management: Management) -> AbstractAsyncCo
 
 
 async def list_machine_objects(
-    client: ApiClient, management: Management, kinds: Iterable[type[KubeObject]] = MACHINE_KINDS
+    client: ApiClient, management: Management, kinds: Iterable[type[KubeObject]] | None = None
 ) -> list[Document]:
     """Owners come before their Machines, so a Machine that is missed shows as one that is yet to be made."""
     served, namespaces = await served_versions(client), management.namespaces or [""]
+    kinds = REGISTRY.machine_kinds if kinds is None else kinds
     documents = [found for kind in kinds for found in await list_custom(client, kind, served, namespaces)]
     return [found for found in documents if not management.cluster_name or _may_be_of(found, management.cluster_name)]
 

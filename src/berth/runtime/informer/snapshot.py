@@ -1,7 +1,7 @@
 """A second index over the mirror's objects, on which a thread can plan while the watches go on."""
 
 from berth.cluster.state import Cluster
-from berth.kube.objects.kinds import KINDS
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 
 Changes = dict[tuple[type[KubeObject], str], KubeObject | None]
@@ -10,7 +10,9 @@ Changes = dict[tuple[type[KubeObject], str], KubeObject | None]
 class ClusterSnapshot:
     def __init__(self, source: Cluster) -> None:
         self.cluster = Cluster()
-        self._changes: Changes = {(kind, key): found for kind in KINDS for key, found in source.all(kind).items()}
+        self._changes: Changes = {
+            (kind, key): found for kind in REGISTRY.kinds for key, found in source.all(kind).items()
+        }
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if found := new or old:

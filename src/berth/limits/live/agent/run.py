@@ -9,6 +9,8 @@ from prometheus_client import Counter, Gauge
 
 from berth.config.target import Address, Target
 from berth.errors import ClusterError
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.quantity import format_amount
@@ -55,7 +57,8 @@ async def _run(settings: AgentSettings, tree: CgroupTree) -> None:
             await client.get(collection_path(Pod), limit="1", **own_pods)
         except ApiError as error:
             raise ClusterError(f"The agent cannot read pods: {error}") from None
-        cache, events = InformerCache(client, [Pod], own_pods), Recorder(client, "berth-agent")
+        cache = InformerCache(client, REGISTRY.watched_by(Reader.AGENT), own_pods)
+        events = Recorder(client, "berth-agent")
         async with listening(health_routes(cache), settings.metrics), asyncio.TaskGroup() as tasks:
             tasks.create_task(cache.run())
             tasks.create_task(events.run())
