@@ -2,8 +2,8 @@
 
 import pytest
 
+from berth.cluster.scheduler_config import Scoring
 from berth.scheduling.explain import explain
-from berth.scheduling.plugins.node_resources import Scoring
 from tests.builders import HOSTNAME, PREFERRED, REQUIRED, ZONE, cluster_of
 
 

@@ -12,6 +12,7 @@ from berth.autoscaler.scale_up.caps import ClusterCaps
 from berth.autoscaler.scale_up.plan import scale_up
 from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.cluster.owners import owner_ref
+from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import INSTANCE_TYPE, ZONE
 from berth.kube.objects.node_group import NodeGroup
@@ -23,17 +24,16 @@ from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
 from berth.scheduling.batch import Schedule, schedule_pending
 from berth.scheduling.engine import describe, evaluate
-from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.framework import NO_NODES
 from berth.scheduling.preemption import awaits_victims
 from berth.scheduling.queue_sort import queue_key
-
-_SHORT_OF_ROOM = ("no-nodes", "too-many-pods", "insufficient-resource", "attach-slots-full")
+from berth.scheduling.registry import profile_of
 
 
 def make_plan(
     cluster: Cluster,
     now: datetime,
-    scoring: Scoring = Scoring.SPREAD,
+    scoring: Scoring | None = None,
     grow: bool = True,
     progress: Progress = silent,
     caps: ClusterCaps | None = None,
@@ -47,25 +47,27 @@ def make_plan(
     doubts: list[Reason] = []
     groups = find_groups(cluster, doubts, now) if groups is None else groups
     booting = {} if shrink_below is None else booting_nodes(cluster, usable_templates(cluster, groups, now, []), now)
-    plan = _place_and_grow(cluster, now, scoring, groups if grow else [], caps or {}, progress)
+    with cluster.scored_by(scoring):
+        plan = _place_and_grow(cluster, now, groups if grow else [], caps or {}, progress)
     plan.warnings += doubts
     if shrink_below is not None:
         unsettled, needed = unsettled_in(plan, groups, booting), needed_by(plan, groups, booting)
-        rules = ScaleDownRules(scoring, shrink_below)
+        rules = ScaleDownRules(scoring or cluster.scheduler_config.scoring, shrink_below)
         _add_removals(plan, scale_down(cluster, groups, unsettled, needed, now, rules, progress=progress))
     return plan
 
 
 def _place_and_grow(
-    cluster: Cluster, now: datetime, scoring: Scoring, groups: list[Group], caps: ClusterCaps, progress: Progress
+    cluster: Cluster, now: datetime, groups: list[Group], caps: ClusterCaps, progress: Progress
 ) -> Plan:
-    schedule = schedule_pending(cluster, scoring, progress)
+    schedule = schedule_pending(cluster, progress=progress)
     pending, wanting_room = _diagnose(cluster, progress)
     scale_up_plan = scale_up(cluster, wanting_room, groups, caps, now, progress)
     placed = dict(schedule.placed)
     for key, reasons in scale_up_plan.reasons.items():
         # Advice to add nodes gives way to what the groups have to say.
-        own = [replace(each, fix=None) if each.code in _SHORT_OF_ROOM else each for each in pending[key].reasons]
+        full = {NO_NODES, *profile_of(cluster, cluster.all(Pod)[key]).capacity_codes}
+        own = [replace(each, fix=None) if each.code in full else each for each in pending[key].reasons]
         pending[key].reasons = own + reasons
     for key, node in scale_up_plan.placed.items():
         if node in scale_up_plan.booting:
@@ -108,7 +110,7 @@ def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending],
         fit = evaluate(cluster, pod)
         reasons = fit.summary()
         message = describe(reasons, len(cluster.nodes.names))
-        reasons = reasons or [Reason("no-nodes", message, fix="Add nodes or a NodeGroup to the input.")]
+        reasons = reasons or [Reason(NO_NODES, message, fix="Add nodes or a NodeGroup to the input.")]
         entry = pending[pod.key] = Pending(pod.key, owner_ref(cluster, pod), message, reasons)
         if awaits_victims(fit):
             node = pod.nominated_node

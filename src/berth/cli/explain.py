@@ -23,14 +23,15 @@ def explain(
     """
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster
+    from berth.cluster.scheduler_config import SchedulerConfig, Scoring
     from berth.config.target import Target
     from berth.report.explain_table import print_explanation
     from berth.report.progress_line import ProgressLine
     from berth.scheduling.explain import explain as explain_pod
-    from berth.scheduling.plugins.node_resources import Scoring
 
     with ProgressLine() as progress:
         cluster, warnings = read_cluster(files, progress, Target(kubeconfig, context))
-    result = explain_pod(cluster, pod, Scoring(scoring), warnings)
+    cluster.scheduler_config = SchedulerConfig(Scoring(scoring))
+    result = explain_pod(cluster, pod, None, warnings)
     print_result(result, output, print_explanation)
     raise typer.Exit(0 if any(verdict.fits for verdict in result.nodes) else 1)

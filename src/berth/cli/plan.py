@@ -46,10 +46,10 @@ def plan(
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster
     from berth.cluster.load import newest_timestamp
+    from berth.cluster.scheduler_config import SchedulerConfig, Scoring
     from berth.config.target import Target
     from berth.report.plan_table import print_plan
     from berth.report.progress_line import ProgressLine
-    from berth.scheduling.plugins.node_resources import Scoring
 
     target = Target(kubeconfig, context)
     management = management_from(target, management_kubeconfig, management_context, machine_namespaces, cluster_name)
@@ -57,9 +57,10 @@ def plan(
     most, shrink_below = caps_from(caps), below / 100 if scale_down else None
     with ProgressLine() as progress:
         cluster, warnings = read_cluster(files, progress, target, management)
+        cluster.scheduler_config = SchedulerConfig(Scoring(scoring))
         now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
         before = usage_by_node(cluster) if output is PageFormat.HTML else None
-        result = make_plan(cluster, now, Scoring(scoring), not no_scale_up, progress, most, shrink_below=shrink_below)
+        result = make_plan(cluster, now, grow=not no_scale_up, progress=progress, caps=most, shrink_below=shrink_below)
     result.warnings[:0] = warnings
     print_result(result, output, print_plan, nodes=() if before is None else node_changes(before, cluster, result))
     raise typer.Exit(1 if result.pending else 0)

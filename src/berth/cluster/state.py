@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from berth.cluster.index.grouped import Grouped
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.index.occupancy import Occupancy
@@ -11,6 +13,7 @@ from berth.cluster.index.pod_search import PodSearch
 from berth.cluster.index.selector_index import SelectorIndex
 from berth.cluster.index.slot_ledger import SlotLedger
 from berth.cluster.index.volume_catalog import VolumeCatalog
+from berth.cluster.scheduler_config import SchedulerConfig, Scoring
 from berth.cluster.store import Store
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
@@ -33,6 +36,7 @@ class WhatIf:
 class Cluster(Store):
     def __init__(self) -> None:
         super().__init__()
+        self.scheduler_config = SchedulerConfig()
         self._nodes = NodeTable()
         self.pods = PodSearch(self)
         self.occupancy = Occupancy(self._nodes, self.pods)
@@ -69,6 +73,16 @@ class Cluster(Store):
                     self._replace(kind, key, old)
             elif self._what_ifs:
                 self._what_ifs[-1].undo_log += trial.undo_log
+
+    @contextmanager
+    def scored_by(self, scoring: Scoring | None) -> Iterator[None]:
+        """Sets the scheduler's resource scoring strategy until the block ends. None keeps the configured one."""
+        config = self.scheduler_config
+        self.scheduler_config = replace(config, scoring=scoring or config.scoring)
+        try:
+            yield
+        finally:
+            self.scheduler_config = config
 
     def _apply(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> None:
         old = self._replace(kind, key, new)

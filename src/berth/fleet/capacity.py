@@ -20,7 +20,6 @@ from berth.kube.read.documents import Document
 from berth.kube.read.files import typed_object
 from berth.scheduling.choice import best_row, place
 from berth.scheduling.engine import describe, evaluate
-from berth.scheduling.plugins.node_resources import Scoring
 from berth.scheduling.queue_sort import in_queue_order
 
 _MOST_PODS = 10_000  # of one workload in one instance
@@ -75,7 +74,7 @@ class Capacity:
 
     def _place(self, pod: Pod) -> bool:
         fit = evaluate(self._state, pod)
-        if (row := best_row(fit, Scoring.SPREAD)) is not None:
+        if (row := best_row(fit)) is not None:
             place(fit, row)
         return row is not None
 

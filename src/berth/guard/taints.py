@@ -13,7 +13,8 @@ from berth.kube.objects.node import Node, Taint, Toleration, untolerated
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.workloads import DaemonSet
 from berth.kube.well_known import BARRED
-from berth.scheduling.engine import ATTACH_LIMITS, evaluate
+from berth.scheduling.engine import evaluate
+from berth.scheduling.plugins.node_volume_limits import NodeVolumeLimits
 
 DISCOURAGE = Taint("berth.dev/attach-limit", "PreferNoSchedule")
 BAR = Taint(BARRED, "NoSchedule")
@@ -94,8 +95,8 @@ class Steering:
         for pod in turned_away.values() if needed else ():
             fit = evaluate(cluster, _past_the_bar(pod))
             slots, others = cluster.nodes.marking([]), cluster.nodes.marking([])
-            for rule, rejection in fit.rejections:
-                (slots if rule is ATTACH_LIMITS else others)[rejection.nodes] = True
+            for plugin, rejection in fit.rejections:
+                (slots if isinstance(plugin, NodeVolumeLimits) else others)[rejection.nodes] = True
             # A pod that the taint itself keeps away is never refused, but is waiting all the same.
             unsafe |= slots if pod.key in refused else slots & ~others
             useful |= fit.feasible

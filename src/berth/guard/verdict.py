@@ -4,7 +4,7 @@ from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState
-from berth.scheduling.plugins import node_volume_limits
+from berth.scheduling.plugins.node_volume_limits import UNREPORTED, NodeVolumeLimits
 
 
 def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
@@ -16,5 +16,5 @@ def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
         if state.volumes.hold:
             return [state.volumes.hold]
         if info is None or info.node is None:
-            return [node_volume_limits.UNREPORTED]
-        return [rejection.reason for rejection in node_volume_limits.reject(state) if rejection.nodes[info.row]]
+            return [UNREPORTED]
+        return [rejection.reason for rejection in NodeVolumeLimits().filter(state) if rejection.nodes[info.row]]

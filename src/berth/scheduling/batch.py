@@ -1,21 +1,23 @@
 """Places every pending pod on the nodes that exist."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from berth.cluster.scheduler_config import SchedulerConfig, Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
-from berth.progress import Progress
+from berth.progress import Progress, silent
 from berth.reason import Reason
 from berth.scheduling.choice import best_row, place
 from berth.scheduling.engine import Fit, evaluate
-from berth.scheduling.plugins.node_resources import Scoring
-from berth.scheduling.plugins.volume_binding import claim_writes
+from berth.scheduling.framework import Filters, Plugin
 from berth.scheduling.preemption import Preemptor
 from berth.scheduling.queue_sort import in_queue_order
+from berth.scheduling.registry import build_profile, profile_of
 from berth.scheduling.victims import Eviction, importance
 
 
@@ -26,8 +28,15 @@ class Schedule:
     warnings: list[Reason] = field(default_factory=list)
 
 
-def until_settled(pods: list[Pod], try_to_place: Callable[[Pod], bool], task: str, progress: Progress) -> None:
-    """A pod with affinity or spread rules may fit once later pods are placed, so those get further turns."""
+def until_settled(
+    pods: list[Pod], try_to_place: Callable[[Pod], bool], task: str, progress: Progress, cluster: Cluster | None = None
+) -> None:
+    """Tries each pod in order, and then again those that may fit beside the pods placed since, until none does."""
+
+    def may_fit_now(pod: Pod) -> bool:
+        profile = profile_of(cluster, pod) if cluster else build_profile(SchedulerConfig())
+        return any(plugin.may_pass_after_placements(pod) for plugin in profile.active_for(pod).filters[Filters.ALL])
+
     while pods:
         left = []
         for done, pod in enumerate(pods):
@@ -37,31 +46,31 @@ def until_settled(pods: list[Pod], try_to_place: Callable[[Pod], bool], task: st
                 left.append(pod)
         if len(left) == len(pods):
             return
-        pods = [pod for pod in left if pod.shape.terms or pod.shape.spec.topology_spread_constraints]
+        pods = [pod for pod in left if may_fit_now(pod)]
 
 
 class _Batch:
-    def __init__(self, cluster: Cluster, scoring: Scoring) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._scoring = scoring
         self._preemptor = Preemptor(cluster)
-        self._before_binding: dict[str, list[KubeObject]] = {}  # by pod, its claims and volumes as they were
+        # By pod and plugin, the objects that were changed to place the pod, as they were before.
+        self._before_reserving: defaultdict[str, dict[Plugin, list[KubeObject]]] = defaultdict(dict)
         self.schedule = Schedule()
-        self.freed_room = False
+        self.freed_capacity = False
 
     def try_to_place(self, pod: Pod) -> bool:
         fit = evaluate(self._cluster, pod)
-        row = best_row(fit, self._scoring)
+        row = best_row(fit)
         if row is None and (eviction := self._preemptor.find(fit)):
             fit, row = self._evict_for(pod, eviction), fit.state.nodes.infos[eviction.node].row
         if row is None:
             return False
-        if fit.state.volumes.open:
-            writes = claim_writes(fit.state, row)
-            self._before_binding[pod.key] = [self._cluster.all(type(each))[each.key] for each in writes]
+        for plugin in fit.plugins.reservers:
+            if writes := plugin.reserve(fit.state, row):
+                self._before_reserving[pod.key][plugin] = [self._cluster.all(type(each))[each.key] for each in writes]
         self.schedule.placed[pod.key] = place(fit, row)
         self._preemptor.forget_failures()
-        self.freed_room |= bool(pod.nominated_node)  # it may have gone elsewhere
+        self.freed_capacity |= bool(pod.nominated_node)  # it may have gone elsewhere
         return True
 
     def _evict_for(self, pod: Pod, eviction: Eviction) -> Fit:
@@ -78,27 +87,28 @@ class _Batch:
                 cluster.delete(Pod, victim.key)
         if running:
             schedule.evictions[pod.key] = eviction._replace(victims=sorted(running, key=importance))
-        self.freed_room = True
+        self.freed_capacity = True
         return evaluate(cluster, pod)
 
     def _requeue(self, pod: Pod) -> list[Pod]:
-        """Takes back a placement of this plan. Returns the pod's own victims, whose room goes to its preemptor."""
+        """Takes back a placement of this plan. Returns the pod's own victims, which now go for its preemptor."""
         cluster = self._cluster
         node = self.schedule.placed.pop(pod.key)
         cluster.upsert(replace(pod, node_name=""))
-        in_use = {key for other in cluster.nodes.infos[node].pods.values() for key in other.claim_keys}
-        before = self._before_binding.pop(pod.key, [])
-        for found in before if in_use.isdisjoint(pod.claim_keys) else ():
-            cluster.upsert(found)
+        for plugin, before in self._before_reserving.pop(pod.key, {}).items():
+            if not plugin.reservation_is_shared(cluster, pod, node):
+                for found in before:
+                    cluster.upsert(found)
         eviction = self.schedule.evictions.pop(pod.key, None)
         return eviction.victims if eviction else []
 
 
-def schedule_pending(cluster: Cluster, scoring: Scoring, progress: Progress) -> Schedule:
-    """Changes the cluster: placed pods are bound, and victims are gone."""
-    batch = _Batch(cluster, scoring)
+def schedule_pending(cluster: Cluster, scoring: Scoring | None = None, progress: Progress = silent) -> Schedule:
+    """Places the pending pods, with preemption. It changes the cluster: those pods are bound, and victims deleted."""
+    batch = _Batch(cluster)
     while True:
-        batch.freed_room = False
-        until_settled(in_queue_order(cluster), batch.try_to_place, "Placing pods", progress)
-        if not batch.freed_room:
+        batch.freed_capacity = False
+        with cluster.scored_by(scoring):
+            until_settled(in_queue_order(cluster), batch.try_to_place, "Placing pods", progress, cluster)
+        if not batch.freed_capacity:
             return batch.schedule

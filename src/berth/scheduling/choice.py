@@ -1,15 +1,18 @@
-"""Picks a node among those that fit, and puts the pod there."""
+"""Selects a node among those that fit, and places the pod there."""
 
 import numpy as np
 from msgspec.structs import replace
 
+from berth.cluster.scheduler_config import Scoring
+from berth.kube.objects.meta import KubeObject
 from berth.scheduling.engine import Fit
-from berth.scheduling.plugins.node_resources import Scoring
-from berth.scheduling.plugins.volume_binding import claim_writes, shared_volumes_to_come
 
 
-def best_row(fit: Fit, scoring: Scoring) -> int | None:
-    """The pod's nominated node if it fits, else the highest score, with ties broken by name."""
+def best_row(fit: Fit, scoring: Scoring | None = None) -> int | None:
+    """The row of the pod's nominated node if it fits, else of the highest score, with ties broken by name.
+
+    `scoring` overrides the profile's resource scoring strategy.
+    """
     nodes, feasible = fit.state.nodes, fit.feasible
     choices = np.count_nonzero(feasible)
     if choices < 2:
@@ -22,11 +25,18 @@ def best_row(fit: Fit, scoring: Scoring) -> int | None:
     return int(best[nodes.name_rank[best].argmin()])
 
 
+def reservations(fit: Fit, row: int) -> list[KubeObject]:
+    """The objects that must be written before the pod is bound to this node, such as its claims."""
+    return [written for plugin in fit.plugins.reservers for written in plugin.reserve(fit.state, row)]
+
+
 def place(fit: Fit, row: int) -> str:
-    """Puts the pod and its claims on the node, and returns the node's name."""
+    """Binds the pod to the node in the in-memory cluster, with what its plugins reserve. Returns the node's name."""
     state = fit.state
     node = state.nodes.at(row).name
-    for written in claim_writes(state, row) + shared_volumes_to_come(state, row) if state.pod.volumes else ():
-        state.cluster.upsert(written)
+    if reservers := fit.plugins.reservers:
+        expected = [found for plugin in reservers for found in plugin.expected_objects(state, row)]
+        for written in reservations(fit, row) + expected:
+            state.cluster.upsert(written)
     state.cluster.upsert(replace(state.pod, node_name=node, nominated_node=""))
     return node

@@ -1,9 +1,11 @@
-"""What a rule is given, and what it gives back."""
+"""What a plugin is given to judge one pod, and what its filter gives back."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.cluster.index.arrays import Mask
 from berth.cluster.index.sparse_counter import SparseCounter
+from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_terms import Term
@@ -12,20 +14,33 @@ from berth.scheduling.pod_volumes import PodVolumes
 
 
 class Rejection(Struct, gc=False):
-    """Rows that hold no node may be marked either way. The mask may be shared, so it is never changed."""
+    """The nodes that a filter rejects for one reason.
+
+    Rows that have no node may be true or false. The mask may be shared with a cache, so never change it.
+    """
 
     nodes: Mask
     reason: Reason
-    resolvable: Mask | bool = False  # whether evicting pods from the node could lift it
+    resolvable: Mask | bool = False  # the nodes on which preemption could resolve it
 
 
 class CycleState:
-    """One pod against the cluster as it stands. Holds what several rules need, and is void once the cluster changes."""
+    """One pod and the look-ups that several plugins need for it. Make a new one after each change to the cluster."""
 
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
         self.cluster = cluster
+        self.config = cluster.scheduler_config
         self.nodes = cluster.nodes
         self.pod = pod
         self.shape = pod.shape
+        # The affinity terms of other pods that select this one, each with the nodes of those pods.
         self.terms_against: list[tuple[Term, SparseCounter]] = cluster.occupancy.terms_selecting(pod)
         self.volumes = PodVolumes(cluster, pod)
+
+    def with_scoring(self, scoring: Scoring | None) -> "CycleState":
+        """The same state with another resource scoring strategy. None keeps the configured one."""
+        if scoring is None or scoring is self.config.scoring:
+            return self
+        other = object.__new__(CycleState)
+        vars(other).update(vars(self), config=replace(self.config, scoring=scoring))
+        return other

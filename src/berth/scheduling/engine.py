@@ -1,100 +1,83 @@
-"""Runs the rules. Every decider asks here, so they cannot disagree."""
+"""Runs a pod's plugins over all nodes. Every decider asks here, so they cannot disagree."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from berth.cluster.index.arrays import Mask, Scores
+from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
-from berth.scheduling.plugins import (
-    image_locality,
-    inter_pod_affinity,
-    node_affinity,
-    node_name,
-    node_ports,
-    node_resources,
-    node_volume_limits,
-    taint_toleration,
-    volume_binding,
-    volume_restrictions,
-    volume_zone,
-)
-from berth.scheduling.plugins.node_resources import Scoring
-from berth.scheduling.plugins.pod_topology_spread import filtering, scoring
-from berth.scheduling.pre_filter import pre_filter
+from berth.scheduling.framework import NO_NODES, ActivePlugins, Filters, Plugin, Profile, Reach
+from berth.scheduling.plugins.inter_pod_affinity import InterPodAffinity
+from berth.scheduling.registry import REGISTRY, profile_of
 
+Rejections = list[tuple[Plugin, Rejection]]
 
-class Rule(NamedTuple):
-    reject: Callable[[CycleState], Iterable[Rejection]]
-    volumes_only: bool = False
-    gives_all_reasons: bool = False  # otherwise a summary counts only the first for each node
-
-
-TAINTS = Rule(taint_toleration.reject)
-RESOURCES = Rule(node_resources.reject, gives_all_reasons=True)
-ATTACH_LIMITS = Rule(node_volume_limits.reject, volumes_only=True)
-SPREAD = Rule(filtering.reject)
-POD_AFFINITY = Rule(inter_pod_affinity.reject)
-
-# In kube-scheduler's order, which decides the reason that a summary gives for each node.
-RULES = (
-    Rule(node_name.reject),
-    TAINTS,
-    Rule(node_affinity.reject),
-    Rule(node_ports.reject),
-    RESOURCES,
-    Rule(volume_restrictions.reject_between_pods, volumes_only=True),
-    ATTACH_LIMITS,
-    Rule(volume_binding.reject, volumes_only=True, gives_all_reasons=True),
-    Rule(volume_zone.reject, volumes_only=True),
-    Rule(volume_restrictions.reject_between_nodes, volumes_only=True),
-    SPREAD,
-    POD_AFFINITY,
-)
-# Without the two that depend on where other pods are in the whole cluster.
-RULES_OF_THE_NODE = tuple(rule for rule in RULES if rule not in (SPREAD, POD_AFFINITY))
-# Under kube-scheduler's plugin names, with its weights.
-_SCORERS: tuple[tuple[str, int, Callable[[CycleState, Mask], Scores | int]], ...] = (
-    ("TaintToleration", 3, taint_toleration.score),
-    ("NodeAffinity", 2, node_affinity.score),
-    ("PodTopologySpread", 2, scoring.score),
-    ("InterPodAffinity", 2, inter_pod_affinity.score),
-    ("ImageLocality", 1, image_locality.score),
-)
+# Old names, for callers that do not use the plugins' attributes yet.
+TAINTS, RESOURCES = REGISTRY["TaintToleration"], REGISTRY["NodeResourcesFit"]
+ATTACH_LIMITS = REGISTRY["NodeVolumeLimits"]
+SPREAD, POD_AFFINITY = REGISTRY["PodTopologySpread"], cast(InterPodAffinity, REGISTRY["InterPodAffinity"])
+RULES_OF_THE_NODE = Filters.NODE_LOCAL
 
 
 class Fit:
-    """Where one pod fits. Void once the cluster changes."""
+    """The nodes that one pod fits on, and why not on the others. Evaluate again after each change to the cluster."""
 
-    def __init__(self, state: CycleState, held: Reason | None, rejections: list[tuple[Rule, Rejection]]) -> None:
+    def __init__(
+        self, state: CycleState, profile: Profile, plugins: ActivePlugins, hold: Reason | None, rejections: Rejections
+    ) -> None:
         self.state = state
-        self.hold = held
-        self.rejections = rejections
+        self.profile = profile
+        self.plugins = plugins
+        self.hold = hold  # what keeps the pod off all nodes; then no filter has run
+        self.rejections = rejections  # in filter order
         rejected = ~state.nodes.present
         for _, rejection in rejections:
             rejected |= rejection.nodes
-        self.feasible: Mask = state.nodes.marking([]) if held else ~rejected
+        self.feasible: Mask = state.nodes.marking([]) if hold else ~rejected
 
-    def ranking(self, scoring: Scoring) -> Scores:
-        """Orders the feasible rows, of which there must be one, as their summed scores do. All others are 0."""
-        total = node_resources.score(self.state, scoring) + np.int16(1)
-        for _, weight, scorer in _SCORERS:
-            score = scorer(self.state, self.feasible)
+    def blocked_for_good(self) -> Mask:
+        """The rows that reject the pod for a reason other than being full: all of them if it has a `hold`.
+
+        A row that has no node counts as blocked, so the inverse is the nodes that fit or only lack capacity.
+        """
+        if self.hold:
+            return ~self.state.nodes.marking([])
+        blocked = ~self.state.nodes.present
+        for plugin, rejection in self.rejections:
+            if rejection.reason.code not in plugin.capacity_codes:
+                blocked |= rejection.nodes
+        return blocked
+
+    def ranking(self, scoring: Scoring | None = None) -> Scores:
+        """Positive numbers that order the feasible rows as their summed scores do, and 0 for all other rows.
+
+        At least one row must be feasible. `scoring` overrides the profile's resource scoring strategy.
+        """
+        state, feasible, sum_type = self.state.with_scoring(scoring), self.feasible, self.profile.sum_type
+        total: Scores = feasible.astype(sum_type)
+        for plugin, weight in self.plugins.scorers:
+            score = plugin.score(state, feasible)
             if not isinstance(score, int):
-                total += score if weight == 1 else weight * score
-        total *= self.feasible
+                total += score if weight == 1 else np.multiply(score, weight, dtype=sum_type)
+        total *= feasible
         return total
 
-    def plugin_scores(self, scoring: Scoring) -> dict[str, Scores | int]:
-        """Weighted, and meaningful on feasible rows only."""
-        scores = {name: weight * scorer(self.state, self.feasible) for name, weight, scorer in _SCORERS}
-        return scores | node_resources.score_parts(self.state, scoring)
+    def plugin_scores(self, scoring: Scoring | None = None) -> dict[str, Scores | int]:
+        """Each plugin's weighted score, heaviest plugin first. They have a meaning on feasible rows only."""
+        state, sum_type = self.state.with_scoring(scoring), self.profile.sum_type
+        scores: dict[str, Scores | int] = {plugin.name: 0 for plugin in self.profile.weights}
+        for plugin, weight in self.plugins.scorers:
+            score = plugin.score(state, self.feasible)
+            scores[plugin.name] = (
+                weight * score if isinstance(score, int) else np.multiply(score, weight, dtype=sum_type)
+            )
+        return scores
 
     def reasons_on(self, row: int) -> list[Reason]:
         """Every reason against one node."""
@@ -103,29 +86,28 @@ class Fit:
         return list(dict.fromkeys(rejection.reason for _, rejection in self.rejections if rejection.nodes[row]))
 
     def codes(self) -> set[str]:
-        """Of every reason against any node. Lifting one that a summary hides may still let the pod preempt."""
+        """The code of every reason against any node. Resolving one that a summary hides may let the pod preempt."""
         present = self.state.nodes.present
         found = {rejection.reason.code for _, rejection in self.rejections if (rejection.nodes & present).any()}
-        return {self.hold.code} if self.hold else found or {"no-nodes"}
+        return {self.hold.code} if self.hold else found or {NO_NODES}
 
     def summary(self) -> list[Reason]:
-        """As kube-scheduler sums up: each node counts under the first rule that rejects it."""
+        """The reasons with their node counts. As in kube-scheduler, a node counts under the first filter it fails."""
         if self.hold:
             return [self.hold]
-        nodes = self.state.nodes
         ruled_out: dict[Reason, Mask] = {}
-        unexplained = before_rule = nodes.present
+        unexplained = before_plugin = self.state.nodes.present
         current = None
-        for rule, rejection in self.rejections:
-            if rule is not current:
-                current, before_rule = rule, unexplained
-            marked = rejection.nodes & (before_rule if rule.gives_all_reasons else unexplained)
-            for reason, mask in ruled_out.items() if rule.gives_all_reasons else ():
+        for plugin, rejection in self.rejections:
+            if plugin is not current:
+                current, before_plugin = plugin, unexplained
+            counted = rejection.nodes & (before_plugin if plugin.reports_all_reasons else unexplained)
+            for reason, mask in ruled_out.items() if plugin.reports_all_reasons else ():
                 if reason.message == rejection.reason.message:  # in other respects they may differ
-                    marked = marked & ~mask
-            if marked.any():
-                ruled_out[rejection.reason] = ruled_out.get(rejection.reason, False) | marked
-                unexplained = unexplained & ~marked
+                    counted = counted & ~mask
+            if counted.any():
+                ruled_out[rejection.reason] = ruled_out.get(rejection.reason, False) | counted
+                unexplained = unexplained & ~counted
         return [replace(reason, nodes=int(np.count_nonzero(mask))) for reason, mask in ruled_out.items()]
 
 
@@ -140,57 +122,54 @@ def describe(reasons: list[Reason], node_count: int, fitting: int = 0) -> str:
     return f"{fitting}/{node_count} nodes are available: {', '.join(parts)}."
 
 
-def evaluate(cluster: Cluster, pod: Pod, rules: tuple[Rule, ...] = RULES) -> Fit:
-    """The pod must not hold a place in the cluster itself. Uses what-ifs, so iterate over a copy of its pods."""
-    state = CycleState(cluster, pod)
-    if held := pre_filter(state):
-        return Fit(state, held, [])
-    rejections = _run(state, rules)
+def evaluate(cluster: Cluster, pod: Pod, filters: Filters = Filters.ALL) -> Fit:
+    """Runs the filters of the pod's profile on every node. The pod itself must not be bound in the cluster.
+
+    It may change the cluster and change it back, so do not call it while iterating over the cluster's own pods.
+    """
+    state, profile = CycleState(cluster, pod), profile_of(cluster, pod)
+    plugins = profile.active_for(pod)
+    if pod.refusal:
+        return Fit(state, profile, plugins, pod.refusal, [])
+    for plugin in plugins.pre_filters:
+        if hold := plugin.pre_filter(state):
+            return Fit(state, profile, plugins, hold, [])
+    chosen = plugins.filters[filters]
+    rejections = _run(state, chosen)
     if cluster.nominees:
-        rejections = sorted(rejections + _beside_nominees(state, rules), key=lambda found: rules.index(found[0]))
-    return Fit(state, None, rejections)
+        rejections += _run_with_nominees(state, plugins, chosen)
+        rejections.sort(key=lambda found: chosen.index(found[0]))
+    return Fit(state, profile, plugins, None, rejections)
 
 
 def nominees_ahead(cluster: Cluster, pod: Pod, node: str) -> list[Pod]:
-    """Pods that wait for this node, and whose room there this pod must leave."""
+    """The other pods that are nominated for this node and have at least this pod's priority."""
     waiting = cluster.nominees.get(node, {})
     return [other for key, other in waiting.items() if other.shape.priority >= pod.shape.priority and key != pod.key]
 
 
-def _run(state: CycleState, rules: tuple[Rule, ...]) -> list[tuple[Rule, Rejection]]:
-    has_volumes = bool(state.pod.volumes)
-    return [
-        (rule, rejection) for rule in rules if has_volumes or not rule.volumes_only for rejection in rule.reject(state)
-    ]
+def _run(state: CycleState, filters: tuple[Plugin, ...]) -> Rejections:
+    return [(plugin, rejection) for plugin in filters for rejection in plugin.filter(state)]
 
 
-def _beside_nominees(state: CycleState, rules: tuple[Rule, ...]) -> list[tuple[Rule, Rejection]]:
-    """A node must also fit the pod with its own nominees in place, and no other node's."""
-    cluster, pod = state.cluster, state.pod
-    ahead = {node: pods for node in cluster.nominees if (pods := nominees_ahead(cluster, pod, node))}
-    ahead = {node: pods for node, pods in ahead.items() if node in state.nodes.infos}
-    claims = set(pod.claim_keys)
-    reaches_across_nodes = (
-        pod.shape.terms
-        or pod.shape.spec.topology_spread_constraints
-        or any(
-            other.shape.terms or (claims and claims.intersection(other.claim_keys))
-            for pods in ahead.values()
-            for other in pods
-        )
-    )
-    if not (reaches_across_nodes or pod.volumes or pod.shape.host_ports):
-        return (
-            [(RESOURCES, found) for found in node_resources.reject_beside(state, ahead)] if RESOURCES in rules else []
-        )
+def _run_with_nominees(state: CycleState, plugins: ActivePlugins, filters: tuple[Plugin, ...]) -> Rejections:
+    """Runs the filters again for each node with its own nominated pods in place, and no other node's."""
+    cluster, pod, infos = state.cluster, state.pod, state.nodes.infos
+    ahead = {node: pods for node in cluster.nominees if node in infos and (pods := nominees_ahead(cluster, pod, node))}
+    if not ahead:
+        return []
+    nominees = [other for pods in ahead.values() for other in pods]
+    reach = max([Reach.NONE, *(plugin.nominee_reach(state, nominees) for plugin in plugins.filters[Filters.ALL])])
+    if reach is Reach.NONE:
+        return [(plugin, found) for plugin in filters for found in plugin.filter_with_nominees(state, ahead)]
     rejections = []
-    for batch in [[node] for node in ahead] if reaches_across_nodes else [list(ahead)] if ahead else []:
+    for batch in [[node] for node in ahead] if reach is Reach.ANY_NODE else [list(ahead)]:
         only = state.nodes.named(*batch)
         with cluster.what_if():
             for node in batch:
                 for other in ahead[node]:
                     cluster.upsert(replace(other, node_name=node))
-            found = _run(CycleState(cluster, pod), rules)
-            rejections += [(rule, replace(rejection, nodes=rejection.nodes & only)) for rule, rejection in found]
+            found = _run(CycleState(cluster, pod), filters)
+            rejections += [(plugin, replace(rejection, nodes=rejection.nodes & only)) for plugin, rejection in found]
     state.nodes.sync()
     return rejections

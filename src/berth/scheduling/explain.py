@@ -5,13 +5,13 @@ from difflib import get_close_matches
 from msgspec import Struct
 from msgspec.structs import replace
 
+from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.errors import InputError
 from berth.kube.objects.pod import Pod
 from berth.kube.quantity import format_amount
 from berth.reason import Reason
 from berth.scheduling.engine import describe, evaluate
-from berth.scheduling.plugins.node_resources import Scoring
 
 
 class NodeVerdict(Struct, gc=False):
@@ -33,8 +33,8 @@ class Explanation(Struct, rename="camel", kw_only=True):
     warnings: list[Reason]
 
 
-def explain(cluster: Cluster, name: str, scoring: Scoring, warnings: list[Reason]) -> Explanation:
-    """A pod that is already bound is judged as if it had to be placed again."""
+def explain(cluster: Cluster, name: str, scoring: Scoring | None, warnings: list[Reason]) -> Explanation:
+    """Gives each node's scores for the pod, or its reasons against it. A bound pod is judged as if it were pending."""
     pod = _find(cluster, name)
     with cluster.what_if():
         cluster.delete(Pod, pod.key)

@@ -15,7 +15,7 @@ from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.scheduling.cycle_state import CycleState
-from berth.scheduling.engine import RESOURCES, Fit
+from berth.scheduling.engine import Fit
 from berth.scheduling.signature import pod_signature
 from berth.scheduling.victims import Eviction, VictimSearch
 
@@ -39,13 +39,13 @@ class Preemptor:
             return None
         if min(self._cluster.occupancy.priorities, default=priority) >= priority:
             return None
-        rows, entangled = _candidate_rows(fit)
-        # Replicas that no eviction helps would each search every node. Volumes are no part of their likeness.
-        on_volumes = any(rule.volumes_only and found.nodes[rows].any() for rule, found in fit.rejections)
-        question = None if on_volumes or len(rows) < _ENOUGH_CANDIDATES else (pod_signature(state), rows.tobytes())
+        rows, other_reasons = _candidate_rows(fit)
+        # Failures are remembered by signature, or replicas that no eviction helps would each search every node.
+        unsignable = any(not plugin.signable and found.nodes[rows].any() for plugin, found in fit.rejections)
+        question = None if unsignable or len(rows) < _ENOUGH_CANDIDATES else (pod_signature(state), rows.tobytes())
         if question in self._failures:
             return None
-        eviction = min(self._candidates(state, rows, entangled), key=_harm, default=None)
+        eviction = min(self._candidates(fit, rows, other_reasons), key=_harm, default=None)
         if question and not eviction:
             self._failures.add(question)
         return eviction
@@ -54,12 +54,12 @@ class Preemptor:
         """Call when the cluster has changed."""
         self._failures.clear()
 
-    def _candidates(self, state: CycleState, rows: Ints, entangled: Mask) -> list[Eviction]:
-        search = VictimSearch(state, self._over_budget)
+    def _candidates(self, fit: Fit, rows: Ints, other_reasons: Mask) -> list[Eviction]:
+        state, search = fit.state, VictimSearch(fit, self._over_budget)
 
         def search_on(rows: Ints) -> Iterator[Eviction]:
             for row in rows:
-                if eviction := search.on(state.nodes.at(row), short_of_resources_only=not entangled[row]):
+                if eviction := search.on(state.nodes.at(row), short_of_resources_only=not other_reasons[row]):
                     yield eviction
 
         found = list(islice(search_on(rows), _ENOUGH_CANDIDATES))
@@ -138,12 +138,12 @@ def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
     state = fit.state
     lowest_priority, *room = _room_without_lower(state)
     candidates = _resolvable(fit) & (lowest_priority < state.shape.priority) & _enough(state, room)
-    entangled = state.nodes.marking([])
-    for rule, rejection in fit.rejections:
-        if rule is not RESOURCES:
-            entangled |= rejection.nodes
+    other_reasons = state.nodes.marking([])
+    for plugin, rejection in fit.rejections:
+        if not plugin.sums_requests:
+            other_reasons |= rejection.nodes
     (rows,) = candidates.nonzero()
-    return rows[np.lexsort((state.nodes.name_rank[rows], lowest_priority[rows]))], entangled
+    return rows[np.lexsort((state.nodes.name_rank[rows], lowest_priority[rows]))], other_reasons
 
 
 def _enough(state: CycleState, room: list[Ints]) -> Mask:

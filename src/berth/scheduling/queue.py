@@ -8,8 +8,9 @@ from berth.cluster.index.grouped import Grouped
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import PersistentVolumeClaim
+from berth.scheduling.events import events_of
+from berth.scheduling.framework import Profile
 from berth.scheduling.queue_sort import QueueKey, queue_key
-from berth.scheduling.queueing_hints import queueing_hints
 
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 10.0
@@ -27,6 +28,7 @@ class _Entry:
 class SchedulingQueue:
     def __init__(self, scheduler_name: str) -> None:
         self._scheduler_name = scheduler_name
+        self._profiles: set[Profile] = set()  # of the pods that have been unschedulable
         self._entries: dict[str, _Entry] = {}
         self._due: list[tuple[QueueKey, str]] = []
         self._backing_off: list[tuple[float, str]] = []
@@ -43,7 +45,9 @@ class SchedulingQueue:
             self._track(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None, found.key)
         if self._unschedulable and found:
             own_claim = (found.ref,) if isinstance(found, PersistentVolumeClaim) else ()
-            for cause in (*queueing_hints(old, new), *own_claim):
+            events = events_of(old, new)
+            codes = [code for each in self._profiles for event in events for code in each.codes_resolved_by(event)]
+            for cause in (*codes, *own_claim):
                 for key in list(self._unschedulable.get(cause, ())):
                     self.wake(key)
 
@@ -63,8 +67,9 @@ class SchedulingQueue:
     def next_due(self) -> float | None:
         return self._backing_off[0][0] if self._backing_off else None
 
-    def add_unschedulable(self, pod: Pod, codes: Iterable[str], now: float) -> None:
-        """Until a change that could lift one of these reasons."""
+    def add_unschedulable(self, pod: Pod, profile: Profile, codes: Iterable[str], now: float) -> None:
+        """Sets the pod aside until an event that the profile's queueing hints name for one of these reason codes."""
+        self._profiles.add(profile)
         if entry := self._fail(pod.key, now):
             entry.waits_for = (*set(codes), *(f"PersistentVolumeClaim/{key}" for key in pod.claim_keys))
             for cause in entry.waits_for:

@@ -1,21 +1,15 @@
-"""Tells when two pods must get the same answer from the spread and affinity rules."""
+"""The pod signature: a cache key that is equal for pods which must get the same verdicts."""
 
 from collections.abc import Hashable
 
-from berth.kube.selectors import matches
 from berth.scheduling.cycle_state import CycleState
-from berth.scheduling.plugins.pod_topology_spread.filtering import hard_selectors
+from berth.scheduling.registry import profile_of
 
 
 def pod_signature(state: CycleState) -> Hashable:
-    """Holds what the pod's labels select and are selected by, since replicas differ in labels that no rule reads."""
+    """Equal for two pods if every `signable` filter gives them the same verdict, as it usually does for replicas."""
     pod = state.pod
-    return (
-        pod.shape,
-        pod.pinned_to,
-        pod.requested_node,
-        pod.nominated_node and pod.key,
-        frozenset(term for term, _ in state.terms_against),
-        tuple(state.cluster.pods.selects(term.query, pod) for term in pod.shape.terms),
-        tuple((selector, matches(selector, pod.metadata.labels)) for selector in hard_selectors(state)),
-    )
+    profile = profile_of(state.cluster, pod)
+    parts = [(plugin, plugin.signature(state)) for plugin in profile.active_for(pod).signers]
+    # A nominated pod is the only one that need not leave resources free for itself.
+    return profile, pod.shape, pod.nominated_node and pod.key, *parts

@@ -7,12 +7,8 @@ from typing import NamedTuple
 from berth.cluster.index.node_info import NodeInfo
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
-from berth.kube.selectors import matches
-from berth.scheduling.cycle_state import CycleState
-from berth.scheduling.engine import RESOURCES, RULES, evaluate, nominees_ahead
-from berth.scheduling.plugins.pod_topology_spread.filtering import hard_selectors
-
-_BESIDES_RESOURCES = tuple(rule for rule in RULES if rule is not RESOURCES)
+from berth.scheduling.engine import Fit, evaluate, nominees_ahead
+from berth.scheduling.framework import Filters
 
 OverBudget = Callable[[list[Pod]], set[str]]
 """Given pods in the order they would go, the keys of those that a budget does not cover."""
@@ -32,20 +28,20 @@ def importance(pod: Pod) -> tuple[int, datetime, str]:
 class VictimSearch:
     """Most victims matter only for their requests, which is arithmetic. The engine is asked about the rest."""
 
-    def __init__(self, state: CycleState, over_budget: OverBudget) -> None:
+    def __init__(self, fit: Fit, over_budget: OverBudget) -> None:
+        state, filters = fit.state, fit.plugins.filters[Filters.BESIDES_REQUESTS]
         self._cluster, self._pod = state.cluster, state.pod
         self._over_budget = over_budget
-        required = [term for term in state.shape.terms if not term.weight]
-        self._selectors = [term.query.selector for term in required] + hard_selectors(state)
-        self._needs_peers = any(term.attracts for term in required)
+        self._relevance_tests = [test for plugin in filters if (test := plugin.relevant_pods(state))]
+        self._needs_other_pods = any(plugin.needs_other_pods(state) for plugin in filters)
 
     def on(self, info: NodeInfo, short_of_resources_only: bool) -> Eviction | None:
         cluster, pod = self._cluster, self._pod
         lower = [other for other in info.pods.values() if other.shape.priority < pod.shape.priority]
-        # Removing pods cannot break another rule, unless they are the peers that the pod must be near.
-        simple = short_of_resources_only and not self._needs_peers
-        entangled = {} if simple else {other.key: other for other in lower if self._entangled(other)}
-        if not (entangled or short_of_resources_only):
+        # Filters that pass now still pass after evictions, unless the pod needs other pods near it.
+        simple = short_of_resources_only and not self._needs_other_pods
+        relevant = {} if simple else {other.key: other for other in lower if self._is_relevant(other)}
+        if not (relevant or short_of_resources_only):
             return None
         spare = self._spare_without(info, lower)
         if min(spare.values()) < 0:
@@ -54,15 +50,15 @@ class VictimSearch:
         over_budget = self._over_budget(lower)
         victims = []
         with cluster.what_if():
-            for key in entangled:
+            for key in relevant:
                 cluster.delete(Pod, key)
-            if entangled and not self._fits(info):
+            if relevant and not self._fits(info):
                 return None
             # Put back as many as can stay: first those that a budget protects, then by importance.
             for other in sorted(lower, key=lambda other: other.key not in over_budget) if over_budget else lower:
                 after = {name: amount - other.shape.requests.get(name, 0) for name, amount in spare.items()}
                 if min(after.values()) >= 0 and (
-                    not entangled or other.key not in entangled or self._put_back(other, info)
+                    not relevant or other.key not in relevant or self._put_back(other, info)
                 ):
                     spare = after
                 else:
@@ -80,17 +76,12 @@ class VictimSearch:
             for name, amount in self._pod.shape.requests.items()
         }
 
-    def _entangled(self, other: Pod) -> bool:
-        pod = self._pod
-        return bool(
-            (pod.shape.host_ports and other.shape.host_ports)
-            or (pod.volumes and other.volumes)
-            or any(term.forbids for term in other.shape.terms)
-            or any(matches(selector, other.metadata.labels) for selector in self._selectors)
-        )
+    def _is_relevant(self, other: Pod) -> bool:
+        """Whether any filter cares about the other pod for more than its requests."""
+        return any(test(other) for test in self._relevance_tests)
 
     def _fits(self, info: NodeInfo) -> bool:
-        return bool(evaluate(self._cluster, self._pod, _BESIDES_RESOURCES).feasible[info.row])
+        return bool(evaluate(self._cluster, self._pod, Filters.BESIDES_REQUESTS).feasible[info.row])
 
     def _put_back(self, other: Pod, info: NodeInfo) -> bool:
         with self._cluster.what_if() as trial:

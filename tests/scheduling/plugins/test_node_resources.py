@@ -1,4 +1,4 @@
-from berth.scheduling.plugins.node_resources import Scoring
+from berth.cluster.scheduler_config import Scoring
 from tests.builders import container, node, pod, verdicts
 from tests.scheduling.cases import cases, scores
 

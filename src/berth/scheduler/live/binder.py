@@ -10,9 +10,10 @@ from berth.kube.objects.storage import SELECTED_NODE, PersistentVolume, Persiste
 from berth.runtime.client.api import ApiError, backoff
 from berth.runtime.client.paths import object_path
 from berth.runtime.controller import ControllerContext
+from berth.scheduler.affected import affected_refs
 from berth.scheduler.live.pace import Pace
-from berth.scheduling.engine import RULES_OF_THE_NODE, evaluate
-from berth.scheduling.queueing_hints import bears_on
+from berth.scheduling.engine import evaluate
+from berth.scheduling.framework import Filters
 
 _AT_ONCE = 32
 _PROVISIONING_SECONDS = 600
@@ -23,7 +24,7 @@ class NotBoundError(Exception):
     """The pod is certainly not on the node, so its room there can be given back."""
 
 
-Writes = Sequence[PersistentVolume | PersistentVolumeClaim]
+Writes = Sequence[KubeObject]
 
 
 class Binder:
@@ -38,7 +39,7 @@ class Binder:
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         """Takes every change but the scheduler's own placements, which make room for each other."""
-        for ref in bears_on(old, new) if self._watchers else ():
+        for ref in affected_refs(old, new) if self._watchers else ():
             for changed in self._watchers.get(ref, {}).values():
                 changed.set()
 
@@ -109,7 +110,7 @@ class Binder:
             return "it is gone"
         with cluster.what_if():
             cluster.delete(Pod, pod.key)
-            fit = evaluate(cluster, pod, RULES_OF_THE_NODE)
+            fit = evaluate(cluster, pod, Filters.NODE_LOCAL)
             return None if fit.feasible[info.row] else ", ".join(each.message for each in fit.reasons_on(info.row))
 
     async def _post_binding(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
@@ -148,11 +149,12 @@ class Binder:
             return found["spec"].get("nodeName") or None
 
 
-def _claiming_patch(written: PersistentVolume | PersistentVolumeClaim) -> dict[str, object]:
+def _claiming_patch(written: KubeObject) -> dict[str, object]:
     """Holds the version that the decision was made on, so that it cannot take what another has just claimed."""
     version = {"resourceVersion": written.metadata.resource_version}
     if isinstance(written, PersistentVolumeClaim):
         return {"metadata": version | {"annotations": {SELECTED_NODE: written.metadata.annotations[SELECTED_NODE]}}}
+    assert isinstance(written, PersistentVolume)  # only VolumeBinding reserves anything
     holder = written.spec.claim_ref
     assert holder is not None
     reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": holder.namespace}

@@ -9,6 +9,7 @@ import structlog
 from msgspec.structs import replace
 from prometheus_client import Counter, Gauge, Histogram
 
+from berth.cluster.scheduler_config import Scoring
 from berth.kube.objects.kinds import STORAGE_KINDS
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
@@ -21,10 +22,8 @@ from berth.runtime.waiting import wait_at_most
 from berth.scheduler.live.binder import Binder, NotBoundError
 from berth.scheduler.live.evictor import Evictor
 from berth.scheduler.live.pod_status import report_unscheduled
-from berth.scheduling.choice import best_row
+from berth.scheduling.choice import best_row, reservations
 from berth.scheduling.engine import Fit, describe, evaluate
-from berth.scheduling.plugins.node_resources import Scoring
-from berth.scheduling.plugins.volume_binding import claim_writes
 from berth.scheduling.preemption import awaits_victims
 from berth.scheduling.queue import SchedulingQueue
 from berth.scheduling.victims import Eviction
@@ -71,7 +70,9 @@ class _Term:
         self._tasks = tasks
         self._cluster = context.cache.cluster
         self._assumptions = context.cache.assumptions
-        self._scoring = Scoring(context.settings.scoring)
+        self._cluster.scheduler_config = replace(
+            self._cluster.scheduler_config, scoring=Scoring(context.settings.scoring)
+        )
         self._queue = SchedulingQueue(context.settings.scheduler_name)
         self._binder = Binder(context)
         self._evictor = Evictor(context)
@@ -123,11 +124,11 @@ class _Term:
 
     def _decide(self, pod: Pod, now: float) -> None:
         fit = evaluate(self._cluster, pod)
-        row = best_row(fit, self._scoring)
+        row = best_row(fit)
         if row is None:
             self._turn_away(fit, now)
             return
-        node, writes = fit.state.nodes.at(row).name, claim_writes(fit.state, row)
+        node, writes = fit.state.nodes.at(row).name, reservations(fit, row)
         self._placing = True
         self._assumptions.place(pod, node, writes)
         self._placing = False
@@ -137,7 +138,7 @@ class _Term:
         pod, codes = fit.state.pod, fit.codes()
         leaving = self._evictor.has_victims_leaving(pod)
         if codes == {"scheduling-gated"} or (leaving and pod.nominated_node):  # its status says so already
-            self._queue.add_unschedulable(pod, codes, now)
+            self._queue.add_unschedulable(pod, fit.profile, codes, now)
             return
         message = describe(fit.summary(), len(self._cluster.nodes.names))
         eviction, nominated = None, ""
@@ -147,7 +148,7 @@ class _Term:
             nominated = eviction.node
         if nominated != pod.nominated_node:
             self._assumptions.write(replace(pod, nominated_node=nominated))
-        self._queue.add_unschedulable(pod, codes, now)
+        self._queue.add_unschedulable(pod, fit.profile, codes, now)
         _ATTEMPTS.labels("unschedulable").inc()
         self._in_turn(pod, partial(self._report, pod, "Unschedulable", message, nominated, eviction))
 

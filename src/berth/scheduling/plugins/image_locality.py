@@ -1,27 +1,31 @@
-"""Prefers nodes that already hold the pod's images."""
+"""ImageLocality: prefers nodes that already have the pod's images."""
 
 import numpy as np
 
 from berth.cluster.index.arrays import Mask, Scores
 from berth.scheduling.cycle_state import CycleState
+from berth.scheduling.framework import Plugin
 
 _SMALLEST_THAT_COUNTS = 23 * 2**20
 _LARGEST_PER_CONTAINER = 1000 * 2**20
 
 
-def score(state: CycleState, feasible: Mask) -> Scores | int:
-    nodes, images = state.nodes, state.shape.images
+class ImageLocality(Plugin):
+    name = "ImageLocality"
 
-    def compute() -> Scores | int:
-        held = [nodes.images[image] for image in images if image in nodes.images]
-        if not held:
-            return 0
-        total = np.zeros(nodes.size, dtype=np.int64)
-        for sizes in held:
-            # Scaled by how widespread the image is, so that its first node does not draw every replica.
-            total[sizes.rows] += (sizes.counts * (len(sizes) / len(nodes.names))).astype(np.int64)
-        largest = _LARGEST_PER_CONTAINER * len(images)
-        above = total.clip(_SMALLEST_THAT_COUNTS, largest) - _SMALLEST_THAT_COUNTS
-        return np.asarray(100 * above // (largest - _SMALLEST_THAT_COUNTS), dtype=np.int16)
+    def score(self, state: CycleState, feasible: Mask) -> Scores | int:
+        nodes, images = state.nodes, state.shape.images
 
-    return nodes.memo((score, images), compute)
+        def compute() -> Scores | int:
+            present = [nodes.images[image] for image in images if image in nodes.images]
+            if not present:
+                return 0
+            total = np.zeros(nodes.size, dtype=np.int64)
+            for sizes in present:
+                # Scaled by how widespread the image is, so that its first node does not draw every replica.
+                total[sizes.rows] += (sizes.counts * (len(sizes) / len(nodes.names))).astype(np.int64)
+            largest = _LARGEST_PER_CONTAINER * len(images)
+            above = total.clip(_SMALLEST_THAT_COUNTS, largest) - _SMALLEST_THAT_COUNTS
+            return np.asarray(100 * above // (largest - _SMALLEST_THAT_COUNTS), dtype=np.int16)
+
+        return nodes.memo((self, images), compute)

@@ -1,53 +1,92 @@
-"""Pod affinity and anti-affinity, in both directions."""
+"""InterPodAffinity: the pod's affinity and anti-affinity to other pods, and theirs to it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from berth.cluster.index.arrays import Floats, Mask, Scores
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.index.sparse_counter import SparseCounter
+from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_terms import Term
+from berth.kube.objects.policy import Namespace
+from berth.kube.selectors import matches
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.events import Change
+from berth.scheduling.framework import Plugin, PodTest, Reach
 
 _NO_PEER = Reason("pod-affinity", "node(s) didn't match pod affinity rules")
 _AVOIDS = Reason("pod-anti-affinity", "node(s) didn't match pod anti-affinity rules")
 _AVOIDED = Reason("existing-pod-anti-affinity", "node(s) didn't satisfy existing pods anti-affinity rules")
+_EVENTS = (Change.NODE_ADDED_OR_UPDATED, Change.NODE_DELETED, Change.POD_LEFT, Change.POD_RELABELLED, Namespace)
 
 
-def reject(state: CycleState) -> Iterator[Rejection]:
-    nodes, occupancy = state.nodes, state.cluster.occupancy
-    if required := [term for term in state.shape.terms if term.attracts and not term.weight]:
-        yield Rejection(~_beside_peers(state, required), _NO_PEER)
-    for term in state.shape.terms:
-        if term.forbids and (others := occupancy.matching_pods(term.own_query)):
-            yield Rejection(_sharing_domain(nodes, term, others), _AVOIDS, resolvable=True)
-    for term, holders in state.terms_against:
-        if term.forbids:
-            yield Rejection(_sharing_domain(nodes, term, holders), _AVOIDED, resolvable=True)
+class InterPodAffinity(Plugin):
+    """Applies to every pod, since the terms of other pods can select one that has none of its own."""
 
+    name = "InterPodAffinity"
+    queueing_hints = {
+        "pod-affinity": (*_EVENTS, Change.POD_ARRIVED),
+        "pod-anti-affinity": _EVENTS,
+        "existing-pod-anti-affinity": _EVENTS,
+    }
+    cross_node = True
 
-def score(state: CycleState, feasible: Mask) -> Scores | int:
-    matching_pods = state.cluster.occupancy.matching_pods
-    pulls = [(term, matching_pods(term.own_query)) for term in state.shape.terms if term.weight]
-    pulls += [(term, holders) for term, holders in state.terms_against if not term.forbids]
-    raw: Floats | None = None
-    for term, pods in pulls:
-        if pods:
-            label = state.nodes.label(term.topology_key)
-            # Another pod's required affinity counts with weight 1.
-            by_domain = label.totals(pods) * ((term.weight or 1) * (1 if term.attracts else -1))
-            by_domain[0] = 0
-            raw = by_domain[label.codes] if raw is None else raw + by_domain[label.codes]
-    if raw is None:
-        return 0
-    among_feasible = raw[feasible]
-    lowest, highest = among_feasible.min(), among_feasible.max()
-    if lowest == highest:
-        return 0
-    scores: Scores = (100 * ((raw - lowest) * feasible / (highest - lowest))).astype(np.int16)
-    return scores
+    def filter(self, state: CycleState) -> Iterator[Rejection]:
+        nodes, occupancy = state.nodes, state.cluster.occupancy
+        if required := [term for term in state.shape.terms if term.attracts and not term.weight]:
+            yield Rejection(~_beside_peers(state, required), _NO_PEER)
+        for term in state.shape.terms:
+            if term.forbids and (others := occupancy.matching_pods(term.own_query)):
+                yield Rejection(_sharing_domain(nodes, term, others), _AVOIDS, resolvable=True)
+        for term, owners in state.terms_against:
+            if term.forbids:
+                yield Rejection(_sharing_domain(nodes, term, owners), _AVOIDED, resolvable=True)
+
+    reject = filter  # the old name, for callers that do not use `filter` yet
+
+    def score(self, state: CycleState, feasible: Mask) -> Scores | int:
+        matching_pods = state.cluster.occupancy.matching_pods
+        weighted = [(term, matching_pods(term.own_query)) for term in state.shape.terms if term.weight]
+        weighted += [(term, owners) for term, owners in state.terms_against if not term.forbids]
+        raw: Floats | None = None
+        for term, pods in weighted:
+            if pods:
+                label = state.nodes.label(term.topology_key)
+                # Another pod's required affinity counts with weight 1.
+                by_domain = label.totals(pods) * ((term.weight or 1) * (1 if term.attracts else -1))
+                by_domain[0] = 0
+                raw = by_domain[label.codes] if raw is None else raw + by_domain[label.codes]
+        if raw is None:
+            return 0
+        among_feasible = raw[feasible]
+        lowest, highest = among_feasible.min(), among_feasible.max()
+        if lowest == highest:
+            return 0
+        scores: Scores = (100 * ((raw - lowest) * feasible / (highest - lowest))).astype(np.int16)
+        return scores
+
+    def signature(self, state: CycleState) -> Hashable:
+        """The terms that select the pod, and not its labels: replicas differ in labels that no term reads."""
+        selects_itself = tuple(state.cluster.pods.selects(term.query, state.pod) for term in state.shape.terms)
+        return frozenset(term for term, _ in state.terms_against), selects_itself
+
+    def relevant_pods(self, state: CycleState) -> PodTest:
+        selectors = [term.query.selector for term in state.shape.terms if not term.weight]
+        return lambda other: (
+            any(term.forbids for term in other.shape.terms)
+            or any(matches(selector, other.metadata.labels) for selector in selectors)
+        )
+
+    def needs_other_pods(self, state: CycleState) -> bool:
+        return any(term.attracts and not term.weight for term in state.shape.terms)
+
+    def may_pass_after_placements(self, pod: Pod) -> bool:
+        return bool(pod.shape.terms)
+
+    def nominee_reach(self, state: CycleState, nominees: list[Pod]) -> Reach:
+        return Reach.ANY_NODE if state.shape.terms or any(other.shape.terms for other in nominees) else Reach.NONE
 
 
 def _sharing_domain(nodes: NodeTable, term: Term, pods: SparseCounter) -> Mask:
@@ -59,7 +98,7 @@ def _sharing_domain(nodes: NodeTable, term: Term, pods: SparseCounter) -> Mask:
 
 
 def _beside_peers(state: CycleState, terms: list[Term]) -> Mask:
-    """A peer must match all terms. The first of a group that selects itself may start anywhere."""
+    """The nodes near a pod that matches all terms. The first pod of a group that selects itself may go anywhere."""
     nodes, cluster = state.nodes, state.cluster
     peers = cluster.occupancy.matching_pods(*(term.own_query for term in terms))
     near = np.array([_sharing_domain(nodes, term, peers) for term in terms])

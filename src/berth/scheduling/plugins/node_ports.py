@@ -1,17 +1,29 @@
-"""Host ports."""
+"""NodePorts: two pods on one node cannot use the same host port."""
 
 from collections.abc import Iterator
 
 from berth.kube.objects.shape import ANY_ADDRESS
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.events import Change
+from berth.scheduling.framework import Plugin, PodTest, PodTraits
 
 _TAKEN = Reason("host-port", "node(s) didn't have free ports for the requested pod ports")
 
 
-def reject(state: CycleState) -> Iterator[Rejection]:
-    in_use = state.cluster.occupancy.ports
-    for port in state.shape.host_ports:
-        for address in ("",) if port.address == ANY_ADDRESS else (port.address, ANY_ADDRESS):
-            if counter := in_use.get(port._replace(address=address)):
-                yield Rejection(state.nodes.marking(counter.rows), _TAKEN, resolvable=True)
+class NodePorts(Plugin):
+    name = "NodePorts"
+    queueing_hints = {"host-port": [Change.NODE_ADDED_OR_UPDATED, Change.POD_LEFT]}
+
+    def applies_to(self, pod: PodTraits) -> bool:
+        return bool(pod.shape.host_ports)
+
+    def filter(self, state: CycleState) -> Iterator[Rejection]:
+        in_use = state.cluster.occupancy.ports
+        for port in state.shape.host_ports:
+            for address in ("",) if port.address == ANY_ADDRESS else (port.address, ANY_ADDRESS):
+                if counter := in_use.get(port._replace(address=address)):
+                    yield Rejection(state.nodes.marking(counter.rows), _TAKEN, resolvable=True)
+
+    def relevant_pods(self, state: CycleState) -> PodTest:
+        return lambda other: bool(other.shape.host_ports)

@@ -1,42 +1,84 @@
-"""CPU, memory, pod count and extended resources."""
+"""NodeResourcesFit and NodeResourcesBalancedAllocation: CPU, memory, pod count and extended resources."""
 
-from enum import StrEnum
 from functools import lru_cache
 
 import numpy as np
 
-from berth.cluster.index.arrays import Floats, Rows, Scores
+from berth.cluster.index.arrays import Floats, Mask, Rows, Scores
+from berth.cluster.scheduler_config import Scoring as Scoring
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.shape import Shape
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.events import Change
+from berth.scheduling.framework import Plugin, PodTraits
 
 
-class Scoring(StrEnum):
-    SPREAD = "spread"  # kube-scheduler's LeastAllocated
-    PACK = "pack"  # its MostAllocated
+class NodeResourcesFit(Plugin):
+    """Rejects nodes that lack what the pod requests, and prefers the emptiest or the fullest."""
 
+    name = "NodeResourcesFit"
+    capacity_codes = ("insufficient-resource", "too-many-pods")
+    queueing_hints = {code: [Change.NODE_ADDED_OR_UPDATED, Change.POD_LEFT] for code in capacity_codes}
+    sums_requests = True
+    reports_all_reasons = True
 
-def reject(state: CycleState) -> list[Rejection]:
-    columns = state.nodes.columns
-    return [
-        Rejection(columns.free(resource) < amount, _shortage(resource), resolvable=True)
-        for resource, amount in state.shape.requests.items()
-    ]
-
-
-def reject_beside(state: CycleState, coming: dict[str, list[Pod]]) -> list[Rejection]:
-    """As `reject` would on the named nodes, once the pods that are coming to each were there."""
-    nodes, rejections = state.nodes, []
-    for resource, amount in state.shape.requests.items():
-        short = [
-            info.row
-            for name, pods in coming.items()
-            if (info := nodes.infos[name]).free(resource) - sum([pod.shape.requests.get(resource, 0) for pod in pods])
-            < amount
+    def filter(self, state: CycleState) -> list[Rejection]:
+        columns = state.nodes.columns
+        return [
+            Rejection(columns.free(resource) < amount, _shortage(resource), resolvable=True)
+            for resource, amount in state.shape.requests.items()
         ]
-        rejections.append(Rejection(nodes.marking(short), _shortage(resource), resolvable=True))
-    return rejections
+
+    def filter_with_nominees(self, state: CycleState, nominees: dict[str, list[Pod]]) -> list[Rejection]:
+        nodes, rejections = state.nodes, []
+        for resource, amount in state.shape.requests.items():
+            short = [
+                info.row
+                for name, pods in nominees.items()
+                if (info := nodes.infos[name]).free(resource)
+                - sum([pod.shape.requests.get(resource, 0) for pod in pods])
+                < amount
+            ]
+            rejections.append(Rejection(nodes.marking(short), _shortage(resource), resolvable=True))
+        return rejections
+
+    def score(self, state: CycleState, feasible: Mask) -> Scores:
+        fit: Scores = _both_scores(state)[0]
+        return fit
+
+
+class NodeResourcesBalancedAllocation(Plugin):
+    """Prefers nodes on which the shares of CPU and memory in use would be closest."""
+
+    name = "NodeResourcesBalancedAllocation"
+
+    def applies_to(self, pod: PodTraits) -> bool:
+        return "cpu" in pod.shape.requests or "memory" in pod.shape.requests
+
+    def score(self, state: CycleState, feasible: Mask) -> Scores:
+        balance: Scores = _both_scores(state)[1]
+        return balance
+
+
+# Old names, for callers that do not use the engine yet.
+reject = NodeResourcesFit().filter
+
+
+def score(state: CycleState, scoring: Scoring) -> Scores:
+    both = _both_scores(state.with_scoring(scoring))
+    total: Scores = both[0] + both[1]
+    return total
+
+
+def _both_scores(state: CycleState) -> Scores:
+    """A row of scores for each of the two plugins, which share most of their arithmetic."""
+    asked, load, scoring = _asked(state.shape), state.nodes.columns.load, state.config.scoring
+
+    def compute(rows: Rows) -> Scores:
+        return _scores(load if isinstance(rows, slice) else load.take(rows, axis=1), asked, scoring)
+
+    return state.nodes.derived((asked, scoring), compute)
 
 
 @lru_cache(maxsize=256)
@@ -46,36 +88,21 @@ def _shortage(resource: str) -> Reason:
     return Reason("insufficient-resource", f"Insufficient {resource}", fix="Add nodes, or lower the pod's requests.")
 
 
-def score(state: CycleState, scoring: Scoring) -> Scores:
-    """The sum of the two plugins' scores."""
-    asked, load = _asked(state.shape), state.nodes.columns.load
-
-    def compute(rows: Rows) -> Scores:
-        fit, balance = _scores(load if isinstance(rows, slice) else load.take(rows, axis=1), asked, scoring)
-        return fit + balance
-
-    return state.nodes.derived((asked, scoring), compute)
-
-
-def score_parts(state: CycleState, scoring: Scoring) -> dict[str, Scores | int]:
-    fit, balance = _scores(state.nodes.columns.load, _asked(state.shape), scoring)
-    return {"NodeResourcesFit": fit, "NodeResourcesBalancedAllocation": balance}
-
-
 def _asked(shape: Shape) -> tuple[int, int, int, int]:
     """What the pod adds to the first four rows of the load."""
     cpu, memory = shape.scored_incoming
     return -100 * cpu, -100 * memory, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
 
 
-def _scores(load: Floats, asked: tuple[int, ...], scoring: Scoring) -> tuple[Scores, Scores | int]:
+def _scores(load: Floats, asked: tuple[int, ...], scoring: Scoring) -> Scores:
     # Floats give the same floors as upstream's integers for any node under 90 TB of memory.
     shares = load[:4] + np.array(asked, dtype=np.float64)[:, None]
     shares /= load[4:8]
     spare = np.maximum(shares[:2], 0)
     percent = (100 - np.ceil(spare)) * (load[4:6] > 1) if scoring is Scoring.PACK else np.floor(spare)
-    fit = ((percent[0] + percent[1]) * load[8]).astype(np.int16)
-    if not (asked[2] or asked[3]):
-        return fit, 0
-    used = np.minimum(shares[2:], 1)
-    return fit, ((1 - np.abs(used[0] - used[1]) * load[9]) * 100).astype(np.int16)
+    scores = np.zeros((2, load.shape[1]), dtype=np.int16)
+    scores[0] = (percent[0] + percent[1]) * load[8]
+    if asked[2] or asked[3]:
+        used = np.minimum(shares[2:], 1)
+        scores[1] = (1 - np.abs(used[0] - used[1]) * load[9]) * 100
+    return scores

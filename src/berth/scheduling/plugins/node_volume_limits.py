@@ -1,4 +1,7 @@
-"""CSI drivers and their attach slots. Unlike kube-scheduler, it never takes silence to mean no limit."""
+"""NodeVolumeLimits: the node must run the CSI drivers of the pod's volumes, and have attach slots for them.
+
+Unlike kube-scheduler, it does not take a node that has not reported a driver to have no limit.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,9 +10,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from berth.cluster.index.arrays import Ints, Mask
+from berth.kube.objects.storage import CSIDriver, CSINode, VolumeAttachment
 from berth.kube.objects.volume_sources import VolumeId
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.plugins.volume_plugin import VOLUME_EVENTS, VOLUME_USE_EVENTS, VolumePlugin
 
 UNREPORTED = Reason(
     "csi-node-unreported",
@@ -33,25 +38,36 @@ class _Reasons(NamedTuple):
     refusing: Reason
 
 
-def reject(state: CycleState) -> Iterator[Rejection]:
-    columns = state.nodes.columns
-    for name, need in sorted(needs(state).items()):
-        driver, reasons = columns.driver(name), _reasons(name)
-        if driver.unlisted_on:
-            unlisted = ~driver.listed & need.driver
-            yield Rejection(unlisted & ~columns.reported, UNREPORTED)
-            yield Rejection(unlisted & columns.reported, reasons.absent)
-        # A node that is past its limit still takes a pod that adds nothing to it.
-        adds = need.volumes > 0
-        full = driver.free < need.slots
-        # An evicted pod's disk keeps its slot until it is detached.
-        resolvable = driver.free_without_pods >= need.slots
-        yield Rejection(full if adds is True else full & adds, reasons.full, resolvable)
-        if driver.refusing_on:
-            yield Rejection(state.nodes.marking(list(driver.refusing_on)) & adds, reasons.refusing)
+class NodeVolumeLimits(VolumePlugin):
+    name = "NodeVolumeLimits"
+    queueing_hints = {
+        "csi-node-unreported": (*VOLUME_EVENTS, CSIDriver, CSINode),
+        "csi-driver-absent": (*VOLUME_EVENTS, CSIDriver, CSINode),
+        "attach-slots-full": (*VOLUME_USE_EVENTS, CSIDriver, CSINode, VolumeAttachment),
+        "attach-refused": (*VOLUME_USE_EVENTS, CSIDriver, CSINode, VolumeAttachment),
+    }
+    capacity_codes = ("attach-slots-full",)
+
+    def filter(self, state: CycleState) -> Iterator[Rejection]:
+        columns = state.nodes.columns
+        for name, need in sorted(needs(state).items()):
+            driver, reasons = columns.driver(name), _reasons(name)
+            if driver.unlisted_on:
+                unlisted = ~driver.listed & need.driver
+                yield Rejection(unlisted & ~columns.reported, UNREPORTED)
+                yield Rejection(unlisted & columns.reported, reasons.absent)
+            # A node that is past its limit still takes a pod that adds nothing to it.
+            adds = need.volumes > 0
+            full = driver.free < need.slots
+            # An evicted pod's disk keeps its slot until it is detached.
+            resolvable = driver.free_without_pods >= need.slots
+            yield Rejection(full if adds is True else full & adds, reasons.full, resolvable)
+            if driver.refusing_on:
+                yield Rejection(state.nodes.marking(list(driver.refusing_on)) & adds, reasons.refusing)
 
 
 def needs(state: CycleState) -> dict[str, Need]:
+    """What the pod needs of each CSI driver, by the driver's name."""
     catalog = state.cluster.volumes
     by_driver: defaultdict[str, Need] = defaultdict(Need)
     everywhere = set()

@@ -1,4 +1,4 @@
-"""Cordons and taints."""
+"""TaintToleration: taints and cordons that the pod does not tolerate."""
 
 from collections import defaultdict
 
@@ -11,6 +11,8 @@ from berth.cluster.index.node_table import NodeTable
 from berth.kube.objects.node import CORDON, Toleration, untolerated
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.events import Change
+from berth.scheduling.framework import Plugin
 from berth.scheduling.normalize import Points, share_of_best
 
 _CORDONED = Reason("node-unschedulable", "node(s) were unschedulable", fix="Uncordon nodes that are ready for work.")
@@ -19,30 +21,35 @@ _TAINTED = Reason(
 )
 
 
-def reject(state: CycleState) -> list[Rejection]:
-    nodes, tolerations = state.nodes, state.shape.spec.tolerations
+class TaintToleration(Plugin):
+    """Also does the work of kube-scheduler's NodeUnschedulable, since a cordon is tolerated as a taint is."""
 
-    def compute() -> list[Rejection]:
-        cordoned = nodes.cordons().among([True])
-        barred = cordoned.any() and untolerated([CORDON], tolerations)
-        return ([Rejection(cordoned, _CORDONED)] if barred else []) + _by_taint(nodes, tolerations)
+    name = "TaintToleration"
+    queueing_hints = {code: [Change.NODE_ADDED_OR_UPDATED] for code in ("node-unschedulable", "taint")}
 
-    return nodes.memo((reject, tolerations), compute)
+    def filter(self, state: CycleState) -> list[Rejection]:
+        nodes, tolerations = state.nodes, state.shape.spec.tolerations
 
+        def compute() -> list[Rejection]:
+            cordoned = nodes.cordons().among([True])
+            barred = cordoned.any() and untolerated([CORDON], tolerations)
+            return ([Rejection(cordoned, _CORDONED)] if barred else []) + _by_taint(nodes, tolerations)
 
-def score(state: CycleState, feasible: Mask) -> Scores | int:
-    nodes, tolerations = state.nodes, state.shape.spec.tolerations
+        return nodes.memo((self, "filter", tolerations), compute)
 
-    def count_discouraging() -> Points | None:
-        column = nodes.taints()
-        counts = [
-            sum(taint.effect == "PreferNoSchedule" for taint in untolerated(taints or (), tolerations))
-            for taints in column.values
-        ]
-        return np.array(counts, dtype=np.int32)[column.codes] if any(counts) else None
+    def score(self, state: CycleState, feasible: Mask) -> Scores | int:
+        nodes, tolerations = state.nodes, state.shape.spec.tolerations
 
-    raw = nodes.memo((score, tolerations), count_discouraging)
-    return 100 if raw is None else 100 - share_of_best(raw, feasible)
+        def count_soft_taints() -> Points | None:
+            column = nodes.taints()
+            counts = [
+                sum(taint.effect == "PreferNoSchedule" for taint in untolerated(taints or (), tolerations))
+                for taints in column.values
+            ]
+            return np.array(counts, dtype=np.int32)[column.codes] if any(counts) else None
+
+        raw = nodes.memo((self, "score", tolerations), count_soft_taints)
+        return 100 if raw is None else 100 - share_of_best(raw, feasible)
 
 
 def _by_taint(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> list[Rejection]:

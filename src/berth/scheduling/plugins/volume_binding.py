@@ -1,4 +1,4 @@
-"""Whether each of the pod's claims has, or can get, a volume that reaches the node."""
+"""VolumeBinding: each of the pod's claims must have, or be able to get, a volume that reaches the node."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from berth.cluster.index.node_table import NodeTable
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import ObjectMeta
 from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import (
     SELECTED_NODE,
     CSIDriver,
@@ -25,56 +26,84 @@ from berth.kube.objects.volume_sources import CSISource
 from berth.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, compile_selector, same_values
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.plugins.volume_plugin import VOLUME_EVENTS, VolumePlugin
 from berth.scheduling.pod_volumes import OpenClaim
 
 _OUT_OF_REACH = Reason("volume-node-affinity", "node(s) didn't match PersistentVolume's node affinity")
 _NO_VOLUME = Reason("no-volume-to-bind", "node(s) didn't find available persistent volumes to bind")
 _NO_SPACE = Reason("storage-capacity", "node(s) did not have enough free storage")
+_BINDING_EVENTS = (*VOLUME_EVENTS, CSIDriver, CSIStorageCapacity)
 
 
-def reject(state: CycleState) -> Iterator[Rejection]:
-    nodes = state.nodes
-    for claim, volume in state.volumes.settled:
-        if volume.node_selector:
-            yield Rejection(~match_any_term(nodes, volume.node_selector), _OUT_OF_REACH if claim.bound else _NO_VOLUME)
-    for waiting in state.volumes.open:
-        yield from _reject_provisioning(state.cluster, waiting)
+class VolumeBinding(VolumePlugin):
+    """A pod is also tried again after any change to one of its own claims: the queue sees to that."""
 
+    name = "VolumeBinding"
+    queueing_hints = {
+        "claim-unbound": VOLUME_EVENTS,
+        "volume-missing": VOLUME_EVENTS,
+        "volume-node-affinity": VOLUME_EVENTS,
+        "no-volume-to-bind": _BINDING_EVENTS,
+        "storage-capacity": _BINDING_EVENTS,
+        "selected-node-gone": _BINDING_EVENTS,
+    }
+    reports_all_reasons = True
 
-def claim_writes(state: CycleState, row: int) -> list[PersistentVolume | PersistentVolumeClaim]:
-    """The volumes and claims as they must become for the pod to go on this node."""
-    writes: list[PersistentVolume | PersistentVolumeClaim] = []
-    for waiting in state.volumes.open:
-        if waiting.static and (volume := waiting.static.volume_on(row)):
-            writes.append(volume.claimed_by(waiting.claim))
-        elif not waiting.selected_node:
-            writes.append(waiting.claim.annotated(SELECTED_NODE, state.nodes.at(row).name))
-    return writes
-
-
-def shared_volumes_to_come(state: CycleState, row: int) -> list[PersistentVolume]:
-    """Stand-ins for what will be provisioned for claims that many nodes may share, so that a plan can go on.
-
-    Each reaches the nodes that have the same values as this one for its driver's topology keys.
-    """
-    cluster, info, volumes = state.cluster, state.nodes.at(row), []
-    csi_node, labels = cluster.get(CSINode, info.name), info.node.metadata.labels if info.node else {}
-    drivers = {driver.name: driver for driver in (csi_node and csi_node.spec.drivers) or ()}
-    for waiting in state.volumes.open:
-        claim, driver = waiting.claim, drivers.get(waiting.storage_class.driver)
-        shared = {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
-        if shared and driver and not (waiting.static and waiting.static.volume_on(row)):
-            place = same_values(driver.topology_keys or (), labels)
-            spec = PersistentVolumeSpec(
-                access_modes=claim.spec.access_modes,
-                capacity=claim.spec.resources.requests,
-                node_affinity=VolumeNodeAffinity(NodeSelector((NodeSelectorTerm(place),))) if place else None,
-                volume_attributes_class_name=claim.spec.volume_attributes_class_name,
-                volume_mode=claim.spec.volume_mode,
-                csi=CSISource(driver.name, f"claim/{claim.key}"),
+    def pre_filter(self, state: CycleState) -> Reason | None:
+        if state.pod.requested_node and state.volumes.open:
+            message = "pod sets nodeName, so no scheduler would ever start the provisioning of its claim"
+            return Reason(
+                "claim-unbound", message, state.volumes.open[0].claim.ref, "Use a nodeSelector, not nodeName."
             )
-            volumes.append(PersistentVolume(spec, metadata=ObjectMeta(f"for/{claim.key}")).claimed_by(claim))
-    return volumes
+        return state.volumes.hold
+
+    def filter(self, state: CycleState) -> Iterator[Rejection]:
+        nodes = state.nodes
+        for claim, volume in state.volumes.settled:
+            if volume.node_selector:
+                yield Rejection(
+                    ~match_any_term(nodes, volume.node_selector), _OUT_OF_REACH if claim.bound else _NO_VOLUME
+                )
+        for waiting in state.volumes.open:
+            yield from _reject_provisioning(state.cluster, waiting)
+
+    def reserve(self, state: CycleState, row: int) -> list[PersistentVolume | PersistentVolumeClaim]:
+        """Binds each waiting claim to an existing volume, or selects this node for its provisioner."""
+        writes: list[PersistentVolume | PersistentVolumeClaim] = []
+        for waiting in state.volumes.open:
+            if waiting.static and (volume := waiting.static.volume_on(row)):
+                writes.append(volume.claimed_by(waiting.claim))
+            elif not waiting.selected_node:
+                writes.append(waiting.claim.annotated(SELECTED_NODE, state.nodes.at(row).name))
+        return writes
+
+    def expected_objects(self, state: CycleState, row: int) -> list[PersistentVolume]:
+        """Stand-ins for the volumes to be provisioned for claims that many nodes may share, so that a plan can go on.
+
+        Each reaches the nodes that have the same values as this one for its driver's topology keys.
+        """
+        cluster, info, volumes = state.cluster, state.nodes.at(row), []
+        csi_node, labels = cluster.get(CSINode, info.name), info.node.metadata.labels if info.node else {}
+        drivers = {driver.name: driver for driver in (csi_node and csi_node.spec.drivers) or ()}
+        for waiting in state.volumes.open:
+            claim, driver = waiting.claim, drivers.get(waiting.storage_class.driver)
+            shared = {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
+            if shared and driver and not (waiting.static and waiting.static.volume_on(row)):
+                place = same_values(driver.topology_keys or (), labels)
+                spec = PersistentVolumeSpec(
+                    access_modes=claim.spec.access_modes,
+                    capacity=claim.spec.resources.requests,
+                    node_affinity=VolumeNodeAffinity(NodeSelector((NodeSelectorTerm(place),))) if place else None,
+                    volume_attributes_class_name=claim.spec.volume_attributes_class_name,
+                    volume_mode=claim.spec.volume_mode,
+                    csi=CSISource(driver.name, f"claim/{claim.key}"),
+                )
+                volumes.append(PersistentVolume(spec, metadata=ObjectMeta(f"for/{claim.key}")).claimed_by(claim))
+        return volumes
+
+    def reservation_is_shared(self, cluster: Cluster, pod: Pod, node: str) -> bool:
+        claims = set(pod.claim_keys)
+        return any(claims.intersection(other.claim_keys) for other in cluster.nodes.infos[node].pods.values())
 
 
 def _reject_provisioning(cluster: Cluster, waiting: OpenClaim) -> Iterator[Rejection]:

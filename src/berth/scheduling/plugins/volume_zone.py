@@ -1,4 +1,4 @@
-"""Zone and region labels on a bound PersistentVolume."""
+"""VolumeZone: the node must be in the zone and region that the labels of the pod's PersistentVolumes name."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,6 +8,7 @@ from berth.cluster.index.node_table import NodeTable
 from berth.kube.objects.node import REGION, ZONE
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.plugins.volume_plugin import VOLUME_EVENTS, VolumePlugin
 
 _ELSEWHERE = Reason("volume-zone", "node(s) had no available volume zone")
 # Each label on a volume, and the one that answers for it on a node that lacks it.
@@ -19,12 +20,18 @@ _LABELS = {
 }
 
 
-def reject(state: CycleState) -> Iterator[Rejection]:
-    nodes = state.nodes
-    for _, volume in state.volumes.settled:
-        for key, value in volume.metadata.labels.items():
-            if key in _LABELS:
-                yield Rejection(nodes.memo((_outside, key, value), partial(_outside, nodes, key, value)), _ELSEWHERE)
+class VolumeZone(VolumePlugin):
+    name = "VolumeZone"
+    queueing_hints = {"volume-zone": VOLUME_EVENTS}
+
+    def filter(self, state: CycleState) -> Iterator[Rejection]:
+        nodes = state.nodes
+        for _, volume in state.volumes.settled:
+            for key, value in volume.metadata.labels.items():
+                if key in _LABELS:
+                    yield Rejection(
+                        nodes.memo((_outside, key, value), partial(_outside, nodes, key, value)), _ELSEWHERE
+                    )
 
 
 def _outside(nodes: NodeTable, key: str, value: str) -> Mask:

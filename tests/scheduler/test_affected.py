@@ -1,6 +1,6 @@
 import pytest
 
-from berth.scheduling.queueing_hints import bears_on
+from berth.scheduler.affected import affected_refs
 from tests.builders import attachment, csi_node, node, pod, typed, volume
 
 HOLDER = {"namespace": "default", "name": "data"}
@@ -20,5 +20,5 @@ POD, NODE, CLAIM = "Pod/default/p", "Node/n", "PersistentVolumeClaim/default/dat
         pytest.param(None, volume("disk", claimRef=HOLDER), [CLAIM], id="a volume is provisioned"),
     ],
 )
-def test_the_decisions_that_a_change_bears_on(old, new, refs):
-    assert bears_on(*(found and typed(found)[0] for found in (old, new))) == refs
+def test_the_decisions_that_a_change_affected_refs(old, new, refs):
+    assert affected_refs(*(found and typed(found)[0] for found in (old, new))) == refs

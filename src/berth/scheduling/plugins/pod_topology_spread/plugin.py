@@ -1,0 +1,75 @@
+"""The PodTopologySpread plugin, and its filter for constraints that say DoNotSchedule."""
+
+from collections.abc import Hashable, Iterator
+
+from berth.cluster.index.arrays import Mask, Scores
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import Namespace
+from berth.kube.selectors import Selector, matches
+from berth.reason import Reason
+from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.events import Change
+from berth.scheduling.framework import Plugin, PodTest, Reach
+from berth.scheduling.plugins.pod_topology_spread import scoring
+from berth.scheduling.plugins.pod_topology_spread.layout import Layout, lay_out, peers
+
+_SKEWED = Reason("topology-spread", "node(s) didn't match pod topology spread constraints")
+_UNLABELLED = Reason("topology-label-missing", f"{_SKEWED.message} (missing required label)")
+
+
+class PodTopologySpread(Plugin):
+    """Applies to every pod, since one with no constraints is scored by the default ones."""
+
+    name = "PodTopologySpread"
+    queueing_hints = {
+        "topology-label-missing": [Change.NODE_ADDED_OR_UPDATED],
+        "topology-spread": [
+            Change.NODE_ADDED_OR_UPDATED,
+            Change.NODE_DELETED,
+            Change.POD_ARRIVED,
+            Change.POD_LEFT,
+            Change.POD_RELABELLED,
+            Namespace,
+        ],
+    }
+    cross_node = True
+
+    def filter(self, state: CycleState) -> Iterator[Rejection]:
+        for layout in _layouts(state):
+            constraint, selector = layout.constraint, layout.selector(state)
+            yield Rejection(layout.unlabelled, _UNLABELLED)
+            counts = layout.label.totals(peers(state, selector), layout.counted)
+            fewest = counts[layout.domains].min() if len(layout.domains) >= constraint.min_domains else 0
+            too_many = counts > fewest + constraint.max_skew - matches(selector, state.pod.metadata.labels)
+            too_many[0] = False
+            yield Rejection(too_many.take(layout.label.codes), _SKEWED, resolvable=True)
+
+    def score(self, state: CycleState, feasible: Mask) -> Scores | int:
+        return scoring.score(state, feasible)
+
+    def signature(self, state: CycleState) -> Hashable:
+        return tuple((selector, matches(selector, state.pod.metadata.labels)) for selector in _hard_selectors(state))
+
+    def relevant_pods(self, state: CycleState) -> PodTest | None:
+        if not (selectors := _hard_selectors(state)):
+            return None
+        return lambda other: any(matches(selector, other.metadata.labels) for selector in selectors)
+
+    def may_pass_after_placements(self, pod: Pod) -> bool:
+        return bool(pod.shape.spec.topology_spread_constraints)
+
+    def nominee_reach(self, state: CycleState, nominees: list[Pod]) -> Reach:
+        return Reach.ANY_NODE if state.shape.spec.topology_spread_constraints else Reach.NONE
+
+
+def _hard_selectors(state: CycleState) -> list[Selector]:
+    return [layout.selector(state) for layout in _layouts(state)]
+
+
+def _layouts(state: CycleState) -> list[Layout]:
+    constraints = state.shape.spec.topology_spread_constraints
+    if not constraints:
+        return []
+    hard = [constraint for constraint in constraints if constraint.when_unsatisfiable == "DoNotSchedule"]
+    key = (_layouts, state.shape, state.pod.pinned_to)
+    return state.nodes.memo(key, lambda: lay_out(state, hard, needs_all_labels=True))
