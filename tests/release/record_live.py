@@ -12,10 +12,10 @@ from tests.api import eventually, path_of
 from tests.fleet import hubs
 from tests.live import upgrading as up
 from tests.live.stage import Stage, burst, csi_node
+from tests.nodegroups import machines
 from tests.release import upgrades
 from tests.release.fixture_files import FIXTURES, write
 from tests.release.upgrades import FLAGS, OF_CAPI
-from tests.scale import machines
 
 _OWN = {"api_version": hubs.OWN}
 _ADMISSION = "admissionregistration.k8s.io/v1"
