@@ -13,7 +13,7 @@ from berth.kube.objects.node import Node
 from berth.kube.read.decode import decode_object
 from berth.kube.well_known import is_marked_unneeded
 from berth.nodegroups.providers.discovery import NodeFinder
-from berth.nodegroups.providers.pool import OWN_MARK
+from berth.nodegroups.providers.pool import ANNOTATED_BY_BERTH
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.credentials import find_context
 from berth.runtime.client.paths import collection_path
@@ -25,7 +25,7 @@ _log = structlog.get_logger()
 
 
 async def clean_up(target: Target, management: Management) -> None:
-    """Taints go first, since that needs no management cluster."""
+    """Removes Berth's taints and cordons. Taints go first, since that needs no management cluster."""
     async with ApiClient(find_context(target)) as client:
         items, _ = await list_all(client, collection_path(Node))
         nodes, owner = [decode_object(Node, item) for item in items], NodeOwner.of_autoscaler(client)
@@ -34,18 +34,20 @@ async def clean_up(target: Target, management: Management) -> None:
         all_written = await set_levels(client, dict.fromkeys(guarded, Level.NONE))
         await owner.soft_taint(unneeded, away=False)
 
-        held = [node for node in nodes if owner.is_held(node)]
-        going = await _being_deleted(client, management, held) if held else set()
-        released = [node.name for node in held if node.name not in going]
+        cordoned = [node for node in nodes if owner.is_held(node)]
+        deleting = await _being_deleted(client, management, cordoned) if cordoned else set()
+        released = [node.name for node in cordoned if node.name not in deleting]
         for name in released:
             await owner.release(name)
     if not all_written:
         raise ClusterError("Some of the guard's taints could not be removed; the lines above say why.")
-    _log.info("cleaned up", untainted=sorted({*guarded, *unneeded}), uncordoned=released, being_deleted=sorted(going))
+    _log.info(
+        "cleaned up", untainted=sorted({*guarded, *unneeded}), uncordoned=released, being_deleted=sorted(deleting)
+    )
 
 
 async def _being_deleted(client: ApiClient, management: Management, nodes: list[Node]) -> set[str]:
-    """A node's own deletion comes last, so its Machine is what shows it."""
+    """The names of those nodes that are being deleted. The Machine shows that long before the Node does."""
     try:
         async with management_client(client, management) as other:
             machines = [
@@ -60,10 +62,14 @@ async def _being_deleted(client: ApiClient, management: Management, nodes: list[
     for node in nodes:
         cluster.upsert(node)
     finder = NodeFinder(cluster)
-    going = (finder.node_of(each) for each in machines if each.metadata.deletion_timestamp or _is_marked(each))
-    return {node.name for node in going if node} | {node.name for node in nodes if node.metadata.deletion_timestamp}
+    deleting = (
+        finder.node_of(each)
+        for each in machines
+        if each.metadata.deletion_timestamp or _is_annotated_for_deletion(each)
+    )
+    return {node.name for node in deleting if node} | {node.name for node in nodes if node.metadata.deletion_timestamp}
 
 
-def _is_marked(machine: BaseMachine) -> bool:
+def _is_annotated_for_deletion(machine: BaseMachine) -> bool:
     annotations = machine.metadata.annotations
-    return any(key.endswith("delete-machine") and value == OWN_MARK for key, value in annotations.items())
+    return any(key.endswith("delete-machine") and value == ANNOTATED_BY_BERTH for key, value in annotations.items())

@@ -58,15 +58,23 @@ def replica(name, on, **spec):
 
 
 def bought(orders):
-    return {each.pool.name: len(each.pods_by_node) for each in orders.grow}
+    return {each.group.name: len(each.nodes) for each in orders.increase}
 
 
 def retired(orders):
-    return [([found.name for found in each.machines], each.replicas) for each in orders.retire]
+    """The Machines that each deletion or cancellation names, and the replicas that it leaves."""
+    return [
+        (names(each.instances), each.group.provided.target_size - orders.nodes_removed_from(each.group.name))
+        for each in (*orders.cancel_requests, *orders.delete)
+    ]
+
+
+def names(instances):
+    return [each.ref.rpartition("/")[2] for each in instances]
 
 
 def released(orders):
-    return [each.node.name for each in orders.release]
+    return [each.node.name for each in orders.uncordon]
 
 
 @cases(
@@ -243,7 +251,7 @@ def test_after_a_crash_between_the_two_writes_the_replicas_are_never_lowered_unc
     scene = two_nodes(deployment(replicas=replicas), machine("a", node_name="a", meta=MARKED), a=HELD)
     steps = [scene.at(seconds) for seconds in (0, 59, 60)]
     assert [(retired(orders), released(orders)) for orders in steps] == [([], [])] * 3
-    assert [[found.name for _, found in orders.unmark] for orders in steps] == [[], [], unmarked]
+    assert [names(each.instance for each in orders.cancel_deletion) for orders in steps] == [[], [], unmarked]
 
 
 @cases(

@@ -1,4 +1,4 @@
-"""Waits for a burst of pods to finish arriving, so that its nodes are chosen together."""
+"""Waits until pods stop becoming unschedulable, so that their nodes are chosen together."""
 
 from datetime import datetime, timedelta
 
@@ -17,23 +17,23 @@ class Batch:
         self._cluster = cluster
         self._window = timedelta(seconds=window)
         self._seen: set[tuple[str, str]] = set()
-        self._arrivals: tuple[datetime, datetime] | None = None  # the first and the latest
+        self._first_and_latest: tuple[datetime, datetime] | None = None  # when new pods were seen
 
     def closes_at(self, waiting: list[Pod], now: datetime) -> datetime | None:
-        """None once it is time to buy."""
+        """When to look again, or None once no new pod has become unschedulable for long enough to add nodes."""
         known, self._seen = self._seen, {(pod.key, pod.metadata.uid) for pod in waiting}
         if self._seen - known:
-            self._arrivals = (self._arrivals[0] if self._arrivals else now, now)
-        if self._arrivals:
-            first, latest = self._arrivals
+            self._first_and_latest = (self._first_and_latest[0] if self._first_and_latest else now, now)
+        if self._first_and_latest:
+            first, latest = self._first_and_latest
             quiet = self._window * (_WHILE_PODS_ARE_DUE if self._more_are_due(waiting) else 1)
             if now < (end := min(latest + quiet, first + self._window * _AT_MOST)):
                 return min(end, now + self._window)
-        self._arrivals = None
+        self._first_and_latest = None
         return None
 
     def _more_are_due(self, waiting: list[Pod]) -> bool:
-        """They are waited for but not bought for: a quota may never let them be made."""
+        """Whether a workload is still short of pods. No node is added for those: a quota may never admit them."""
         owners = {owner.ref: owner for pod in waiting if (owner := controller_of(self._cluster, pod))}
         return any(
             isinstance(owner, Scalable) and len(list(members(self._cluster, owner))) < owner.spec.replicas

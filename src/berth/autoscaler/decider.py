@@ -4,12 +4,12 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 
 from berth.autoscaler.batch import Batch
-from berth.autoscaler.orders import Grow, Orders
+from berth.autoscaler.orders import Increase, NodeRequest, Orders
 from berth.autoscaler.other_autoscalers import cluster_autoscaler_pod, refusal
 from berth.autoscaler.plan import make_plan
 from berth.autoscaler.provisioning import ProvisioningTracker
 from berth.autoscaler.replica_drift import ReplicaDrift
-from berth.autoscaler.result import Plan
+from berth.autoscaler.result import NewNode, Plan
 from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
 from berth.autoscaler.scale_down.plan import ScaleDownPlan, ScaleDownRules, scale_down
 from berth.autoscaler.scale_down.removals import Removals
@@ -21,6 +21,7 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
 from berth.nodegroups.group import Group, find_groups
+from berth.nodegroups.offering import CAPACITY_TYPE, Offering
 from berth.nodegroups.template import Template, usable_templates
 from berth.nodegroups.upcoming import booting_nodes
 from berth.reason import Reason, counted
@@ -31,12 +32,27 @@ _VERDICT_WITHIN = timedelta(minutes=1)
 _MOST_DOWN = (3, 0.45)  # nodes, and their share
 
 
-def _counts(pod: Pod, now: datetime) -> bool:
-    """A pod that goes long without a verdict has no scheduler."""
+def _is_considered(pod: Pod, now: datetime) -> bool:
+    """Whether a pending pod matters to scaling. One that stays long with no PodScheduled condition has no scheduler."""
     return pod.shape.priority >= _EXPENDABLE_BELOW and (bool(pod.unscheduled) or now - pod.created < _VERDICT_WITHIN)
 
 
+def _offering_of(new: NewNode, simulated: Node | None, group: Group) -> Offering | None:
+    """The offering that a plan chose. A node that is added to learn a limit is not simulated, and is the cheapest."""
+    labels = simulated.metadata.labels if simulated else {}
+    possible = [
+        each
+        for each in group.offerings
+        if each.instance_type in (None, new.instance_type)
+        and each.zone in (None, new.zone)
+        and each.capacity_type in (None, labels.get(CAPACITY_TYPE, each.capacity_type))
+    ]
+    return min(possible, key=lambda each: (each.price_per_hour is None, each.price_per_hour), default=None)
+
+
 class Autoscaler:
+    """Decides which nodes to add and remove. Between steps it keeps only timers and backoffs."""
+
     def __init__(self, cluster: Cluster, settings: AutoscalerSettings, scoring: Scoring) -> None:
         self._cluster, self._settings = cluster, settings
         self._rules = ScaleDownRules(scoring, settings.removable_below)
@@ -44,51 +60,60 @@ class Autoscaler:
         self._provisioning = ProvisioningTracker(settings)
         self._removals = Removals(cluster, settings)
         self._drift = ReplicaDrift()
-        self._last_growth: datetime | None = None
+        self._last_scale_up: datetime | None = None
 
     def step(self, now: datetime, other_autoscaler: str | None = None) -> Orders:
-        """`other_autoscaler` is any sign of a cluster-autoscaler that the cluster's objects do not show."""
+        """Decides what to write now.
+
+        `other_autoscaler` is any sign of a cluster-autoscaler that the cluster's objects do not show.
+        """
         cluster, orders = self._cluster, Orders()
-        groups = find_groups(cluster, orders.warnings, now)
         other_autoscaler, outage = other_autoscaler or cluster_autoscaler_pod(cluster), self._outage(now)
-        for group in groups:
-            group.hold = (
-                group.hold or refusal(group, other_autoscaler, self._settings) or outage or self._drift.hold(group, now)
+        groups = [
+            group.blocked_by(
+                group.scaling_blocker
+                or refusal(group, other_autoscaler, self._settings)
+                or outage
+                or self._drift.blocker(group, now)
             )
+            for group in find_groups(cluster, orders.warnings, now)
+        ]
         templates = usable_templates(cluster, groups, now, [])
         booting = booting_nodes(cluster, templates, now)
         for group in groups:
             stored = cluster.get(NodeGroup, group.name)
             self._provisioning.back_offs.setdefault(group.name, stored.status.back_off if stored else None)
-            self._provisioning.review(group, booting, now, orders)
-        self._removals.clear_orphaned_annotations(groups, now, orders)
+        groups = [self._provisioning.review(group, booting, now, orders) for group in groups]
+        self._removals.cancel_orphaned_deletions(groups, now, orders)
         draining = self._removals.draining(groups, orders)
         with cluster.what_if():
             plan = self._plan(groups, now, orders)
             scale_down_plan = self._plan_scale_down(groups, booting, plan, now)
-            idle = self._idle_newcomers(groups, booting, now)
+            idle = self._idle_new_nodes(groups, booting, now)
+            offerings = self._chosen_offerings(groups, plan)
         placed = {entry.pod for entry in plan.placements if entry.node in cluster.all(Node)}
         asking = (*(entry.pod for entry in plan.placements), *(entry.pod for entry in plan.pending))
-        homeless = [cluster.pending[key] for key in asking if key not in placed and key in cluster.pending]
+        unplaced = [cluster.pending[key] for key in asking if key not in placed and key in cluster.pending]
         # A node that is being drained is quicker and cheaper than a new one.
-        wanted_back = self._removals.useful_to(homeless, draining)
+        wanted_back = self._removals.useful_to(unplaced, draining)
         for name, pod in wanted_back.items():
             self._removals.give_up(cluster.all(Node)[name], f"pod {pod.key} needs it", now, orders)
-        waiting = [pod for pod in cluster.pending.values() if _counts(pod, now)]
+        waiting = [pod for pod in cluster.pending.values() if _is_considered(pod, now)]
         self._removals.advance(
             [node for node in draining if node.name not in wanted_back], scale_down_plan, waiting, now, orders
         )
-        if not orders.release:
-            self._buy(groups, plan, idle, now, orders)
-        calm_for = (now - self._last_growth).total_seconds() if self._last_growth else float("inf")
-        self._removals.begin(scale_down_plan, calm_for, now, orders)
+        if not orders.uncordon:
+            self._increase(groups, plan, offerings, idle, now, orders)
+        since_scale_up = (now - self._last_scale_up).total_seconds() if self._last_scale_up else float("inf")
+        self._removals.begin(scale_down_plan, since_scale_up, now, orders)
         self._report(groups, templates, booting, now, orders)
-        for pool in (*(each.pool for each in orders.grow), *(each.pool for each in orders.retire)):
-            self._drift.about_to_write(pool.name)
+        for resizing in (orders.increase, orders.cancel_requests, orders.delete):
+            for order in resizing:
+                self._drift.about_to_write(order.group.name)
         return orders
 
     def resized(self, group: str, before: int, refusal: str | None, now: datetime) -> None:
-        """Call once a write of replicas has been made, or has been refused for good."""
+        """Records that a group's target size was changed from `before`, or that the change was refused for good."""
         if refusal:
             self._provisioning.back_off(group, refusal, now)
         else:
@@ -103,19 +128,15 @@ class Autoscaler:
 
     def _plan(self, groups: list[Group], now: datetime, orders: Orders) -> Plan:
         cluster = self._cluster
-        for pod in [pod for pod in cluster.pending.values() if not _counts(pod, now)]:
+        for pod in [pod for pod in cluster.pending.values() if not _is_considered(pod, now)]:
             cluster.delete(Pod, pod.key)
         # The guard's refusals count too: they show as SchedulerError.
-        turned_away = [pod for pod in cluster.pending.values() if pod.unscheduled]
-        if closes_at := self._batch.closes_at(turned_away, now):
+        unschedulable = [pod for pod in cluster.pending.values() if pod.unscheduled]
+        if closes_at := self._batch.closes_at(unschedulable, now):
             orders.wake_by(closes_at)
-        holds = {group: group.hold for group in groups}
-        for group in groups:
-            group.hold = self._growth_hold(group, now, orders)
-        grow = bool(turned_away) and not closes_at
+        groups = [group.blocked_by(self._scale_up_blocker(group, now, orders)) for group in groups]
+        grow = bool(unschedulable) and not closes_at
         plan = make_plan(cluster, now, self._rules.scoring, grow, caps=self._settings.caps, groups=groups)
-        for group, hold in holds.items():
-            group.hold = hold
         orders.warnings += plan.warnings
         for entry in plan.pending if grow else ():
             causes = [each.message for each in entry.reasons if each.nodes is None and each.code != "no-nodes"]
@@ -123,12 +144,13 @@ class Autoscaler:
                 orders.not_helped[entry.pod] = "; ".join(causes)
         return plan
 
-    def _growth_hold(self, group: Group, now: datetime, orders: Orders) -> Reason | None:
-        hold = group.hold or self._provisioning.hold(group, now)
-        if not hold and group.pool and (group.pool.marked or any(each.pool is group.pool for each in orders.retire)):
-            # More replicas now would keep the marked Machine and not bring a new one.
-            return Reason("group-shrinking", f"group {group.name} waits for a Machine to be deleted", group.ref)
-        return hold
+    def _scale_up_blocker(self, group: Group, now: datetime, orders: Orders) -> Reason | None:
+        blocker, provided = group.scaling_blocker or self._provisioning.back_off_reason(group, now), group.provided
+        if not blocker and provided and (provided.has_requested_deletions or orders.nodes_removed_from(group.name)):
+            # A higher target size now might keep the instance that is to go, and bring no new one.
+            message = f"group {group.name} waits for a {provided.instance_kind} to be deleted"
+            return Reason("group-shrinking", message, group.ref)
+        return blocker
 
     def _plan_scale_down(
         self, groups: list[Group], booting: dict[str, Template], plan: Plan, now: datetime
@@ -140,12 +162,13 @@ class Autoscaler:
             name: Reason("node-resting", "its last drain was given up") for name in self._removals.backed_off(now)
         }
         for group in groups:
-            unlinked = (node.name for node in group.members if node.name not in group.machines)
-            needed |= dict.fromkeys(unlinked, Reason("machine-unknown", "it has no Machine"))
+            unlinked = (node.name for node in group.members if node.name not in group.instances)
+            kind = group.provided.instance_kind if group.provided else "Machine"
+            needed |= dict.fromkeys(unlinked, Reason("machine-unknown", f"it has no {kind}"))
         unsettled, first = unsettled_in(plan, groups, booting), self._removals.unneeded.since
         return scale_down(self._cluster, groups, unsettled, needed, now, self._rules, first)
 
-    def _idle_newcomers(self, groups: list[Group], booting: dict[str, Template], now: datetime) -> dict[str, str]:
+    def _idle_new_nodes(self, groups: list[Group], booting: dict[str, Template], now: datetime) -> dict[str, str]:
         """By group, a new node that the plan leaves empty. More of its kind would stay empty too."""
         cluster = self._cluster
         return {
@@ -157,7 +180,24 @@ class Autoscaler:
             and not any(must_leave(cluster, pod) for pod in cluster.nodes.infos[node.name].pods.values())
         }
 
-    def _buy(self, groups: list[Group], plan: Plan, idle: dict[str, str], now: datetime, orders: Orders) -> None:
+    def _chosen_offerings(self, groups: list[Group], plan: Plan) -> dict[str, Offering | None]:
+        """The offering of each new node, by the node's name. Call it while the plan's nodes are in the cluster."""
+        by_name = {group.name: group for group in groups}
+        return {
+            new.name: _offering_of(new, self._cluster.get(Node, new.name), by_name[entry.group])
+            for entry in plan.scale_up
+            for new in entry.details
+        }
+
+    def _increase(
+        self,
+        groups: list[Group],
+        plan: Plan,
+        offerings: dict[str, Offering | None],
+        idle: dict[str, str],
+        now: datetime,
+        orders: Orders,
+    ) -> None:
         pods, by_name = defaultdict(list), {group.name: group for group in groups}
         for placement in plan.placements:
             pods[placement.node].append(placement.pod)
@@ -167,12 +207,13 @@ class Autoscaler:
                 cause = f"its new node {node} cannot take the pods that its template would; check the template"
                 self._provisioning.back_off(group.name, cause, now)
                 orders.wake_by(now)
-            elif group.pool and not any(each.pool is group.pool for each in orders.retire):
+            elif group.provided and not orders.nodes_removed_from(group.name):
                 served = [pods[name] for name in entry.nodes]
                 why = f"For {counted(sum(map(len, served)), 'pod')}" if any(served) else "To learn its attach limits"
                 limit = f"; limited by {entry.limited_by.message}" if entry.limited_by else ""
-                orders.grow.append(Grow(group.pool, served, f"{why}{limit}."))
-                self._last_growth = now
+                requests = [NodeRequest(offerings[name], pods[name]) for name in entry.nodes]
+                orders.increase.append(Increase(group, requests, f"{why}{limit}."))
+                self._last_scale_up = now
 
     def _report(
         self,
@@ -182,12 +223,13 @@ class Autoscaler:
         now: datetime,
         orders: Orders,
     ) -> None:
-        first_templates = {template.group: template for template in reversed(templates)}
+        first_templates = {template.group.name: template for template in reversed(templates)}
         for group in groups:
-            stored, hold = self._cluster.get(NodeGroup, group.name), group.hold or self._provisioning.hold(group, now)
-            if stored or (group.pool and group.spec.max_size):
+            stored = self._cluster.get(NodeGroup, group.name)
+            blocker = group.scaling_blocker or self._provisioning.back_off_reason(group, now)
+            if stored or (group.provided and group.spec.max_size):
                 starting = sum(node.name in booting for node in group.staying)
-                remembered = to_remember(self._cluster, group, first_templates.get(group))
-                status = group_status(group, starting, hold, self._provisioning.back_offs[group.name], remembered)
+                remembered = to_remember(self._cluster, group, first_templates.get(group.name))
+                status = group_status(group, starting, blocker, self._provisioning.back_offs[group.name], remembered)
                 if stored is None or status != stored.status:
                     orders.statuses[group.name] = status

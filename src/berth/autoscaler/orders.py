@@ -1,35 +1,58 @@
-"""What the autoscaler asks of whoever drives it."""
+"""The writes that one step of the autoscaler asks for, as plain data."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 from berth.disruption.drain import Drain
-from berth.kube.objects.machine_api import BaseMachine
 from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroupStatus
 from berth.kube.objects.pod import Pod
-from berth.nodegroups.providers.pool import MachinePool
+from berth.nodegroups.group import Group
+from berth.nodegroups.offering import Offering
+from berth.nodegroups.provider import Instance
 from berth.reason import Reason
 
 
-class Grow(NamedTuple):
-    pool: MachinePool
-    pods_by_node: list[list[str]]  # a node with no pods is there to learn a limit from
+class NodeRequest(NamedTuple):
+    offering: Offering | None  # None if the group gives no choice
+    pods: list[str]  # those that it is for; a node with none is added to learn its attach limits
+
+
+class Increase(NamedTuple):
+    """Add these nodes to the group."""
+
+    group: Group
+    nodes: list[NodeRequest]
     why: str
 
 
-class Retire(NamedTuple):
-    """Mark the Machines, and then lower the replicas. The drains' nodes must still be empty and cordoned."""
+class DeleteNodes(NamedTuple):
+    """Delete these instances with their nodes, if the drains' nodes are still empty and cordoned."""
 
-    pool: MachinePool
-    machines: list[BaseMachine]
-    replicas: int
+    group: Group
+    instances: list[Instance]
     why: str
-    drains: tuple[Drain, ...] = ()
+    drains: tuple[Drain, ...]
 
 
-class Release(NamedTuple):
+class CancelRequests(NamedTuple):
+    """Withdraw requests that gave no node: these instances, and `uncreated` more that have no instance."""
+
+    group: Group
+    instances: list[Instance]
+    uncreated: int
+    why: str
+
+
+class CancelDeletion(NamedTuple):
+    """Undo a deletion that was left half done."""
+
+    group: Group
+    instance: Instance
+
+
+class Uncordon(NamedTuple):
     node: Node
     why: str
 
@@ -37,17 +60,24 @@ class Release(NamedTuple):
 @dataclass
 class Orders:
     statuses: dict[str, NodeGroupStatus] = field(default_factory=dict)  # those that changed, by group
-    release: list[Release] = field(default_factory=list)
-    unmark: list[tuple[MachinePool, BaseMachine]] = field(default_factory=list)
-    grow: list[Grow] = field(default_factory=list)
-    retire: list[Retire] = field(default_factory=list)
+    uncordon: list[Uncordon] = field(default_factory=list)
+    cancel_deletion: list[CancelDeletion] = field(default_factory=list)
+    increase: list[Increase] = field(default_factory=list)
+    cancel_requests: list[CancelRequests] = field(default_factory=list)
+    delete: list[DeleteNodes] = field(default_factory=list)
     soft_taint: dict[str, bool] = field(default_factory=dict)  # by node, whether pods should prefer others
     cordon: list[Node] = field(default_factory=list)
     evict: list[Pod] = field(default_factory=list)
-    past_return: set[str] = field(default_factory=set)  # nodes whose Machine is marked or being deleted
+    being_deleted: set[str] = field(default_factory=set)  # nodes whose instance is being deleted, or is about to be
     not_helped: dict[str, str] = field(default_factory=dict)  # by pod, why no node is added for it
     warnings: list[Reason] = field(default_factory=list)
     wake_at: datetime | None = None
+
+    def nodes_removed_from(self, group: str) -> int:
+        """By how much these orders lower the group's target size."""
+        deleted = sum(len(each.instances) for each in self.delete if each.group.name == group)
+        cancelled = (each for each in self.cancel_requests if each.group.name == group)
+        return deleted + sum(len(each.instances) + each.uncreated for each in cancelled)
 
     def wake_by(self, moment: datetime) -> None:
         self.wake_at = min(self.wake_at or moment, moment)

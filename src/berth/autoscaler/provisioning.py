@@ -1,21 +1,20 @@
-"""Watches requested nodes. A group that fails to deliver has the request taken back, and is rested."""
+"""Tracks requested nodes. If one fails or is late, its request is cancelled and its group is backed off."""
 
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from berth.autoscaler.orders import Orders, Retire
+from berth.autoscaler.orders import CancelRequests, Orders
 from berth.autoscaler.timers import Timers
 from berth.config.autoscaler import AutoscalerSettings
 from berth.kube.duration import format_duration
-from berth.kube.objects.machine_api import BaseMachine
 from berth.kube.objects.node_group import BackOff
 from berth.nodegroups.group import Group
-from berth.nodegroups.providers.pool import MachinePool
+from berth.nodegroups.provider import Instance, ProvidedGroup
 from berth.reason import Reason
 
 _LONGEST_BACK_OFF = 6  # times the first
-_UNMADE = "Machines that are yet to be made"
+_UNCREATED = "request with no instance"
 
 
 class ProvisioningTracker:
@@ -25,34 +24,34 @@ class ProvisioningTracker:
         self._failures: defaultdict[str, set[str]] = defaultdict(set)  # by group, those already counted
         self.back_offs: dict[str, BackOff | None] = {}
 
-    def review(self, group: Group, booting: Collection[str], now: datetime, orders: Orders) -> None:
-        """Takes what is overdue out of the group's `coming`, and fills its `given_up`."""
-        pool, own = group.pool, group.options.provision_timeout
+    def review(self, group: Group, booting: Collection[str], now: datetime, orders: Orders) -> Group:
+        """Returns the group without the upcoming nodes that are overdue, and orders their requests cancelled."""
+        provided, own = group.provided, group.options.provision_timeout
         timeout = self._settings.provision_timeout if own is None else own
-        registered = {machine.key for machine in group.machines.values()}
-        absent = [machine for machine in pool.standing if machine.key not in registered] if pool else []
+        unregistered = provided.unregistered_instances if provided else []
         starting = [node for node in group.staying if node.name in booting]
-        unmade = max(len(group.coming) - sum(not machine.failure for machine in absent), 0)
-        # Each further Machine that is missing has its own timer.
-        subjects = [each.ref for each in (*absent, *starting)] + [f"{_UNMADE} {number}" for number in range(unmade)]
+        uncreated = max(len(group.upcoming) - sum(not each.failure for each in unregistered), 0)
+        # Each request that has no instance yet has its own timer.
+        subjects = [each.ref for each in unregistered] + [node.ref for node in starting]
+        subjects += [f"{_UNCREATED} {number}" for number in range(uncreated)]
         late = {subject for subject, age in self._timers[group.name].ages(subjects, now).items() if age >= timeout}
-        group.given_up = {node.name for node in starting if node.ref in late}
-        failed = [machine for machine in absent if machine.failure or machine.ref in late]
-        never_made = sum(subject.startswith(_UNMADE) for subject in late)
-        del group.coming[: never_made + sum(not machine.failure for machine in failed)]
-        # One that has ever had a node may be at work, here under another ID or in another cluster.
-        failed = [machine for machine in failed if not machine.status.node_ref.name]
-        if group.hold or pool is None:
-            return
+        failed = [each for each in unregistered if each.failure or each.ref in late]
+        never_created = sum(subject.startswith(_UNCREATED) for subject in late)
+        group = group.without_overdue(failed, never_created, (node.name for node in starting if node.ref in late))
+        if group.scaling_blocker or provided is None:
+            return group
+        # An instance that has ever had a node may be running pods, here under another ID or in another cluster.
+        failed = [each for each in failed if not each.has_had_node]
         in_time = f"within {format_duration(timeout)}"
         causes = {each.ref: f"{each.ref}: {each.failure or f'it had no node {in_time}'}" for each in failed}
-        causes |= {name: f"node {name} did not finish booting {in_time}" for name in sorted(group.given_up)}
-        causes |= {_UNMADE: f"no Machine was made {in_time}"} if never_made else {}
+        causes |= {name: f"node {name} did not finish booting {in_time}" for name in sorted(group.boot_timed_out)}
+        causes |= {_UNCREATED: f"no {provided.instance_kind} was made {in_time}"} if never_created else {}
         if new := [cause for subject, cause in causes.items() if subject not in self._failures[group.name]]:
             self.back_off(group.name, new[0], now)
         self._failures[group.name] = set(causes)
-        if causes and pool.machines_are_known and not pool.marked:
-            self._take_back(group, pool, failed, never_made, next(iter(causes.values())), orders)
+        if causes and provided.lists_instances and not provided.has_requested_deletions:
+            _cancel(group, provided, failed, never_created, next(iter(causes.values())), orders)
+        return group
 
     def back_off(self, group: str, cause: str, now: datetime) -> None:
         last = self.back_offs.get(group)
@@ -61,7 +60,8 @@ class ProvisioningTracker:
             seconds = self._settings.back_off * min(2 ** min(failures - 1, 10), _LONGEST_BACK_OFF)
             self.back_offs[group] = BackOff(now + timedelta(seconds=seconds), failures, cause[:500])
 
-    def hold(self, group: Group, now: datetime) -> Reason | None:
+    def back_off_reason(self, group: Group, now: datetime) -> Reason | None:
+        """Why the group may not grow, while it is backed off. A backoff that ended long ago is forgotten."""
         last, longest = self.back_offs.get(group.name), self._settings.back_off * _LONGEST_BACK_OFF
         if last and (now - last.until).total_seconds() > longest + self._settings.provision_timeout:
             self.back_offs[group.name] = None
@@ -70,15 +70,14 @@ class ProvisioningTracker:
             return Reason("group-backed-off", message, group.ref)
         return None
 
-    def _take_back(
-        self, group: Group, pool: MachinePool, failed: list[BaseMachine], never_made: int, why: str, orders: Orders
-    ) -> None:
-        # With Machines missing, fewer replicas would delete none of the failed ones; those follow in a later step.
-        missing, spare = (
-            pool.replicas - len(pool.standing),
-            pool.replicas - max(group.spec.min_size, len(group.staying)),
-        )
-        if missing > 0 and (count := min(never_made, missing, spare)) > 0:
-            orders.retire.append(Retire(pool, [], pool.replicas - count, why))
-        elif failed and spare > 0 and pool.is_steady:
-            orders.retire.append(Retire(pool, failed[:spare], pool.replicas - len(failed[:spare]), why))
+
+def _cancel(
+    group: Group, provided: ProvidedGroup, failed: list[Instance], never_created: int, why: str, orders: Orders
+) -> None:
+    """Requests with no instance go first, and failed instances in a later step. The group keeps its minimum size."""
+    uncreated = provided.target_size - len(provided.counted_instances)
+    spare = provided.target_size - max(group.spec.min_size, len(group.staying))
+    if (count := min(never_created, uncreated, spare)) > 0:
+        orders.cancel_requests.append(CancelRequests(group, [], count, why))
+    elif failed and spare > 0 and provided.is_steady:
+        orders.cancel_requests.append(CancelRequests(group, failed[:spare], 0, why))

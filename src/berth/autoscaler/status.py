@@ -12,19 +12,19 @@ from berth.reason import Reason
 
 
 def group_status(
-    group: Group, booting: int, hold: Reason | None, back_off: BackOff | None, remembered: Remembered | None
+    group: Group, booting: int, blocker: Reason | None, back_off: BackOff | None, remembered: Remembered | None
 ) -> NodeGroupStatus:
-    held = sum(map(is_held_by_autoscaler, group.staying))
-    cause = group.pool and group.pool.unsafe_to_shrink()
+    draining = sum(map(is_held_by_autoscaler, group.staying))
+    cause = group.shrink_blocker
     scaling = Condition("Scaling", "True", "Active", f"No node is removed for now: {cause}." if cause else "")
-    if hold:
-        reason = hold.code.removeprefix("group-").title().replace("-", "")
-        scaling = Condition("Scaling", "False", reason, f"{hold.message}. {hold.fix or ''}".rstrip())
+    if blocker:
+        reason = blocker.code.removeprefix("group-").title().replace("-", "")
+        scaling = Condition("Scaling", "False", reason, f"{blocker.message}. {blocker.fix or ''}".rstrip())
     return NodeGroupStatus(
-        scale_target=group.pool.target.ref if group.pool else "",
-        nodes=len(group.staying) - booting - held,
-        coming=len(group.coming) + booting - len(group.given_up),
-        leaving=len(group.members) - len(group.staying) + held,
+        scale_target=group.provided.ref if group.provided else "",
+        nodes=len(group.staying) - booting - draining,
+        coming=len(group.upcoming) + booting - len(group.boot_timed_out),
+        leaving=len(group.members) - len(group.staying) + draining,
         min_size=group.spec.min_size,
         max_size=group.spec.max_size,
         conditions=(scaling,),
@@ -34,16 +34,21 @@ def group_status(
 
 
 def to_remember(cluster: Cluster, group: Group, template: Template | None) -> Remembered | None:
-    """A driver that no node lists just now may be restarting, so it is kept while the cluster still has it."""
-    if template is None or not template.models or (group.pool and not group.pool.is_steady):
+    """What to store about the group's nodes, so that it can grow again from none.
+
+    A CSI driver that no node lists just now may be restarting, so it is kept while the cluster still has it.
+    """
+    if group.offerings:  # each describes its own node
+        return None
+    if template is None or not template.models or (group.provided and not group.provided.is_steady):
         return group.remembered
-    if not (template.settled or group.given_up):
+    if not (template.models_have_booted or group.boot_timed_out):
         return group.remembered
     known = {*cluster.all(CSIDriver), *(found.driver for found in cluster.all(StorageClass).values())}
     before = stated_limits(group.remembered.csi_drivers if group.remembered else ())
     limits = {name: limit for name, limit in before.items() if name in known} | lowest_limits(cluster, group.members)
     return Remembered(
-        fingerprint=group.pool.offer.fingerprint if group.pool else "",
+        fingerprint=group.provided.next_node.fingerprint if group.provided else "",
         labels={key: value for key, value in template.labels.items() if key not in template.name_labels},
         taints=template.taints,
         allocatable=template.allocatable,

@@ -1,4 +1,4 @@
-"""How long things have been so. Kept in memory only: after a restart the waits begin again, which is the safe side."""
+"""Measures how long conditions have lasted. After a restart every wait begins again, which is the safe side."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""What the autoscaler was told."""
+"""The autoscaler's settings, from the flags of `berth run`."""
 
 from msgspec import Struct
 

@@ -19,9 +19,9 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
     for group in find_groups(cluster, None, check_context.now):
         drivers = group_drivers(cluster, group, check_context.now)
         yield from (Finding.of("group-limit-too-high", Severity.WARNING, each) for each in drivers.warnings)
-        if group.pool and (broken := group.pool.hold):
-            yield Finding.of("group-unreadable", Severity.WARNING, broken)
-        if group.hold or group.spec.min_size or not group.spec.max_size:
+        if group.provided and (error := group.provided.error):
+            yield Finding.of("group-unreadable", Severity.WARNING, error)
+        if group.scaling_blocker or group.spec.min_size or not group.spec.max_size:
             continue
         if not group.members and (unknown := sorted(filter(drivers.is_unknown, used))):
             message = f"Group {group.name} cannot be sized from zero: its limit for {', '.join(unknown)} is unknown."

@@ -7,10 +7,12 @@ from enum import StrEnum
 
 from berth.cluster.state import Cluster
 from berth.kube.objects import volume_sources
+from berth.kube.objects.meta import Labels
 from berth.kube.objects.node import INSTANCE_TYPE, ZONE, Node
 from berth.kube.objects.node_group import DeclaredDriver
 from berth.kube.objects.storage import CSINode
 from berth.nodegroups.group import Group
+from berth.nodegroups.offering import Offering
 from berth.reason import Reason
 
 _KNOWN_ZONE_KEYS = {
@@ -36,6 +38,8 @@ Limits = dict[str, int | None]  # by driver, where None is unlimited
 
 @dataclass
 class GroupDrivers:
+    """The CSI drivers of a future node, with the attach limit of each and where that comes from."""
+
     limits: Limits = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     without_limit: set[str] = field(default_factory=set)  # declared, but with no limit given
@@ -50,9 +54,15 @@ class GroupDrivers:
             self.limits[driver], self.sources[driver] = limits[driver], source
 
 
-def group_drivers(cluster: Cluster, group: Group, now: datetime | None = None) -> GroupDrivers:
-    drivers, seen = GroupDrivers(), lowest_limits(cluster, group.members)
-    declared, annotated = group.spec.template.csi_drivers, group.pool.offer.limits if group.pool else None
+def group_drivers(
+    cluster: Cluster, group: Group, now: datetime | None = None, offering: Offering | None = None
+) -> GroupDrivers:
+    """The CSI drivers and attach limits of the group's next node, or of the next node of one of its offerings."""
+    expected, members = group.expected_node(offering), group.members
+    if offering and offering.instance_type:  # limits differ by type, and not by zone or capacity type
+        members = [node for node in members if node.metadata.labels.get(INSTANCE_TYPE) == offering.instance_type]
+    drivers, seen = GroupDrivers(), lowest_limits(cluster, members)
+    declared, annotated = group.spec.template.csi_drivers, expected.limits
     drivers.learn(Source.DECLARED, stated_limits(declared or ()))
     drivers.learn(Source.ANNOTATION, annotated or {})
     drivers.warnings = list(_overstated(group, drivers.limits, seen))
@@ -64,12 +74,14 @@ def group_drivers(cluster: Cluster, group: Group, now: datetime | None = None) -
         return {name: limit for name, limit in limits.items() if not listed or name in drivers.without_limit}
 
     # An older node that lacks a driver shows that the group no longer has it.
-    open_question = all(_may_yet_report(cluster, node, now) for node in group.members)
-    if open_question and group.remembered:
+    may_yet_report = all(_may_yet_report(cluster, node, now) for node in members)
+    if may_yet_report and group.remembered and not offering:
         drivers.learn(Source.REMEMBERED, wanted(stated_limits(group.remembered.csi_drivers)))
     drivers.complete = listed or bool(drivers.limits)
-    if open_question:
-        drivers.learn(Source.INSTANCE_TYPE, wanted(lowest_limits(cluster, _of_same_type(cluster, group))))
+    if may_yet_report:
+        labels = [*(node.metadata.labels for node in members), expected.labels]
+        alike = _of_same_type(cluster, [each | group.spec.template.labels for each in labels])
+        drivers.learn(Source.INSTANCE_TYPE, wanted(lowest_limits(cluster, alike)))
     return drivers
 
 
@@ -86,13 +98,12 @@ def lowest_limits(cluster: Cluster, nodes: Iterable[Node]) -> Limits:
 
 
 def _may_yet_report(cluster: Cluster, node: Node, now: datetime | None) -> bool:
-    """Drivers register one by one, so a young node's list may be short."""
+    """Whether the node may list more CSI drivers later. They register one by one."""
     return cluster.nodes.infos[node.name].attach_limits is None or bool(now and node.admitted and node.is_young(now))
 
 
-def _of_same_type(cluster: Cluster, group: Group) -> list[Node]:
-    declared = group.spec.template.labels
-    described = [node.metadata.labels | declared for node in group.members] + [group.foreseen.labels | declared]
+def _of_same_type(cluster: Cluster, described: list[Labels]) -> list[Node]:
+    """The nodes that have an instance type which one of these sets of labels names."""
     types = {labels[INSTANCE_TYPE] for labels in described if INSTANCE_TYPE in labels}
     return (
         [node for node in cluster.all(Node).values() if node.metadata.labels.get(INSTANCE_TYPE) in types]

@@ -16,6 +16,7 @@ from berth.kube.objects.pod import MIRROR, Pod
 from berth.kube.objects.storage import AttachLimit, CSINode, CSINodeDriver, CSINodeSpec, CSIStorageCapacity
 from berth.kube.objects.workloads import DaemonSet
 from berth.kube.selectors import LabelSelector
+from berth.nodegroups.group import SIMULATED_FOR
 from berth.nodegroups.template import Template, is_startup_taint
 from berth.scheduling.choice import place
 from berth.scheduling.engine import evaluate
@@ -25,6 +26,8 @@ _MODELS_SEARCHED = 10  # for DaemonSet pods, since any one node may be between t
 
 
 class NodeBuilder:
+    """Adds simulated nodes of these templates to a cluster, each with its CSINode and its DaemonSet pods."""
+
     def __init__(self, cluster: Cluster, templates: list[Template]) -> None:
         self._cluster = cluster
         admission = PodAdmission(cluster)
@@ -32,18 +35,20 @@ class NodeBuilder:
         declared = [daemon_prototype(admission, daemon_set) for daemon_set in daemon_sets]
         self._daemons = {each: sorted(declared + self._copied_daemons(each), key=queue_key) for each in templates}
         self._storage = {each: each.local_storage(cluster) for each in templates}
-        self.daemons_left_out: set[tuple[str, str]] = set()  # a DaemonSet, and a group with no room for its pod
+        self.daemons_left_out: set[tuple[str, str]] = (
+            set()
+        )  # a DaemonSet, and a group whose nodes lack the resources for it
         self._waiting_daemons = defaultdict(list)
         for pod in cluster.pending.values():
             self._waiting_daemons[pod.pinned_to].append(pod)
 
     def add(self, template: Template, name: str, assumed_drivers: Iterable[str] = ()) -> None:
-        """Assumed drivers are listed with no limit, to ask what the node could take if they were there."""
-        meta = ObjectMeta(name, labels=template.labels_for(name))
+        """Adds a node. It also lists `assumed_drivers`, with no limit, to ask what it could take if it had them."""
+        meta = ObjectMeta(name, labels=template.labels_for(name), annotations={SIMULATED_FOR: template.group.name})
         self._cluster.upsert(
             Node(NodeSpec(template.taints), NodeStatus(allocatable=template.allocatable), metadata=meta)
         )
-        self._equip(template, name, dict.fromkeys(assumed_drivers) | template.drivers.limits)
+        self._add_drivers_and_daemons(template, name, dict.fromkeys(assumed_drivers) | template.drivers.limits)
 
     def remove(self, template: Template, name: str) -> None:
         cluster = self._cluster
@@ -55,6 +60,7 @@ class NodeBuilder:
         cluster.delete(Node, name)
 
     def finish_booting(self, template: Template, node: Node) -> None:
+        """Replaces a booting node with the node that it will become."""
         reported = {name: amount for name, amount in node.allocatable.items() if amount}
         self._cluster.upsert(
             Node(
@@ -64,9 +70,9 @@ class NodeBuilder:
             )
         )
         limits = self._cluster.nodes.infos[node.name].attach_limits or {}
-        self._equip(template, node.name, template.drivers.limits | limits)
+        self._add_drivers_and_daemons(template, node.name, template.drivers.limits | limits)
 
-    def _equip(self, template: Template, name: str, limits: dict[str, int | None]) -> None:
+    def _add_drivers_and_daemons(self, template: Template, name: str, limits: dict[str, int | None]) -> None:
         cluster = self._cluster
         drivers = tuple(CSINodeDriver(driver, AttachLimit(limit), (ZONE,)) for driver, limit in limits.items())
         cluster.upsert(CSINode(CSINodeSpec(drivers), metadata=ObjectMeta(name)))
@@ -87,11 +93,11 @@ class NodeBuilder:
         if fit.feasible[row]:
             place(fit, row)
             return True
-        # What holds it back, such as a driver that is not known yet, may pass. Its room is kept.
+        # What blocks it, such as a driver that is not known yet, may pass, so its requests are reserved.
         info = self._cluster.nodes.at(row)
-        if has_room := all(info.free(resource) >= amount for resource, amount in pod.shape.requests.items()):
+        if has_resources := all(info.free(resource) >= amount for resource, amount in pod.shape.requests.items()):
             self._cluster.upsert(replace(pod, node_name=info.name, volumes=()))
-        return has_room
+        return has_resources
 
     def _copied_daemons(self, template: Template) -> list[Pod]:
         """Static pods, and DaemonSet pods whose DaemonSet is not in the input."""

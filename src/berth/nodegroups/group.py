@@ -1,175 +1,264 @@
-"""Node groups: declared by NodeGroup objects, or discovered from machine APIs and the marks on nodes."""
+"""Node groups: declared by NodeGroup objects, reported by providers, or discovered from the labels of nodes."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from itertools import count, islice
+from itertools import chain, count, islice, repeat
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from berth.cluster.index.node_match import match_labels
 from berth.cluster.state import Cluster
-from berth.kube.objects.machine_api import BaseMachine
 from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroup, NodeGroupSpec, Remembered
 from berth.kube.read.input_limits import MAX_ADDED_NODES
 from berth.kube.selectors import compile_selector
-from berth.nodegroups.providers.discovery import NodeFinder, find_pools
-from berth.nodegroups.providers.pool import MachinePool, Offer, Options
+from berth.nodegroups.offering import NodeDescription, Offering
+from berth.nodegroups.pool_labels import pool_of as pool_of
+from berth.nodegroups.provider import (
+    Instance,
+    InstanceState,
+    NodeGroupProvider,
+    ProvidedGroup,
+    ScalingOptions,
+    name_taken,
+)
+from berth.nodegroups.providers.machine_api import MachineGroup
+from berth.nodegroups.providers.pool import MachinePool
+from berth.nodegroups.providers.registry import PROVIDERS
 from berth.reason import Reason, some_of
 
-POOL_LABELS = (
-    "karpenter.sh/nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-    "hypershift.openshift.io/nodePool",
-    "cluster.x-k8s.io/deployment-name",
-    "cluster.x-k8s.io/pool-name",
-    "cluster.x-k8s.io/set-name",
-    "machine.openshift.io/cluster-api-machineset",
-)
+# On a node that exists only in a simulation. Its value is the name of the node's group.
+SIMULATED_FOR = "berth.dev/simulated-for"
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Group:
+    """A node group as it stood when `find_groups` ran."""
+
     name: str
-    spec: NodeGroupSpec
-    members: list[Node]  # by name
-    pool: MachinePool | None = None
-    machines: dict[str, BaseMachine] = field(default_factory=dict)  # by the name of their node
+    spec: NodeGroupSpec  # with the size bounds that are in force
+    members: list[Node]  # sorted by name
+    provider: NodeGroupProvider | None = None
+    provided: ProvidedGroup | None = None  # what the provider reports
     remembered: Remembered | None = None
-    coming: list[str] = field(default_factory=list)  # names for nodes that are requested and have not registered
-    given_up: set[str] = field(default_factory=set)  # members that have been booting for too long to count on
-    hold: Reason | None = None  # why it must neither grow nor shrink
+    # Nodes that are requested and have not registered: a name for each, and its offering if that is known.
+    upcoming: Mapping[str, Offering | None] = field(default_factory=dict)
+    boot_timed_out: frozenset[str] = frozenset()  # members that have been booting for too long to count on
+    scaling_blocker: Reason | None = None  # why it must neither grow nor shrink
 
     @property
     def ref(self) -> str:
         return f"NodeGroup/{self.name}"
 
     @cached_property
+    def instances(self) -> dict[str, Instance]:
+        """The instances that have a node, by the node's name."""
+        return {each.node: each for each in self.provided.instances if each.node} if self.provided else {}
+
+    @cached_property
     def staying(self) -> list[Node]:
+        """The members that are not being deleted."""
         return [node for node in self.members if not self._is_being_deleted(node)]
 
-    @property
-    def options(self) -> Options:
-        return self.pool.options if self.pool else Options()
-
-    @property
-    def foreseen(self) -> Offer:
-        """What is expected of a node while the group has no settled one to copy. What real nodes were like wins."""
-        offer, remembered = self.pool.offer if self.pool else Offer(), self.remembered
-        if remembered is None or not (self.pool or self.spec.max_size is not None):
-            return offer  # a NodeGroup that only the autoscaler wrote may have outlived its pool
-        return Offer(offer.labels | remembered.labels, remembered.taints, offer.allocatable | remembered.allocatable)
-
-    @property
+    @cached_property
     def size(self) -> int:
-        return max(len(self.staying) + len(self.coming), self.pool.replicas if self.pool else 0)
+        """The nodes that count toward the maximum size, upcoming ones included."""
+        return max(len(self.staying) + len(self.upcoming), self.provided.target_size if self.provided else 0)
+
+    @property
+    def nodes_left(self) -> int | None:
+        """How many more nodes the maximum size allows, or None if there is no maximum."""
+        return None if self.spec.max_size is None else max(self.spec.max_size - self.size, 0)
+
+    @property
+    def resources_left(self) -> Mapping[str, int]:
+        """What the provider's limits leave for further nodes, in scheduler units."""
+        return self.provided.resources_left if self.provided else {}
+
+    @property
+    def options(self) -> ScalingOptions:
+        return self.provided.options if self.provided else ScalingOptions()
+
+    @property
+    def offerings(self) -> tuple[Offering, ...]:
+        """The offerings that a request for a node can choose among. Most groups give no choice."""
+        return self.provided.offerings if self.provided else ()
+
+    @property
+    def shrink_blocker(self) -> str | None:
+        """Why the provider might delete another node than the one that it is told to."""
+        return self.provided.shrink_blocker if self.provided else None
+
+    def price_of(self, node: Node) -> float | None:
+        """The hourly price of a member: that of its offering, or else the NodeGroup's."""
+        prices = (each.price_per_hour for each in self.offerings if each.matches(node.metadata.labels))
+        return next((price for price in prices if price is not None), self.spec.price_per_hour)
+
+    def expected_node(self, offering: Offering | None = None) -> NodeDescription:
+        """What a new node should have, for use while there is none to copy. What real nodes had wins."""
+        said, remembered = self.provided.next_node if self.provided else NodeDescription(), self.remembered
+        if offering:
+            own = offering.node
+            return NodeDescription(
+                said.labels | own.labels | offering.labels,
+                (*said.taints, *own.taints),
+                said.allocatable | own.allocatable,
+                said.limits if own.limits is None else own.limits,
+            )
+        if remembered is None or not (self.provided or self.spec.max_size is not None):
+            return said  # a NodeGroup that only the autoscaler wrote may have outlived its pool
+        labels, allocatable = said.labels | remembered.labels, said.allocatable | remembered.allocatable
+        return NodeDescription(labels, remembered.taints, allocatable, said.limits)
+
+    def blocked_by(self, reason: Reason | None) -> "Group":
+        """A copy that is not scaled for this reason, unless it has a reason already."""
+        return replace(self, scaling_blocker=reason) if reason and not self.scaling_blocker else self
+
+    def without_overdue(self, instances: Collection[Instance], uncreated: int, booting: Iterable[str]) -> "Group":
+        """A copy that no longer counts on these unregistered instances, requests with no instance, and members."""
+        names = list(self.upcoming)[uncreated + sum(not each.failure for each in instances) :]
+        awaited = (
+            [each for each in self.provided.unregistered_instances if each not in instances] if self.provided else []
+        )
+        return replace(self, upcoming=_with_offerings(names, awaited), boot_timed_out=frozenset(booting))
 
     def _is_being_deleted(self, node: Node) -> bool:
-        machine = self.machines.get(node.name)
-        return bool(node.metadata.deletion_timestamp or (machine and machine.metadata.deletion_timestamp))
+        instance = self.instances.get(node.name)
+        return bool(node.metadata.deletion_timestamp or (instance and instance.state is InstanceState.DELETING))
+
+    # Older names, for the callers that still use them.
+
+    @property
+    def hold(self) -> Reason | None:
+        return self.scaling_blocker
+
+    @property
+    def given_up(self) -> frozenset[str]:
+        return self.boot_timed_out
+
+    @property
+    def machines(self) -> dict[str, Instance]:
+        return self.instances
+
+    @property
+    def pool(self) -> MachinePool | None:
+        return self.provided.pool if isinstance(self.provided, MachineGroup) else None
 
 
-def pool_of(node: Node) -> str | None:
-    labels, annotations = node.metadata.labels, node.metadata.annotations
-    if pool := next((labels[key] for key in POOL_LABELS if labels.get(key)), None):
-        return pool
-    if node.is_control_plane:
-        return None
-    # Cluster API and OpenShift usually mark a node only by annotation.
-    if annotations.get("cluster.x-k8s.io/owner-kind") in ("MachineSet", "MachinePool"):
-        return annotations.get("cluster.x-k8s.io/owner-name")
-    machine = annotations.get("machine.openshift.io/machine", "").rpartition("/")[2]
-    return machine.rpartition("-")[0] or None  # a machine's name is its MachineSet's and a suffix
+_Provided = dict[str, tuple[NodeGroupProvider, ProvidedGroup]]
 
 
 def find_groups(cluster: Cluster, warnings: list[Reason] | None = None, now: datetime | None = None) -> list[Group]:
-    """A node that a NodeGroup selects leaves any discovered group of another name, unless a machine pool made it."""
-    nodes, (pools, doubts) = cluster.nodes, find_pools(cluster)
-    members: defaultdict[str, set[str]] = defaultdict(set)
-    declared = cluster.all(NodeGroup)
-    for name, found in declared.items():
-        (rows,) = match_labels(nodes, compile_selector(found.spec.node_selector)).nonzero()
-        members[name].update(info.name for info in nodes.each(rows))
-    selected, machines = set().union(*members.values()), _machines_by_node(cluster, pools)
-    for name in pools:
-        members[name].update(machines[name])
-    made = {node for by_node in machines.values() for node in by_node}
-    aliases = {alias: name for name, pool in pools.items() for alias in pool.aliases}
-    for node in cluster.all(Node).values():
-        if node.name not in made and (marked := pool_of(node)):
-            name = _pool_called(marked, node, pools, aliases)
-            if name in declared or name in pools or node.name not in selected:
-                members[name].add(node.name)
-    groups = [
-        _group(cluster, name, sorted(names), pools.get(name), machines.get(name, {}), now)
-        for name, names in sorted(members.items())
-    ]
-    if warnings is not None:
-        broken = (pool.hold for pool in pools.values() if pool.hold)
-        warnings += doubts + [replace(each, message=f"Left as it is, since {each.message}.") for each in broken]
-    return groups
+    """Every node group of the cluster, sorted by name."""
+    return _groups(cluster, cluster.all(Node), [] if warnings is None else warnings, now)
 
 
-def _machines_by_node(cluster: Cluster, pools: dict[str, MachinePool]) -> dict[str, dict[str, BaseMachine]]:
-    finder = NodeFinder(cluster)
+def nodes_left_now(cluster: Cluster, now: datetime | None = None) -> dict[str, int]:
+    """How many more nodes each group with a maximum size may add, by its name. This reads every node again.
+
+    Real nodes, upcoming nodes and those that a `NodeBuilder` has added each count once. A blocked group may add none.
+    """
+    real, simulated = {}, defaultdict(set)
+    for name, node in cluster.all(Node).items():
+        if group_name := node.metadata.annotations.get(SIMULATED_FOR):
+            simulated[group_name].add(name)
+        else:
+            real[name] = node
     return {
-        name: {node.name: machine for machine in pool.machines if (node := finder.node_of(machine))}
-        for name, pool in pools.items()
+        group.name: 0 if group.scaling_blocker else max(left - len(simulated[group.name] - group.upcoming.keys()), 0)
+        for group in _groups(cluster, real, [], now)
+        if (left := group.nodes_left) is not None
     }
 
 
-def _pool_called(marked: str, node: Node, pools: dict[str, MachinePool], aliases: dict[str, str]) -> str:
-    """A node names its MachineSet, which is a MachineDeployment's name and a suffix."""
-    stem = marked.rpartition("-")[0]
-    if marked in pools or node.metadata.annotations.get("cluster.x-k8s.io/owner-name") != marked:
-        return marked
-    return aliases.get(marked, stem if stem in pools and not pools[stem].machines else marked)
+def _groups(cluster: Cluster, nodes: Mapping[str, Node], warnings: list[Reason], now: datetime | None) -> list[Group]:
+    provided = _ask_providers(cluster, now, warnings)
+    return [
+        _group(name, cluster.get(NodeGroup, name) or NodeGroup(), nodes, members, *provided.get(name, (None, None)))
+        for name, members in sorted(_members(cluster, nodes, provided).items())
+    ]
+
+
+def _ask_providers(cluster: Cluster, now: datetime | None, warnings: list[Reason]) -> _Provided:
+    provided: _Provided = {}
+    for provider in PROVIDERS:
+        for found in provider.find_groups(cluster, now, warnings):
+            first_provider, first = provided.setdefault(found.name, (provider, found))
+            if first is not found:
+                provided[found.name] = (
+                    first_provider,
+                    replace(first, error=name_taken(found.name, first.ref, found.ref)),
+                )
+    errors = (found.error for _, found in provided.values() if found.error)
+    warnings += [structs.replace(each, message=f"Left as it is, since {each.message}.") for each in errors]
+    return provided
+
+
+def _members(cluster: Cluster, nodes: Mapping[str, Node], provided: _Provided) -> dict[str, set[str]]:
+    """A node that a NodeGroup selects leaves any group that only its labels name, but not a provider's group."""
+    members: defaultdict[str, set[str]] = defaultdict(set)
+    declared = cluster.all(NodeGroup)
+    for name, node_group in declared.items():
+        (rows,) = match_labels(cluster.nodes, compile_selector(node_group.spec.node_selector)).nonzero()
+        members[name].update(info.name for info in cluster.nodes.each(rows))
+    selected, claimed = set().union(*members.values()), set()
+    for name, (_, found) in provided.items():
+        own = {each.node for each in found.instances if each.node} | found.unlisted_nodes
+        members[name] |= own
+        claimed |= own
+    for node in nodes.values():
+        label = None if node.name in claimed else pool_of(node)
+        if label and (label in declared or label in provided or node.name not in selected):
+            members[label].add(node.name)
+    return members
 
 
 def _group(
-    cluster: Cluster,
     name: str,
-    members: list[str],
-    pool: MachinePool | None,
-    machines: dict[str, BaseMachine],
-    now: datetime | None,
+    declared: NodeGroup,
+    nodes: Mapping[str, Node],
+    member_names: set[str],
+    provider: NodeGroupProvider | None,
+    provided: ProvidedGroup | None,
 ) -> Group:
-    declared = cluster.get(NodeGroup, name) or NodeGroup()
-    group = Group(name, declared.spec, [cluster.all(Node)[member] for member in members], pool, machines)
+    members = [nodes[member] for member in sorted(member_names) if member in nodes]
     remembered = declared.status.remembered
-    if remembered and (pool is None or remembered.fingerprint == pool.offer.fingerprint):
-        group.remembered = remembered
-    if pool:
-        # Where the NodeGroup and the pool both give a bound, the tighter holds.
-        most = min((n for n in (declared.spec.max_size, pool.options.max_size) if n is not None), default=None)
-        least = max(declared.spec.min_size, pool.options.min_size or 0)
-        group.spec = replace(declared.spec, min_size=least if most is None else min(least, most), max_size=most)
-        group.coming, group.hold = _coming(cluster, group, pool), _hold(group, pool, now)
-    return group
+    if provided is None:
+        return Group(name, declared.spec, members, remembered=remembered)
+    if remembered and remembered.fingerprint != provided.next_node.fingerprint:
+        remembered = None
+    # Where the NodeGroup and the provider both give a bound, the tighter applies.
+    most = min((n for n in (declared.spec.max_size, provided.options.max_size) if n is not None), default=None)
+    least = max(declared.spec.min_size, provided.options.min_size or 0)
+    spec = structs.replace(declared.spec, min_size=least if most is None else min(least, most), max_size=most)
+    group = Group(name, spec, members, provider, provided, remembered)
+    return replace(group, upcoming=_upcoming(group, provided, nodes), scaling_blocker=_blocker(group, provided))
 
 
-def _coming(cluster: Cluster, group: Group, pool: MachinePool) -> list[str]:
-    registered = {machine.key for machine in group.machines.values()}
-    failed = sum(bool(machine.failure) and machine.key not in registered for machine in pool.standing)
-    names = (name for number in count(1) if (name := f"{group.name}-coming-{number}") not in cluster.all(Node))
-    return list(islice(names, min(max(pool.replicas - len(group.staying) - failed, 0), MAX_ADDED_NODES)))
+def _upcoming(group: Group, provided: ProvidedGroup, taken: Collection[str]) -> dict[str, Offering | None]:
+    failed = sum(bool(each.failure) for each in provided.unregistered_instances)
+    missing = min(max(provided.target_size - len(group.staying) - failed, 0), MAX_ADDED_NODES)
+    names = (name for number in count(1) if (name := f"{group.name}-coming-{number}") not in taken)
+    return _with_offerings(islice(names, missing), provided.unregistered_instances)
 
 
-def _hold(group: Group, pool: MachinePool, now: datetime | None) -> Reason | None:
-    ref = pool.target.ref
-    if pool.hold:
-        return pool.hold
-    if pool.target.metadata.deletion_timestamp or (pool.paused_until and (now is None or now < pool.paused_until)):
-        return Reason("group-paused", f"group {group.name} is paused or being deleted", ref)
+def _with_offerings(names: Iterable[str], instances: list[Instance]) -> dict[str, Offering | None]:
+    offerings = (each.offering for each in instances if not each.failure)
+    return dict(zip(names, chain(offerings, repeat(None)), strict=False))
+
+
+def _blocker(group: Group, provided: ProvidedGroup) -> Reason | None:
+    if provided.error:
+        return provided.error
+    if provided.paused:
+        return Reason("group-paused", f"group {group.name} is paused or being deleted", provided.ref)
     if group.spec.max_size is None:
+        message = f"group {group.name} has no maximum size, so it is not scaled"
         fix = f"Give it the min-size and max-size annotations, or a NodeGroup named {group.name} with spec.maxSize."
-        return Reason("group-not-autoscaled", f"group {group.name} has no maximum size, so it is not scaled", ref, fix)
+        return Reason("group-not-autoscaled", message, provided.ref, fix)
     return None
 
 

@@ -14,13 +14,13 @@ from berth.kube.quantity import ResourceList, parse_quantity
 from berth.kube.selectors import LabelSelector, compile_selector
 from berth.kube.well_known import BARRED
 from berth.nodegroups.attach_limits import GroupDrivers, group_drivers, zone_keys
-from berth.nodegroups.group import POOL_LABELS, Group, overlap_warnings
-from berth.nodegroups.providers.pool import Offer
+from berth.nodegroups.group import Group, overlap_warnings
+from berth.nodegroups.offering import CAPACITY_TYPE, NodeDescription, Offering
+from berth.nodegroups.pool_labels import POOL_LABELS
 from berth.reason import Reason
 
 _DEFAULT_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _DEFAULT_ALLOCATABLE: ResourceList = {"pods": parse_quantity(110)}
-_CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _STARTUP_TAINTS = (
     NOT_READY_TAINT,
     "node.kubernetes.io/network-unavailable",
@@ -31,7 +31,7 @@ _STARTUP_TAINTS = (
     BARRED,  # the guard lifts it once the driver is there
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 )
-_PASSING_TAINTS = (
+_TRANSIENT_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "node.cluster.x-k8s.io/outdated-revision",
@@ -50,17 +50,28 @@ def is_startup_taint(taint: Taint) -> bool:
 
 @dataclass(eq=False)
 class Template:
-    """A machine pool has one. Any other group has one for each zone, type and capacity type among its nodes."""
+    """The node that a group would add for one offering.
+
+    A provider's group has one for each offering that it lists, or one in all if it lists none. Any other group has one
+    for each zone, instance type and capacity type among its nodes.
+    """
 
     group: Group
     drivers: GroupDrivers
     members: list[Node]
     models: list[Node]  # the members that are copied: those that have finished booting, if any have
-    settled: bool = False  # whether its models have finished booting
+    offering: Offering | None = None  # if the provider lists it
+    models_have_booted: bool = False
     labels: Labels = field(default_factory=dict)
     name_labels: set[str] = field(default_factory=set)  # keys whose value is the node's own name
     taints: tuple[Taint, ...] = ()
     allocatable: ResourceList = field(default_factory=dict)
+
+    @property
+    def price_per_hour(self) -> float | None:
+        """The offering's price, or else the NodeGroup's."""
+        own = self.offering.price_per_hour if self.offering else None
+        return self.group.spec.price_per_hour if own is None else own
 
     def labels_for(self, name: str) -> Labels:
         return self.labels | dict.fromkeys(sorted(self.name_labels), name)
@@ -70,13 +81,13 @@ class Template:
         return not reported.keys() >= self.drivers.limits.keys() | self.drivers.without_limit
 
     def is_booting(self, cluster: Cluster, node: Node, now: datetime) -> bool:
-        """A node that lacks drivers is booting at any age. One that is merely not ready must be young."""
+        """Whether a member is still starting: at any age if it lacks CSI drivers, and otherwise only while young."""
         awaits_devices = any("/" in name and not node.allocatable.get(name) for name in self.allocatable)
         starting = node.is_young(now) and (awaits_devices or any(map(is_startup_taint, node.spec.taints)))
         return starting or self.lacks_drivers(cluster, node)
 
     def local_storage(self, cluster: Cluster) -> ResourceList:
-        """Capacity that is published per node, by class. The emptiest node is the nearest to a new one."""
+        """A new node's CSIStorageCapacity, by storage class. The emptiest model is the nearest to a new node."""
         nodes = cluster.nodes
         largest = dict(self.group.remembered.storage_capacity if self.group.remembered else {})
         models = nodes.named(*(node.name for node in self.models))
@@ -89,33 +100,36 @@ class Template:
 
 
 def usable_templates(cluster: Cluster, groups: list[Group], now: datetime, warnings: list[Reason]) -> list[Template]:
+    """The templates of all the groups, less those that have no resources to give."""
     templates, keys = [], zone_keys(cluster)
     warnings += overlap_warnings(groups)
     for group in groups:
         drivers = group_drivers(cluster, group, now)
         warnings += drivers.warnings
-        made = group_templates(cluster, group, drivers, keys)
+        made = group_templates(cluster, group, drivers, keys, now)
         if usable := [template for template in made if template.allocatable.keys() > {"pods"}]:
             templates += usable
-        elif not group.hold:
+        elif not group.scaling_blocker:
             message = f"Group {group.name} has no node to copy and declares no resources, so it cannot grow."
             warnings.append(Reason("group-without-template", message, group.ref, "Set spec.template.allocatable."))
     return templates
 
 
 def group_templates(
-    cluster: Cluster, group: Group, drivers: GroupDrivers, zone_keys: dict[str, set[str]]
+    cluster: Cluster, group: Group, drivers: GroupDrivers, zone_keys: dict[str, set[str]], now: datetime | None = None
 ) -> list[Template]:
+    if group.offerings:
+        return _of_offerings(cluster, group, zone_keys, now)
     declared = group.spec.template.labels
     variants: defaultdict[tuple[str, ...], list[Node]] = defaultdict(list)
     for node in group.members:
         labels = node.metadata.labels | declared
-        variants[labels.get(ZONE, ""), labels.get(INSTANCE_TYPE, ""), labels.get(_CAPACITY_TYPE, "")].append(node)
+        variants[labels.get(ZONE, ""), labels.get(INSTANCE_TYPE, ""), labels.get(CAPACITY_TYPE, "")].append(node)
     # A node that has only just registered may not have these labels yet.
     fullest = max((sum(map(bool, key)) for key in variants), default=0)
     early = {key: variants.pop(key) for key in list(variants) if sum(map(bool, key)) < fullest}
-    if group.pool:
-        return [_next_of_pool(cluster, Template(group, drivers, group.members, []), list(variants.values()), zone_keys)]
+    if group.provided:
+        return [_like_newest(cluster, Template(group, drivers, group.members, []), list(variants.values()), zone_keys)]
     by_key = {key: Template(group, drivers, members, []) for key, members in sorted(variants.items())}
     templates = list(by_key.values()) or [Template(group, drivers, [], [])]
     for template in templates:
@@ -126,11 +140,29 @@ def group_templates(
     return templates
 
 
-def _next_of_pool(
+def _of_offerings(
+    cluster: Cluster, group: Group, zone_keys: dict[str, set[str]], now: datetime | None
+) -> list[Template]:
+    templates = []
+    for offering in group.offerings:
+        members = [node for node in group.members if offering.matches(node.metadata.labels)]
+        templates.append(Template(group, group_drivers(cluster, group, now, offering), members, [], offering))
+        _fill(cluster, templates[-1], zone_keys)
+    # A node that has only just registered may not have its labels yet, but its instance knows its offering.
+    matched = {node.name for template in templates for node in template.members}
+    by_offering = {template.offering: template for template in templates}
+    for node in group.members:
+        instance = None if node.name in matched else group.instances.get(node.name)
+        if instance and (own := by_offering.get(instance.offering)):
+            own.members = [*own.members, node]
+    return templates
+
+
+def _like_newest(
     cluster: Cluster, template: Template, variants: list[list[Node]], zone_keys: dict[str, set[str]]
 ) -> Template:
-    """Replicas cannot ask for a zone or a type. So the next node is like the newest, unless the pool has changed."""
-    offered = template.group.pool.offer.labels if template.group.pool else {}
+    """The template of a group whose provider chooses the node: like the newest, unless the type has been changed."""
+    offered = template.group.provided.next_node.labels if template.group.provided else {}
     named = [key for key in (INSTANCE_TYPE, ZONE) if key in offered]
 
     def is_current(nodes: list[Node]) -> bool:
@@ -148,15 +180,15 @@ def _next_of_pool(
 
 
 def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) -> None:
-    """Copies only what all the models agree on, so that one node's hand-made label promises nothing."""
-    settled = [
+    """Sets the template's labels, taints and resources. A label is copied only if all the models have it."""
+    booted = [
         node
         for node in template.members
         if not (template.lacks_drivers(cluster, node) or any(map(is_startup_taint, node.spec.taints)))
     ]
-    models = template.models = settled or template.members
-    template.settled = bool(settled)
-    foreseen = Offer() if settled else template.group.foreseen
+    models = template.models = booted or template.members
+    template.models_have_booted = bool(booted)
+    expected = NodeDescription() if booted else template.group.expected_node(template.offering)
     spec, first = template.group.spec, models[0] if models else Node()
     shared = {
         key: value
@@ -167,7 +199,7 @@ def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) 
     if ZONE in shared:  # drivers repeat the zone under keys of their own, and those follow a declared zone
         declared_zone = (shared | selected | spec.template.labels)[ZONE]
         shared |= {key: declared_zone for key, value in shared.items() if value == shared[ZONE] and "zone" in key}
-    template.labels = ({} if models else _DEFAULT_LABELS) | foreseen.labels | shared | selected | spec.template.labels
+    template.labels = ({} if models else _DEFAULT_LABELS) | expected.labels | shared | selected | spec.template.labels
     own_names = (first.name, first.metadata.labels.get(HOSTNAME))
     template.name_labels = {HOSTNAME} | {key for key, value in first.metadata.labels.items() if value in own_names}
     template.name_labels -= {ZONE, *POOL_LABELS, *selected, *spec.template.labels} - {HOSTNAME}
@@ -175,8 +207,8 @@ def _fill(cluster: Cluster, template: Template, zone_keys: dict[str, set[str]]) 
         for driver in zone_keys:
             if driver in template.drivers.limits or template.drivers.is_unknown(driver):
                 template.labels = dict.fromkeys(sorted(zone_keys[driver]), zone) | template.labels
-    template.taints = _lasting_taints(template, foreseen)
-    copied = foreseen.allocatable | _smallest_allocatable(models)
+    template.taints = _lasting_taints(template, expected)
+    copied = expected.allocatable | _smallest_allocatable(models)
     template.allocatable = _DEFAULT_ALLOCATABLE | copied | spec.template.allocatable
 
 
@@ -185,7 +217,7 @@ def _labels_implied(selector: LabelSelector) -> Labels:
     return {each.key: each.values[0] for each in pinned} | selector.match_labels
 
 
-def _lasting_taints(template: Template, foreseen: Offer) -> tuple[Taint, ...]:
+def _lasting_taints(template: Template, expected: NodeDescription) -> tuple[Taint, ...]:
     declared, models = template.group.spec.template.taints, template.models
     if declared is not None:
         return tuple(Taint(taint.key, taint.effect, taint.value) for taint in declared if not is_startup_taint(taint))
@@ -194,13 +226,13 @@ def _lasting_taints(template: Template, foreseen: Offer) -> tuple[Taint, ...]:
     usual = (taint for taint, count in counts.items() if count * 2 > len(models))
     return tuple(
         taint
-        for taint in dict.fromkeys((*usual, *foreseen.taints))
-        if not (is_startup_taint(taint) or taint.key.startswith(_PASSING_TAINTS))
+        for taint in dict.fromkeys((*usual, *expected.taints))
+        if not (is_startup_taint(taint) or taint.key.startswith(_TRANSIENT_TAINTS))
     )
 
 
 def _smallest_allocatable(nodes: list[Node]) -> ResourceList:
-    """Zero is left out: it is how a node looks before its device plugin has reported."""
+    """The least of each resource on these nodes. Zero is left out: a device plugin may not have reported yet."""
     smallest: ResourceList = {}
     for node in nodes:
         smallest |= {

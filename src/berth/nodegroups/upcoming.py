@@ -1,14 +1,16 @@
-"""Nodes that are on their way: requested from a machine API, or registered and still booting."""
+"""Upcoming nodes: requested from a provider, or registered and still booting."""
 
 from datetime import datetime
 
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import Node
 from berth.nodegroups.builder import NodeBuilder
+from berth.nodegroups.group import Group
 from berth.nodegroups.template import Template
 
 
 def booting_nodes(cluster: Cluster, templates: list[Template], now: datetime) -> dict[str, Template]:
+    """The template of each registered node that is still starting, by the node's name."""
     staying = {group: {node.name for node in group.staying} for group in {each.group for each in templates}}
     booting: dict[str, Template] = {}
     for template in templates:
@@ -19,15 +21,18 @@ def booting_nodes(cluster: Cluster, templates: list[Template], now: datetime) ->
 
 
 def add_upcoming_nodes(cluster: Cluster, builder: NodeBuilder, templates: list[Template], now: datetime) -> set[str]:
-    """Puts them in the cluster as they will be, so that nothing is bought twice. Returns their names."""
-    arriving = set()
+    """Puts upcoming nodes in the cluster as they will be, so that none is requested twice. Returns their names."""
+    added = set()
     for name, template in booting_nodes(cluster, templates, now).items():
-        if name not in template.group.given_up:
-            arriving.add(name)
+        if name not in template.group.boot_timed_out:
+            added.add(name)
             builder.finish_booting(template, cluster.all(Node)[name])
+    by_offering = {(template.group, template.offering): template for template in reversed(templates)}
+    first_templates: dict[Group, Template] = {}
     for template in templates:
-        for name in template.group.coming:
-            if name not in arriving:
-                arriving.add(name)
-                builder.add(template, name)
-    return arriving
+        first_templates.setdefault(template.group, template)
+    for group, first in first_templates.items():
+        for name, offering in group.upcoming.items():
+            added.add(name)
+            builder.add(by_offering.get((group, offering), first), name)
+    return added

@@ -1,4 +1,4 @@
-"""Reads the machine APIs, decides in a thread, and writes; over and over."""
+"""The autoscaler's control loop: reads the node groups, decides in a thread, and carries out the orders."""
 
 import asyncio
 import contextlib
@@ -40,16 +40,16 @@ class AutoscalerController(Controller):
     def __init__(self, context: ControllerContext) -> None:
         super().__init__(context)
         self._snapshot: ClusterSnapshot | None = None
-        self._pod_turned_away = asyncio.Event()
+        self._pod_unschedulable = asyncio.Event()
         self._failed_reads = 0
-        self._said: set[tuple[str, str]] = set()
+        self._logged: set[tuple[str, str]] = set()
         context.cache.assumptions.listeners.append(self._notice)
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if self._snapshot:
             self._snapshot.notice(old, new)
         if isinstance(new, Pod) and new.unscheduled and not (isinstance(old, Pod) and old.unscheduled):
-            self._pod_turned_away.set()
+            self._pod_unschedulable.set()
 
     async def lead(self) -> None:
         settings = self.context.settings
@@ -90,7 +90,7 @@ class AutoscalerController(Controller):
             return decider.step(datetime.now(UTC), other_autoscaler)
 
         await self.context.cache.current.wait()
-        self._pod_turned_away.clear()
+        self._pod_unschedulable.clear()
         started, orders = time.monotonic(), Orders()
         try:
             other_autoscaler, documents = (
@@ -106,34 +106,40 @@ class AutoscalerController(Controller):
         else:
             self._failed_reads = 0
             _STEP.observe(time.monotonic() - started)
-            self._say(orders, snapshot)
+            self._log_news(orders, snapshot)
             if not self.context.settings.dry_run:
                 await writer.carry_out(orders, snapshot.cluster.all(NodeGroup))
         await asyncio.sleep(max(_SHORTEST_PAUSE, min(time.monotonic() - started, self.context.settings.scan_interval)))
         due = (orders.wake_at - datetime.now(UTC)).total_seconds() if orders.wake_at else float("inf")
-        await wait_at_most(self._pod_turned_away, min(due, self.context.settings.scan_interval))
+        await wait_at_most(self._pod_unschedulable, min(due, self.context.settings.scan_interval))
 
-    def _say(self, orders: Orders, snapshot: ClusterSnapshot) -> None:
-        """Only what is new since the last step."""
+    def _log_news(self, orders: Orders, snapshot: ClusterSnapshot) -> None:
+        """Logs the warnings, and in a dry run the orders, that are new since the last step."""
         dry_run = self.context.settings.dry_run
         lines = {(each.code, f"{each.message} {each.fix or ''}".rstrip()) for each in orders.warnings}
         if dry_run:
+            lines |= {("would add", f"{len(each.nodes)} to {each.group.name}. {each.why}") for each in orders.increase}
             lines |= {
-                ("would add", f"{len(each.pods_by_node)} to {each.pool.name}. {each.why}") for each in orders.grow
+                (
+                    "would lower",
+                    f"{group.name} to {group.target_size - orders.nodes_removed_from(group.name)}. {each.why}",
+                )
+                for shrinking in (orders.cancel_requests, orders.delete)
+                for each in shrinking
+                if (group := each.group.provided)
             }
-            lines |= {("would lower", f"{each.pool.name} to {each.replicas}. {each.why}") for each in orders.retire}
             lines |= {("would remove", node.name) for node in orders.cordon}
-        for event, message in sorted(lines - self._said):
+        for event, message in sorted(lines - self._logged):
             _log.info(event, message=message)
         unhelped = set(orders.not_helped.items())
-        for key, why in sorted(unhelped - self._said):
+        for key, why in sorted(unhelped - self._logged):
             if dry_run:
                 _log.info("would add no node", pod=key, message=why)
             else:
                 self.context.events.record(snapshot.cluster.all(Pod)[key], "NoNodeAdded", why, warning=True)
-        self._said = lines | unhelped
+        self._logged = lines | unhelped
 
     async def _hand_over(self, writer: Writer) -> None:
         with contextlib.suppress(TimeoutError, ApiError):
             async with asyncio.timeout(_HAND_OVER_SECONDS):
-                await writer.let_go()
+                await writer.release_nodes()

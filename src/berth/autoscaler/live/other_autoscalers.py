@@ -9,7 +9,7 @@ _STALE = timedelta(minutes=10)
 
 
 async def sign_of_cluster_autoscaler(client: ApiClient) -> str | None:
-    """Not being allowed to look counts as one."""
+    """Names a cluster-autoscaler's Lease or status ConfigMap, if there is one. Being forbidden to look counts too."""
     leases = api_path("coordination.k8s.io/v1", "Lease")
     try:
         for lease in (await client.get(leases, fieldSelector="metadata.name=cluster-autoscaler"))["items"]:

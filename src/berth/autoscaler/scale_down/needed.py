@@ -8,6 +8,7 @@ from berth.reason import Reason
 
 
 def needed_by(plan: Plan, groups: list[Group], booting: Collection[str]) -> dict[str, Reason]:
+    """Why each node that the plan counts on must stay, by the node's name."""
     needed = {}
     growing = {entry.group for entry in plan.scale_up}
     awaiting_limits = {
@@ -15,9 +16,9 @@ def needed_by(plan: Plan, groups: list[Group], booting: Collection[str]) -> dict
     }
     for group in groups:
         for node in group.staying:
-            if node.name in booting and node.name not in group.given_up:
+            if node.name in booting and node.name not in group.boot_timed_out:
                 needed[node.name] = Reason("node-booting", "it is still booting", node.ref)
-            elif group.name in growing or group.coming:
+            elif group.name in growing or group.upcoming:
                 needed[node.name] = Reason("group-growing", f"group {group.name} is growing", group.ref)
             elif group.ref in awaiting_limits:
                 needed[node.name] = Reason("node-needed", "pods wait for it to report its attach limits", node.ref)
@@ -31,6 +32,6 @@ def needed_by(plan: Plan, groups: list[Group], booting: Collection[str]) -> dict
 
 
 def unsettled_in(plan: Plan, groups: list[Group], booting: Collection[str]) -> list[str]:
-    """No running pod is moved onto the promise of a node."""
+    """The names of booting, upcoming and planned nodes. No running pod is moved to one, since it may never be ready."""
     added = (name for entry in plan.scale_up for name in entry.nodes)
-    return [*booting, *added, *(name for group in groups for name in group.coming)]
+    return [*booting, *added, *(name for group in groups for name in group.upcoming)]

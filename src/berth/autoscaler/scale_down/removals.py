@@ -1,11 +1,11 @@
-"""Takes unneeded nodes through their removal. The nodes and Machines say how far each is, so any process can go on."""
+"""Taints, drains and deletes unneeded nodes. Their nodes and instances show the progress, so any process can go on."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from berth.autoscaler.orders import Orders, Release, Retire
+from berth.autoscaler.orders import CancelDeletion, DeleteNodes, Orders, Uncordon
 from berth.autoscaler.scale_down.plan import ScaleDownPlan
 from berth.autoscaler.timers import Timers
 from berth.cluster.state import Cluster
@@ -18,11 +18,11 @@ from berth.kube.objects.node import CORDON, Node
 from berth.kube.objects.pod import Pod
 from berth.kube.well_known import HELD_BY, is_held_by_autoscaler, is_marked_unneeded
 from berth.nodegroups.group import Group
-from berth.nodegroups.providers.pool import MachinePool
+from berth.nodegroups.provider import InstanceState
 from berth.scheduling.engine import evaluate
 
 _MOST_AT_ONCE = 10  # empty nodes included
-_REST = 3  # times the unneeded time, after a drain that was given up
+_BACK_OFF = 3  # times the unneeded time, after a drain that was given up
 _SETTLE_SECONDS = 2  # for a controller to replace the last pod
 _WRITE_SECONDS = 60  # the longest that an API server works on one
 _TICK = timedelta(seconds=1)
@@ -31,37 +31,37 @@ _TICK = timedelta(seconds=1)
 class Removals:
     def __init__(self, cluster: Cluster, settings: AutoscalerSettings) -> None:
         self._cluster, self._settings = cluster, settings
-        self.unneeded, self._held_for, self._empty_for = Timers(), Timers(), Timers()
+        self.unneeded, self._cordoned_for, self._empty_for = Timers(), Timers(), Timers()
         self._orphaned_for = Timers()
         self._drains: dict[str, Drain] = {}
         self._backoff_until: dict[str, datetime] = {}  # by node, until when
 
     def draining(self, groups: list[Group], orders: Orders) -> list[Node]:
-        """Held nodes that can still be put back to work."""
-        past_return = orders.past_return = {
+        """The nodes that the autoscaler has cordoned, and whose deletion has not been requested yet."""
+        being_deleted = orders.being_deleted = {
             name
             for group in groups
-            for name, machine in group.machines.items()
-            if group.pool and (machine.metadata.deletion_timestamp or machine in group.pool.marked)
+            for name, instance in group.instances.items()
+            if instance.state is not InstanceState.ACTIVE
         }
         return [
             node
             for node in self._cluster.in_order(Node)
-            if is_held_by_autoscaler(node) and not (node.name in past_return or node.metadata.deletion_timestamp)
+            if is_held_by_autoscaler(node) and not (node.name in being_deleted or node.metadata.deletion_timestamp)
         ]
 
-    def clear_orphaned_annotations(self, groups: list[Group], now: datetime, orders: Orders) -> None:
-        """A mark with no lowering of replicas behind it, as after a crash between the two. The removal starts over.
+    def cancel_orphaned_deletions(self, groups: list[Group], now: datetime, orders: Orders) -> None:
+        """Undoes deletions that were left half done, as by a crash. The removal of each node then starts over.
 
-        It waits, since a write that got no answer may still land, and would then take some other Machine.
+        It waits first, since a write that got no answer may still land, and would then take some other instance.
         """
         orphaned = {
-            machine.ref: (pool, machine)
-            for pool in (group.pool for group in groups)
-            if pool and pool.replicas >= len(pool.standing)
-            for machine in pool.marked
+            instance.ref: CancelDeletion(group, instance)
+            for group in groups
+            if group.provided
+            for instance in group.provided.orphaned_deletions
         }
-        orders.unmark = [
+        orders.cancel_deletion = [
             orphaned[ref] for ref, age in self._orphaned_for.ages(orphaned, now).items() if age >= _WRITE_SECONDS
         ]
 
@@ -78,8 +78,9 @@ class Removals:
         return found
 
     def give_up(self, node: Node, why: str, now: datetime, orders: Orders) -> None:
-        self._backoff_until.setdefault(node.name, now + timedelta(seconds=self._settings.unneeded_time * _REST))
-        orders.release.append(Release(node, why))
+        """Uncordons a draining node, and keeps it out of scale-down for a while."""
+        self._backoff_until.setdefault(node.name, now + timedelta(seconds=self._settings.unneeded_time * _BACK_OFF))
+        orders.uncordon.append(Uncordon(node, why))
 
     def backed_off(self, now: datetime) -> list[str]:
         self._backoff_until = {name: until for name, until in self._backoff_until.items() if now < until}
@@ -88,7 +89,8 @@ class Removals:
     def advance(
         self, draining: list[Node], scale_down_plan: ScaleDownPlan, waiting: list[Pod], now: datetime, orders: Orders
     ) -> None:
-        ages, pdbs = self._held_for.ages((node.name for node in draining), now), PdbTracker(self._cluster)
+        """Evicts from the draining nodes, deletes those that are empty, and gives up on those that must stay."""
+        ages, pdbs = self._cordoned_for.ages((node.name for node in draining), now), PdbTracker(self._cluster)
         drains, self._drains = self._drains, {}
         for node in draining:
             if why := self._obstacle(node, ages[node.name], scale_down_plan):
@@ -111,14 +113,14 @@ class Removals:
             if node.name not in fallbacks and is_detached(self._cluster, node.name):
                 ready[scale_down_plan.groups[node.name]].append(node.name)
         for group, names in ready.items():
-            if (pool := group.pool) and _is_ready_to_shrink(pool):
-                machines = [group.machines[name] for name in names]
+            if _can_delete_nodes(group):
+                instances = [group.instances[name] for name in names]
                 emptied = tuple(Drain(self._cluster, pdbs, name, set()) for name in names)  # which excuse no pod
                 why = f"No longer needed: {', '.join(names)}."
-                orders.retire.append(Retire(pool, machines, pool.replicas - len(names), why, emptied))
+                orders.delete.append(DeleteNodes(group, instances, why, emptied))
 
-    def begin(self, scale_down_plan: ScaleDownPlan, calm_for: float, now: datetime, orders: Orders) -> None:
-        """`calm_for` is the seconds since nodes were last added."""
+    def begin(self, scale_down_plan: ScaleDownPlan, since_scale_up: float, now: datetime, orders: Orders) -> None:
+        """Taints unneeded nodes, and cordons those that have been unneeded for long enough. Times are in seconds."""
         nodes, ages = self._cluster.all(Node), self.unneeded.ages(scale_down_plan.going, now)
         for name, node in nodes.items():
             if (name in ages) != is_marked_unneeded(node):
@@ -126,12 +128,13 @@ class Removals:
         started = len(self._drains)
         with_pods = sum(bool(drain.remaining()) for drain in self._drains.values())
         for name, age in ages.items():
-            pool, own = scale_down_plan.groups[name].pool, scale_down_plan.groups[name].options.unneeded_time
-            wait = (self._settings.unneeded_time if own is None else own) - min(age, calm_for)
+            group = scale_down_plan.groups[name]
+            own = group.options.unneeded_time
+            wait = (self._settings.unneeded_time if own is None else own) - min(age, since_scale_up)
             has_pods = bool(self._to_evict(name))
             if wait > 0:
                 orders.wake_by(now + timedelta(seconds=wait))
-            elif HELD_BY in nodes[name].metadata.annotations or pool is None or not _is_ready_to_shrink(pool):
+            elif HELD_BY in nodes[name].metadata.annotations or not _can_delete_nodes(group):
                 continue
             elif started < _MOST_AT_ONCE and with_pods + has_pods <= self._settings.most_drains:
                 started, with_pods = started + 1, with_pods + has_pods
@@ -153,6 +156,5 @@ class Removals:
         )
 
 
-def _is_ready_to_shrink(pool: MachinePool) -> bool:
-    """Some controllers would as soon delete a failed Machine as a marked one."""
-    return pool.is_steady and not any(machine.failure for machine in pool.standing)
+def _can_delete_nodes(group: Group) -> bool:
+    return group.provided is not None and group.provided.can_delete_nodes

@@ -33,5 +33,5 @@ def headroom(cluster: Cluster, groups: list[Group], caps: ClusterCaps) -> Cluste
     infos = [cluster.nodes.infos[name] for name in cluster.nodes.names] if caps else []
     present = {name: sum(info.allocatable.get(name, 0) for info in infos) for name in caps}
     # A group with no template cannot put its coming nodes in the cluster.
-    present[NODES] = len({*cluster.nodes.names, *(name for group in groups for name in group.coming)})
+    present[NODES] = len({*cluster.nodes.names, *(name for group in groups for name in group.upcoming)})
     return {name: max(0, cap - present[name]) for name, cap in caps.items()}

@@ -39,7 +39,7 @@ def explain_not_helped(
 def _learn_from(cluster: Cluster, unknown: list[Template], scale_up_plan: ScaleUpPlan) -> None:
     """One node is enough, and a node that one of these groups already has will do."""
     growable = [template for template in unknown if scale_up_plan.can_grow(template)]
-    if not growable or any(scale_up_plan.size(each.group) for each in unknown):
+    if not growable or any(_has_node(each, scale_up_plan) for each in unknown):
         return
     template = min(growable, key=_preferred_then_cheapest)
     group = template.group
@@ -48,9 +48,22 @@ def _learn_from(cluster: Cluster, unknown: list[Template], scale_up_plan: ScaleU
     scale_up_plan.warnings.append(Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT))
 
 
+def _has_node(template: Template, scale_up_plan: ScaleUpPlan) -> bool:
+    return bool(_will_report(template, scale_up_plan) if template.offering else scale_up_plan.size(template.group))
+
+
+def _will_report(template: Template, scale_up_plan: ScaleUpPlan) -> list[str]:
+    """The real, upcoming and planned nodes whose CSINodes will show the template's attach limits."""
+    group, offering = template.group, template.offering
+    return [
+        *(node.name for node in (template.members if offering else group.members)),
+        *(name for name, requested in group.upcoming.items() if requested in (None, offering)),
+        *(name for name, each in scale_up_plan.added.get(group, {}).items() if each.offering is offering),
+    ]
+
+
 def _preferred_then_cheapest(template: Template) -> tuple[int, bool, float]:
-    spec = template.group.spec
-    return -spec.priority, spec.price_per_hour is None, spec.price_per_hour or 0
+    return -template.group.spec.priority, template.price_per_hour is None, template.price_per_hour or 0
 
 
 def _causes(fit: Fit, row: int) -> str:
@@ -70,11 +83,11 @@ def _unsuitable(group: Group, cause: str, fix: str | None = None) -> Reason:
 
 def _why_not_grown(template: Template, drivers: list[str], scale_up_plan: ScaleUpPlan) -> Reason:
     group = template.group
-    if group.hold:
-        return group.hold
+    if group.scaling_blocker:
+        return group.scaling_blocker
     unknown = [driver for driver in drivers if template.drivers.is_unknown(driver)]
-    if unknown and (scale_up_plan.size(group) or scale_up_plan.can_grow(template)):
-        will_report = [*(node.name for node in group.members), *group.coming, *scale_up_plan.added.get(group, ())]
+    if unknown and (_has_node(template, scale_up_plan) or scale_up_plan.can_grow(template)):
+        will_report = _will_report(template, scale_up_plan)
         until = f" until {some_of(will_report, 2)} reports it" if will_report else ""
         message = f"the attach limit of group {group.name} for {', '.join(unknown)} is unknown{until}"
         return Reason("attach-limit-unknown", message, group.ref, _DECLARE_LIMIT)
@@ -85,6 +98,9 @@ def _why_not_grown(template: Template, drivers: list[str], scale_up_plan: ScaleU
             "Make room near its peers, or relax the rules.",
         )
     if not scale_up_plan.at_max_size(group):
+        if limits := ", ".join(scale_up_plan.limits_against(template)):
+            message = f"a new node would take group {group.name} past its limit on {limits}"
+            return Reason("group-at-max-size", message, group.ref, f"Raise the group's limit on {limits}.")
         if caps := ", ".join(scale_up_plan.caps_against(template)):
             message = f"a new node of group {group.name} would take the cluster past its cap on {caps}"
             return Reason("cluster-cap", message, group.ref, f"Raise the cap on {caps}.")

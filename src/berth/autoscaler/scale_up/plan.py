@@ -11,6 +11,7 @@ from berth.autoscaler.scale_up.mix.proposal import propose
 from berth.autoscaler.scale_up.mix.verdict import is_unbeatable, judge
 from berth.autoscaler.scale_up.not_helped import explain_not_helped
 from berth.autoscaler.scale_up.pod_groups import PodGroups
+from berth.autoscaler.scale_up.requirements import worth_probing
 from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.autoscaler.scale_up.search import Search
 from berth.cluster.state import Cluster
@@ -33,6 +34,7 @@ def scale_up(
     templates = usable_templates(cluster, groups, now, scale_up_plan.warnings)
     if not (templates and pods):
         return scale_up_plan
+    templates = worth_probing(templates, pods)
     builder = NodeBuilder(cluster, templates)
     scale_up_plan.booting = add_upcoming_nodes(cluster, builder, templates, now)
     scale_up_plan.headroom = headroom(cluster, groups, caps)

@@ -1,6 +1,7 @@
 """The outcome of a scale-up, and the limits on it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from berth.autoscaler.result import Mix
@@ -23,19 +24,26 @@ class ScaleUpPlan:
     limited_by: dict[Group, Reason] = field(default_factory=dict)  # what fills each group's new nodes first
     headroom: ClusterCaps = field(default_factory=dict)  # what the caps leave for all new nodes together
     _count: int = 0
-    _spent: Counter[str] = field(default_factory=Counter)
+    # What the new nodes count toward the caps, and toward each group's limits.
+    _used: Counter[str] = field(default_factory=Counter)
+    _used_by_group: defaultdict[Group, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def add(self, template: Template, name: str) -> None:
         self.added.setdefault(template.group, {})[name] = template
         self._count += 1
-        self._spent.update(counted_by_caps(template.allocatable))
+        amounts = counted_by_caps(template.allocatable)
+        self._used.update(amounts)
+        self._used_by_group[template.group].update(amounts)
 
     def drop(self, group: Group, name: str) -> None:
-        self._spent.subtract(counted_by_caps(self.added[group].pop(name).allocatable))
+        amounts = counted_by_caps(self.added[group].pop(name).allocatable)
+        self._used.subtract(amounts)
+        self._used_by_group[group].subtract(amounts)
         self._count -= 1
 
     def start_over(self) -> None:
-        self.added, self.placed, self._count, self._spent = {}, {}, 0, Counter()
+        self.added, self.placed, self._count, self._used = {}, {}, 0, Counter()
+        self._used_by_group.clear()
 
     def new_nodes(self) -> dict[str, Template]:
         return {name: template for added in self.added.values() for name, template in added.items()}
@@ -47,14 +55,21 @@ class ScaleUpPlan:
         return group.spec.max_size is not None and self.size(group) >= group.spec.max_size
 
     def caps_against(self, template: Template) -> list[str]:
-        """Those that one more node would break."""
-        adds = counted_by_caps(template.allocatable) if self.headroom else {}
-        return sorted(name for name, room in self.headroom.items() if self._spent[name] + adds.get(name, 0) > room)
+        """The cluster's caps that one more node would exceed."""
+        return _exceeded(self.headroom, self._used, template) if self.headroom else []
+
+    def limits_against(self, template: Template) -> list[str]:
+        """The group's limits on resources that one more node would exceed."""
+        left = template.group.resources_left
+        return _exceeded(left, self._used_by_group[template.group], template) if left else []
 
     def can_grow(self, template: Template) -> bool:
         group = template.group
         return self._count < MAX_ADDED_NODES and not (
-            group.hold or self.at_max_size(group) or self.caps_against(template)
+            group.scaling_blocker
+            or self.at_max_size(group)
+            or self.caps_against(template)
+            or self.limits_against(template)
         )
 
     def next_name(self, cluster: Cluster, group: Group) -> str:
@@ -62,3 +77,8 @@ class ScaleUpPlan:
         while (name := f"{group.name}-new-{number}") in cluster.nodes.infos:
             number += 1
         return name
+
+
+def _exceeded(left: Mapping[str, int], used: Counter[str], template: Template) -> list[str]:
+    adds = counted_by_caps(template.allocatable)
+    return sorted(name for name, amount in left.items() if used[name] + adds.get(name, 0) > amount)

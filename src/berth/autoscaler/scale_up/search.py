@@ -67,7 +67,8 @@ class Search:
         return pod.key in self._plan.placed
 
     def _count(self, template: Template, name: str) -> None:
-        if not self._plan.size(template.group):
+        is_first_of_offering = template.offering and not (template.members or self._added[template])
+        if is_first_of_offering or not self._plan.size(template.group):
             self.first_nodes[name] = template
             self.spread_is_void |= any(self._opens_domain(template, *spread) for spread in self._spreads)
         self._plan.add(template, name)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
@@ -11,7 +12,9 @@ from berth.kube.duration import parse_duration
 from berth.kube.objects.meta import Labels
 from berth.kube.objects.node import Taint
 from berth.kube.quantity import Quantity, parse_quantity
-from berth.nodegroups.providers.pool import MachinePool, Options
+from berth.nodegroups.offering import NodeDescription
+from berth.nodegroups.provider import ScalingOptions
+from berth.nodegroups.providers.pool import MachinePool
 from berth.reason import Reason
 
 T = TypeVar("T")
@@ -22,18 +25,18 @@ _OPTIONS = "cluster.x-k8s.io/autoscaling-options-"
 
 
 def apply_annotations(pool: MachinePool, annotations: Labels, api_group: str) -> MachinePool:
-    """A pool with one that makes no sense is held, since a guess would buy or remove nodes."""
+    """Fills in the pool's options and next node. A bad annotation is an error, since a guess would scale the pool."""
 
     def read(key: str, parse: Callable[[str], T]) -> T | None:
         try:
             return parse(annotations[key].strip()) if key in annotations else None
         except ValueError as error:
             message = f"group {pool.name} has a bad annotation, {key}: {error}"
-            pool.hold = Reason("group-annotation-invalid", message, pool.target.ref, "Correct the annotation.")
+            pool.error = Reason("group-annotation-invalid", message, pool.target.ref, "Correct the annotation.")
             return None
 
     sizes = f"{api_group}/cluster-api-autoscaler-node-group-"
-    pool.options = Options(
+    pool.options = ScalingOptions(
         read(f"{sizes}min-size", _count),
         read(f"{sizes}max-size", _count),
         read(f"{_OPTIONS}maxnodeprovisiontime", parse_duration),
@@ -42,11 +45,11 @@ def apply_annotations(pool: MachinePool, annotations: Labels, api_group: str) ->
     )
     least, most = pool.options.min_size, pool.options.max_size
     if most == 0:  # how cluster-autoscaler's users turn it off for a pool
-        pool.options.min_size = pool.options.max_size = None
+        pool.options = replace(pool.options, min_size=None, max_size=None)
     elif least and most and least > most:
         message = f"group {pool.name} has a minimum size of {least}, above its maximum of {most}"
-        pool.hold = Reason("group-annotation-invalid", message, pool.target.ref, "Correct the annotation.")
-    gpu, offer = annotations.get(f"{_CAPACITY}gpu-type") or "nvidia.com/gpu", pool.offer
+        pool.error = Reason("group-annotation-invalid", message, pool.target.ref, "Correct the annotation.")
+    gpu, said = annotations.get(f"{_CAPACITY}gpu-type") or "nvidia.com/gpu", pool.next_node
     amounts = (
         ("cpu", read(f"{_OPENSHIFT}vCPU", parse_quantity)),
         ("memory", read(f"{_OPENSHIFT}memoryMb", _mebibytes)),
@@ -58,11 +61,15 @@ def apply_annotations(pool: MachinePool, annotations: Labels, api_group: str) ->
         ("pods", read(f"{_CAPACITY}maxPods", parse_quantity)),
         (gpu, read(f"{_CAPACITY}gpu-count", parse_quantity)),
     )
-    offer.allocatable = {name: amount for name, amount in amounts if amount}
-    offer.labels = offer.labels | (read(f"{_CAPACITY}labels", _pairs) or {})
-    taints = (*offer.taints, *(read(f"{_CAPACITY}taints", _taints) or ()))
-    offer.taints = tuple({(taint.key, taint.effect): taint for taint in taints}.values())
-    offer.limits = read(f"{_CAPACITY}csi-driver", _limits)
+    labels = said.labels | (read(f"{_CAPACITY}labels", _pairs) or {})
+    taints = (*said.taints, *(read(f"{_CAPACITY}taints", _taints) or ()))
+    pool.next_node = NodeDescription(
+        labels,
+        tuple({(taint.key, taint.effect): taint for taint in taints}.values()),
+        {name: amount for name, amount in amounts if amount},
+        read(f"{_CAPACITY}csi-driver", _limits),
+        said.infrastructure,
+    )
     return pool
 
 
@@ -107,5 +114,5 @@ def _taints(text: str) -> list[Taint]:
 
 
 def _limits(text: str) -> dict[str, int | None] | None:
-    """Here 0 means no limit, the opposite of what it means in a CSINode."""
+    """Parses attach limits. Here 0 means no limit, the opposite of what it means in a CSINode."""
     return {driver: _count(limit) or None for driver, limit in _pairs(text).items()} or None

@@ -8,8 +8,9 @@ from berth.kube.objects.cluster_api import GROUP, Machine, MachineDeployment, Ma
 from berth.kube.objects.machine_api import BaseMachine, BaseMachineSet
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.node import ZONE
+from berth.nodegroups.offering import NodeDescription
 from berth.nodegroups.providers.annotations import apply_annotations
-from berth.nodegroups.providers.pool import MachinePool, Offer
+from berth.nodegroups.providers.pool import MachinePool
 
 DELETE_KEYS = (f"{GROUP}/delete-machine",)
 _KARPENTER_MEMBER = f"node.{GROUP}/karpenter-member"
@@ -29,7 +30,7 @@ def pools(store: Store) -> Iterator[MachinePool]:
 
 
 def _top_owner(store: Store, found: Machine | BaseMachineSet) -> str:
-    """By owner references, or by labels where an object between is not in the input."""
+    """The ref of the object's topmost owner: by owner references, or by labels if an owner is not in the input."""
     meta, owner = found.metadata, found.metadata.controller
     if isinstance(found, MachineDeployment):
         return found.ref
@@ -63,7 +64,7 @@ def _pool(target: BaseMachineSet, machines: list[BaseMachine], aliases: set[str]
         machines,
         DELETE_KEYS,
         aliases,
-        Offer(labels, template.spec.taints, infrastructure=infrastructure),
+        NodeDescription(labels, template.spec.taints, infrastructure=infrastructure),
         managed_by="Karpenter" if _KARPENTER_MEMBER in meta.labels else None,
         paused_until=END_OF_TIME if target.paused else None,
     )

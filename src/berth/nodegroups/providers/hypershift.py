@@ -1,16 +1,18 @@
 """HyperShift's NodePools. The operator keeps a Cluster API pool under each."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from berth.cluster.store import Store
 from berth.kube.objects.cluster_api import GROUP
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.openshift import NodePool
+from berth.nodegroups.offering import NodeDescription
 from berth.nodegroups.providers import cluster_api
 from berth.nodegroups.providers.annotations import apply_annotations
 from berth.nodegroups.providers.openshift import WORKER, cloud_labels
-from berth.nodegroups.providers.pool import MachinePool, Offer
+from berth.nodegroups.providers.pool import MachinePool
 
 NODE_POOL = "hypershift.openshift.io/nodePool"
 
@@ -25,7 +27,9 @@ def _pool(node_pool: NodePool, beneath: MachinePool | None) -> MachinePool:
     spec = node_pool.spec
     platform = spec.platform.get(str(spec.platform.get("type")).lower())
     labels = WORKER | {NODE_POOL: node_pool.name, "kubernetes.io/arch": spec.arch}
-    labels |= (beneath.offer.labels if beneath else {}) | cloud_labels(platform if isinstance(platform, dict) else {})
+    labels |= (beneath.next_node.labels if beneath else {}) | cloud_labels(
+        platform if isinstance(platform, dict) else {}
+    )
     pool = MachinePool(
         node_pool.name,
         node_pool,
@@ -33,11 +37,11 @@ def _pool(node_pool: NodePool, beneath: MachinePool | None) -> MachinePool:
         (node_pool.metadata.namespace, spec.cluster_name),
         beneath.machines if beneath else [],
         cluster_api.DELETE_KEYS,
-        offer=Offer(
-            labels | spec.node_labels, spec.taints, infrastructure=beneath.offer.infrastructure if beneath else ""
+        next_node=NodeDescription(
+            labels | spec.node_labels, spec.taints, infrastructure=beneath.next_node.infrastructure if beneath else ""
         ),
-        paused_until=_moment(spec.paused_until) or (beneath.paused_until if beneath else None),
-        machines_are_known=beneath is not None,
+        paused_until=_pause_end(spec.paused_until) or (beneath.paused_until if beneath else None),
+        lists_machines=beneath is not None,
     )
     # The operator's sizes are 0 without autoScaling, and must not count as a maximum.
     written = beneath.target.metadata.annotations if beneath else {}
@@ -46,14 +50,14 @@ def _pool(node_pool: NodePool, beneath: MachinePool | None) -> MachinePool:
     if spec.auto_scaling:
         # The NodePool then has no replicas of its own.
         pool.managed_by = "the hosted cluster-autoscaler, since its NodePool has spec.autoScaling"
-        pool.options.min_size = max(spec.auto_scaling.min, pool.options.min_size or 0)
-        pool.options.max_size = spec.auto_scaling.max
+        least = max(spec.auto_scaling.min, pool.options.min_size or 0)
+        pool.options = replace(pool.options, min_size=least, max_size=spec.auto_scaling.max)
         pool.target, pool.replicas = (beneath.target, beneath.replicas) if beneath else (node_pool, 0)
     return pool
 
 
-def _moment(paused_until: str) -> datetime | None:
-    """The field holds a time, or true or false."""
+def _pause_end(paused_until: str) -> datetime | None:
+    """Parses spec.pausedUntil, which is a time, or true or false."""
     if paused_until in ("", "false"):
         return None
     try:

@@ -9,8 +9,9 @@ from berth.kube.objects.machine_api import BaseMachine
 from berth.kube.objects.meta import END_OF_TIME, Labels
 from berth.kube.objects.node import INSTANCE_TYPE, REGION, ZONE
 from berth.kube.objects.openshift import GROUP, INSTANCE_TYPE_FIELDS, Machine, MachineSet
+from berth.nodegroups.offering import NodeDescription
 from berth.nodegroups.providers.annotations import apply_annotations
-from berth.nodegroups.providers.pool import MachinePool, Offer
+from berth.nodegroups.providers.pool import MachinePool
 
 _DELETE_KEYS = (f"{GROUP}/delete-machine", f"{GROUP}/cluster-api-delete-machine")
 _MACHINE_AUTOSCALER = "autoscaling.openshift.io/machineautoscaler"
@@ -33,7 +34,9 @@ def pools(store: Store) -> Iterator[MachinePool]:
             (meta.namespace, ""),
             machines[target.key],
             _DELETE_KEYS,
-            offer=Offer(WORKER | cloud_labels(spec.provider_spec.value) | spec.metadata.labels, spec.taints),
+            next_node=NodeDescription(
+                WORKER | cloud_labels(spec.provider_spec.value) | spec.metadata.labels, spec.taints
+            ),
             managed_by=f"cluster-autoscaler, through MachineAutoscaler {autoscaler}" if autoscaler else None,
             paused_until=END_OF_TIME if target.paused else None,
         )

@@ -54,8 +54,13 @@ class Offerings:
         templates, free = self.templates, [0] * len(self.arrivals)
         rows: list[tuple[list[int], int]] = [([1] * len(templates) + free, MAX_ADDED_NODES)]
         for group in dict.fromkeys(each.group for each in templates):
-            if group.spec.max_size is not None:
-                rows.append(([int(each.group is group) for each in templates] + free, group.spec.max_size - group.size))
+            if group.nodes_left is not None:
+                rows.append(([int(each.group is group) for each in templates] + free, group.nodes_left))
+            for name, left in sorted(group.resources_left.items()):
+                used = [
+                    counted_by_caps(each.allocatable).get(name, 0) if each.group is group else 0 for each in templates
+                ]
+                rows.append((used + free, left))
         for name, headroom in sorted(scale_up_plan.headroom.items()):
             rows.append(([counted_by_caps(each.allocatable).get(name, 0) for each in templates] + free, headroom))
         for kind, names in enumerate(self.arrivals):

@@ -32,7 +32,7 @@ def judge(pod_groups: PodGroups, offerings: Offerings, option: Option, greedy: O
     if not option.nodes:
         return None
     bought = (*option.nodes.values(), *greedy.nodes.values())
-    priced = all(template.group.spec.price_per_hour is not None for template in bought)
+    priced = all(template.price_per_hour is not None for template in bought)
     costs = pod_groups.costs if priced else pod_groups.sizes
     problem, cost = _relaxed(pod_groups, offerings, option, costs), option.cost(pod_groups, costs)
     bound = plain_bound(problem)

@@ -1,0 +1,50 @@
+"""The kinds of node that a group can add, and what each costs."""
+
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import msgspec
+
+from berth.kube.objects.meta import Labels
+from berth.kube.objects.node import INSTANCE_TYPE, ZONE, Taint
+from berth.kube.quantity import ResourceList
+
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
+
+
+@dataclass(frozen=True)
+class NodeDescription:
+    """What a provider says that a new node will have. It is used while there is no real node to copy."""
+
+    # `fingerprint` is stored in NodeGroups, and hashes these fields' names too.
+    labels: Labels = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    allocatable: ResourceList = field(default_factory=dict)
+    limits: dict[str, int | None] | None = None  # attach limits by CSI driver, where None is unlimited
+    infrastructure: str = ""  # changes when the kind of machine does
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{zlib.crc32(msgspec.json.encode(self, enc_hook=int, order='sorted')):08x}"
+
+
+@dataclass(frozen=True, eq=False)
+class Offering:
+    """An instance type in one zone and with one capacity type, such as spot, and its price. None is unknown."""
+
+    instance_type: str | None = None
+    zone: str | None = None
+    capacity_type: str | None = None
+    price_per_hour: float | None = None
+    node: NodeDescription = field(default_factory=NodeDescription)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The labels that tell its nodes from those of the group's other offerings."""
+        named = {INSTANCE_TYPE: self.instance_type, ZONE: self.zone, CAPACITY_TYPE: self.capacity_type}
+        return {key: value for key, value in named.items() if value}
+
+    def matches(self, labels: Labels) -> bool:
+        """Whether a node with these labels is of this offering."""
+        return self.labels.items() <= labels.items()

@@ -1,0 +1,101 @@
+"""The provider for Cluster API, OpenShift's Machine API and HyperShift.
+
+None of them can be told to delete a node. The Machine is annotated as the next to go, and the replicas are lowered.
+This file works out when that is safe; `autoscaler.live.machine_api` does it.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+from berth.cluster.store import Store
+from berth.kube.objects.machine_api import BaseMachine
+from berth.kube.objects.node import Node
+from berth.nodegroups.pool_labels import pool_of
+from berth.nodegroups.provider import Instance, InstanceState, NodeGroupProvider, ProvidedGroup
+from berth.nodegroups.providers.discovery import NodeFinder, find_pools
+from berth.nodegroups.providers.pool import ANNOTATED_BY_BERTH, MachinePool
+from berth.reason import Reason
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MachineGroup(ProvidedGroup):
+    pool: MachinePool
+
+    def machine_of(self, instance: Instance) -> BaseMachine:
+        return self.pool.machines[self.instances.index(instance)]
+
+
+def _find_groups(store: Store, now: datetime | None, warnings: list[Reason]) -> list[MachineGroup]:
+    pools = find_pools(store, warnings)
+    if not pools:
+        return []
+    finder = NodeFinder(store)
+    instances = {name: _instances(pool, finder) for name, pool in pools.items()}
+    listed = {each.node for found in instances.values() for each in found}
+    unlisted = _by_machine_set([node for node in store.all(Node).values() if node.name not in listed], pools)
+    return [_group(pool, instances[name], frozenset(unlisted[name]), now) for name, pool in pools.items()]
+
+
+def _instances(pool: MachinePool, finder: NodeFinder) -> tuple[Instance, ...]:
+    # Where two Machines name one node, it is the later one's.
+    machines = {node.name: machine for machine in pool.machines if (node := finder.node_of(machine))}
+    nodes = {machine.key: name for name, machine in machines.items()}
+    return tuple(
+        Instance(each.ref, nodes.get(each.key), _state(each, pool), each.failure, bool(each.status.node_ref.name))
+        for each in pool.machines
+    )
+
+
+def _state(machine: BaseMachine, pool: MachinePool) -> InstanceState:
+    if machine.metadata.deletion_timestamp:
+        return InstanceState.DELETING
+    annotated = machine.metadata.annotations.get(pool.delete_keys[0]) == ANNOTATED_BY_BERTH
+    return InstanceState.DELETION_REQUESTED if annotated else InstanceState.ACTIVE
+
+
+def _by_machine_set(nodes: list[Node], pools: dict[str, MachinePool]) -> defaultdict[str, set[str]]:
+    """By pool, the nodes that name one of its MachineSets. That name is the MachineDeployment's and a suffix."""
+    aliases = {alias: name for name, pool in pools.items() for alias in pool.aliases}
+    found = defaultdict(set)
+    for node in nodes:
+        owner = node.metadata.annotations.get("cluster.x-k8s.io/owner-name")
+        if owner and owner not in pools and owner == pool_of(node):
+            stem = owner.rpartition("-")[0]
+            if name := aliases.get(owner, stem if stem in pools and not pools[stem].machines else None):
+                found[name].add(node.name)
+    return found
+
+
+def _group(
+    pool: MachinePool, instances: tuple[Instance, ...], unlisted_nodes: frozenset[str], now: datetime | None
+) -> MachineGroup:
+    standing, shrink_blocker = pool.standing, pool.unsafe_to_shrink()
+    annotated = tuple(each for each in instances if each.state is InstanceState.DELETION_REQUESTED)
+    is_steady = not (annotated or shrink_blocker) and (len(standing) == pool.replicas or not pool.machines)
+    paused = pool.paused_until and (now is None or now < pool.paused_until)
+    return MachineGroup(
+        name=pool.name,
+        ref=pool.target.ref,
+        target_size=pool.replicas,
+        instances=instances,
+        instance_kind="Machine",
+        lists_instances=pool.lists_machines,
+        unlisted_nodes=unlisted_nodes,
+        next_node=pool.next_node,
+        options=pool.options,
+        error=pool.error,
+        paused=bool(paused or pool.target.metadata.deletion_timestamp),
+        managed_by=pool.managed_by,
+        unconfirmed_cluster=pool.cluster[1] if pool.cluster_is_unconfirmed else None,
+        shrink_blocker=shrink_blocker,
+        is_steady=is_steady,
+        # Some controllers would as soon delete a failed Machine as an annotated one.
+        can_delete_nodes=is_steady and not any(machine.failure for machine in standing),
+        # The replicas were never lowered, as after a crash between the two writes.
+        orphaned_deletions=annotated if pool.replicas >= len(standing) else (),
+        pool=pool,
+    )
+
+
+PROVIDER = NodeGroupProvider(_find_groups, actuator="berth.autoscaler.live.machine_api:MachineApiActuator")

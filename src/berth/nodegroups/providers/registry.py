@@ -1,0 +1,7 @@
+"""Every node-group provider."""
+
+from berth.nodegroups.providers import machine_api
+
+PROVIDERS = [
+    machine_api.PROVIDER,
+]
