@@ -7,7 +7,8 @@ from berth.config.target import Management, Target
 from berth.errors import ClusterError
 from berth.guard.live.tainter import set_levels
 from berth.guard.taints import Level, level_of
-from berth.kube.objects.kinds import MACHINE_KINDS
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.machine_api import BaseMachine
 from berth.kube.objects.node import Node
 from berth.kube.read.decode import decode_object
@@ -52,7 +53,7 @@ async def _being_deleted(client: ApiClient, management: Management, nodes: list[
         async with management_client(client, management) as other:
             machines = [
                 decode_object(kind, document.json)
-                for kind in MACHINE_KINDS
+                for kind in REGISTRY.listed_by(Reader.CLEANUP)
                 if issubclass(kind, BaseMachine)
                 for document in await list_machine_objects(other, management, [kind])
             ]

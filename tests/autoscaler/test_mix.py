@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import msgspec
 
@@ -49,11 +50,11 @@ def awkward():
     return [pod(f"p{number}", cpu=cpu) for number, cpu in enumerate((4, 4, 3, 3, 3, 3))]
 
 
-def plan_with(*manifests, caps=None, **state):
+def plan_with(*manifests, caps=None, blocker=None, upcoming=()):
     """Sets what only a live autoscaler knows on group g."""
     cluster = cluster_of(*manifests)
-    groups = find_groups(cluster)
-    vars(next(each for each in groups if each.name == "g")).update(state)
+    state = {"scaling_blocker": blocker, "upcoming": dict.fromkeys(upcoming)}
+    groups = [replace(each, **state) if each.name == "g" else each for each in find_groups(cluster)]
     result = make_plan(cluster, newest_timestamp(cluster), caps=caps, groups=groups)
     return msgspec.json.decode(msgspec.json.encode(result))
 
@@ -117,32 +118,37 @@ def test_a_preferred_group_comes_first(objects, expected):
     assert added(plan(group("low", 8, pricePerHour=1), objects)) == expected
 
 
-def test_a_held_group_does_not_grow():
-    result = plan_with(group(cpu=8, pricePerHour=1), group("h", pricePerHour=5), web(4), pod("big", cpu=5), hold=PAUSED)
+def test_a_blocked_group_does_not_grow():
+    result = plan_with(
+        group(cpu=8, pricePerHour=1), group("h", pricePerHour=5), web(4), pod("big", cpu=5), blocker=PAUSED
+    )
     assert (added(result), waiting(result)) == ({"h": 1}, {"big": ["no-nodes", "group-paused", "group-unsuitable"]})
 
 
-def test_a_held_groups_coming_node_is_room():
-    result = plan_with(group(), web(5), hold=PAUSED, coming=["soon"])
+def test_a_blocked_groups_upcoming_node_takes_pods():
+    result = plan_with(group(), web(5), blocker=PAUSED, upcoming=["soon"])
     assert sorted(codes[-1] for codes in waiting(result).values()) == ["group-paused", *["node-booting"] * 4]
 
 
-def test_coming_nodes_are_packed_as_well_as_new_ones():
-    result = plan_with(group(cpu=10), awkward(), coming=["soon", "later"])
+def test_upcoming_nodes_are_packed_as_well_as_new_ones():
+    result = plan_with(group(cpu=10), awkward(), upcoming=["soon", "later"])
     assert (added(result), {entry["expectedNode"] for entry in result["pending"]}) == ({}, {"soon", "later"})
 
 
-def test_coming_nodes_count_toward_max_size_and_caps():
-    assert added(plan_with(group(maxSize=2), web(20), coming=["soon"])) == {"g": 1}
-    assert added(plan_with(group(), node("n", 0), web(20), coming=["soon"], caps={"nodes": 4})) == {"g": 2}
+def test_upcoming_nodes_count_toward_max_size_and_caps():
+    assert added(plan_with(group(maxSize=2), web(20), upcoming=["soon"])) == {"g": 1}
+    assert added(plan_with(group(), node("n", 0), web(20), upcoming=["soon"], caps={"nodes": 4})) == {"g": 2}
 
 
-def test_a_coming_node_will_teach_the_limit():
-    result = plan_with(group(drivers=None), disks(1), coming=["soon"])
+def test_an_upcoming_node_will_teach_the_limit():
+    result = plan_with(group(drivers=None), disks(1), upcoming=["soon"])
     assert (added(result), last_reason(result)["message"].endswith("until soon reports it")) == ({}, True)
 
 
-@cases("state, code", {"held": ({"hold": PAUSED}, "group-paused"), "capped": ({"caps": {"cpu": 3000}}, "cluster-cap")})
+@cases(
+    "state, code",
+    {"blocked": ({"blocker": PAUSED}, "group-paused"), "capped": ({"caps": {"cpu": 3000}}, "cluster-cap")},
+)
 def test_no_node_is_added_to_learn_a_limit(state, code):
     result = plan_with(group(drivers=None), disks(1), **state)
     assert (added(result), last_reason(result)["code"]) == ({}, code)

@@ -11,7 +11,6 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import CSINode, VolumeAttachment
-from berth.scheduling.plugins.node_resources import Scoring
 from tests import builders as make
 from tests.builders import csi_node, node, node_group
 from tests.nodegroups import machines as api
@@ -31,7 +30,7 @@ class Scene:
         self.restart()
 
     def restart(self):
-        self.autoscaler = Autoscaler(self.cluster, self.settings, Scoring.SPREAD)
+        self.autoscaler = Autoscaler(self.cluster, self.settings)
 
     def put(self, *objects):
         for found in make.typed(*objects):

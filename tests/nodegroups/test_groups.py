@@ -1,4 +1,10 @@
-from tests.builders import manifest, node_group, plan, pod
+from berth.cluster.load import newest_timestamp
+from berth.nodegroups.builder import NodeBuilder
+from berth.nodegroups.group import find_groups, nodes_left_now
+from berth.nodegroups.template import usable_templates
+from berth.nodegroups.upcoming import add_upcoming_nodes
+from tests.builders import cluster_of, manifest, node_group, plan, pod, typed
+from tests.nodegroups.machines import deployment, member
 from tests.nodegroups.pools import full_member
 from tests.scheduling.cases import added, cases, placed, waiting, warned
 
@@ -59,3 +65,24 @@ def test_a_group_with_nothing_to_copy_cannot_grow():
     result = plan(node_group("g"), pod("p"))
     assert added(result) == {}
     assert "group-without-template" in warned(result)
+
+
+@cases(
+    "objects, joins",
+    {
+        "a NodeGroup": ([node_group("g", maxSize=10), full_member("a"), full_member("b")], full_member("c")),
+        "a pool with an upcoming node": ([deployment(replicas=2), member("a")], [deployment(replicas=3), member("c")]),
+    },
+)
+def test_real_upcoming_and_simulated_nodes_each_count_once_toward_the_maximum(objects, joins):
+    cluster = cluster_of(objects)
+    templates = usable_templates(cluster, find_groups(cluster), now := newest_timestamp(cluster), [])
+    builder = NodeBuilder(cluster, templates)
+    assert nodes_left_now(cluster) == {"g": 8}
+    with cluster.what_if():
+        add_upcoming_nodes(cluster, builder, templates, now)
+        builder.add(templates[0], "g-new-1")
+        assert nodes_left_now(cluster) == {"g": 7}
+    for found in typed(joins):
+        cluster.upsert(found)
+    assert nodes_left_now(cluster) == {"g": 7}

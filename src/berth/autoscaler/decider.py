@@ -25,7 +25,6 @@ from berth.nodegroups.offering import CAPACITY_TYPE, Offering
 from berth.nodegroups.template import Template, usable_templates
 from berth.nodegroups.upcoming import booting_nodes
 from berth.reason import Reason, counted
-from berth.scheduling.plugins.node_resources import Scoring
 
 _EXPENDABLE_BELOW = -10  # as for cluster-autoscaler
 _VERDICT_WITHIN = timedelta(minutes=1)
@@ -53,9 +52,9 @@ def _offering_of(new: NewNode, simulated: Node | None, group: Group) -> Offering
 class Autoscaler:
     """Decides which nodes to add and remove. Between steps it keeps only timers and backoffs."""
 
-    def __init__(self, cluster: Cluster, settings: AutoscalerSettings, scoring: Scoring) -> None:
+    def __init__(self, cluster: Cluster, settings: AutoscalerSettings) -> None:
         self._cluster, self._settings = cluster, settings
-        self._rules = ScaleDownRules(scoring, settings.removable_below)
+        self._rules = ScaleDownRules(cluster.scheduler_config.scoring, settings.removable_below)
         self._batch = Batch(cluster, settings.batch_window)
         self._provisioning = ProvisioningTracker(settings)
         self._removals = Removals(cluster, settings)
@@ -136,7 +135,7 @@ class Autoscaler:
             orders.wake_by(closes_at)
         groups = [group.blocked_by(self._scale_up_blocker(group, now, orders)) for group in groups]
         grow = bool(unschedulable) and not closes_at
-        plan = make_plan(cluster, now, self._rules.scoring, grow, caps=self._settings.caps, groups=groups)
+        plan = make_plan(cluster, now, grow=grow, caps=self._settings.caps, groups=groups)
         orders.warnings += plan.warnings
         for entry in plan.pending if grow else ():
             causes = [each.message for each in entry.reasons if each.nodes is None and each.code != "no-nodes"]

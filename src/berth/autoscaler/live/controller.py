@@ -6,14 +6,17 @@ import time
 from datetime import UTC, datetime
 
 import structlog
+from msgspec.structs import replace
 from prometheus_client import Histogram
 
 from berth.autoscaler.decider import Autoscaler
 from berth.autoscaler.live.other_autoscalers import sign_of_cluster_autoscaler
 from berth.autoscaler.live.writer import Writer
 from berth.autoscaler.orders import Orders
+from berth.cluster.scheduler_config import Scoring
 from berth.errors import BerthError, ClusterError
-from berth.kube.objects.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS, api_group
+from berth.kube.objects.kind_spec import Reader, api_group
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
@@ -24,7 +27,6 @@ from berth.runtime.informer.custom_kinds import list_custom, served_versions
 from berth.runtime.informer.management import list_machine_objects, management_client, replace_objects
 from berth.runtime.informer.snapshot import Changes, ClusterSnapshot
 from berth.runtime.waiting import wait_at_most
-from berth.scheduling.plugins.node_resources import Scoring
 
 _SHORTEST_PAUSE = 0.5
 _HAND_OVER_SECONDS = 5
@@ -35,7 +37,7 @@ _log = structlog.get_logger()
 
 class AutoscalerController(Controller):
     # Machine objects are listed for each step instead: a watch that lags behind Berth's own write would buy twice.
-    kinds = tuple(kind for kind in KINDS if kind not in CUSTOM_KINDS)
+    kinds = REGISTRY.watched_by(Reader.AUTOSCALER)
 
     def __init__(self, context: ControllerContext) -> None:
         super().__init__(context)
@@ -56,7 +58,9 @@ class AutoscalerController(Controller):
         async with management_client(self.context.client, settings.management) as management:
             await self._check_access(management)
             snapshot = self._snapshot = ClusterSnapshot(self.context.cache.cluster)
-            decider = Autoscaler(snapshot.cluster, settings.autoscaler, Scoring(settings.scoring))
+            cluster = snapshot.cluster
+            cluster.scheduler_config = replace(cluster.scheduler_config, scoring=Scoring(settings.scoring))
+            decider = Autoscaler(cluster, settings.autoscaler)
             writer = Writer(self.context, management, decider.resized)
             try:
                 while True:
@@ -77,16 +81,19 @@ class AutoscalerController(Controller):
                 raise ClusterError(f"The autoscaler cannot read groups and Machines: {error}") from None
 
     async def _read(self, management: ApiClient) -> list[Document]:
+        """Lists what providers read: Machine API objects on the management cluster, and the rest on this one."""
         client = self.context.client
-        groups = await list_custom(client, NodeGroup, await served_versions(client))
-        return groups + await list_machine_objects(management, self.context.settings.management)
+        served = await served_versions(client)
+        local = (kind for kind in REGISTRY.listed_by(Reader.AUTOSCALER) if not REGISTRY[kind].is_machine_api)
+        documents = [found for kind in local for found in await list_custom(client, kind, served)]
+        return documents + await list_machine_objects(management, self.context.settings.management)
 
     async def _step(
         self, management: ApiClient, snapshot: ClusterSnapshot, decider: Autoscaler, writer: Writer
     ) -> None:
         def decide(changes: Changes, documents: list[Document], other_autoscaler: str | None) -> Orders:
             snapshot.apply(changes)
-            replace_objects(snapshot.cluster, (NodeGroup, *MACHINE_KINDS), documents)
+            replace_objects(snapshot.cluster, REGISTRY.listed_by(Reader.AUTOSCALER), documents)
             return decider.step(datetime.now(UTC), other_autoscaler)
 
         await self.context.cache.current.wait()

@@ -15,8 +15,10 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_terms import Term
 from berth.kube.objects.shape import ANY_ADDRESS
 from berth.scheduling.cycle_state import CycleState
-from berth.scheduling.engine import POD_AFFINITY, RULES_OF_THE_NODE, evaluate
+from berth.scheduling.engine import evaluate
+from berth.scheduling.framework import Filters
 from berth.scheduling.plugins import node_volume_limits
+from berth.scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from berth.scheduling.pod_volumes import PodVolumes
 
 Amounts = tuple[tuple[str, int], ...]
@@ -65,12 +67,13 @@ class Sorter:
         return self._known[key]
 
     def _ask(self, pod: Pod, marks: Marks, one_per_node: bool) -> EquivalenceClass:
-        fit = evaluate(self._cluster, pod, RULES_OF_THE_NODE)
+        fit = evaluate(self._cluster, pod, Filters.NODE_LOCAL)
         feasible = fit.feasible
         # Unlike affinity and spread, anti-affinity is not lifted by placing more pods.
-        for rejection in POD_AFFINITY.reject(fit.state):
-            if rejection.resolvable is True:
-                feasible = feasible & (self._probes | ~rejection.nodes)
+        for plugin in fit.profile.plugins:
+            for rejection in plugin.filter(fit.state) if isinstance(plugin, InterPodAffinity) else ():
+                if rejection.resolvable is True:
+                    feasible = feasible & (self._probes | ~rejection.nodes)
         return EquivalenceClass(
             tuple(pod.shape.requests.items()),
             *self._slots(fit.state),

@@ -9,7 +9,8 @@ from berth.nodegroups.builder import NodeBuilder
 from berth.nodegroups.group import Group
 from berth.nodegroups.template import Template
 from berth.reason import Reason, some_of
-from berth.scheduling.engine import RULES_OF_THE_NODE, Fit, evaluate
+from berth.scheduling.engine import Fit, evaluate
+from berth.scheduling.framework import Filters
 
 _DECLARE_LIMIT = "Plan again once a node of the group has reported, or declare spec.template.csiDrivers."
 
@@ -20,7 +21,7 @@ def explain_not_helped(
     needed = {pod.key: list(slots_needed(cluster, pod)) for pod in pods}
     with probe_nodes(cluster, builder, templates, set().union(*needed.values())) as rows:
         for pod in pods:
-            fit, drivers = evaluate(cluster, pod, RULES_OF_THE_NODE), needed[pod.key]
+            fit, drivers = evaluate(cluster, pod, Filters.NODE_LOCAL), needed[pod.key]
             suitable = [each for each, fits in zip(templates, fit.feasible[rows], strict=True) if fits]
             _learn_from(
                 cluster, [each for each in suitable if any(map(each.drivers.is_unknown, drivers))], scale_up_plan

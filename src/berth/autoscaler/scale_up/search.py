@@ -7,14 +7,14 @@ from berth.autoscaler.scale_up.pod_groups import PodGroups
 from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.autoscaler.scale_up.shared_claims import pods_sharing_claims, room_for_all
 from berth.cluster.index.arrays import Mask
+from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import HOSTNAME
 from berth.kube.objects.pod import Pod
 from berth.nodegroups.builder import NodeBuilder
 from berth.nodegroups.template import Template
 from berth.scheduling.choice import best_row, place
-from berth.scheduling.engine import POD_AFFINITY, SPREAD, Fit, evaluate
-from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.engine import Fit, evaluate
 from berth.scheduling.signature import pod_signature
 
 
@@ -127,7 +127,7 @@ class Search:
                 self._count(template, name)
                 self._place(fit, row)
                 trial.keep()
-            elif any(rule in (SPREAD, POD_AFFINITY) and found.nodes[row] for rule, found in fit.rejections):
+            elif any(plugin.cross_node and found.nodes[row] for plugin, found in fit.rejections):
                 barred.add(template)
         return trial.kept
 
