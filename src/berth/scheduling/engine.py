@@ -60,12 +60,15 @@ class Fit:
         At least one row must be feasible. `scoring` overrides the profile's resource scoring strategy.
         """
         state, feasible, sum_type = self.state.with_scoring(scoring), self.feasible, self.profile.sum_type
-        total: Scores = feasible.astype(sum_type)
-        for plugin, weight in self.plugins.scorers:
+        ones: Scores = feasible.astype(sum_type)
+        total = ones.copy()
+        for joint_scorer, weights in self.plugins.joint_scorers.items():
+            total += joint_scorer(state, weights)
+        for plugin, weight in self.plugins.lone_scorers:
             score = plugin.score(state, feasible)
             if not isinstance(score, int):
                 total += score if weight == 1 else np.multiply(score, weight, dtype=sum_type)
-        total *= feasible
+        total *= ones
         return total
 
     def plugin_scores(self, scoring: Scoring | None = None) -> dict[str, Scores | int]:

@@ -26,6 +26,7 @@ NO_NODES = "no-nodes"  # the one reason code that no plugin gives
 MAX_SCORE = 100
 
 PodTest = Callable[[Pod], bool]
+JointScorer = Callable[[CycleState, Mapping[str, int]], Scores]
 
 
 class PodTraits(NamedTuple):
@@ -79,6 +80,13 @@ class Plugin:
     def score(self, state: CycleState, feasible: Mask) -> Scores | int:
         """From 0 to 100 for each feasible node, or one number if that is the same for all. May be a cached array."""
         return 0
+
+    def joint_scorer(self) -> JointScorer | None:
+        """For speed where plugins share arithmetic: a function that ranking calls once in place of all their scores.
+
+        Given the weights of the plugins that return it, by name, it returns the weighted sum of their scores.
+        """
+        return None
 
     def reserve(self, state: CycleState, row: int) -> Sequence[KubeObject]:
         """The existing objects that must change for the pod to be bound to this node, as they must become."""
@@ -146,6 +154,11 @@ class ActivePlugins:
             Filters.BESIDES_REQUESTS: tuple(plugin for plugin in filters if not plugin.sums_requests),
         }
         self.scorers = tuple((plugin, weights[plugin]) for plugin in plugins if plugin in weights)
+        self.lone_scorers = tuple((plugin, weight) for plugin, weight in self.scorers if not plugin.joint_scorer())
+        self.joint_scorers: dict[JointScorer, dict[str, int]] = {}
+        for plugin, weight in self.scorers:
+            if joint_scorer := plugin.joint_scorer():
+                self.joint_scorers.setdefault(joint_scorer, {})[plugin.name] = weight
         self.reservers = _implementing("reserve", plugins)
         self.signers = _implementing("signature", plugins)
 

@@ -34,6 +34,8 @@ class InterPodAffinity(Plugin):
     cross_node = True
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
+        if not (state.shape.terms or state.terms_against):
+            return
         nodes, occupancy = state.nodes, state.cluster.occupancy
         if required := [term for term in state.shape.terms if term.attracts and not term.weight]:
             yield Rejection(~_beside_peers(state, required), _NO_PEER)
@@ -47,6 +49,8 @@ class InterPodAffinity(Plugin):
     reject = filter  # the old name, for callers that do not use `filter` yet
 
     def score(self, state: CycleState, feasible: Mask) -> Scores | int:
+        if not (state.shape.terms or state.terms_against):
+            return 0
         matching_pods = state.cluster.occupancy.matching_pods
         weighted = [(term, matching_pods(term.own_query)) for term in state.shape.terms if term.weight]
         weighted += [(term, owners) for term, owners in state.terms_against if not term.forbids]

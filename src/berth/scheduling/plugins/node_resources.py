@@ -1,5 +1,6 @@
 """NodeResourcesFit and NodeResourcesBalancedAllocation: CPU, memory, pod count and extended resources."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +12,7 @@ from berth.kube.objects.shape import Shape
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.events import Change
-from berth.scheduling.framework import Plugin, PodTraits
+from berth.scheduling.framework import JointScorer, Plugin
 
 
 class NodeResourcesFit(Plugin):
@@ -43,9 +44,11 @@ class NodeResourcesFit(Plugin):
             rejections.append(Rejection(nodes.marking(short), _shortage(resource), resolvable=True))
         return rejections
 
+    def joint_scorer(self) -> JointScorer:
+        return _weighted_sum
+
     def score(self, state: CycleState, feasible: Mask) -> Scores:
-        fit: Scores = _both_scores(state)[0]
-        return fit
+        return _scores(state.nodes.columns.load, _asked(state.shape), state.config.scoring)[0]
 
 
 class NodeResourcesBalancedAllocation(Plugin):
@@ -53,12 +56,11 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     name = "NodeResourcesBalancedAllocation"
 
-    def applies_to(self, pod: PodTraits) -> bool:
-        return "cpu" in pod.shape.requests or "memory" in pod.shape.requests
+    def joint_scorer(self) -> JointScorer:
+        return _weighted_sum
 
-    def score(self, state: CycleState, feasible: Mask) -> Scores:
-        balance: Scores = _both_scores(state)[1]
-        return balance
+    def score(self, state: CycleState, feasible: Mask) -> Scores | int:
+        return _scores(state.nodes.columns.load, _asked(state.shape), state.config.scoring)[1]
 
 
 # Old names, for callers that do not use the engine yet.
@@ -66,19 +68,8 @@ reject = NodeResourcesFit().filter
 
 
 def score(state: CycleState, scoring: Scoring) -> Scores:
-    both = _both_scores(state.with_scoring(scoring))
-    total: Scores = both[0] + both[1]
-    return total
-
-
-def _both_scores(state: CycleState) -> Scores:
-    """A row of scores for each of the two plugins, which share most of their arithmetic."""
-    asked, load, scoring = _asked(state.shape), state.nodes.columns.load, state.config.scoring
-
-    def compute(rows: Rows) -> Scores:
-        return _scores(load if isinstance(rows, slice) else load.take(rows, axis=1), asked, scoring)
-
-    return state.nodes.derived((asked, scoring), compute)
+    weights = {NodeResourcesFit.name: 1, NodeResourcesBalancedAllocation.name: 1}
+    return _weighted_sum(state.with_scoring(scoring), weights)
 
 
 @lru_cache(maxsize=256)
@@ -88,21 +79,35 @@ def _shortage(resource: str) -> Reason:
     return Reason("insufficient-resource", f"Insufficient {resource}", fix="Add nodes, or lower the pod's requests.")
 
 
+def _weighted_sum(state: CycleState, weights: Mapping[str, int]) -> Scores:
+    """The sum of both plugins' scores. It is cached, and worked out again only for the nodes that have changed."""
+    asked, load, scoring = _asked(state.shape), state.nodes.columns.load, state.config.scoring
+    both = weights.get(NodeResourcesFit.name, 0), weights.get(NodeResourcesBalancedAllocation.name, 0)
+
+    def compute(rows: Rows) -> Scores:
+        fit, balance = _scores(load if isinstance(rows, slice) else load.take(rows, axis=1), asked, scoring)
+        if both == (1, 1):
+            return fit + balance
+        total: Scores = np.multiply(fit, both[0], dtype=np.int64) + np.multiply(balance, both[1], dtype=np.int64)
+        return total
+
+    return state.nodes.derived((asked, scoring, both), compute)
+
+
 def _asked(shape: Shape) -> tuple[int, int, int, int]:
     """What the pod adds to the first four rows of the load."""
     cpu, memory = shape.scored_incoming
     return -100 * cpu, -100 * memory, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
 
 
-def _scores(load: Floats, asked: tuple[int, ...], scoring: Scoring) -> Scores:
+def _scores(load: Floats, asked: tuple[int, ...], scoring: Scoring) -> tuple[Scores, Scores | int]:
     # Floats give the same floors as upstream's integers for any node under 90 TB of memory.
     shares = load[:4] + np.array(asked, dtype=np.float64)[:, None]
     shares /= load[4:8]
     spare = np.maximum(shares[:2], 0)
     percent = (100 - np.ceil(spare)) * (load[4:6] > 1) if scoring is Scoring.PACK else np.floor(spare)
-    scores = np.zeros((2, load.shape[1]), dtype=np.int16)
-    scores[0] = (percent[0] + percent[1]) * load[8]
-    if asked[2] or asked[3]:
-        used = np.minimum(shares[2:], 1)
-        scores[1] = (1 - np.abs(used[0] - used[1]) * load[9]) * 100
-    return scores
+    fit = ((percent[0] + percent[1]) * load[8]).astype(np.int16)
+    if not (asked[2] or asked[3]):
+        return fit, 0
+    used = np.minimum(shares[2:], 1)
+    return fit, ((1 - np.abs(used[0] - used[1]) * load[9]) * 100).astype(np.int16)

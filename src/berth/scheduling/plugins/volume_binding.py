@@ -82,6 +82,8 @@ class VolumeBinding(VolumePlugin):
 
         Each reaches the nodes that have the same values as this one for its driver's topology keys.
         """
+        if not state.volumes.open:
+            return []
         cluster, info, volumes = state.cluster, state.nodes.at(row), []
         csi_node, labels = cluster.get(CSINode, info.name), info.node.metadata.labels if info.node else {}
         drivers = {driver.name: driver for driver in (csi_node and csi_node.spec.drivers) or ()}
