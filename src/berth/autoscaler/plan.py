@@ -1,4 +1,4 @@
-"""The whole answer: where each pending pod goes, which nodes to add, and why anything is left."""
+"""Makes the plan of `berth plan`: where each pending pod goes, which nodes to add, and why any pod stays pending."""
 
 import math
 from datetime import datetime
@@ -40,16 +40,16 @@ def make_plan(
     groups: list[Group] | None = None,
     shrink_below: float | None = None,
 ) -> Plan:
-    """Changes the cluster into what the plan makes of it. Call it in a what-if to keep the cluster as it is.
+    """Plans placements and scale-ups, and applies them to the cluster. Call it in a what-if to keep the cluster.
 
-    Removals are planned only with `shrink_below`, the share of a node in use above which it stays.
+    Scale-down is planned only with `shrink_below`, the utilization above which a node stays.
     """
-    doubts: list[Reason] = []
-    groups = find_groups(cluster, doubts, now) if groups is None else groups
+    group_warnings: list[Reason] = []
+    groups = find_groups(cluster, group_warnings, now) if groups is None else groups
     booting = {} if shrink_below is None else booting_nodes(cluster, usable_templates(cluster, groups, now, []), now)
     with cluster.scored_by(scoring):
         plan = _place_and_grow(cluster, now, groups if grow else [], caps or {}, progress)
-    plan.warnings += doubts
+    plan.warnings += group_warnings
     if shrink_below is not None:
         unsettled, needed = unsettled_in(plan, groups, booting), needed_by(plan, groups, booting)
         rules = ScaleDownRules(scoring or cluster.scheduler_config.scoring, shrink_below)
@@ -61,11 +61,11 @@ def _place_and_grow(
     cluster: Cluster, now: datetime, groups: list[Group], caps: ClusterCaps, progress: Progress
 ) -> Plan:
     schedule = schedule_pending(cluster, progress=progress)
-    pending, wanting_room = _diagnose(cluster, progress)
-    scale_up_plan = scale_up(cluster, wanting_room, groups, caps, now, progress)
+    pending, unschedulable = _diagnose(cluster, progress)
+    scale_up_plan = scale_up(cluster, unschedulable, groups, caps, now, progress)
     placed = dict(schedule.placed)
     for key, reasons in scale_up_plan.reasons.items():
-        # Advice to add nodes gives way to what the groups have to say.
+        # The node groups' reasons replace the general advice to add nodes.
         full = {NO_NODES, *profile_of(cluster, cluster.all(Pod)[key]).capacity_codes}
         own = [replace(each, fix=None) if each.code in full else each for each in pending[key].reasons]
         pending[key].reasons = own + reasons
@@ -103,8 +103,8 @@ def _add_removals(plan: Plan, scale_down_plan: ScaleDownPlan) -> None:
 
 
 def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending], list[Pod]]:
-    """Why each pod that is left fits on no node that exists; and those of them that more room could help."""
-    pending, wanting_room = {}, []
+    """The reasons for each pod that is still pending, and those of the pods that a new node could help."""
+    pending, unschedulable = {}, []
     for done, pod in enumerate(sorted(cluster.pending.values(), key=queue_key)):
         progress("Working out reasons", done, len(cluster.pending))
         fit = evaluate(cluster, pod)
@@ -116,8 +116,8 @@ def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending],
             node = pod.nominated_node
             _expect(entry, node, Reason("awaiting-preemption", f"waiting for preempted pods to leave node {node}"))
         elif not fit.hold:
-            wanting_room.append(pod)
-    return pending, wanting_room
+            unschedulable.append(pod)
+    return pending, unschedulable
 
 
 def _expect(entry: Pending, node: str, reason: Reason) -> None:

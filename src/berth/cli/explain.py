@@ -1,4 +1,4 @@
-"""berth explain"""
+"""The `berth explain` command."""
 
 from typing import Annotated
 
@@ -15,7 +15,7 @@ def explain(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Give every node's verdict on one pod, for the cluster as it stands.
+    """Say whether one pod fits on each node, with the node's score or the reasons against it.
 
     Exits 1 if the pod fits on no node.
 

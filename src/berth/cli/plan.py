@@ -1,4 +1,4 @@
-"""berth plan"""
+"""The `berth plan` command."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -35,9 +35,9 @@ def plan(
     machine_namespaces: MachineNamespaces = None,
     cluster_name: ClusterName = None,
 ) -> None:
-    """Say where each pending pod goes, which nodes to add, and why anything is left.
+    """Say where each pending pod goes, which nodes to add, and why any pod stays pending.
 
-    Changes nothing. Exits 1 if pods are left waiting.
+    Changes nothing. Exits 1 if any pod stays pending.
 
     Example: berth plan -f cluster.json -f new-app.yaml
     """

@@ -1,4 +1,4 @@
-"""One cluster. Files and watches both come in through `upsert` and `delete`, in any order."""
+"""A cluster in memory, with its indexes. Files and watches change it through `upsert` and `delete`, in any order."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,11 +25,13 @@ from berth.kube.selectors import compile_selector, equal_to
 
 @dataclass
 class WhatIf:
+    """The changes made inside one `Cluster.what_if` block."""
+
     undo_log: list[tuple[type[KubeObject], str, KubeObject | None]] = field(default_factory=list)
     kept: bool = False
 
     def keep(self) -> None:
-        """Let the changes stand. An enclosing what-if still undoes them."""
+        """Keeps the changes when the block ends. An enclosing what-if still undoes them."""
         self.kept = True
 
 
@@ -43,7 +45,7 @@ class Cluster(Store):
         self.volumes = VolumeCatalog(self)
         self.slots = SlotLedger(self, self._nodes, self.volumes)
         self.pending: dict[str, Pod] = {}
-        self.nominees: Grouped[str, str, Pod] = Grouped()  # by the node they wait for
+        self.nominees: Grouped[str, str, Pod] = Grouped()  # by their nominated node
         self.services: SelectorIndex[str] = SelectorIndex()
         self.budgets: SelectorIndex[str] = SelectorIndex()
         self._what_ifs: list[WhatIf] = []
@@ -61,7 +63,7 @@ class Cluster(Store):
 
     @contextmanager
     def what_if(self) -> Iterator[WhatIf]:
-        """Undoes every change made inside. What-ifs nest, and must not span an `await`."""
+        """Undoes every upsert and delete made inside the block. What-ifs nest, and must not span an `await`."""
         trial = WhatIf()
         self._what_ifs.append(trial)
         try:

@@ -1,4 +1,4 @@
-"""Whether an instance's pods fit on a member's nodes, by the same engine as everything else."""
+"""Checks whether an instance's pods fit on the nodes of a member cluster."""
 
 from collections.abc import Iterable
 
@@ -27,7 +27,7 @@ _MOST_VOLUMES = 20_000  # of those pods
 
 
 def typed_manifests(manifests: list[Json]) -> list[KubeObject]:
-    """Those that take room, claims first. Raises RefusedError."""
+    """The claims, pods and workloads among the manifests, in that order. Raises RefusedError."""
     objects = []
     for number, found in enumerate(manifests):
         try:
@@ -40,10 +40,13 @@ def typed_manifests(manifests: list[Json]) -> list[KubeObject]:
 
 
 class Capacity:
-    """Changes the member's state, so make it inside a what-if. Nothing is preempted, and no node is added."""
+    """Places instances on one member cluster in memory, with no preemption and no new node.
+
+    It changes the member's state, so make it inside a what-if.
+    """
 
     def __init__(self, state: Cluster, promised: Iterable[list[KubeObject]]) -> None:
-        """`promised` are the instances that were placed here earlier. Pods that they have already are not doubled."""
+        """Places the pending pods, and then the missing pods of `promised`, the instances assigned here earlier."""
         self._state, self._admission = state, PodAdmission(state)
         for pod in in_queue_order(state):
             self._place(pod)
@@ -55,7 +58,7 @@ class Capacity:
                 continue
 
     def take(self, objects: list[KubeObject]) -> str | None:
-        """Keeps room for all of the pods, or says why not. Raises RefusedError."""
+        """Places all of an instance's pods, or places none and returns why. Raises RefusedError."""
         with self._state.what_if() as trial:
             pods = sorted(self._new_pods(objects), key=lambda pod: (-pod.shape.scored_cpu, -pod.shape.scored_memory))
             if pod := self._first_left(pods):

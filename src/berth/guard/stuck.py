@@ -1,4 +1,4 @@
-"""Pods that are bound to a node which cannot attach their volumes."""
+"""Finds pods that are bound to a node which cannot attach their volumes."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from berth.reason import Reason
 
 
 def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Reason]]:
-    """Takes bound pods that have not started. On a full node only the excess is stuck, newest first."""
+    """The stuck ones among bound pods that have not started. On a full node only the newest, in excess, are stuck."""
     stuck = []
     counted: Counter[tuple[str, str]] = Counter()
     attached: set[tuple[str, VolumeId]] | None = None
@@ -38,7 +38,7 @@ def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Rea
 
 
 def may_be_stuck(cluster: Cluster, pod: Pod) -> bool:
-    """`stuck_pods` gives the same answer without the pods for which this is false."""
+    """A quick test that is true for every pod that could change the result of `stuck_pods`."""
     info = cluster.nodes.infos[pod.node_name]
     return any(_excess(info, driver) for driver in info.slots) or bool(absent_drivers(cluster, pod))
 
@@ -49,7 +49,7 @@ def _excess(info: NodeInfo, driver: str) -> int:
 
 
 def absent_drivers(cluster: Cluster, pod: Pod) -> list[str]:
-    """Those that a bound pod needs and that its node does not list."""
+    """The CSI drivers that a bound pod needs and that its node's CSINode does not list."""
     info = cluster.nodes.infos[pod.node_name]
     return sorted(_drivers_of(cluster, pod) - (info.attach_limits or {}).keys()) if info.node else []
 
@@ -62,7 +62,10 @@ def _drivers_of(cluster: Cluster, pod: Pod) -> set[str]:
 
 
 def will_be_recreated(cluster: Cluster, pod: Pod) -> bool:
-    """And given to a scheduler: a DaemonSet's pod, or one whose template names a node, would come straight back."""
+    """Whether a controller would replace the pod, once evicted, with one that a scheduler can place elsewhere.
+
+    A DaemonSet's pod, or one whose template names a node, would come back to the same node.
+    """
     owner = controller_of(cluster, pod)
     if owner is None or owner.metadata.deletion_timestamp or owner.spec.template.spec.node_name:
         return False

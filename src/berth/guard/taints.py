@@ -1,4 +1,7 @@
-"""Which nodes to taint. A scheduler that is only refused keeps picking the same empty, unsafe node."""
+"""Decides which nodes the guard taints.
+
+Refusing bindings is not enough: the scheduler would keep choosing the same empty node that cannot attach the volumes.
+"""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -22,11 +25,11 @@ GUARD_TAINTS = (DISCOURAGE, BAR)
 
 
 class Level(IntEnum):
-    """How many of the guard's taints a node has."""
+    """How many of the guard's taints a node has. The names are the values of a metric's label."""
 
     NONE = 0
-    DISCOURAGED = 1
-    BARRED = 2
+    DISCOURAGED = 1  # PreferNoSchedule
+    BARRED = 2  # NoSchedule as well
 
 
 def level_of(node: Node) -> Level:
@@ -35,17 +38,21 @@ def level_of(node: Node) -> Level:
 
 
 @dataclass
-class Wanted:
+class TaintPlan:
+    """The taints that nodes should have now."""
+
     levels: list[tuple[Node, Level]] = field(default_factory=list)
-    held_back: list[tuple[Node, str]] = field(default_factory=list)  # due to be barred, and why they are not
-    wake_at: float | None = None
+    not_escalated: list[tuple[Node, str]] = field(default_factory=list)  # due for NoSchedule, with why not
+    wake_at: float | None = None  # when the next node is due for NoSchedule
 
 
-class Steering:
-    def __init__(self, cluster: Cluster, escalate_after: float, most_barred: int) -> None:
+class TaintPlanner:
+    """Remembers the refused bindings, and decides from them which taints each node should have."""
+
+    def __init__(self, cluster: Cluster, escalate_after: float, max_escalated: int) -> None:
         self._cluster = cluster
         self._escalate_after = escalate_after
-        self._most_barred = most_barred
+        self._max_escalated = max_escalated
         self._refused_pods: dict[str, str] = {}  # their UIDs
         self._refused_since: dict[str, float] = {}  # by node
 
@@ -53,32 +60,32 @@ class Steering:
         self._refused_pods[pod.key] = pod.metadata.uid
         self._refused_since.setdefault(node, now)
 
-    def decide(self, tainted: set[str], now: float) -> Wanted:
-        """`tainted` names the nodes that have the guard's taints now, which an earlier leader may have put there."""
-        wanted, nodes = Wanted(), self._cluster.all(Node)
+    def decide(self, tainted: set[str], now: float) -> TaintPlan:
+        """Plans the taints. `tainted` names the nodes that have them now, perhaps from an earlier leader."""
+        plan, nodes = TaintPlan(), self._cluster.all(Node)
         since = {
             name: self._refused_since.get(name, now) for name in tainted | self._refused_since.keys() if name in nodes
         }
-        unsafe, useful = self._survey(bool(since))
+        unsafe, useful = self._unsafe_and_useful(bool(since))
         self._refused_since, due = {}, []
         for name in sorted(since, key=lambda name: (level_of(nodes[name]) != Level.BARRED, since[name], name)):
             node, row = nodes[name], self._cluster.nodes.infos[name].row
             if not unsafe[row]:
-                wanted.levels.append((node, Level.NONE))
+                plan.levels.append((node, Level.NONE))
                 continue
             self._refused_since[name] = since[name]
             escalates_at = since[name] + self._escalate_after
             if level_of(node) != Level.BARRED and now < escalates_at:
-                wanted.wake_at = min(wanted.wake_at or escalates_at, escalates_at)
+                plan.wake_at = min(plan.wake_at or escalates_at, escalates_at)
             elif not useful[row]:
                 due.append(node)
                 continue
-            wanted.levels.append((node, Level.DISCOURAGED))
-        self._escalate(due, wanted)
-        return wanted
+            plan.levels.append((node, Level.DISCOURAGED))
+        self._escalate(due, plan)
+        return plan
 
-    def _survey(self, needed: bool) -> tuple[Mask, Mask]:
-        """Nodes that would be refused to a waiting pod, and nodes that one could safely take."""
+    def _unsafe_and_useful(self, needed: bool) -> tuple[Mask, Mask]:
+        """The nodes that the guard would refuse to some pending pod, and those on which some pending pod fits."""
         cluster = self._cluster
         unsafe, useful = cluster.nodes.marking([]), cluster.nodes.marking([])
         refused = self._refused_pods = {
@@ -87,13 +94,13 @@ class Steering:
             if key in cluster.pending and cluster.pending[key].metadata.uid == uid
         }
         # A pod without volumes is never refused, but must not be shut out by the taint. One of each shape will do.
-        turned_away = {
+        unschedulable = {
             key if pod.volumes else pod.shape: pod
             for key, pod in cluster.pending.items()
             if key in refused or pod.unscheduled
         }
-        for pod in turned_away.values() if needed else ():
-            fit = evaluate(cluster, _past_the_bar(pod))
+        for pod in unschedulable.values() if needed else ():
+            fit = evaluate(cluster, _tolerating_the_guard(pod))
             slots, others = cluster.nodes.marking([]), cluster.nodes.marking([])
             for plugin, rejection in fit.rejections:
                 (slots if isinstance(plugin, NodeVolumeLimits) else others)[rejection.nodes] = True
@@ -102,31 +109,34 @@ class Steering:
             useful |= fit.feasible
         return unsafe, useful
 
-    def _escalate(self, due: list[Node], wanted: Wanted) -> None:
+    def _escalate(self, due: list[Node], plan: TaintPlan) -> None:
         daemons, barred = self._daemons_kept_off() if due else [], 0
         for node in due:
             row = self._cluster.nodes.infos[node.name].row
             obstacle = next((f"DaemonSet {key} does not tolerate {BAR.key}" for key, on in daemons if on[row]), None)
-            if obstacle is None and barred >= self._most_barred:
-                obstacle = f"--max-escalated allows {self._most_barred} such nodes"
+            if obstacle is None and barred >= self._max_escalated:
+                obstacle = f"--max-escalated allows {self._max_escalated} such nodes"
             if obstacle:
-                wanted.held_back.append(
+                plan.not_escalated.append(
                     (node, f"Pods are refused here, but the node gets no NoSchedule taint: {obstacle}.")
                 )
             barred += obstacle is None
-            wanted.levels.append((node, Level.DISCOURAGED if obstacle else Level.BARRED))
+            plan.levels.append((node, Level.DISCOURAGED if obstacle else Level.BARRED))
 
     def _daemons_kept_off(self) -> list[tuple[str, Mask]]:
-        """Even where its pod runs now: after a restart it could not come back, and it may be the driver's."""
+        """The DaemonSets that do not tolerate the NoSchedule taint, each with the nodes that it should run on.
+
+        A running pod counts too: once deleted it could not come back, and it may be the CSI driver's.
+        """
         admission = PodAdmission(self._cluster)
         return [
-            (found.key, wanted_on(self._cluster, _past_the_bar(daemon_prototype(admission, found))))
+            (found.key, wanted_on(self._cluster, _tolerating_the_guard(daemon_prototype(admission, found))))
             for found in self._cluster.in_order(DaemonSet)
             if untolerated([BAR], found.spec.template.spec.tolerations)
         ]
 
 
-def _past_the_bar(pod: Pod) -> Pod:
+def _tolerating_the_guard(pod: Pod) -> Pod:
     spec = pod.shape.spec
     return replace(
         pod, shape=pod.shape.with_spec(replace(spec, tolerations=(*spec.tolerations, Toleration(BAR.key, "Exists"))))

@@ -1,4 +1,4 @@
-"""Whether a binding that another scheduler chose stays within the node's drivers and slots."""
+"""Checks another scheduler's binding against the node's CSI drivers and attach limits."""
 
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
@@ -8,13 +8,13 @@ from berth.scheduling.plugins.node_volume_limits import UNREPORTED, NodeVolumeLi
 
 
 def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
-    """Judges nothing else: the rest is the scheduler's business. The pod's own reservation is left out."""
+    """Why the node cannot attach the pod's volumes. An earlier binding of the same pod is not counted."""
     with cluster.what_if():
         cluster.delete(Pod, pod.key)
         state = CycleState(cluster, pod)
         info = state.nodes.infos.get(node)
-        if state.volumes.hold:
-            return [state.volumes.hold]
+        if state.volumes.unusable:
+            return [state.volumes.unusable]
         if info is None or info.node is None:
             return [UNREPORTED]
         return [rejection.reason for rejection in NodeVolumeLimits().filter(state) if rejection.nodes[info.row]]

@@ -23,6 +23,8 @@ from berth.scheduling.victims import Eviction, importance
 
 @dataclass
 class Schedule:
+    """The placements and preemptions that `schedule_pending` decided."""
+
     placed: dict[str, str] = field(default_factory=dict)  # the node of each pod, in the order decided
     evictions: dict[str, Eviction] = field(default_factory=dict)  # by the pod that causes them
     warnings: list[Reason] = field(default_factory=list)
@@ -50,6 +52,8 @@ def until_settled(
 
 
 class _Batch:
+    """Places pods one at a time, and takes a placement back when a later pod preempts it."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._preemptor = Preemptor(cluster)
@@ -70,13 +74,13 @@ class _Batch:
                 self._before_reserving[pod.key][plugin] = [self._cluster.all(type(each))[each.key] for each in writes]
         self.schedule.placed[pod.key] = place(fit, row)
         self._preemptor.forget_failures()
-        self.freed_capacity |= bool(pod.nominated_node)  # it may have gone elsewhere
+        self.freed_capacity |= bool(pod.nominated_node)  # what was kept for it on its nominated node may be free now
         return True
 
     def _evict_for(self, pod: Pod, eviction: Eviction) -> Fit:
         cluster, schedule = self._cluster, self.schedule
         running = [victim for victim in eviction.victims if victim.key not in schedule.placed]
-        for budget in self._preemptor.spend(running):
+        for budget in self._preemptor.charge_pdbs(running):
             message = f"Preempting for {pod.key} breaks budget {budget.key}; no node could make room without that."
             fix = "Add room, or give the pod a PriorityClass with preemptionPolicy: Never."
             schedule.warnings.append(Reason("preemption-breaks-budget", message, budget.ref, fix))
@@ -91,7 +95,7 @@ class _Batch:
         return evaluate(cluster, pod)
 
     def _requeue(self, pod: Pod) -> list[Pod]:
-        """Takes back a placement of this plan. Returns the pod's own victims, which now go for its preemptor."""
+        """Undoes a placement of this plan. Returns the pod's own victims, which become those of its preemptor."""
         cluster = self._cluster
         node = self.schedule.placed.pop(pod.key)
         cluster.upsert(replace(pod, node_name=""))

@@ -1,4 +1,4 @@
-"""Every node's verdict on one pod."""
+"""Explains one pod: whether it fits on each node, with the scores or the reasons."""
 
 from difflib import get_close_matches
 

@@ -1,4 +1,4 @@
-"""kube-scheduler's usual way to bring a score into 0 to 100."""
+"""Scales raw scores to 0 to 100, as kube-scheduler's DefaultNormalizeScore does."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,5 +9,6 @@ Points = NDArray[np.int32]
 
 
 def share_of_best(raw: Points, feasible: Mask) -> Scores | int:
+    """Each raw score as a percentage of the highest among the feasible nodes."""
     best = int((raw * feasible).max())
     return (raw * 100 // best).astype(np.int16) if best else 0

@@ -1,4 +1,4 @@
-"""A pod's claims, looked up once for all the volume rules."""
+"""Looks up a pod's PersistentVolumeClaims and their volumes, once for all the volume plugins."""
 
 from typing import NamedTuple
 
@@ -12,14 +12,14 @@ from berth.scheduling.static_volumes import StaticMatch, match_static_volumes
 
 
 class SettledClaim(NamedTuple):
-    """Bound, or with a volume reserved for it."""
+    """A claim that is bound, or that a PersistentVolume is reserved for."""
 
     claim: PersistentVolumeClaim
     volume: PersistentVolume
 
 
 class OpenClaim(NamedTuple):
-    """Waiting for its first consumer."""
+    """An unbound WaitForFirstConsumer claim, with the existing volumes that could serve it."""
 
     claim: PersistentVolumeClaim
     storage_class: StorageClass
@@ -31,28 +31,32 @@ class OpenClaim(NamedTuple):
 
     @property
     def provisioned_on(self) -> Mask | bool:
-        """Nodes on which no existing volume would serve."""
+        """The nodes on which no existing volume would serve the claim, so that one must be provisioned."""
         return True if self.static is None else ~self.static.found
 
 
 class PodVolumes:
+    """A pod's claims, sorted into those that have a volume and those that wait for the pod's node."""
+
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
         self.settled: list[SettledClaim] = []
         self.open: list[OpenClaim] = []
         self.ids: list[tuple[PersistentVolumeClaim, VolumeId]] = []
-        self.hold: Reason | None = None
+        self.unusable: Reason | None = None  # why a claim keeps the pod off all nodes
         claims = {}
         for volume in pod.volumes:
             if key := pod.claim_key(volume):
                 claim = cluster.get(PersistentVolumeClaim, key)
-                self.hold = _unusable(pod, key, claim, ephemeral=volume.ephemeral is not None)
-                if self.hold or claim is None:
+                self.unusable = _unusable(pod, key, claim, ephemeral=volume.ephemeral is not None)
+                if self.unusable or claim is None:
                     return
                 claims[key] = claim
         if claims:
-            self.hold = self._sort(cluster, sorted(claims.values(), key=lambda claim: 0 if claim.bound else claim.size))
+            self.unusable = self._classify(
+                cluster, sorted(claims.values(), key=lambda claim: 0 if claim.bound else claim.size)
+            )
 
-    def _sort(self, cluster: Cluster, claims: list[PersistentVolumeClaim]) -> Reason | None:
+    def _classify(self, cluster: Cluster, claims: list[PersistentVolumeClaim]) -> Reason | None:
         missing = None
         for claim in claims:
             volume = cluster.volumes.volume_of(claim)

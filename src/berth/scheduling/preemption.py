@@ -23,16 +23,17 @@ _ENOUGH_CANDIDATES = 100
 
 
 class Preemptor:
-    """Remembers what its evictions have taken from each budget."""
+    """Finds victims for pods that fit nowhere, and counts what they take from each PodDisruptionBudget."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._allowed: dict[str, int] = {}
-        self._budgets_spent = 0
+        self._pdbs_exhausted = 0
         self._charged: dict[str, list[PodDisruptionBudget]] = {}  # by pod
         self._failures: set[Hashable] = set()
 
     def find(self, fit: Fit) -> Eviction | None:
+        """The node and the victims that would let the pod fit, if there are any. It evicts nothing."""
         state = fit.state
         priority = state.shape.priority
         if fit.hold or state.shape.spec.preemption_policy == "Never" or awaits_victims(fit):
@@ -42,20 +43,20 @@ class Preemptor:
         rows, other_reasons = _candidate_rows(fit)
         # Failures are remembered by signature, or replicas that no eviction helps would each search every node.
         unsignable = any(not plugin.signable and found.nodes[rows].any() for plugin, found in fit.rejections)
-        question = None if unsignable or len(rows) < _ENOUGH_CANDIDATES else (pod_signature(state), rows.tobytes())
-        if question in self._failures:
+        cache_key = None if unsignable or len(rows) < _ENOUGH_CANDIDATES else (pod_signature(state), rows.tobytes())
+        if cache_key in self._failures:
             return None
         eviction = min(self._candidates(fit, rows, other_reasons), key=_harm, default=None)
-        if question and not eviction:
-            self._failures.add(question)
+        if cache_key and not eviction:
+            self._failures.add(cache_key)
         return eviction
 
     def forget_failures(self) -> None:
-        """Call when the cluster has changed."""
+        """Forgets the pods for which no victims were found. Call it when the cluster has changed."""
         self._failures.clear()
 
     def _candidates(self, fit: Fit, rows: Ints, other_reasons: Mask) -> list[Eviction]:
-        state, search = fit.state, VictimSearch(fit, self._over_budget)
+        state, search = fit.state, VictimSearch(fit, self._violating_pdbs)
 
         def search_on(rows: Ints) -> Iterator[Eviction]:
             for row in rows:
@@ -63,45 +64,45 @@ class Preemptor:
                     yield eviction
 
         found = list(islice(search_on(rows), _ENOUGH_CANDIDATES))
-        if len(found) == _ENOUGH_CANDIDATES and all(eviction.over_budget for eviction in found):
+        if len(found) == _ENOUGH_CANDIDATES and all(eviction.pdb_violations for eviction in found):
             rest = rows[np.flatnonzero(rows == state.nodes.infos[found[-1].node].row)[0] + 1 :]
-            for eviction in search_on(rest[self._may_keep_budgets(state)[rest]]):
+            for eviction in search_on(rest[self._may_respect_pdbs(state)[rest]]):
                 found.append(eviction)
-                if not eviction.over_budget:
+                if not eviction.pdb_violations:
                     break
         return found
 
-    def _may_keep_budgets(self, state: CycleState) -> Mask:
-        """Nodes that would have the room even if every pod under a spent budget stayed."""
+    def _may_respect_pdbs(self, state: CycleState) -> Mask:
+        """The nodes that would have the resources even if every pod whose PDB allows no disruption stayed."""
 
         def may_go(pod: Pod) -> bool:
-            return all(self._allowance(budget) > 0 for budget in self._budgets_charged(pod))
+            return all(self._allowance(budget) > 0 for budget in self._pdbs_of(pod))
 
-        _, *room = _room_without_lower(state, (self, self._budgets_spent), may_go)
-        return _enough(state, room)
+        _, *free = _free_without_lower(state, (self, self._pdbs_exhausted), may_go)
+        return _enough(state, free)
 
-    def spend(self, victims: list[Pod]) -> list[PodDisruptionBudget]:
-        """Call before the victims leave the cluster. Returns the budgets that they break."""
+    def charge_pdbs(self, victims: list[Pod]) -> list[PodDisruptionBudget]:
+        """Charges the victims to their PDBs, and returns those that they violate. Call it before they are deleted."""
         broken = {}
         for victim in victims:
-            for budget in self._budgets_charged(victim):
+            for budget in self._pdbs_of(victim):
                 self._allowed[budget.key] = self._allowance(budget) - 1
-                self._budgets_spent += self._allowed[budget.key] == 0
+                self._pdbs_exhausted += self._allowed[budget.key] == 0
                 if self._allowed[budget.key] < 0:
                     broken[budget.key] = budget
         return list(broken.values())
 
-    def _over_budget(self, pods: list[Pod]) -> set[str]:
+    def _violating_pdbs(self, pods: list[Pod]) -> set[str]:
         charged: Counter[str] = Counter()
         over = set()
         for pod in pods if self._cluster.all(PodDisruptionBudget) else ():
-            for budget in self._budgets_charged(pod):
+            for budget in self._pdbs_of(pod):
                 charged[budget.key] += 1
                 if charged[budget.key] > self._allowance(budget):
                     over.add(pod.key)
         return over
 
-    def _budgets_charged(self, pod: Pod) -> list[PodDisruptionBudget]:
+    def _pdbs_of(self, pod: Pod) -> list[PodDisruptionBudget]:
         key = pod.key
         if key not in self._charged:
             budgets = [] if pod.terminating else budgets_of(self._cluster, pod)
@@ -134,10 +135,10 @@ def _resolvable(fit: Fit) -> Mask:
 
 
 def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
-    """Rows worth searching, most promising first; and where more than resources is in the way."""
+    """The rows to search for victims, most promising first; and the nodes that lack more than resources."""
     state = fit.state
-    lowest_priority, *room = _room_without_lower(state)
-    candidates = _resolvable(fit) & (lowest_priority < state.shape.priority) & _enough(state, room)
+    lowest_priority, *free = _free_without_lower(state)
+    candidates = _resolvable(fit) & (lowest_priority < state.shape.priority) & _enough(state, free)
     other_reasons = state.nodes.marking([])
     for plugin, rejection in fit.rejections:
         if not plugin.sums_requests:
@@ -146,12 +147,12 @@ def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
     return rows[np.lexsort((state.nodes.name_rank[rows], lowest_priority[rows]))], other_reasons
 
 
-def _enough(state: CycleState, room: list[Ints]) -> Mask:
+def _enough(state: CycleState, free: list[Ints]) -> Mask:
     amounts = state.shape.requests.values()
-    return np.asarray(np.all([free >= amount for free, amount in zip(room, amounts, strict=True)], axis=0))
+    return np.asarray(np.all([left >= amount for left, amount in zip(free, amounts, strict=True)], axis=0))
 
 
-def _room_without_lower(state: CycleState, key: Hashable = None, may_go: Callable[[Pod], bool] | None = None) -> Ints:
+def _free_without_lower(state: CycleState, key: Hashable = None, may_go: Callable[[Pod], bool] | None = None) -> Ints:
     """Each node's lowest priority, then what it would have free of each resource with all lower pods gone.
 
     `may_go` narrows those pods, and `key` names what its answers depend on.
@@ -168,12 +169,12 @@ def _room_without_lower(state: CycleState, key: Hashable = None, may_go: Callabl
             table[:, column] = (min((shape.priority for shape in lower), default=priority), *map(clamped, freed))
         return table
 
-    return nodes.derived((_room_without_lower, key, priority, resources), compute)
+    return nodes.derived((_free_without_lower, key, priority, resources), compute)
 
 
 def _harm(eviction: Eviction) -> tuple[int, int, int, int, timedelta, str]:
-    """kube-scheduler's order: budgets broken, top priority, summed priorities, victims, and then the youngest."""
+    """Sorts candidates as kube-scheduler does: PDB violations, top priority, summed priorities, victims, youngest."""
     first, victims = eviction.victims[0], eviction.victims
     summed = sum(victim.shape.priority + 2**31 for victim in victims)
     age = END_OF_TIME - (first.start_time or END_OF_TIME)
-    return eviction.over_budget, first.shape.priority, summed, len(victims), age, eviction.node
+    return eviction.pdb_violations, first.shape.priority, summed, len(victims), age, eviction.node

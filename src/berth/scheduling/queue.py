@@ -1,4 +1,4 @@
-"""The live scheduler's queue: pods that are due, pods that are backing off, and pods that wait for a change."""
+"""The scheduling queue, in kube-scheduler's three parts: active, backing off, and unschedulable."""
 
 import heapq
 from collections.abc import Iterable
@@ -26,20 +26,22 @@ class _Entry:
 
 
 class SchedulingQueue:
+    """Orders the pending pods of one schedulerName, and decides when each is tried again."""
+
     def __init__(self, scheduler_name: str) -> None:
         self._scheduler_name = scheduler_name
         self._profiles: set[Profile] = set()  # of the pods that have been unschedulable
         self._entries: dict[str, _Entry] = {}
-        self._due: list[tuple[QueueKey, str]] = []
+        self._active: list[tuple[QueueKey, str]] = []
         self._backing_off: list[tuple[float, str]] = []
         self._unschedulable: Grouped[str, str, None] = Grouped()
 
     def __len__(self) -> int:
-        """Includes pods whose binding is on its way."""
+        """The number of pods that are not bound yet, with those whose binding is in flight."""
         return len(self._entries)
 
     def notice(self, old: KubeObject | None, new: KubeObject | None, assumed: bool = False) -> None:
-        """Takes every change to the cluster. `assumed` marks a pod that is only taken to be on its node so far."""
+        """Call with every change to the cluster. `assumed` means that the pod's binding is not confirmed yet."""
         found = new or old
         if isinstance(found, Pod) and not assumed:
             self._track(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None, found.key)
@@ -49,22 +51,23 @@ class SchedulingQueue:
             codes = [code for each in self._profiles for event in events for code in each.codes_resolved_by(event)]
             for cause in (*codes, *own_claim):
                 for key in list(self._unschedulable.get(cause, ())):
-                    self.wake(key)
+                    self._requeue(key)
 
     def pop(self, now: float) -> str | None:
-        """The key of the most important pod that is due. It stays out until it is parked or retried."""
+        """Takes the key of the first active pod. It comes back only through `add_unschedulable` or `retry`."""
         while self._backing_off and self._backing_off[0][0] <= now:
             key = heapq.heappop(self._backing_off)[1]
             if entry := self._entries.get(key):
-                heapq.heappush(self._due, (entry.order, key))
-        while self._due:
-            order, key = heapq.heappop(self._due)
+                heapq.heappush(self._active, (entry.order, key))
+        while self._active:
+            order, key = heapq.heappop(self._active)
             if (entry := self._entries.get(key)) and entry.queued and entry.order == order and entry.not_before <= now:
                 entry.queued = False
                 return key
         return None
 
     def next_due(self) -> float | None:
+        """When the next backoff ends."""
         return self._backing_off[0][0] if self._backing_off else None
 
     def add_unschedulable(self, pod: Pod, profile: Profile, codes: Iterable[str], now: float) -> None:
@@ -76,17 +79,17 @@ class SchedulingQueue:
                 self._unschedulable.put(cause, pod.key, None)
 
     def retry(self, key: str, now: float) -> None:
-        """After a failure that no change to the cluster would announce the end of."""
+        """Tries the pod again after its backoff. For failures, such as API errors, that no cluster event resolves."""
         if self._fail(key, now):
-            self.wake(key)
+            self._requeue(key)
 
     def activate(self, key: str) -> None:
-        """Ends the pod's wait and its backoff, unless it is having its turn."""
+        """Makes the pod active at once, with no backoff, unless it is being scheduled now."""
         if (entry := self._entries.get(key)) and (entry.queued or entry.waits_for):
             entry.not_before = 0
-            self.wake(key)
+            self._requeue(key)
 
-    def wake(self, key: str) -> None:
+    def _requeue(self, key: str) -> None:
         entry = self._entries[key]
         self._leave_unschedulable(key, entry)
         entry.queued = True
@@ -114,10 +117,10 @@ class SchedulingQueue:
             return
         if key not in self._entries:
             self._entries[key] = _Entry(queue_key(new))
-            self.wake(key)
-        elif old and self._entries[key].waits_for and _asks(old) != _asks(new):
-            self.wake(key)
+            self._requeue(key)
+        elif old and self._entries[key].waits_for and _scheduling_fields(old) != _scheduling_fields(new):
+            self._requeue(key)
 
 
-def _asks(pod: Pod) -> tuple[object, ...]:
+def _scheduling_fields(pod: Pod) -> tuple[object, ...]:
     return pod.shape, pod.metadata.labels, pod.pinned_to

@@ -10,7 +10,7 @@ QueueKey = tuple[int, bool, datetime, str, str, int, str]
 
 
 def queue_key(pod: Pod, tied_by_claim: bool = False) -> QueueKey:
-    """Priority, then pods with only one node to go to, then age, then name, with db-2 before db-10."""
+    """Sorts pods by priority, then those that have only one possible node, then age, then name (db-2 before db-10)."""
     meta = pod.metadata
     has_choice = not (pod.pinned_to or pod.requested_node or tied_by_claim)
     series = meta.generate_name or meta.name
@@ -18,6 +18,8 @@ def queue_key(pod: Pod, tied_by_claim: bool = False) -> QueueKey:
 
 
 def in_queue_order(cluster: Cluster) -> list[Pod]:
+    """The cluster's pending pods, in the order in which they are placed."""
+
     def tied_by_claim(pod: Pod) -> bool:
         claims = filter(None, (cluster.get(PersistentVolumeClaim, key) for key in pod.claim_keys))
         return any(SELECTED_NODE in claim.metadata.annotations and not claim.bound for claim in claims)

@@ -1,4 +1,4 @@
-"""For each node at once, the smallest free PersistentVolume that would serve a claim there."""
+"""Finds, for every node at once, the smallest available PersistentVolume that would serve a claim there."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from berth.kube.selectors import NodeSelector
 
 
 class _AvailableVolumes:
-    """A class's free volumes, smallest first. Volumes with equal node affinity form one group."""
+    """A StorageClass's available volumes, smallest first. Volumes with equal node affinity form one group."""
 
     def __init__(self, nodes: NodeTable, available: dict[str, PersistentVolume]) -> None:
         self.volumes = sorted(available.values(), key=lambda volume: (volume.size, volume.name))
@@ -43,8 +43,10 @@ class _AvailableVolumes:
 
 
 class StaticMatch(NamedTuple):
+    """The existing volume that one claim would bind to on each node."""
+
     candidates: _AvailableVolumes
-    choice: Ints  # per row, a position on the shelf, or the shelf's length for none
+    choice: Ints  # per row, an index into the candidates' volumes, or their number for none
 
     @property
     def found(self) -> Mask:
@@ -61,7 +63,7 @@ class StaticMatch(NamedTuple):
 def match_static_volumes(
     cluster: Cluster, claim: PersistentVolumeClaim, earlier: list[StaticMatch]
 ) -> StaticMatch | None:
-    """Leaves out what the same pod's earlier claims took on each node. None where the class has no free volume."""
+    """Matches a claim to the volumes that the pod's earlier claims left. None if its class has none available."""
     class_name, nodes = claim.class_name or "", cluster.nodes
     available = cluster.volumes.available.get(class_name)
     if not available:

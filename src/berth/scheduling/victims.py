@@ -1,4 +1,4 @@
-"""The fewest and least important pods that must leave one node for a pod to fit there."""
+"""Finds the fewest and least important pods that must leave one node for a pod to fit there."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -10,28 +10,33 @@ from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import Fit, evaluate, nominees_ahead
 from berth.scheduling.framework import Filters
 
-OverBudget = Callable[[list[Pod]], set[str]]
-"""Given pods in the order they would go, the keys of those that a budget does not cover."""
+ViolatingPdbs = Callable[[list[Pod]], set[str]]
+"""Given pods in the order of their eviction, the keys of those whose eviction would violate a PodDisruptionBudget."""
 
 
 class Eviction(NamedTuple):
+    """The pods to preempt on one node."""
+
     node: str
     victims: list[Pod]  # most important first
-    over_budget: int
+    pdb_violations: int
 
 
 def importance(pod: Pod) -> tuple[int, datetime, str]:
-    """Lowest is most important."""
+    """Sorts pods with the most important first: highest priority, then earliest start."""
     return -pod.shape.priority, pod.start_time or END_OF_TIME, pod.key
 
 
 class VictimSearch:
-    """Most victims matter only for their requests, which is arithmetic. The engine is asked about the rest."""
+    """Selects victims for one pod, node by node.
 
-    def __init__(self, fit: Fit, over_budget: OverBudget) -> None:
+    Most pods matter only for their requests, which it sums. It runs the filters for those that a plugin finds relevant.
+    """
+
+    def __init__(self, fit: Fit, violating_pdbs: ViolatingPdbs) -> None:
         state, filters = fit.state, fit.plugins.filters[Filters.BESIDES_REQUESTS]
         self._cluster, self._pod = state.cluster, state.pod
-        self._over_budget = over_budget
+        self._violating_pdbs = violating_pdbs
         self._relevance_tests = [test for plugin in filters if (test := plugin.relevant_pods(state))]
         self._needs_other_pods = any(plugin.needs_other_pods(state) for plugin in filters)
 
@@ -47,15 +52,15 @@ class VictimSearch:
         if min(spare.values()) < 0:
             return None
         lower.sort(key=importance)
-        over_budget = self._over_budget(lower)
+        violating = self._violating_pdbs(lower)
         victims = []
         with cluster.what_if():
             for key in relevant:
                 cluster.delete(Pod, key)
             if relevant and not self._fits(info):
                 return None
-            # Put back as many as can stay: first those that a budget protects, then by importance.
-            for other in sorted(lower, key=lambda other: other.key not in over_budget) if over_budget else lower:
+            # Put back as many as can stay: first those that a PDB protects, then by importance.
+            for other in sorted(lower, key=lambda other: other.key not in violating) if violating else lower:
                 after = {name: amount - other.shape.requests.get(name, 0) for name, amount in spare.items()}
                 if min(after.values()) >= 0 and (
                     not relevant or other.key not in relevant or self._put_back(other, info)
@@ -64,7 +69,7 @@ class VictimSearch:
                 else:
                     victims.append(other)
         victims.sort(key=importance)
-        return Eviction(info.name, victims, len(self._over_budget(victims))) if victims else None
+        return Eviction(info.name, victims, len(self._violating_pdbs(victims))) if victims else None
 
     def _spare_without(self, info: NodeInfo, leaving: list[Pod]) -> dict[str, int]:
         ahead = nominees_ahead(self._cluster, self._pod, info.name)

@@ -1,4 +1,4 @@
-"""The guard: the gate, the taints that steer the scheduler away from refused nodes, and rescue."""
+"""The guard's controller: serves the binding webhook, taints the nodes that it refuses, and rescues stuck pods."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ from berth.config.run import WEBHOOK_PATHS
 from berth.guard.live.gate import Gate
 from berth.guard.live.rescue import Rescuer
 from berth.guard.live.tainter import set_levels
-from berth.guard.taints import Level, Steering, level_of
+from berth.guard.taints import Level, TaintPlanner, level_of
 from berth.kube.objects.kinds import STORAGE_KINDS
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
@@ -23,8 +23,8 @@ from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.waiting import wait_at_most
 
 _SHORTEST_PAUSE = 0.1
-_HAND_OVER_SECONDS = 3
-_TAINTED = Gauge("berth_guard_tainted_nodes", "Nodes that the guard steers pods away from.", ["level"])
+_STEP_DOWN_SECONDS = 3
+_TAINTED = Gauge("berth_guard_tainted_nodes", "Nodes that have the guard's taints, by level.", ["level"])
 _log = structlog.get_logger()
 
 
@@ -48,10 +48,10 @@ class Guard(Controller):
 
     async def lead(self) -> None:
         settings = self.context.settings.guard
-        steering = Steering(self._cluster, settings.escalate_after, settings.most_escalated)
+        planner = TaintPlanner(self._cluster, settings.escalate_after, settings.most_escalated)
 
         def on_refusal(pod: Pod, node: str) -> None:
-            steering.refused(pod, node, time.monotonic())
+            planner.refused(pod, node, time.monotonic())
             self._changed.set()
 
         self._gate.on_refusal = on_refusal
@@ -59,11 +59,11 @@ class Guard(Controller):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._gate.release_failed_bindings())
                 tasks.create_task(self._rescuer.run())
-                await self._steer(steering)
+                await self._reconcile_taints(planner)
         finally:
             self._gate.on_refusal = None
             if self.context.holds_lease():
-                await self._hand_over()
+                await self._step_down()
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if isinstance(old, Node):
@@ -73,36 +73,36 @@ class Guard(Controller):
         if self._tainted:
             self._changed.set()
 
-    async def _steer(self, steering: Steering) -> None:
+    async def _reconcile_taints(self, planner: TaintPlanner) -> None:
         reported: set[tuple[str | None, str]] = set()
         while True:
             await self.context.cache.current.wait()
             self._changed.clear()
             started = time.monotonic()
-            wanted = steering.decide(self._tainted, started)
-            pause = max(_SHORTEST_PAUSE, 5 * (time.monotonic() - started))  # bindings come first
+            plan = planner.decide(self._tainted, started)
+            pause = max(_SHORTEST_PAUSE, 5 * (time.monotonic() - started))  # leaves most of the CPU to the webhook
             # In audit mode this only clears what an enforcing guard left.
             levels = [
-                (node, level if self.context.settings.guard.enforce else Level.NONE) for node, level in wanted.levels
+                (node, level if self.context.settings.guard.enforce else Level.NONE) for node, level in plan.levels
             ]
             for level in (Level.DISCOURAGED, Level.BARRED):
                 _TAINTED.labels(level.name.lower()).set(sum(found == level for _, found in levels))
-            for node, message in wanted.held_back:
+            for node, message in plan.not_escalated:
                 if (node.name, message) not in reported:
                     self.context.events.record(node, "NotEscalated", message, warning=True)
-            reported = {(node.name, message) for node, message in wanted.held_back}
+            reported = {(node.name, message) for node, message in plan.not_escalated}
             self._being_tainted = {node.name for node, level in levels if level}
             changes = {node.name: level for node, level in levels if level != level_of(node)}
             if not (self.context.holds_lease() and await set_levels(self.context.client, changes)):
                 self._changed.set()
                 pause += 0.5
             await asyncio.sleep(pause)
-            await wait_at_most(self._changed, wanted.wake_at and wanted.wake_at - time.monotonic())
+            await wait_at_most(self._changed, plan.wake_at and plan.wake_at - time.monotonic())
 
-    async def _hand_over(self) -> None:
-        """Leaves no taint for a guard that may never come, and no binding that the next leader's list would miss."""
+    async def _step_down(self) -> None:
+        """Removes the taints, since no other guard may follow, and waits for the allowed bindings to appear."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_HAND_OVER_SECONDS):
+            async with asyncio.timeout(_STEP_DOWN_SECONDS):
                 await set_levels(self.context.client, dict.fromkeys(self._tainted | self._being_tainted, Level.NONE))
                 while len(self.context.cache.assumptions):
                     await asyncio.sleep(0.05)

@@ -1,4 +1,4 @@
-"""Whether a pod has a CSI volume, asked of the API server where the cache cannot say."""
+"""Finds out whether a pod has a CSI volume, from the informer cache or from the API server."""
 
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import AnyKind
@@ -18,7 +18,7 @@ def uses_csi(cluster: Cluster, pod: Pod) -> bool:
 
 
 async def uses_csi_on_server(client: ApiClient, key: str) -> bool:
-    """Raises ApiError."""
+    """As `uses_csi`, but reads the pod and its claims from the API server. Raises ApiError."""
     view = Cluster()
     pod = await _fetch(client, view, Pod, key)
     for claim_key in pod.claim_keys if pod else ():

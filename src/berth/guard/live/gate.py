@@ -1,4 +1,4 @@
-"""Answers for each binding, and holds the slots of those it has allowed."""
+"""The validating webhook on pods/binding. It reserves the attach slots of each binding that it allows."""
 
 import asyncio
 import time
@@ -74,7 +74,10 @@ class Gate:
         return self._count_slots(request, pod, self.on_refusal)
 
     def _known_pod(self, request: BindingRequest, claims_may_be_unbound: bool = False) -> Pod | None:
-        """A scheduler binds only once the claims are bound, so an unbound one usually means that the cache lags."""
+        """The pod from the informer cache, or None if the cache seems to lag behind the request.
+
+        A scheduler binds only once the claims are bound, so an unbound claim usually means that it lags.
+        """
         pod = self._assumptions.observed(Pod, request.pod)
         if pod is None or request.pod_uid not in ("", pod.metadata.uid):
             return None
@@ -88,7 +91,7 @@ class Gate:
     def _count_slots(
         self, request: BindingRequest, pod: Pod, on_refusal: Callable[[Pod, str], None]
     ) -> tuple[str, str | None]:
-        """Never awaits, so the next binding sees this one's reservation."""
+        """Checks the binding and reserves its slots. It never awaits, so the next binding sees the reservation."""
         reasons = objections(self._cluster, pod, request.node)
         objection = f"node {request.node}: {', '.join(reason.message for reason in reasons)}" if reasons else None
         if not request.dry_run:
@@ -102,7 +105,7 @@ class Gate:
         return ("allowed" if objection is None else "refused" if self._enforce else "audited"), objection
 
     async def release_failed_bindings(self) -> None:
-        """An allowed binding can still fail. Its slot is given back once the API server shows the pod unbound."""
+        """Frees the slots of allowed bindings that failed, once the API server shows that the pod is unbound."""
         while True:
             await asyncio.sleep(5)
             for key, entry in list(self._reserved.items()):

@@ -1,4 +1,4 @@
-"""Reports pods that are stuck for want of a slot or a driver, and evicts them if told to."""
+"""Reports bound pods that lack an attach slot or a CSI driver, and evicts them with --rescue."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from berth.runtime.controller import ControllerContext
 from berth.runtime.eviction import evict
 
 _SCAN_SECONDS = 1.0
-_PODS_BETWEEN_BREATHS = 8
+_PODS_BETWEEN_YIELDS = 8
 _STUCK = Gauge("berth_guard_stuck_pods", "Bound pods that cannot start for want of an attach slot or a driver.")
 _RESCUED = Counter("berth_guard_rescued_pods", "Stuck pods evicted.")
 _log = structlog.get_logger()
@@ -47,12 +47,12 @@ class Rescuer:
             _STUCK.set(0)
 
     async def _suspects(self) -> list[Pod]:
-        """A few pods at a time, so that no binding waits for the scan."""
+        """The pods that may be stuck. It yields every few pods, so that no binding waits for the scan."""
         keys = []
         for number, key in enumerate(list(self._starting), 1):
             if (pod := self._starting.get(key)) and may_be_stuck(self._cluster, pod):
                 keys.append(key)
-            if not number % _PODS_BETWEEN_BREATHS:
+            if not number % _PODS_BETWEEN_YIELDS:
                 await asyncio.sleep(0)
         return [self._starting[key] for key in keys if key in self._starting]
 

@@ -1,4 +1,4 @@
-"""The AdmissionReview of a binding, in and out."""
+"""Reads the AdmissionReview of a binding, and writes the response."""
 
 from typing import Annotated, NamedTuple
 
@@ -45,7 +45,7 @@ class BindingRequest(NamedTuple):
 
 
 def read_review(body: bytes) -> BindingRequest:
-    """Raises ValueError."""
+    """Parses the body of a webhook request. Raises ValueError."""
     try:
         request = msgspec.json.decode(body, type=_Review).request
     except RecursionError:

@@ -1,4 +1,4 @@
-"""Makes the nodes' taints what the guard wants them to be."""
+"""Adds the guard's taints to nodes, and removes them."""
 
 import asyncio
 
@@ -13,10 +13,10 @@ _log = structlog.get_logger()
 
 
 async def set_levels(client: ApiClient, wanted: dict[str, Level]) -> bool:
-    """Whether all the writes went through."""
+    """Gives each node the taints of its level. Returns whether all the writes succeeded."""
     at_once = asyncio.Semaphore(_AT_ONCE)
 
-    async def state(node: str, level: Level) -> bool:
+    async def write(node: str, level: Level) -> bool:
         try:
             async with at_once:
                 await _set_level(client, node, level)
@@ -25,7 +25,7 @@ async def set_levels(client: ApiClient, wanted: dict[str, Level]) -> bool:
             return False
         return True
 
-    return all(await asyncio.gather(*(state(node, level) for node, level in wanted.items())))
+    return all(await asyncio.gather(*(write(node, level) for node, level in wanted.items())))
 
 
 async def _set_level(client: ApiClient, node: str, level: Level) -> None:

@@ -1,4 +1,4 @@
-"""Carries out one placement: the claims first, then the binding."""
+"""Binds a pod to the node that was chosen for it: first its claims, then the pod itself."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,7 +11,7 @@ from berth.runtime.client.api import ApiError, backoff
 from berth.runtime.client.paths import object_path
 from berth.runtime.controller import ControllerContext
 from berth.scheduler.affected import affected_refs
-from berth.scheduler.live.pace import Pace
+from berth.scheduler.live.backpressure import Backpressure
 from berth.scheduling.engine import evaluate
 from berth.scheduling.framework import Filters
 
@@ -21,7 +21,7 @@ _BIND_ATTEMPTS = 4
 
 
 class NotBoundError(Exception):
-    """The pod is certainly not on the node, so its room there can be given back."""
+    """The pod is certainly not bound to the node, so the scheduler can forget that it assumed so."""
 
 
 Writes = Sequence[KubeObject]
@@ -33,18 +33,21 @@ class Binder:
         self._client = context.client
         self._cluster = context.cache.cluster
         self._assumptions = context.cache.assumptions
-        self._slots = asyncio.Semaphore(_AT_ONCE)
-        self.pace = Pace(context.events.way_is_clear)
+        self._in_flight = asyncio.Semaphore(_AT_ONCE)
+        self.backpressure = Backpressure(context.events.way_is_clear)
         self._watchers: Grouped[str, int, asyncio.Event] = Grouped()  # by the ref of a claim, pod or node
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        """Takes every change but the scheduler's own placements, which make room for each other."""
+        """Call with every change to the cluster but the scheduler's own placements, which already count each other."""
         for ref in affected_refs(old, new) if self._watchers else ():
             for changed in self._watchers.get(ref, {}).values():
                 changed.set()
 
     def prepare(self, pod: Pod, node: str, writes: Writes) -> Callable[[], Awaitable[bool]]:
-        """Call as the decision is made. Its result is False where the pod was deleted or bound by another meanwhile."""
+        """Returns the function that binds the pod. Call this as the node is chosen, so that no later change is missed.
+
+        The function returns False if the pod was deleted or bound by someone else meanwhile, and raises NotBoundError.
+        """
         changed, refs = asyncio.Event(), [f"Node/{node}"]
         if pod.volumes:
             refs += [pod.ref, *(f"PersistentVolumeClaim/{key}" for key in pod.claim_keys)]
@@ -63,20 +66,20 @@ class Binder:
         return bind
 
     async def _bind(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
-        self.pace.count_ready(1)
+        self.backpressure.count_ready(1)
         try:
-            async with self._slots:
+            async with self._in_flight:
                 await self._context.cache.current.wait()
                 if self._assumptions.assumed_node(pod.key, pod.metadata.uid) != node:
                     return False
                 return await self._post_binding(pod, node, changed)
         finally:
-            self.pace.count_ready(-1)
+            self.backpressure.count_ready(-1)
 
     async def _bind_claims(self, pod: Pod, node: str, writes: Writes, changed: asyncio.Event) -> None:
         try:
             for written in writes:
-                async with self._slots:
+                async with self._in_flight:
                     await self._client.patch(object_path(written), _claiming_patch(written))
         except ApiError as error:
             raise NotBoundError(f"binding volumes: {error}") from None
@@ -103,8 +106,8 @@ class Binder:
             bound &= claim.bound and cluster.volumes.volume_of(claim) is not None
         return bound
 
-    def _objection(self, pod: Pod, node: str) -> str | None:
-        """The node may have been cordoned or filled, its driver may be restarting, or the new volume be elsewhere."""
+    def _why_unfit(self, pod: Pod, node: str) -> str | None:
+        """Why the pod no longer fits on the node, if so: a cordon, another pod, or a volume provisioned elsewhere."""
         cluster = self._cluster
         if not ((info := cluster.nodes.infos.get(node)) and info.node):
             return "it is gone"
@@ -116,12 +119,12 @@ class Binder:
     async def _post_binding(self, pod: Pod, node: str, changed: asyncio.Event) -> bool:
         body = {"metadata": {"name": pod.name, "uid": pod.metadata.uid}, "target": {"kind": "Node", "name": node}}
         in_doubt, cause = False, ""
-        for state in range(1, _BIND_ATTEMPTS + 1):
+        for attempt in range(1, _BIND_ATTEMPTS + 1):
             if not self._context.holds_lease():
                 cause = "the Lease was lost"
                 break
-            if changed.is_set() and (objection := self._objection(pod, node)):
-                cause = f"node {node} no longer fits: {objection}"
+            if changed.is_set() and (why := self._why_unfit(pod, node)):
+                cause = f"node {node} no longer fits: {why}"
                 break
             try:
                 await self._client.post_cheaply(f"{object_path(pod)}/binding", body)
@@ -130,13 +133,13 @@ class Binder:
                 in_doubt, cause = in_doubt or error.inconclusive or error.status in (404, 409), str(error)
                 if not error.inconclusive:
                     break
-                await asyncio.sleep(backoff(state, error))
+                await asyncio.sleep(backoff(attempt, error))
         if in_doubt and (outcome := await self._settled_node(pod)) is not None:
             return outcome == node  # the watch will end the assumption
         raise NotBoundError(f"Binding rejected: {cause}")
 
     async def _settled_node(self, pod: Pod) -> str | None:
-        """Asks until it has an answer: the pod's node, empty if the pod is gone, or None if it still waits."""
+        """Reads the pod's node from the API server, with retries. Empty if the pod is gone, None if it is pending."""
         failures = 0
         while True:
             try:
@@ -150,15 +153,15 @@ class Binder:
 
 
 def _claiming_patch(written: KubeObject) -> dict[str, object]:
-    """Holds the version that the decision was made on, so that it cannot take what another has just claimed."""
+    """The patch that reserves a volume or selects a claim's node. It fails if the object has changed since."""
     version = {"resourceVersion": written.metadata.resource_version}
     if isinstance(written, PersistentVolumeClaim):
         return {"metadata": version | {"annotations": {SELECTED_NODE: written.metadata.annotations[SELECTED_NODE]}}}
     assert isinstance(written, PersistentVolume)  # only VolumeBinding reserves anything
-    holder = written.spec.claim_ref
-    assert holder is not None
-    reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": holder.namespace}
+    claim = written.spec.claim_ref
+    assert claim is not None
+    reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace}
     return {
         "metadata": version | {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
-        "spec": {"claimRef": reference | {"name": holder.name, "uid": holder.uid}},
+        "spec": {"claimRef": reference | {"name": claim.name, "uid": claim.uid}},
     }

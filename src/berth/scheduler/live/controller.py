@@ -1,4 +1,4 @@
-"""Takes pods from the queue, decides at once, and carries the decisions out side by side."""
+"""The scheduler's loop: chooses a node for one queued pod at a time, and binds the pods concurrently."""
 
 import asyncio
 import time
@@ -28,17 +28,19 @@ from berth.scheduling.preemption import awaits_victims
 from berth.scheduling.queue import SchedulingQueue
 from berth.scheduling.victims import Eviction
 
-_SECONDS_BETWEEN_BREATHS = 0.02
+_SECONDS_BETWEEN_YIELDS = 0.02
 _STATUS_WRITERS = 8
 
-_ATTEMPTS = Counter("berth_scheduler_attempts", "Turns that pods have had, by outcome.", ["result"])
+_ATTEMPTS = Counter("berth_scheduler_attempts", "Attempts to schedule a pod, by result.", ["result"])
 _WAITING = Gauge("berth_scheduler_pending_pods", "Pods of this scheduler that are not bound yet.")
 _DECIDING = Histogram(
-    "berth_scheduler_decision_seconds", "Time to decide one turn.", buckets=(0.0005, 0.001, 0.002, 0.01, 0.1, 1)
+    "berth_scheduler_decision_seconds",
+    "Time to choose a node for a pod, or to find that none fits.",
+    buckets=(0.0005, 0.001, 0.002, 0.01, 0.1, 1),
 )
 _BINDING = Histogram(
     "berth_scheduler_binding_seconds",
-    "From decision to binding, with provisioning.",
+    "Time from choosing a node to binding the pod, including volume provisioning.",
     buckets=(0.01, 0.1, 1, 10, 60, 600),
 )
 _log = structlog.get_logger()
@@ -59,11 +61,11 @@ class Scheduler(Controller):
 
     async def lead(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            await _Term(self.context, tasks).run()
+            await _SchedulingLoop(self.context, tasks).run()
 
 
-class _Term:
-    """One spell as leader. It keeps nothing that the next could not read from the cluster."""
+class _SchedulingLoop:
+    """Schedules pods while this replica is the leader. It keeps nothing that the next could not read again."""
 
     def __init__(self, context: ControllerContext, tasks: asyncio.TaskGroup) -> None:
         self._context = context
@@ -87,12 +89,12 @@ class _Term:
         self._assumptions.listeners.append(self._notice)
         try:
             while True:
-                await self._binder.pace.has_room.wait()
+                await self._binder.backpressure.may_decide.wait()
                 await self._context.cache.current.wait()
-                await self._take_turns()
+                await self._schedule_some()
         finally:
             self._assumptions.listeners.remove(self._notice)
-            self._binder.pace.expect_more(False)
+            self._binder.backpressure.expect_more(False)
             _WAITING.set(0)
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -105,12 +107,12 @@ class _Term:
             self._binder.notice(old, new)
         self._changed.set()
 
-    async def _take_turns(self) -> None:
-        breathe_at = time.monotonic() + _SECONDS_BETWEEN_BREATHS
-        while (now := time.monotonic()) < breathe_at and self._context.may_act():
+    async def _schedule_some(self) -> None:
+        yield_at = time.monotonic() + _SECONDS_BETWEEN_YIELDS
+        while (now := time.monotonic()) < yield_at and self._context.may_act():
             if (key := self._queue.pop(now)) is None:
                 _WAITING.set(len(self._queue))
-                self._binder.pace.expect_more(False)
+                self._binder.backpressure.expect_more(False)
                 self._changed.clear()
                 due = self._queue.next_due()
                 await wait_at_most(self._changed, None if due is None else due - now)
@@ -119,22 +121,22 @@ class _Term:
                 self._decide(pod, now)
                 _DECIDING.observe(time.monotonic() - now)
         _WAITING.set(len(self._queue))
-        self._binder.pace.expect_more(True)
+        self._binder.backpressure.expect_more(True)
         await asyncio.sleep(0 if self._context.holds_lease() else 0.1)
 
     def _decide(self, pod: Pod, now: float) -> None:
         fit = evaluate(self._cluster, pod)
         row = best_row(fit)
         if row is None:
-            self._turn_away(fit, now)
+            self._handle_unschedulable(fit, now)
             return
         node, writes = fit.state.nodes.at(row).name, reservations(fit, row)
         self._placing = True
         self._assumptions.place(pod, node, writes)
         self._placing = False
-        self._in_turn(pod, partial(self._bind, pod, node, self._binder.prepare(pod, node, writes), now))
+        self._write_in_order(pod, partial(self._bind, pod, node, self._binder.prepare(pod, node, writes), now))
 
-    def _turn_away(self, fit: Fit, now: float) -> None:
+    def _handle_unschedulable(self, fit: Fit, now: float) -> None:
         pod, codes = fit.state.pod, fit.codes()
         leaving = self._evictor.has_victims_leaving(pod)
         if codes == {"scheduling-gated"} or (leaving and pod.nominated_node):  # its status says so already
@@ -150,10 +152,10 @@ class _Term:
             self._assumptions.write(replace(pod, nominated_node=nominated))
         self._queue.add_unschedulable(pod, fit.profile, codes, now)
         _ATTEMPTS.labels("unschedulable").inc()
-        self._in_turn(pod, partial(self._report, pod, "Unschedulable", message, nominated, eviction))
+        self._write_in_order(pod, partial(self._report, pod, "Unschedulable", message, nominated, eviction))
 
-    def _in_turn(self, pod: Pod, write: Callable[[], Awaitable[None]]) -> None:
-        """A pod's writes go one after another, so that an old condition cannot land on top of its binding."""
+    def _write_in_order(self, pod: Pod, write: Callable[[], Awaitable[None]]) -> None:
+        """Starts a write after the pod's earlier ones end, so that an old condition cannot overwrite its binding."""
         key, earlier = pod.key, self._last_write.get(pod.key)
 
         async def after_earlier() -> None:
@@ -185,8 +187,8 @@ class _Term:
             observed = self._assumptions.observed(Pod, pod.key)
             if not (observed and observed.metadata.uid == pod.metadata.uid and observed.needs_node):
                 return
-            if self._assumptions.assumed_node(pod.key, pod.metadata.uid):  # it has found room since
-                self._evictor.give_up(pod)
+            if self._assumptions.assumed_node(pod.key, pod.metadata.uid):  # it has been given a node since
+                self._evictor.forget_victims(pod)
                 return
             self._context.events.record(pod, "FailedScheduling", message, warning=True)
             try:
@@ -195,7 +197,7 @@ class _Term:
                     await self._evictor.evict(pod, eviction)
             except ApiError as error:
                 _log.warning("status not written", pod=pod.key, error=str(error))
-                self._evictor.give_up(pod)
+                self._evictor.forget_victims(pod)
                 self._retry(pod)
 
     def _retry(self, pod: Pod) -> None:

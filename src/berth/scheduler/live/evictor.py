@@ -1,4 +1,4 @@
-"""Preempts as kube-scheduler does, and remembers the victims until they are gone."""
+"""Deletes the victims of a preemption as kube-scheduler does, and remembers them until they are gone."""
 
 from prometheus_client import Counter
 
@@ -21,14 +21,14 @@ class Evictor:
         self._leaving: dict[str, list[Pod]] = {}  # by the UID of the pod that preempted them
 
     def has_victims_leaving(self, pod: Pod) -> bool:
-        """True from the decision on, so also before the watch shows them terminating."""
+        """Whether any of the pod's victims is still on its node, even if no watch shows it terminating yet."""
         return any(map(self._still_here, self._leaving.get(pod.metadata.uid, ())))
 
     def choose(self, fit: Fit) -> Eviction | None:
         self._leaving = {uid: pods for uid, pods in self._leaving.items() if any(map(self._still_here, pods))}
         preemptor = Preemptor(self._cluster)
-        # A budget's status lags. Charging a victim twice only makes Berth look elsewhere first.
-        preemptor.spend(list({pod.key: pod for pods in self._leaving.values() for pod in pods}.values()))
+        # A PodDisruptionBudget's status lags. Charging a victim twice only makes Berth try other nodes first.
+        preemptor.charge_pdbs(list({pod.key: pod for pods in self._leaving.values() for pod in pods}.values()))
         if eviction := preemptor.find(fit):
             self._leaving[fit.state.pod.metadata.uid] = eviction.victims
         return eviction
@@ -59,7 +59,7 @@ class Evictor:
                     victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {eviction.node}"
                 )
 
-    def give_up(self, pod: Pod) -> None:
+    def forget_victims(self, pod: Pod) -> None:
         self._leaving.pop(pod.metadata.uid, None)
 
     def _still_here(self, victim: Pod) -> bool:

@@ -1,4 +1,4 @@
-"""Tells kubectl users why a pod waits."""
+"""Writes a pod's status: its PodScheduled condition and its nominated node."""
 
 from berth.kube.objects.pod import Pod
 from berth.runtime.client.api import STRATEGIC_MERGE, ApiClient, timestamp
@@ -6,7 +6,7 @@ from berth.runtime.client.paths import object_path
 
 
 async def report_unscheduled(client: ApiClient, pod: Pod, reason: str, message: str, nominated: str) -> None:
-    """Takes the pod as it was observed, and writes only if that differs."""
+    """Sets PodScheduled=False with this reason, unless the pod, as last observed, already says so."""
     known = pod.unscheduled
     if known and (known.reason, known.message, pod.nominated_node) == (reason, message, nominated):
         return

@@ -1,1 +1,1 @@
-"""The filter and score plugins, under kube-scheduler's names."""
+"""The scheduling plugins, under kube-scheduler's names. `berth.scheduling.registry` lists them."""

@@ -95,7 +95,7 @@ def _weighted_sum(state: CycleState, weights: Mapping[str, int]) -> Scores:
 
 
 def _asked(shape: Shape) -> tuple[int, int, int, int]:
-    """What the pod adds to the first four rows of the load."""
+    """What the pod adds to the first four rows of `Columns.load`."""
     cpu, memory = shape.scored_incoming
     return -100 * cpu, -100 * memory, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
 

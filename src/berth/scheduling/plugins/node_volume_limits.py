@@ -25,9 +25,9 @@ UNREPORTED = Reason(
 
 @dataclass(slots=True)
 class Need:
-    """What the pod asks of one driver: a single value, or one per node where that differs."""
+    """What the pod needs of one CSI driver. Each field is a single value, or one per node where nodes differ."""
 
-    driver: Mask | bool = False
+    driver: Mask | bool = False  # whether it needs the driver at all
     volumes: Ints | int = 0  # that no pod on the node uses yet
     slots: Ints | int = 0  # those of them that are not still attached there
 

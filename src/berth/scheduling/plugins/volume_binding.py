@@ -55,7 +55,7 @@ class VolumeBinding(VolumePlugin):
             return Reason(
                 "claim-unbound", message, state.volumes.open[0].claim.ref, "Use a nodeSelector, not nodeName."
             )
-        return state.volumes.hold
+        return state.volumes.unusable
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
         nodes = state.nodes

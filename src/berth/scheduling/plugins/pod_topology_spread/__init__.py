@@ -1,1 +1,1 @@
-"""Topology spread constraints, both required and preferred."""
+"""PodTopologySpread: topology spread constraints, both required and preferred."""

@@ -1,4 +1,4 @@
-"""What topology spread constraints make of the nodes, wherever the pods are."""
+"""Finds the nodes and domains that a topology spread constraint counts. They do not depend on where pods are."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from berth.scheduling.cycle_state import CycleState
 
 
 class Layout(NamedTuple):
+    """One constraint, with the nodes and domains that it counts."""
+
     constraint: SpreadConstraint
     own_selector: Selector
     label: LabelColumn[str]
@@ -50,6 +52,7 @@ def lay_out(state: CycleState, constraints: list[SpreadConstraint], needs_all_la
 
 
 def peers(state: CycleState, selector: Selector) -> SparseCounter:
+    """For each node, the number of pods in the pod's namespace that match the selector and are not terminating."""
     if not selector:
         return SparseCounter()  # upstream counts no pod for an empty selector
     query = PodQuery(selector, frozenset((state.pod.metadata.namespace,)))

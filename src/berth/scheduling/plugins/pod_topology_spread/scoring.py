@@ -1,4 +1,4 @@
-"""Topology spread as a preference: the pod's own constraints, or those that kube-scheduler gives a pod with none."""
+"""Scores nodes by the pod's ScheduleAnyway constraints, or by kube-scheduler's defaults if it has no constraints."""
 
 import math
 from functools import lru_cache
@@ -33,7 +33,7 @@ class _Cells(NamedTuple):
 class _Preference(NamedTuple):
     layouts: list[Layout]
     cells: _Cells
-    allowance: Floats  # per cell, with the one, and a half that makes truncation round
+    allowance: Floats  # per cell, the sum of maxSkew - 1; plus 1 so that 0 means unscored, and 0.5 to round
     labelled: Mask | None  # the nodes that are scored; None is all
 
 
@@ -50,24 +50,24 @@ def score(state: CycleState, feasible: Mask) -> Scores | int:
     scored = feasible if preference.labelled is None else feasible & preference.labelled
     if not (node_count := int(np.count_nonzero(scored))):
         return 0
-    crowding = _crowding(state, preference, default_selector, scored, node_count)
-    crowding *= scored
-    highest = crowding.item(crowding.argmax()) - 1
-    crowding -= 1
-    lowest = crowding.item(crowding.view(np.uint64).argmin())  # unsigned, the -1 of an unscored node is the largest
-    crowding -= lowest - 1
-    return _score_table(lowest, highest).take(crowding, mode="clip")
+    raw = _raw_scores(state, preference, default_selector, scored, node_count)
+    raw *= scored
+    highest = raw.item(raw.argmax()) - 1
+    raw -= 1
+    lowest = raw.item(raw.view(np.uint64).argmin())  # unsigned, the -1 of an unscored node is the largest
+    raw -= lowest - 1
+    return _score_table(lowest, highest).take(raw, mode="clip")
 
 
 @lru_cache(maxsize=256)
 def _score_table(lowest: int, highest: int) -> Scores:
-    """0 for an unscored node, and then the score for each crowding from the lowest up."""
+    """0 for an unscored node, and then the score for each raw score from the lowest up."""
     table = np.zeros(highest - lowest + 2, dtype=np.int16)
     table[1:] = 100 * np.arange(highest, lowest - 1, -1) // highest if highest else 100
     return table
 
 
-def _crowding(state: CycleState, preference: _Preference, selector: Selector, scored: Mask, node_count: int) -> Ints:
+def _raw_scores(state: CycleState, preference: _Preference, selector: Selector, scored: Mask, node_count: int) -> Ints:
     """Each node's raw score, plus one. A peer weighs more where there are more domains to choose from."""
     cells, by_cell, per_host = preference.cells, preference.allowance, None
     by_default = peers(state, selector) if selector else None
@@ -81,14 +81,14 @@ def _crowding(state: CycleState, preference: _Preference, selector: Selector, sc
             totals[0] = 0
             weight = math.log(_domain_count(state.nodes, key, layout.label, scored) + 2)
             by_cell = by_cell + totals[cells.domains[key]] * weight
-    crowding = by_cell.astype(np.int64).take(cells.of_node)
+    raw = by_cell.astype(np.int64).take(cells.of_node)
     if per_host is not None:
         rows = per_host.rows
         their_cells, counts = cells.of_node[rows], per_host.counts
         if not cells.all_have_hostnames:
             counts = counts * cells.domains[HOSTNAME][their_cells]
-        crowding[rows] = by_cell[their_cells] + counts * math.log(node_count + 2)
-    return crowding
+        raw[rows] = by_cell[their_cells] + counts * math.log(node_count + 2)
+    return raw
 
 
 def _domain_count(nodes: NodeTable, key: str, label: LabelColumn[str], among: Mask) -> int:
@@ -121,7 +121,7 @@ def _cells(nodes: NodeTable, keys: tuple[str, ...]) -> _Cells:
 
 
 def _default_selector(state: CycleState) -> Selector:
-    """Pods behind the same Services and under the same controller."""
+    """The default constraints' selector: pods behind the same Services and under the same controller."""
     cluster, meta = state.cluster, state.pod.metadata
     shared: dict[str, str] = {}
     for key in cluster.services.matching(meta.namespace, meta.labels):
