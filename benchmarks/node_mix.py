@@ -60,9 +60,9 @@ GROUPS = [
 
 def replicas(seed, count, distinct):
     """Apps of 2 to 200 replicas. With `distinct`, each pod's requests are its own."""
-    chance, made = random.Random(seed), []
+    rng, made = random.Random(seed), []
     while len(made) < count:
-        kind = chance.choices(("plain", "cpu", "memory", "disks", "gpu"), (25, 13, 13, 47, 2))[0]
+        kind = rng.choices(("plain", "cpu", "memory", "disks", "gpu"), (25, 13, 13, 47, 2))[0]
         cpu, mib_a_core = {
             "plain": ((50, 100, 150, 250, 400, 500, 750, 1000, 1500), (2048, 3072, 4096, 6144)),
             "cpu": ((500, 1000, 1500, 2000, 3000, 4000, 6000), (512, 1024, 1536)),
@@ -70,13 +70,13 @@ def replicas(seed, count, distinct):
             "disks": ((50, 100, 100, 200, 250, 500, 1000), (2048, 4096, 8192)),
             "gpu": ((2000, 3000, 4000, 6000), (2048, 4096)),
         }[kind]
-        cpu = chance.choice(cpu)
-        memory, gpus = cpu * chance.choice(mib_a_core) // 1000, chance.choice((1, 1, 2)) * (kind == "gpu")
-        disks, existing = chance.choice((1, 2, 2, 3, 4)) * (kind == "disks"), chance.random() < 0.5
-        app, apart = f"{kind}-{len(made)}", chance.random() < 0.12
-        for number in range(min(int(2 * 100 ** chance.random()), 40 if apart else 200, count - len(made))):
-            sizes = [int(size * chance.uniform(0.8, 1.2)) if distinct else size for size in (cpu, memory)]
-            zone = chance.choice("abc") if disks and existing else None
+        cpu = rng.choice(cpu)
+        memory, gpus = cpu * rng.choice(mib_a_core) // 1000, rng.choice((1, 1, 2)) * (kind == "gpu")
+        disks, existing = rng.choice((1, 2, 2, 3, 4)) * (kind == "disks"), rng.random() < 0.5
+        app, apart = f"{kind}-{len(made)}", rng.random() < 0.12
+        for number in range(min(int(2 * 100 ** rng.random()), 40 if apart else 200, count - len(made))):
+            sizes = [int(size * rng.uniform(0.8, 1.2)) if distinct else size for size in (cpu, memory)]
+            zone = rng.choice("abc") if disks and existing else None
             made.append(Replica(f"{app}-{number}", app, (*sizes, gpus, 1, disks), zone, apart))
     return made
 
@@ -114,23 +114,25 @@ def _quantities(amounts):
 
 
 @cache
-def suits(needs, zone, group):
-    roomy = all(need + daemon <= room for need, daemon, room in zip(needs, DAEMON, group.allocatable, strict=True))
-    return roomy and zone in (None, group.zone) and bool(needs[2]) == bool(group.allocatable[2])
+def fits_group(needs, zone, group):
+    has_resources = all(
+        need + daemon <= free for need, daemon, free in zip(needs, DAEMON, group.allocatable, strict=True)
+    )
+    return has_resources and zone in (None, group.zone) and bool(needs[2]) == bool(group.allocatable[2])
 
 
 def first_fit_decreasing(pods, group):
     """The pods that the group can take, and how many nodes they need."""
-    taken = [pod for pod in pods if suits(pod.needs, pod.zone, group)]
+    taken = [pod for pod in pods if fits_group(pod.needs, pod.zone, group)]
     taken.sort(key=lambda pod: -(pod.needs[0] / group.allocatable[0] + pod.needs[1] / group.allocatable[1]))
-    room = np.tile(np.subtract(group.allocatable, DAEMON)[:, None], len(taken) + 1)
+    free = np.tile(np.subtract(group.allocatable, DAEMON)[:, None], len(taken) + 1)
     hosts, nodes = {}, 0
     for pod in taken:
-        fits = (room[:, : nodes + 1] >= np.array(pod.needs)[:, None]).all(axis=0)
+        fits = (free[:, : nodes + 1] >= np.array(pod.needs)[:, None]).all(axis=0)
         if pod.apart:
             fits[hosts.setdefault(pod.app, [])] = False
         node = int(fits.argmax())
-        room[:, node] -= pod.needs
+        free[:, node] -= pod.needs
         hosts.setdefault(pod.app, []).append(node)
         nodes = max(nodes, node + 1)
     return taken, nodes
@@ -156,14 +158,14 @@ def checked_cost(plan, pods):
     groups = {group.name: group for group in GROUPS}
     group_of = {node: groups[entry.group] for entry in plan.scale_up for node in entry.nodes}
     node_of = {placement.pod: placement.node for placement in plan.placements}
-    room = {node: np.subtract(group.allocatable, DAEMON) for node, group in group_of.items()}
+    free = {node: np.subtract(group.allocatable, DAEMON) for node, group in group_of.items()}
     together = Counter()
     for pod in pods:
         node = node_of[f"default/{pod.name}"]
-        room[node] -= pod.needs
+        free[node] -= pod.needs
         together[node, pod.app] += pod.apart
-        assert suits(pod.needs, pod.zone, group_of[node]), pod
-        assert room[node].min() >= 0 and together[node, pod.app] < 2, pod
+        assert fits_group(pod.needs, pod.zone, group_of[node]), pod
+        assert free[node].min() >= 0 and together[node, pod.app] < 2, pod
     return sum(group.price for group in group_of.values())
 
 

@@ -47,7 +47,7 @@ class Scene:
         return orders
 
 
-def turned_away(count, reason="Unschedulable", prefix="p", **spec):
+def unschedulable(count, reason="Unschedulable", prefix="p", **spec):
     status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason}]}
     return [make.pod(f"{prefix}{n}", status=status, **{"cpu": 1} | spec) for n in range(count)]
 
@@ -56,11 +56,11 @@ def replica(name, on, **spec):
     return make.pod(name, on, {"app": "web"}, make.owner("ReplicaSet", "web"), **spec)
 
 
-def bought(orders):
+def increased(orders):
     return {each.group.name: len(each.nodes) for each in orders.increase}
 
 
-def retired(orders):
+def removed(orders):
     """The Machines that each deletion or cancellation names, and the replicas that it leaves."""
     return [
         (names(each.instances), each.group.provided.target_size - orders.nodes_removed_from(each.group.name))
@@ -72,33 +72,33 @@ def names(instances):
     return [each.ref.rpartition("/")[2] for each in instances]
 
 
-def released(orders):
+def uncordoned(orders):
     return [each.node.name for each in orders.uncordon]
 
 
 @cases(
     "pods, expected",
     {
-        "unschedulable": (turned_away(5), {"g": 2}),
-        "refused by the guard": (turned_away(5, "SchedulerError"), {"g": 2}),
+        "unschedulable": (unschedulable(5), {"g": 2}),
+        "refused by the guard": (unschedulable(5, "SchedulerError"), {"g": 2}),
         "not judged by any scheduler": (make.pod("p"), {}),
-        "expendable": (turned_away(5, priority=-11), {}),
+        "expendable": (unschedulable(5, priority=-11), {}),
     },
 )
 def test_which_pods_get_nodes(pods, expected):
-    assert bought(Scene(deployment(), pods).at(0)) == expected
+    assert increased(Scene(deployment(), pods).at(0)) == expected
 
 
 def test_a_burst_is_bought_for_once_it_has_arrived():
-    scene = Scene(deployment(), turned_away(4), batch_window=2)
-    assert (bought(orders := scene.at(0)), orders.wake_at) == ({}, START + timedelta(seconds=2))
-    scene.put(turned_away(8))
-    assert [bought(scene.at(seconds)) for seconds in (1, 2, 3)] == [{}, {}, {"g": 2}]
+    scene = Scene(deployment(), unschedulable(4), batch_window=2)
+    assert (increased(orders := scene.at(0)), orders.wake_at) == ({}, START + timedelta(seconds=2))
+    scene.put(unschedulable(8))
+    assert [increased(scene.at(seconds)) for seconds in (1, 2, 3)] == [{}, {}, {"g": 2}]
 
 
 def test_nothing_is_bought_twice_at_any_stage_of_a_nodes_arrival_even_after_a_restart():
-    scene = Scene(deployment(), make.storage_class(), make.claim("c"), turned_away(1, claims=["c"]))
-    assert bought(scene.at(0)) == {"g": 1}
+    scene = Scene(deployment(), make.storage_class(), make.claim("c"), unschedulable(1, claims=["c"]))
+    assert increased(scene.at(0)) == {"g": 1}
     barred = taint("status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit")
     for stage in (
         deployment(replicas=1),
@@ -111,7 +111,10 @@ def test_nothing_is_bought_twice_at_any_stage_of_a_nodes_arrival_even_after_a_re
     ):
         scene.put(stage)
         scene.restart()
-        assert (bought(orders := scene.at(1)), orders.statuses.get("g") and orders.statuses["g"].back_off) == ({}, None)
+        assert (increased(orders := scene.at(1)), orders.statuses.get("g") and orders.statuses["g"].back_off) == (
+            {},
+            None,
+        )
 
 
 @cases(
@@ -125,29 +128,29 @@ def test_nothing_is_bought_twice_at_any_stage_of_a_nodes_arrival_even_after_a_re
 )
 def test_a_group_that_does_not_deliver_is_backed_off_and_another_is_tried(arrived, seconds, taken_back):
     groups = [deployment(replicas=1), deployment("h"), node_group("g", pricePerHour=1), node_group("h", pricePerHour=2)]
-    scene = Scene(groups, arrived, turned_away(1))
+    scene = Scene(groups, arrived, unschedulable(1))
     if seconds:
-        assert [bought(scene.at(moment)) for moment in (0, seconds - 1)] == [{}, {}]
+        assert [increased(scene.at(moment)) for moment in (0, seconds - 1)] == [{}, {}]
     orders = scene.at(seconds)
-    assert (bought(orders), retired(orders)) == ({"h": 1}, taken_back)
+    assert (increased(orders), removed(orders)) == ({"h": 1}, taken_back)
     assert orders.statuses["g"].conditions[0].reason == "BackedOff"
 
 
 def test_a_back_off_outlives_a_restart_and_doubles():
-    scene = Scene(deployment(replicas=1), machine("m", phase="Failed"), turned_away(1))
+    scene = Scene(deployment(replicas=1), machine("m", phase="Failed"), unschedulable(1))
     scene.at(0)
     scene.cluster.delete(cluster_api.Machine, "default/m")
     scene.put(deployment())
     scene.restart()
-    assert [bought(scene.at(seconds)) for seconds in (299, 300)] == [{}, {"g": 1}]
+    assert [increased(scene.at(seconds)) for seconds in (299, 300)] == [{}, {"g": 1}]
     scene.put(deployment(replicas=1), machine("n", phase="Failed"))
     assert scene.at(310).statuses["g"].back_off.until == START + timedelta(seconds=910)
 
 
 def test_a_template_that_promises_too_much_buys_one_node_and_not_the_maximum():
     boastful = node_group("g", {"allocatable": {"cpu": 64}})
-    orders = Scene(deployment(replicas=1), boastful, member("a", meta=NEW), turned_away(1, cpu=32)).at(0)
-    assert (bought(orders), "check the template" in orders.statuses["g"].back_off.cause) == ({}, True)
+    orders = Scene(deployment(replicas=1), boastful, member("a", meta=NEW), unschedulable(1, cpu=32)).at(0)
+    assert (increased(orders), "check the template" in orders.statuses["g"].back_off.cause) == ({}, True)
 
 
 AUTOSCALER_POD = make.pod(
@@ -169,14 +172,14 @@ AUTOSCALER_POD = make.pod(
     },
 )
 def test_a_group_of_another_autoscalers_is_left_alone_unless_told(objects, other_autoscaler):
-    orders = Scene(objects, turned_away(1)).at(0, other_autoscaler)
-    assert (bought(orders), orders.statuses["g"].conditions[0].reason) == ({}, "ManagedElsewhere")
+    orders = Scene(objects, unschedulable(1)).at(0, other_autoscaler)
+    assert (increased(orders), orders.statuses["g"].conditions[0].reason) == ({}, "ManagedElsewhere")
     assert "--take-over g" in orders.statuses["g"].conditions[0].message
-    assert bought(Scene(objects, turned_away(1), take_over=["g"]).at(0, other_autoscaler)) == {"g": 1}
+    assert increased(Scene(objects, unschedulable(1), take_over=["g"]).at(0, other_autoscaler)) == {"g": 1}
 
 
 def test_cluster_autoscaler_does_not_manage_a_pool_without_its_annotations():
-    assert bought(Scene(deployment(notes=ROOM), node_group("g"), AUTOSCALER_POD, turned_away(1)).at(0)) == {"g": 1}
+    assert increased(Scene(deployment(notes=ROOM), node_group("g"), AUTOSCALER_POD, unschedulable(1)).at(0)) == {"g": 1}
 
 
 def test_a_group_comes_back_from_zero_on_what_was_remembered():
@@ -185,9 +188,9 @@ def test_a_group_comes_back_from_zero_on_what_was_remembered():
     for kind, key in ((Node, "a"), (CSINode, "a"), (cluster_api.Machine, "default/a")):
         scene.cluster.delete(kind, key)
     scene.put(deployment(notes=sizes()), [make.claim(f"c{n}") for n in range(7)])
-    scene.put([turned_away(1, prefix=f"p{n}", cpu="10m", claims=[f"c{n}"]) for n in range(7)])
+    scene.put([unschedulable(1, prefix=f"p{n}", cpu="10m", claims=[f"c{n}"]) for n in range(7)])
     scene.restart()
-    assert bought(scene.at(1)) == {"g": 3}
+    assert increased(scene.at(1)) == {"g": 3}
 
 
 def two_nodes(*more, a=None, **settings):
@@ -208,24 +211,24 @@ def test_a_node_is_tainted_at_once_and_cordoned_only_after_being_unneeded_throug
 def test_a_machine_goes_only_once_its_pods_are_elsewhere_and_its_disks_are_detached():
     scene = two_nodes(make.bound("c"), replica("p", "a", claims=["c"]), make.attachment("c", "a"), a=HELD)
     assert [found.name for found in scene.at(0).evict] == ["p"]
-    scene.put(turned_away(1, prefix="next"))
+    scene.put(unschedulable(1, prefix="next"))
     scene.cluster.delete(Pod, "default/p")
-    assert [retired(scene.at(seconds)) for seconds in (1, 10)] == [[], []]
+    assert [removed(scene.at(seconds)) for seconds in (1, 10)] == [[], []]
     scene.put(replica("next0", "b"))
-    assert retired(scene.at(20)) == []
+    assert removed(scene.at(20)) == []
     scene.cluster.delete(VolumeAttachment, "c-a")
-    assert retired(scene.at(21)) == [(["a"], 1)]
+    assert removed(scene.at(21)) == [(["a"], 1)]
 
 
 def test_an_empty_node_waits_for_its_evicted_pods_to_be_bound():
-    scene = two_nodes(turned_away(1), a=HELD)
-    assert [(retired(orders := scene.at(seconds)), released(orders)) for seconds in (0, 10)] == [([], [])] * 2
+    scene = two_nodes(unschedulable(1), a=HELD)
+    assert [(removed(orders := scene.at(seconds)), uncordoned(orders)) for seconds in (0, 10)] == [([], [])] * 2
 
 
 @cases(
     "change, seconds",
     {
-        "a pod needs it": (turned_away(1, cpu=3), 1),
+        "a pod needs it": (unschedulable(1, cpu=3), 1),
         "the room for its pods is gone": (replica("hog", "b", cpu=2), 1),
         "someone uncordons it": (node("a", 4, meta=HELD["meta"]), 1),
         "the minimum is raised": (node_group("g", minSize=2), 1),
@@ -234,10 +237,10 @@ def test_an_empty_node_waits_for_its_evicted_pods_to_be_bound():
 )
 def test_a_drain_is_given_up_and_not_soon_tried_again(change, seconds):
     scene = two_nodes(replica("p", "a"), a=HELD)
-    assert released(scene.at(0)) == []
+    assert uncordoned(scene.at(0)) == []
     scene.put(change)
     orders = scene.at(seconds)
-    assert (released(orders), orders.evict, bought(orders)) == (["a"], [], {})
+    assert (uncordoned(orders), orders.evict, increased(orders)) == (["a"], [], {})
     scene.put(node("a", 4))
     assert "a" not in [found.name for later in (1, 1000) for found in scene.at(seconds + later).cordon]
 
@@ -249,7 +252,7 @@ def test_a_drain_is_given_up_and_not_soon_tried_again(change, seconds):
 def test_after_a_crash_between_the_two_writes_the_replicas_are_never_lowered_unchecked(replicas, unmarked):
     scene = two_nodes(deployment(replicas=replicas), machine("a", node_name="a", meta=MARKED), a=HELD)
     steps = [scene.at(seconds) for seconds in (0, 59, 60)]
-    assert [(retired(orders), released(orders)) for orders in steps] == [([], [])] * 3
+    assert [(removed(orders), uncordoned(orders)) for orders in steps] == [([], [])] * 3
     assert [names(each.instance for each in orders.cancel_deletion) for orders in steps] == [[], [], unmarked]
 
 
@@ -257,12 +260,12 @@ def test_after_a_crash_between_the_two_writes_the_replicas_are_never_lowered_unc
     "ignored",
     {
         "no scheduler serves it": make.pod("x", meta={"creationTimestamp": "2025-01-01T00:00:00Z"}),
-        "it is expendable": turned_away(1, priority=-11),
+        "it is expendable": unschedulable(1, priority=-11),
     },
 )
 def test_a_pending_pod_that_gets_no_node_holds_none_either(ignored):
     scene = two_nodes(ignored, a=HELD)
-    assert [retired(scene.at(seconds)) for seconds in (0, 2)] == [[], [(["a"], 1)]]
+    assert [removed(scene.at(seconds)) for seconds in (0, 2)] == [[], [(["a"], 1)]]
 
 
 def test_a_node_to_which_a_pod_keeps_coming_back_is_kept():
@@ -271,7 +274,7 @@ def test_a_node_to_which_a_pod_keeps_coming_back_is_kept():
         back = replica("p", "a", tolerations=[{"operator": "Exists"}])
         back["metadata"]["uid"] = f"u{seconds}"
         scene.put(back)
-        outcomes.append((released(orders := scene.at(seconds * 5)), retired(orders)))
+        outcomes.append((uncordoned(orders := scene.at(seconds * 5)), removed(orders)))
     assert outcomes == [([], [])] * 3 + [(["a"], [])]
 
 
@@ -285,10 +288,10 @@ def test_a_pool_with_nodes_in_two_zones_is_not_bought_from_again_and_again():
         member(zone, zone=zone, meta={"creationTimestamp": f"2025-0{n}-01T00:00:00Z"}) for n, zone in enumerate("ab", 1)
     ]
     scene = Scene(deployment(replicas=2), zones, replica("p", "a", cpu=4), replica("q", "b", cpu=4))
-    scene.put(turned_away(1, prefix="w", nodeSelector={make.ZONE: "b"}))
-    assert bought(scene.at(0)) == {"g": 1}
+    scene.put(unschedulable(1, prefix="w", nodeSelector={make.ZONE: "b"}))
+    assert increased(scene.at(0)) == {"g": 1}
     scene.put(deployment(replicas=3))
-    assert bought(scene.at(1)) == {}
+    assert increased(scene.at(1)) == {}
 
 
 @cases(
@@ -300,12 +303,12 @@ def test_a_pool_with_nodes_in_two_zones_is_not_bought_from_again_and_again():
 )
 def test_what_may_be_at_work_is_never_taken_back(objects):
     scene = Scene(objects)
-    assert [retired(scene.at(seconds)) for seconds in (0, 900)] == [[], []]
+    assert [removed(scene.at(seconds)) for seconds in (0, 900)] == [[], []]
 
 
 def test_a_cluster_whose_nodes_are_made_some_other_way_must_be_named():
-    objects = [deployment(), node("eks", 0, providerID="aws:///i-1"), turned_away(1)]
-    assert [bought(Scene(objects, cluster_is_named=named).at(0)) for named in (False, True)] == [{}, {"g": 1}]
+    objects = [deployment(), node("eks", 0, providerID="aws:///i-1"), unschedulable(1)]
+    assert [increased(Scene(objects, cluster_is_named=named).at(0)) for named in (False, True)] == [{}, {"g": 1}]
 
 
 def test_a_maximum_of_zero_turns_scaling_off():
@@ -314,16 +317,16 @@ def test_a_maximum_of_zero_turns_scaling_off():
 
 @cases("refusal, state", {"are set back": (None, "ReplicasReverted"), "are refused": ("denied", "BackedOff")})
 def test_a_group_is_left_alone_when_its_replicas(refusal, state):
-    scene = Scene(deployment(), turned_away(1))
+    scene = Scene(deployment(), unschedulable(1))
     scene.at(0)
     scene.autoscaler.resized("g", 0, refusal, START)
-    assert (bought(orders := scene.at(5)), orders.statuses["g"].conditions[0].reason) == ({}, state)
+    assert (increased(orders := scene.at(5)), orders.statuses["g"].conditions[0].reason) == ({}, state)
 
 
 def test_its_own_write_whose_reply_was_lost_is_not_taken_for_a_revert():
-    scene = Scene(deployment(replicas=1), member("a"), turned_away(5))
+    scene = Scene(deployment(replicas=1), member("a"), unschedulable(5))
     scene.autoscaler.resized("g", 2, None, START)  # down from two
-    assert bought(scene.at(5)) == {"g": 1}
+    assert increased(scene.at(5)) == {"g": 1}
     scene.put(deployment(replicas=2))
     assert scene.at(10).statuses["g"].conditions[0].reason == "Active"
 
@@ -345,5 +348,5 @@ def test_no_machine_is_chosen_while_its_pool_is_rolling_out():
 
 def test_nothing_is_scaled_while_much_of_the_cluster_is_down():
     old, down = {"creationTimestamp": "2025-01-01T00:00:00Z"}, {"conditions": [{"type": "Ready", "status": "Unknown"}]}
-    orders = Scene(deployment(), [node(name, meta=old, status=down) for name in "abcd"], turned_away(1)).at(0)
-    assert (bought(orders), orders.statuses["g"].conditions[0].reason) == ({}, "ClusterUnhealthy")
+    orders = Scene(deployment(), [node(name, meta=old, status=down) for name in "abcd"], unschedulable(1)).at(0)
+    assert (increased(orders), orders.statuses["g"].conditions[0].reason) == ({}, "ClusterUnhealthy")

@@ -16,7 +16,7 @@ from berth.nodegroups.group import find_groups
 from berth.nodegroups.offering import CAPACITY_TYPE, NodeDescription, Offering
 from berth.nodegroups.provider import Instance, NodeGroupProvider, ProvidedGroup, ScalingOptions
 from berth.nodegroups.providers.registry import PROVIDERS
-from tests.autoscaler.test_steps import HELD, Scene, replica, turned_away
+from tests.autoscaler.test_steps import HELD, Scene, replica, unschedulable
 from tests.builders import EBS, ZONE, claim, cluster_of, csi_node, node, plan, pod, pod_spec, storage_class, workload
 from tests.nodegroups.machines import deployment
 from tests.scheduling.cases import added, cases, spread, waiting, warned
@@ -92,7 +92,7 @@ def carried_out(scene, orders):
 
 
 def test_the_plan_chooses_the_cheaper_offering(cloud):
-    result = plan(turned_away(5))
+    result = plan(unschedulable(5))
     assert (types(result), result["mix"]["measure"], result["mix"]["cost"]) == (["cheap", "cheap"], "price", 2)
 
 
@@ -101,14 +101,14 @@ def test_a_pod_that_requires_the_dearer_offering_gets_it(cloud):
 
 
 def test_the_autoscaler_increases_the_group_by_the_cheaper_offering(cloud):
-    scene = Scene(turned_away(5))
+    scene = Scene(unschedulable(5))
     assert carried_out(scene, scene.at(0)) == [("increase", "toy", ["cheap", "cheap"])]
 
 
 @cases("capacity_type, price", {"spot": ("spot", 1), "on demand": ("on-demand", 2)})
 def test_an_increase_names_the_capacity_type(cloud, capacity_type, price):
     cloud.fields["offerings"] = (offering("m", 2), offering("m", 1, capacity_type="spot"))
-    orders = Scene(turned_away(1, nodeSelector={CAPACITY_TYPE: capacity_type})).at(0)
+    orders = Scene(unschedulable(1, nodeSelector={CAPACITY_TYPE: capacity_type})).at(0)
     assert [each.price_per_hour for each in requested(orders)] == [price]
 
 
@@ -121,7 +121,7 @@ def test_the_autoscaler_deletes_a_drained_node(cloud):
 
 def test_the_autoscaler_cancels_a_failed_request(cloud):
     cloud.starting = [Instance("server/x", failure="out of stock", offering=CHEAP)]
-    scene = Scene(turned_away(1))
+    scene = Scene(unschedulable(1))
     orders = scene.at(0)
     assert carried_out(scene, orders) == [("cancel", "toy", ["server/x"])]
     assert orders.statuses["toy"].back_off.cause == "server/x: out of stock"
@@ -132,7 +132,7 @@ def test_an_upcoming_node_counts_as_its_own_offering(cloud, registered):
     large = offering("large", 4, cpu=16, limits={EBS: 5})
     cloud.fields["offerings"] = (CHEAP, large)
     cloud.starting = [Instance("server/x", "n" if registered else None, offering=large)]
-    result = plan(registered, turned_away(16))
+    result = plan(registered, unschedulable(16))
     assert (added(result), {codes[-1] for codes in waiting(result).values()}) == ({}, {"node-booting"})
 
 
@@ -154,7 +154,7 @@ def test_a_pod_that_no_offering_suits_is_told_why(cloud):
 
 def test_a_groups_limit_on_a_resource_is_kept(cloud):
     cloud.fields["resources_left"] = {"cpu": 9000}
-    result = plan(turned_away(9))
+    result = plan(unschedulable(9))
     assert (added(result), [each["reasons"][-1]["message"] for each in result["pending"]]) == (
         {"toy": 2},
         ["a new node would take group toy past its limit on cpu"],
@@ -182,8 +182,8 @@ def test_a_member_costs_what_its_offering_does(cloud):
 
 def test_a_group_with_no_actuator_is_planned_for_but_not_scaled(cloud):
     PROVIDERS[-1] = NodeGroupProvider(cloud.find_groups)
-    orders = Scene(turned_away(1)).at(0)
-    assert added(plan(turned_away(1))) == {"toy": 1}
+    orders = Scene(unschedulable(1)).at(0)
+    assert added(plan(unschedulable(1))) == {"toy": 1}
     assert (orders.increase, orders.statuses["toy"].conditions[0].reason) == ([], "WithoutMachineApi")
 
 

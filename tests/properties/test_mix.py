@@ -12,16 +12,16 @@ from tests.nodegroups.pools import group
 from tests.scheduling.cases import apart, near, placed, spread, term
 
 
-class Kind(NamedTuple):
+class GroupCase(NamedTuple):
     name: str
-    room: tuple[int, int, int, int]  # cores, GiB, pods and slots
+    allocatable: tuple[int, int, int, int]  # cores, GiB, pods and slots
     zone: str
     price: float
     most: int
     priority: int
 
 
-class Wish(NamedTuple):
+class PodCase(NamedTuple):
     name: str
     needs: tuple[int, int, int, int]
     zone: str | None
@@ -31,8 +31,8 @@ class Wish(NamedTuple):
 
 def small_case(seed, scarce):
     pick = random.Random(seed).choice
-    kinds = [
-        Kind(
+    groups = [
+        GroupCase(
             f"g{number}",
             (pick((4, 6, 8, 16)), pick((8, 16, 32)), pick((3, 110)), pick((2, 3, 8))),
             "ab"[number % 2],
@@ -42,30 +42,41 @@ def small_case(seed, scarce):
         )
         for number in range(3)
     ]
-    wishes = []
+    pods = []
     for number in range(6):
         disks = pick((0, 0, 1, 2))
         needs = (pick((1, 2, 3, 4)), pick((1, 3, 5, 8)), 1, disks)
         zone = pick("ab") if disks else None
-        wishes.append(Wish(f"p{number}", needs, zone, pick((0, 0, 0, 1)), pick((0, 0, 5)) if scarce else 0))
-    return kinds, wishes, pick(({}, {"nodes": 2}, {"cpu": 14_000})) if scarce else {}
+        pods.append(PodCase(f"p{number}", needs, zone, pick((0, 0, 0, 1)), pick((0, 0, 5)) if scarce else 0))
+    return groups, pods, pick(({}, {"nodes": 2}, {"cpu": 14_000})) if scarce else {}
 
 
-def manifests(kinds, wishes):
-    for kind in kinds:
-        cores, memory, pods, slots = kind.room
+def manifests(groups, pods):
+    for group_case in groups:
+        cores, memory, most_pods, slots = group_case.allocatable
         template = {
-            "allocatable": {"cpu": cores, "memory": f"{memory}Gi", "pods": pods},
-            "labels": {ZONE: kind.zone},
+            "allocatable": {"cpu": cores, "memory": f"{memory}Gi", "pods": most_pods},
+            "labels": {ZONE: group_case.zone},
             "csiDrivers": [{"name": EBS, "attachLimit": slots}],
         }
-        yield node_group(kind.name, template, pricePerHour=kind.price, maxSize=kind.most, priority=kind.priority)
-    for wish in wishes:
-        claims = [f"{wish.name}-{number}" for number in range(wish.needs[3])]
-        yield [bound(claim, zone=wish.zone) for claim in claims]
-        rules = {"labels": {"app": "solo"}, "affinity": apart(term("solo"))} if wish.apart else {}
+        yield node_group(
+            group_case.name,
+            template,
+            pricePerHour=group_case.price,
+            maxSize=group_case.most,
+            priority=group_case.priority,
+        )
+    for pod_case in pods:
+        claims = [f"{pod_case.name}-{number}" for number in range(pod_case.needs[3])]
+        yield [bound(claim, zone=pod_case.zone) for claim in claims]
+        rules = {"labels": {"app": "solo"}, "affinity": apart(term("solo"))} if pod_case.apart else {}
         yield pod(
-            wish.name, cpu=wish.needs[0], memory=f"{wish.needs[1]}Gi", claims=claims, priority=wish.priority, **rules
+            pod_case.name,
+            cpu=pod_case.needs[0],
+            memory=f"{pod_case.needs[1]}Gi",
+            claims=claims,
+            priority=pod_case.priority,
+            **rules,
         )
 
 
@@ -79,29 +90,38 @@ def partitions(items):
             yield [*rest[:index], [items[0], *block], *rest[index + 1 :]]
 
 
-def holds(kind, block):
-    roomy = all(sum(wish.needs[index] for wish in block) <= room for index, room in enumerate(kind.room))
-    return roomy and all(wish.zone in (None, kind.zone) for wish in block) and sum(wish.apart for wish in block) < 2
+def fits(group_case, block):
+    has_resources = all(
+        sum(pod_case.needs[index] for pod_case in block) <= allocatable
+        for index, allocatable in enumerate(group_case.allocatable)
+    )
+    return (
+        has_resources
+        and all(pod_case.zone in (None, group_case.zone) for pod_case in block)
+        and sum(pod_case.apart for pod_case in block) < 2
+    )
 
 
 def allowed(bought, caps):
-    within_caps = len(bought) <= caps.get("nodes", 99) and sum(each.room[0] for each in bought) * 1000 <= caps.get(
-        "cpu", 1e9
+    within_caps = len(bought) <= caps.get("nodes", 99) and sum(
+        each.allocatable[0] for each in bought
+    ) * 1000 <= caps.get("cpu", 1e9)
+    return within_caps and all(count <= group_case.most for group_case, count in Counter(bought).items())
+
+
+def badness(nodes, pods, top):
+    left = Counter(pod_case.priority for pod_case in pods) - Counter(
+        pod_case.priority for _, block in nodes for pod_case in block
     )
-    return within_caps and all(count <= kind.most for kind, count in Counter(bought).items())
+    on_less_preferred = sum(len(block) for group_case, block in nodes if group_case.priority < top)
+    return left[5], left[0], on_less_preferred, sum(group_case.price for group_case, _ in nodes)
 
 
-def demerits(nodes, wishes, top):
-    left = Counter(wish.priority for wish in wishes) - Counter(wish.priority for _, block in nodes for wish in block)
-    detours = sum(len(block) for kind, block in nodes if kind.priority < top)
-    return left[5], left[0], detours, sum(kind.price for kind, _ in nodes)
-
-
-def every_plan(kinds, wishes, caps):
+def every_plan(groups, pods, caps):
     """The block with None in it holds the pods that are left out."""
-    for blocks in partitions([None, *wishes]):
+    for blocks in partitions([None, *pods]):
         blocks = [block for block in blocks if None not in block]
-        for bought in product(*([kind for kind in kinds if holds(kind, block)] for block in blocks)):
+        for bought in product(*([group_case for group_case in groups if fits(group_case, block)] for block in blocks)):
             if allowed(bought, caps):
                 yield list(zip(bought, blocks, strict=True))
 
@@ -109,31 +129,31 @@ def every_plan(kinds, wishes, caps):
 @pytest.mark.parametrize("scarce", [False, True], ids=["plenty", "priorities and caps"])
 @pytest.mark.parametrize("seed", range(30))
 def test_small_cases_match_brute_force(seed, scarce):
-    kinds, wishes, caps = small_case(seed, scarce)
-    result = plan(list(manifests(kinds, wishes)), caps=caps)
-    on, by_name = placed(result), {kind.name: kind for kind in kinds}
+    groups, pods, caps = small_case(seed, scarce)
+    result = plan(list(manifests(groups, pods)), caps=caps)
+    on, by_name = placed(result), {group_case.name: group_case for group_case in groups}
     nodes = [
-        (by_name[entry["group"]], [wish for wish in wishes if on.get(wish.name) == name])
+        (by_name[entry["group"]], [pod_case for pod_case in pods if on.get(pod_case.name) == name])
         for entry in result["scaleUp"]
         for name in entry["nodes"]
     ]
-    assert all(holds(*node) for node in nodes) and allowed([kind for kind, _ in nodes], caps)
-    top = max(kind.priority for kind in kinds)
-    best = min(demerits(each, wishes, top) for each in every_plan(kinds, wishes, caps))
-    assert demerits(nodes, wishes, top) == best
+    assert all(fits(*node) for node in nodes) and allowed([group_case for group_case, _ in nodes], caps)
+    top = max(group_case.priority for group_case in groups)
+    best = min(badness(each, pods, top) for each in every_plan(groups, pods, caps))
+    assert badness(nodes, pods, top) == best
     if nodes:
         assert (result["mix"]["cost"], result["mix"]["lowerBound"]) == (best[-1], best[-1])
 
 
-@pytest.mark.parametrize("merged", [False, True], ids=["as they are", "sorts merged"])
+@pytest.mark.parametrize("merged", [False, True], ids=["as they are", "classes merged"])
 @pytest.mark.parametrize("seed", range(15))
 def test_the_bounds_for_large_cases_are_never_above_brute_force(seed, merged, monkeypatch):
-    monkeypatch.setattr("berth.autoscaler.scale_up.mix.exact._MOST_SORTS", 0)
+    monkeypatch.setattr("berth.autoscaler.scale_up.mix.exact._MOST_CLASSES", 0)
     if merged:
         monkeypatch.setattr("berth.autoscaler.scale_up.mix.coarse._MOST_PAIRS", 8)
-    kinds, wishes, _ = small_case(seed, scarce=False)
-    mix = plan(list(manifests(kinds, wishes)))["mix"]
-    best = min(demerits(each, wishes, 0) for each in every_plan(kinds, wishes, {}))
+    groups, pods, _ = small_case(seed, scarce=False)
+    mix = plan(list(manifests(groups, pods)))["mix"]
+    best = min(badness(each, pods, 0) for each in every_plan(groups, pods, {}))
     assert 0 < mix["lowerBound"] <= best[-1] <= mix["cost"] <= mix["greedyCost"]
 
 

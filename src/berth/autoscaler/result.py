@@ -19,7 +19,7 @@ class Pending(Struct, rename="camel"):
     owner: str | None
     message: str
     reasons: list[Reason]
-    expected_node: str | None = None  # a node on which room is already coming
+    expected_node: str | None = None  # the node that it will fit on, once that has booted or its victims have left
 
 
 class Preemption(Struct):

@@ -27,7 +27,7 @@ class Usage(NamedTuple):
 
 
 class Fate(StrEnum):
-    """In the order of interest."""
+    """What a plan does to a node, the most notable first."""
 
     ADDED = "added"
     BOOTING = "booting"
@@ -49,7 +49,7 @@ def usage_by_node(cluster: Cluster) -> dict[str, Usage]:
 
 
 def node_changes(before: dict[str, Usage], cluster: Cluster, plan: Plan) -> list[NodeChange]:
-    """By name. The cluster is as `make_plan` left it: with pods placed and nodes added, but nothing removed."""
+    """Each node's change, sorted by name. Pass the cluster as `make_plan` left it, with nothing removed yet."""
     with cluster.what_if():
         for removal in plan.scale_down:
             for key, node in removal.moves.items():

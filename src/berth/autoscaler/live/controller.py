@@ -36,7 +36,7 @@ _log = structlog.get_logger()
 
 
 class AutoscalerController(Controller):
-    # Machine objects are listed for each step instead: a watch that lags behind Berth's own write would buy twice.
+    # Machine objects are listed for each step instead: a watch that lags behind Berth's own write would scale twice.
     kinds = REGISTRY.watched_by(Reader.AUTOSCALER)
 
     def __init__(self, context: ControllerContext) -> None:

@@ -142,8 +142,8 @@ class Writer:
 
     async def _is_done(self, drain: Drain) -> bool:
         node = decode_object(Node, await self._client.request("GET", node_path(drain.node)))
-        held = self._owner.is_held(node) and node.spec.unschedulable
-        return held and await is_empty(self._client, drain) and is_detached(self._cluster, drain.node)
+        cordoned = self._owner.is_held(node) and node.spec.unschedulable
+        return cordoned and await is_empty(self._client, drain) and is_detached(self._cluster, drain.node)
 
     def _report_resize(self, group: ProvidedGroup, change: int, why: str) -> None:
         self._resized(group.name, group.target_size, None, datetime.now(UTC))

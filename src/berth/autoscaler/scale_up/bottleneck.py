@@ -1,4 +1,4 @@
-"""Says what fills each group's new nodes first."""
+"""Finds what each group's new nodes run out of first."""
 
 from collections import Counter
 
@@ -39,7 +39,7 @@ def _bottleneck(group: Group, nodes: list[NodeInfo], pod_groups: PodGroups) -> R
 
 
 def _shares(nodes: list[NodeInfo]) -> dict[tuple[str, str], float]:
-    """By a code and a name for each dimension that has a limit. DaemonSet pods count."""
+    """The share in use of each resource and attach limit, by its code and name. DaemonSet pods count."""
     used: Counter[tuple[str, str]] = Counter()
     offered: Counter[tuple[str, str]] = Counter()
     for node in nodes:
@@ -55,14 +55,14 @@ def _shares(nodes: list[NodeInfo]) -> dict[tuple[str, str], float]:
 
 
 def _kept_apart(nodes: list[NodeInfo], pod_groups: PodGroups) -> bool:
-    """Whether every node holds a pod of one set that may not share nodes."""
-    marks = [
+    """Whether every node has a pod of one set that anti-affinity or a host port keeps on separate nodes."""
+    conflicts = [
         {
-            mark
+            conflict
             for key in node.pods
-            if key in pod_groups.sort_of
-            for mark in pod_groups.sorts[pod_groups.sort_of[key]].marks.exclusive
+            if key in pod_groups.class_of
+            for conflict in pod_groups.classes[pod_groups.class_of[key]].conflicts.exclusive
         }
         for node in nodes
     ]
-    return bool(set.intersection(*marks))
+    return bool(set.intersection(*conflicts))

@@ -13,7 +13,7 @@ ClusterCaps = dict[str, int]
 
 
 def parse_caps(written: Iterable[str]) -> ClusterCaps:
-    """From entries such as `nodes=100` and `cpu=400,memory=2Ti`. Raises ValueError."""
+    """Parses entries such as `nodes=100` and `cpu=400,memory=2Ti`. Raises ValueError."""
     amounts = {}
     for entry in ",".join(written).split(",") if written else ():
         name, equals, amount = (part.strip() for part in entry.partition("="))
@@ -28,10 +28,10 @@ def counted_by_caps(allocatable: ResourceList) -> dict[str, int]:
     return scheduler_units(allocatable) | {NODES: 1}
 
 
-def headroom(cluster: Cluster, groups: list[Group], caps: ClusterCaps) -> ClusterCaps:
-    """What new nodes may add. Call it once the nodes that are on their way are in the cluster."""
+def caps_left(cluster: Cluster, groups: list[Group], caps: ClusterCaps) -> ClusterCaps:
+    """What each cap leaves for new nodes. Call it once the upcoming nodes are in the cluster."""
     infos = [cluster.nodes.infos[name] for name in cluster.nodes.names] if caps else []
     present = {name: sum(info.allocatable.get(name, 0) for info in infos) for name in caps}
-    # A group with no template cannot put its coming nodes in the cluster.
+    # A group with no template cannot put its upcoming nodes in the cluster.
     present[NODES] = len({*cluster.nodes.names, *(name for group in groups for name in group.upcoming)})
     return {name: max(0, cap - present[name]) for name, cap in caps.items()}

@@ -10,7 +10,7 @@ _UNPRICED_MARKUP = 2
 
 
 def node_sizes(templates: list[Template]) -> Floats:
-    """Each resource counts as a share of the most that any template has, so an idle GPU is waste too."""
+    """Each template's size: the sum of its resources, each as a share of the most that any template has."""
     names = sorted(
         {name for each in templates for name in each.allocatable if not name.startswith(NOT_WHAT_IS_PAID_FOR)}
     )
@@ -20,7 +20,7 @@ def node_sizes(templates: list[Template]) -> Floats:
 
 
 def node_costs(templates: list[Template], candidates: Mask) -> Floats:
-    """Prices. A template with none goes by its size, at a rate that makes it dearer than any priced candidate."""
+    """Each template's price. One with none costs its size, at a rate that makes it dearer than any priced candidate."""
     sizes = node_sizes(templates).clip(min=1e-9)
     prices = np.array([each.price_per_hour for each in templates], dtype=np.float64)
     priced, unpriced = candidates & ~np.isnan(prices), candidates & np.isnan(prices)

@@ -1,4 +1,4 @@
-"""Sorts the waiting pods by what they need of a node, asking the engine once for pods that are alike."""
+"""Puts pending pods in equivalence classes, by what they need of a node and the nodes that they fit on."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.autoscaler.scale_up.mix.problem import Marks
+from berth.autoscaler.scale_up.mix.problem import Conflicts
 from berth.cluster.index.arrays import Ints
 from berth.cluster.index.selector_index import SelectorIndex
 from berth.cluster.state import Cluster
@@ -28,17 +28,19 @@ class EquivalenceClass(NamedTuple):
     """Pods that are alike as far as the choice of a node goes."""
 
     requests: Amounts
-    slots: Amounts  # by driver, the most that one pod takes
+    slots: Amounts  # by CSI driver, the most attach slots that one pod takes
     own_slots: Amounts  # and the fewest, which leaves out volumes that it may share
-    suits: bytes  # a flag for each template, and then for each node that is on its way
+    feasible: bytes  # whether they fit: a flag for each template, and then for each upcoming node
     fits_elsewhere: bool  # on a node that is ready, if spread and affinity come to allow it
-    marks: Marks
+    conflicts: Conflicts
     one_per_node: bool
 
 
-class Sorter:
+class Classifier:
+    """Finds the class of each pod. It runs the filters once for pods that have the same shape and no volumes."""
+
     def __init__(self, cluster: Cluster, pods: list[Pod], rows: list[int], templates: int) -> None:
-        """The first rows hold a probe of each template, and the rest the nodes that are on their way."""
+        """`rows` are those of a probe node for each of the `templates`, and then those of the upcoming nodes."""
         self._cluster = cluster
         self._rows: Ints = np.array(rows)
         self._probes = cluster.nodes.marking(rows[:templates])
@@ -49,24 +51,24 @@ class Sorter:
         users = Counter(volume for each in volumes.values() for volume in each)
         self._sharers = {key for key, each in volumes.items() if any(users[volume] > 1 for volume in each)}
         self._host_terms: SelectorIndex[Term] = SelectorIndex()
-        for term in dict.fromkeys(term for pod in pods for term in _host_bans(pod)):
+        for term in dict.fromkeys(term for pod in pods for term in _host_anti_affinity(pod)):
             self._host_terms.add(term, term.query.selector, None)
             self._numbers[term] = len(self._numbers)
 
-    def sort_of(self, pod: Pod) -> EquivalenceClass:
-        marks = self._marks(pod)
+    def class_of(self, pod: Pod) -> EquivalenceClass:
+        conflicts = self._conflicts(pod)
         one_per_node = bool(pod.shape.host_ports) or any(
             term.forbids and self._cluster.pods.selects(term.query, pod) for term in pod.shape.terms
         )
         if pod.volumes or pod.nominated_node:
-            return self._ask(pod, marks, one_per_node)
+            return self._classify(pod, conflicts, one_per_node)
         against = frozenset(term for term, _ in self._cluster.occupancy.terms_selecting(pod))
-        key = (pod.shape, pod.pinned_to, pod.requested_node, marks, one_per_node, against)
+        key = (pod.shape, pod.pinned_to, pod.requested_node, conflicts, one_per_node, against)
         if key not in self._known:
-            self._known[key] = self._ask(pod, marks, one_per_node)
+            self._known[key] = self._classify(pod, conflicts, one_per_node)
         return self._known[key]
 
-    def _ask(self, pod: Pod, marks: Marks, one_per_node: bool) -> EquivalenceClass:
+    def _classify(self, pod: Pod, conflicts: Conflicts, one_per_node: bool) -> EquivalenceClass:
         fit = evaluate(self._cluster, pod, Filters.NODE_LOCAL)
         feasible = fit.feasible
         # Unlike affinity and spread, anti-affinity is not lifted by placing more pods.
@@ -79,7 +81,7 @@ class Sorter:
             *self._slots(fit.state),
             feasible[self._rows].tobytes(),
             bool((feasible & self._elsewhere).any()),
-            marks,
+            conflicts,
             one_per_node,
         )
 
@@ -94,17 +96,21 @@ class Sorter:
             fewest.append((driver, 0 if unsure else min(slots)))
         return tuple(most), tuple(fewest)
 
-    def _marks(self, pod: Pod) -> Marks:
+    def _conflicts(self, pod: Pod) -> Conflicts:
         namespace, ports = pod.metadata.namespace, pod.shape.host_ports
         selecting = self._host_terms.matching(namespace, pod.metadata.labels)
-        bans = [*_host_bans(pod), *ports]
-        bears = [
+        forbids = [*_host_anti_affinity(pod), *ports]
+        carries = [
             *(term for term in selecting if self._cluster.pods.covers(term.query, namespace)),
             *ports,
             *(port._replace(address=ANY_ADDRESS) for port in ports),
         ]
         number = self._numbers.__getitem__
-        return Marks(frozenset(map(number, bans)), frozenset(map(number, bears))) if bans or bears else Marks()
+        return (
+            Conflicts(frozenset(map(number, forbids)), frozenset(map(number, carries)))
+            if forbids or carries
+            else Conflicts()
+        )
 
 
 def _volumes(cluster: Cluster, pod: Pod) -> set[Hashable]:
@@ -112,5 +118,5 @@ def _volumes(cluster: Cluster, pod: Pod) -> set[Hashable]:
     return {*inline, *(volume for _, volume in PodVolumes(cluster, pod).ids)}
 
 
-def _host_bans(pod: Pod) -> list[Term]:
+def _host_anti_affinity(pod: Pod) -> list[Term]:
     return [term for term in pod.shape.terms if term.forbids and term.topology_key == HOSTNAME]

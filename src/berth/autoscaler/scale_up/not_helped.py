@@ -1,4 +1,4 @@
-"""Says why no group helps each pod that is left, and adds a node where that would teach a limit."""
+"""Says why no group can add a node for each pod that is left, and adds one where only its attach limit is unknown."""
 
 from berth.autoscaler.scale_up.probe import probe_nodes, slots_needed
 from berth.autoscaler.scale_up.result import ScaleUpPlan
@@ -23,7 +23,7 @@ def explain_not_helped(
         for pod in pods:
             fit, drivers = evaluate(cluster, pod, Filters.NODE_LOCAL), needed[pod.key]
             suitable = [each for each, fits in zip(templates, fit.feasible[rows], strict=True) if fits]
-            _learn_from(
+            _add_node_to_learn_limit(
                 cluster, [each for each in suitable if any(map(each.drivers.is_unknown, drivers))], scale_up_plan
             )
             by_group = {each.group: _why_not_grown(each, drivers, scale_up_plan) for each in suitable}
@@ -37,8 +37,8 @@ def explain_not_helped(
             ]
 
 
-def _learn_from(cluster: Cluster, unknown: list[Template], scale_up_plan: ScaleUpPlan) -> None:
-    """One node is enough, and a node that one of these groups already has will do."""
+def _add_node_to_learn_limit(cluster: Cluster, unknown: list[Template], scale_up_plan: ScaleUpPlan) -> None:
+    """Adds one node of the best of these templates, unless one of them has or gets a node already."""
     growable = [template for template in unknown if scale_up_plan.can_grow(template)]
     if not growable or any(_has_node(each, scale_up_plan) for each in unknown):
         return

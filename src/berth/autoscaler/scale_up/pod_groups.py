@@ -1,4 +1,4 @@
-"""What the waiting pods need and each template offers, and an estimate of which gives the most for its cost."""
+"""The pending pods by equivalence class, and an estimate of which template takes the most of them for its cost."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from itertools import compress, islice
 import numpy as np
 
 from berth.autoscaler.scale_up.costs import node_costs, node_sizes
-from berth.autoscaler.scale_up.equivalence import Amounts, EquivalenceClass, Sorter
+from berth.autoscaler.scale_up.equivalence import Amounts, Classifier, EquivalenceClass
 from berth.autoscaler.scale_up.probe import probe_nodes
 from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.cluster.index.arrays import Floats, Mask
@@ -20,11 +20,14 @@ from berth.nodegroups.template import Template
 from berth.progress import Progress
 from berth.scheduling.queue_sort import queue_key
 
-_LOOK_AHEAD = 64  # sorts of pod
+_LOOK_AHEAD = 64  # equivalence classes
 
 
 class PodGroups:
-    """Its places are the templates, and then the nodes that are on their way."""
+    """What each class of pods needs, and what each node could give it, as arrays.
+
+    A node index runs over the templates and then the upcoming nodes. A dimension is a resource or a driver's slots.
+    """
 
     def __init__(
         self,
@@ -36,32 +39,34 @@ class PodGroups:
         progress: Progress,
     ) -> None:
         self.templates = templates
-        self.arrivals = sorted(scale_up_plan.booting)
-        self.sort_of: dict[str, int] = {}  # by pod
+        self.upcoming = sorted(scale_up_plan.booting)
+        self.class_of: dict[str, int] = {}  # by pod
         numbers: dict[EquivalenceClass, int] = {}
         with probe_nodes(cluster, builder, templates, set()) as probes:
-            rows = probes + [cluster.nodes.infos[name].row for name in self.arrivals]
-            sorter = Sorter(cluster, pods, rows, len(templates))
+            rows = probes + [cluster.nodes.infos[name].row for name in self.upcoming]
+            classifier = Classifier(cluster, pods, rows, len(templates))
             for done, pod in enumerate(sorted(pods, key=queue_key)):
                 progress("Matching pods to groups", done, len(pods))
-                self.sort_of[pod.key] = numbers.setdefault(sorter.sort_of(pod), len(numbers))
-            self.sorts = list(numbers)
-            self._resources = sorted({name for sort in self.sorts for name, _ in sort.requests})
-            self._drivers = sorted({name for sort in self.sorts for name, _ in sort.slots})
+                self.class_of[pod.key] = numbers.setdefault(classifier.class_of(pod), len(numbers))
+            self.classes = list(numbers)
+            self._resources = sorted({name for pod_class in self.classes for name, _ in pod_class.requests})
+            self._drivers = sorted({name for pod_class in self.classes for name, _ in pod_class.slots})
             columns = cluster.nodes.columns
             slots = [columns.driver(name).free[rows] for name in self._drivers]
-            room = [columns.free(name)[rows] for name in self._resources]
-            room += [np.where(free > UNLIMITED // 2, np.inf, free) for free in slots]
-        self.room: Floats = np.array(room, dtype=np.float64).clip(min=0).T  # by place, then dimension
-        self.amounts = np.array([self.in_dimensions(sort.requests, sort.slots) for sort in self.sorts])
-        self.suits: Mask = np.array([np.frombuffer(sort.suits, np.bool_) for sort in self.sorts])
-        self._suits, self._room = self.suits[:, : len(templates)], self.room[: len(templates)]
-        self.candidates: Mask = self._suits.any(axis=0) & np.array([scale_up_plan.can_grow(each) for each in templates])
+            capacity = [columns.free(name)[rows] for name in self._resources]
+            capacity += [np.where(free > UNLIMITED // 2, np.inf, free) for free in slots]
+        self.capacity: Floats = np.array(capacity, dtype=np.float64).clip(min=0).T  # free, by node and dimension
+        self.amounts = np.array([self.in_dimensions(pod_class.requests, pod_class.slots) for pod_class in self.classes])
+        self.feasible: Mask = np.array([np.frombuffer(pod_class.feasible, np.bool_) for pod_class in self.classes])
+        self._feasible, self._capacity = self.feasible[:, : len(templates)], self.capacity[: len(templates)]
+        self.candidates: Mask = self._feasible.any(axis=0) & np.array(
+            [scale_up_plan.can_grow(each) for each in templates]
+        )
         self.sizes, self.costs = node_sizes(templates), node_costs(templates, self.candidates)
-        scale = self._room.max(axis=0, initial=1, where=np.isfinite(self._room))
-        scale[np.isinf(self._room).all(axis=0)] = np.inf
-        self._bulk: list[float] = (self.amounts / scale).sum(axis=1).tolist()
-        self._choices: list[int] = self._suits.sum(axis=1).tolist()
+        scale = self._capacity.max(axis=0, initial=1, where=np.isfinite(self._capacity))
+        scale[np.isinf(self._capacity).all(axis=0)] = np.inf
+        self._pod_sizes: list[float] = (self.amounts / scale).sum(axis=1).tolist()
+        self._template_counts: list[int] = self._feasible.sum(axis=1).tolist()
         self._estimates = Memo(64)
         self.pods = sorted(pods, key=self._hardest_first)
         self.start_over()
@@ -72,61 +77,69 @@ class PodGroups:
         return list(map(float, amounts))
 
     def start_over(self) -> None:
-        self._waiting = Counter(self.sort_of[pod.key] for pod in self.pods)
+        self._waiting = Counter(self.class_of[pod.key] for pod in self.pods)
 
     def _hardest_first(self, pod: Pod) -> tuple[object, ...]:
-        """A booting node's DaemonSet pods get their room before any other pod, as they do on a new node."""
-        sort = self.sort_of[pod.key]
-        return not pod.pinned_to, -pod.shape.priority, self._choices[sort], -self._bulk[sort], queue_key(pod)
+        """The order of placement. A booting node's DaemonSet pods come first, as they do on a new node."""
+        pod_class = self.class_of[pod.key]
+        return (
+            not pod.pinned_to,
+            -pod.shape.priority,
+            self._template_counts[pod_class],
+            -self._pod_sizes[pod_class],
+            queue_key(pod),
+        )
 
-    def settle(self, pod: Pod) -> None:
-        """Call once for each pod, when its first turn is over."""
-        sort = self.sort_of[pod.key]
-        self._waiting[sort] -= 1
-        if self._waiting[sort] <= 0:
-            del self._waiting[sort]
+    def mark_tried(self, pod: Pod) -> None:
+        """Takes the pod out of the estimates. Call it once for each pod, after the first try to place it."""
+        pod_class = self.class_of[pod.key]
+        self._waiting[pod_class] -= 1
+        if self._waiting[pod_class] <= 0:
+            del self._waiting[pod_class]
 
     def suitable(self, pod: Pod) -> tuple[Template, ...]:
-        return tuple(compress(self.templates, self.sorts[self.sort_of[pod.key]].suits))
+        return tuple(compress(self.templates, self.classes[self.class_of[pod.key]].feasible))
 
     def best_templates(self, pod: Pod, is_open: Callable[[Template], bool], added: Counter[Template]) -> list[Template]:
-        """By cost for what the node would take.
+        """The open templates that the pod fits on, cheapest first for the pending pods that one node would take.
 
         Ties go to the smaller node, and then to the template with the fewest nodes, which keeps zones level.
         """
-        templates, sort = self.templates, self.sort_of[pod.key]
-        candidates = [index for index in np.flatnonzero(self._suits[sort]).tolist() if is_open(templates[index])]
+        templates, pod_class = self.templates, self.class_of[pod.key]
+        candidates = [
+            index for index in np.flatnonzero(self._feasible[pod_class]).tolist() if is_open(templates[index])
+        ]
         if len(candidates) > 1:
             costs = self.costs[candidates]
-            cost_per_bulk = (costs / self._filled(sort, candidates)).round(9)
+            cost_per_size = (costs / self._filled(pod_class, candidates)).round(9)
             nodes = np.array([len(templates[index].members) + added[templates[index]] for index in candidates])
-            order = np.lexsort((nodes, self.sizes[candidates], costs, cost_per_bulk))
+            order = np.lexsort((nodes, self.sizes[candidates], costs, cost_per_size))
             candidates = [candidates[position] for position in order]
         return [templates[index] for index in candidates]
 
     def _filled(self, first: int, candidates: list[int]) -> Floats:
-        """How much of what waits one node of each candidate would take."""
+        """The summed size of the pending pods that one node of each candidate would take."""
         ahead = dict(islice(self._waiting.items(), _LOOK_AHEAD))
-        # The estimate changes with this sort's count only once a node could take all that are left.
+        # The estimate changes with this class's count only once a node could take all that are left.
         asked = self.amounts[first] > 0
-        fitting = (self._room[candidates][:, asked] / self.amounts[first, asked]).min(axis=1).max()
+        fitting = (self._capacity[candidates][:, asked] / self.amounts[first, asked]).min(axis=1).max()
         counts = {first: 0} | ahead | {first: min(max(1, self._waiting[first]), int(fitting))}
         return self._estimates((*counts.items(), *candidates), lambda: self._fill(counts, candidates))
 
     def _fill(self, counts: dict[int, int], candidates: list[int]) -> Floats:
-        sorts = list(counts)
-        room, filled = self._room[candidates], np.zeros(len(candidates))
-        amounts, open_to = self.amounts[sorts], self._suits[np.ix_(sorts, candidates)]
+        classes = list(counts)
+        capacity, filled = self._capacity[candidates], np.zeros(len(candidates))
+        amounts, may_take = self.amounts[classes], self._feasible[np.ix_(classes, candidates)]
         while True:
-            open_to &= (amounts[:, None] <= room).all(axis=2)
-            position = int(open_to.any(axis=1).argmax())
-            if not open_to[position].any():
+            may_take &= (amounts[:, None] <= capacity).all(axis=2)
+            position = int(may_take.any(axis=1).argmax())
+            if not may_take[position].any():
                 return filled.clip(min=1e-12)
-            sort, asked = sorts[position], amounts[position] > 0
-            most = 1 if self.sorts[sort].one_per_node else counts[sort]
-            count = np.minimum(np.floor((room[:, asked] / amounts[position, asked]).min(axis=1)), most)
-            count *= open_to[position]
-            room -= count[:, None] * amounts[position]
-            filled += count * self._bulk[sort]
-            amounts, open_to, sorts = amounts[position:], open_to[position:], sorts[position:]
-            open_to[0] = False
+            pod_class, asked = classes[position], amounts[position] > 0
+            most = 1 if self.classes[pod_class].one_per_node else counts[pod_class]
+            count = np.minimum(np.floor((capacity[:, asked] / amounts[position, asked]).min(axis=1)), most)
+            count *= may_take[position]
+            capacity -= count[:, None] * amounts[position]
+            filled += count * self._pod_sizes[pod_class]
+            amounts, may_take, classes = amounts[position:], may_take[position:], classes[position:]
+            may_take[0] = False

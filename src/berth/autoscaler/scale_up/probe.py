@@ -1,4 +1,4 @@
-"""Asks the fit engine what one new node of each template could take."""
+"""Probe nodes: one temporary node for each template, on which to run the filters."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from berth.scheduling.plugins import node_volume_limits
 
 
 def slots_needed(cluster: Cluster, pod: Pod) -> dict[str, int]:
-    """By driver, on a node that has none of the pod's volumes. 0 means that only the driver is needed."""
+    """The attach slots that the pod takes on an empty node, by CSI driver. 0 means that it needs only the driver."""
     if not pod.volumes:
         return {}
     needs = node_volume_limits.needs(CycleState(cluster, pod))
@@ -25,7 +25,7 @@ def slots_needed(cluster: Cluster, pod: Pod) -> dict[str, int]:
 def probe_nodes(
     cluster: Cluster, builder: NodeBuilder, templates: list[Template], assumed_drivers: set[str]
 ) -> Iterator[list[int]]:
-    """Yields each template's row. Of the assumed drivers, each node gets those that its group might have."""
+    """Adds the probe nodes for the block, and yields their rows. Each gets the assumed drivers that it might have."""
     with cluster.what_if():
         # No real node's name has a space.
         names = [f"probe {number}" for number in range(len(templates))]

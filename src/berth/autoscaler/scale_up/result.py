@@ -1,4 +1,4 @@
-"""The outcome of a scale-up, and the limits on it."""
+"""The nodes that a scale-up adds, and whether its limits allow another."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -17,12 +17,12 @@ from berth.reason import Reason
 class ScaleUpPlan:
     added: dict[Group, dict[str, Template]] = field(default_factory=dict)  # by node name
     placed: dict[str, str] = field(default_factory=dict)  # the node of each pod
-    booting: set[str] = field(default_factory=set)
+    booting: set[str] = field(default_factory=set)  # the upcoming nodes, registered or not
     reasons: dict[str, list[Reason]] = field(default_factory=dict)  # for each pod left, why no group helps
     warnings: list[Reason] = field(default_factory=list)
     mix: Mix | None = None
     limited_by: dict[Group, Reason] = field(default_factory=dict)  # what fills each group's new nodes first
-    headroom: ClusterCaps = field(default_factory=dict)  # what the caps leave for all new nodes together
+    caps_left: ClusterCaps = field(default_factory=dict)  # what the caps leave for all new nodes together
     _count: int = 0
     # What the new nodes count toward the caps, and toward each group's limits.
     _used: Counter[str] = field(default_factory=Counter)
@@ -56,7 +56,7 @@ class ScaleUpPlan:
 
     def caps_against(self, template: Template) -> list[str]:
         """The cluster's caps that one more node would exceed."""
-        return _exceeded(self.headroom, self._used, template) if self.headroom else []
+        return _exceeded(self.caps_left, self._used, template) if self.caps_left else []
 
     def limits_against(self, template: Template) -> list[str]:
         """The group's limits on resources that one more node would exceed."""

@@ -1,11 +1,11 @@
-"""Gives pods their nodes through the fit engine: as a blueprint says, or greedily, one new node at a time."""
+"""Places pods through the scheduling engine: as the solver proposes, or greedily, one new node at a time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from berth.autoscaler.scale_up.pod_groups import PodGroups
 from berth.autoscaler.scale_up.result import ScaleUpPlan
-from berth.autoscaler.scale_up.shared_claims import pods_sharing_claims, room_for_all
+from berth.autoscaler.scale_up.shared_claims import nodes_fitting_all, pods_sharing_claims
 from berth.cluster.index.arrays import Mask
 from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
@@ -19,6 +19,8 @@ from berth.scheduling.signature import pod_signature
 
 
 class Search:
+    """One try at placing all the pods. It records its nodes and placements in the scale-up plan."""
+
     def __init__(
         self, cluster: Cluster, builder: NodeBuilder, pod_groups: PodGroups, scale_up_plan: ScaleUpPlan
     ) -> None:
@@ -30,12 +32,14 @@ class Search:
         self._added: Counter[Template] = Counter()
         self._priorities = sorted({each.group.spec.priority for each in pod_groups.templates}, reverse=True)
         self._new_rows: defaultdict[int, list[int]] = defaultdict(list)  # by the group's priority
-        self._arriving_rows = [cluster.nodes.infos[name].row for name in pod_groups.arrivals]
+        self._upcoming_rows = [cluster.nodes.infos[name].row for name in pod_groups.upcoming]
         # For pods that are alike, the templates that spread or affinity has ruled out since the last placement.
-        self._barred: defaultdict[Hashable, set[Template]] = defaultdict(set)
-        self._spreads: set[tuple[str, tuple[Template, ...]]] = set()  # of placed pods: a key, and what suits them
+        self._ruled_out: defaultdict[Hashable, set[Template]] = defaultdict(set)
+        self._spreads: set[tuple[str, tuple[Template, ...]]] = (
+            set()
+        )  # of placed pods: a topology key, and their templates
         self.first_nodes: dict[str, Template] = {}
-        self.spread_is_void = False
+        self.spread_is_broken = False
 
     def add_node(self, template: Template, name: str) -> None:
         self._builder.add(template, name)
@@ -49,13 +53,13 @@ class Search:
                 self._builder.remove(template, name)
 
     def place_on(self, pod: Pod, node: str) -> None:
-        """Leaves the pod waiting if the engine refuses."""
+        """Places the pod on this node, or leaves it pending if a filter rejects the node."""
         fit, row = evaluate(self._cluster, pod), self._cluster.nodes.infos[node].row
         if fit.feasible[row]:
             self._place(fit, row)
-            self._pod_groups.settle(pod)
+            self._pod_groups.mark_tried(pod)
 
-    def find_room(self, pod: Pod) -> bool:
+    def find_node(self, pod: Pod) -> bool:
         if pod.key not in self._plan.placed:
             sharers = [each for each in self._sharing_claims.get(pod.key, ()) if each.key not in self._plan.placed]
             if sharers and self._place_anywhere(pod, sharers):
@@ -63,14 +67,14 @@ class Search:
                     self._place_on_known(evaluate(self._cluster, other))
             else:
                 self._place_anywhere(pod, [])
-        self._pod_groups.settle(pod)
+        self._pod_groups.mark_tried(pod)
         return pod.key in self._plan.placed
 
     def _count(self, template: Template, name: str) -> None:
         is_first_of_offering = template.offering and not (template.members or self._added[template])
         if is_first_of_offering or not self._plan.size(template.group):
             self.first_nodes[name] = template
-            self.spread_is_void |= any(self._opens_domain(template, *spread) for spread in self._spreads)
+            self.spread_is_broken |= any(self._opens_domain(template, *spread) for spread in self._spreads)
         self._plan.add(template, name)
         self._added[template] += 1
         self._new_rows[template.group.spec.priority].append(self._cluster.nodes.infos[name].row)
@@ -80,25 +84,25 @@ class Search:
         return key in template.labels and template.labels[key] not in known
 
     def _place_anywhere(self, pod: Pod, sharers: list[Pod]) -> bool:
-        """Room that is on its way comes first. Then each priority in turn: its new nodes, and one more."""
+        """Tries the upcoming nodes, and then for each group priority in turn its new nodes and one more."""
         fit = self._evaluate(pod, sharers)
-        if self._arriving_rows and self._place_on_known(fit, fit.state.nodes.marking(self._arriving_rows)):
+        if self._upcoming_rows and self._place_on_known(fit, fit.state.nodes.marking(self._upcoming_rows)):
             return True
         for priority in self._priorities:
             lower = [row for other, rows in self._new_rows.items() if other < priority for row in rows]
             if self._place_on_known(fit, ~fit.state.nodes.marking(lower) if lower else None):
                 return True
-            barred = self._barred[pod_signature(fit.state)]
-            templates = self._open_templates(pod, priority, barred)
-            if any(self._place_on_new(pod, sharers, template, barred) for template in templates):
+            ruled_out = self._ruled_out[pod_signature(fit.state)]
+            templates = self._open_templates(pod, priority, ruled_out)
+            if any(self._place_on_new(pod, sharers, template, ruled_out) for template in templates):
                 return True
             if templates and priority != self._priorities[-1]:
-                fit = self._evaluate(pod, sharers)  # the trials have voided it
+                fit = self._evaluate(pod, sharers)  # the trials changed the cluster
         return False
 
-    def _open_templates(self, pod: Pod, priority: int, barred: set[Template]) -> list[Template]:
+    def _open_templates(self, pod: Pod, priority: int, ruled_out: set[Template]) -> list[Template]:
         def is_open(template: Template) -> bool:
-            return template.group.spec.priority == priority and template not in barred and can_grow(template)
+            return template.group.spec.priority == priority and template not in ruled_out and can_grow(template)
 
         can_grow = self._plan.can_grow
         return self._pod_groups.best_templates(pod, is_open, self._added)
@@ -106,7 +110,7 @@ class Search:
     def _evaluate(self, pod: Pod, sharers: list[Pod]) -> Fit:
         fit = evaluate(self._cluster, pod)
         if sharers:
-            fit.feasible = fit.feasible & room_for_all(self._cluster, sharers)
+            fit.feasible = fit.feasible & nodes_fitting_all(self._cluster, sharers)
         return fit
 
     def _place_on_known(self, fit: Fit, among: Mask | None = None) -> bool:
@@ -118,7 +122,7 @@ class Search:
             self._place(fit, row)
         return row is not None
 
-    def _place_on_new(self, pod: Pod, sharers: list[Pod], template: Template, barred: set[Template]) -> bool:
+    def _place_on_new(self, pod: Pod, sharers: list[Pod], template: Template, ruled_out: set[Template]) -> bool:
         name = self._plan.next_name(self._cluster, template.group)
         with self._cluster.what_if() as trial:
             self._builder.add(template, name)
@@ -128,13 +132,13 @@ class Search:
                 self._place(fit, row)
                 trial.keep()
             elif any(plugin.cross_node and found.nodes[row] for plugin, found in fit.rejections):
-                barred.add(template)
+                ruled_out.add(template)
         return trial.kept
 
     def _place(self, fit: Fit, row: int) -> None:
         pod = fit.state.pod
         self._plan.placed[pod.key] = place(fit, row)
-        self._barred.clear()
+        self._ruled_out.clear()
         for constraint in pod.shape.spec.topology_spread_constraints:
             if constraint.when_unsatisfiable == "DoNotSchedule" and constraint.topology_key != HOSTNAME:
                 self._spreads.add((constraint.topology_key, self._pod_groups.suitable(pod)))

@@ -1,4 +1,4 @@
-"""Waiting pods that must end up on one node, because they share a ReadWriteOnce claim."""
+"""Pending pods that must end up on one node, because they share a ReadWriteOnce claim."""
 
 from collections import Counter, defaultdict
 
@@ -10,7 +10,7 @@ from berth.kube.objects.storage import PersistentVolumeClaim
 
 
 def pods_sharing_claims(cluster: Cluster, pods: list[Pod]) -> dict[str, list[Pod]]:
-    """By the key of the first of them in the given order, all the users of a shared claim."""
+    """All the pods that share a ReadWriteOnce claim, by the key of the first of them in the given order."""
     users = defaultdict(list)
     for pod in pods:
         for key in pod.claim_keys:
@@ -24,11 +24,12 @@ def pods_sharing_claims(cluster: Cluster, pods: list[Pod]) -> dict[str, list[Pod
     return {key: list(sharers.values()) for key, sharers in sharing_claims.items()}
 
 
-def room_for_all(cluster: Cluster, sharers: list[Pod]) -> Mask:
+def nodes_fitting_all(cluster: Cluster, sharers: list[Pod]) -> Mask:
+    """The nodes whose free resources cover the requests of all these pods together."""
     total: Counter[str] = Counter()
     for pod in sharers:
         total.update(pod.shape.requests)
-    roomy = cluster.nodes.present.copy()
+    fitting = cluster.nodes.present.copy()
     for resource, amount in total.items():
-        roomy &= cluster.nodes.columns.free(resource) >= clamped(amount)
-    return roomy
+        fitting &= cluster.nodes.columns.free(resource) >= clamped(amount)
+    return fitting

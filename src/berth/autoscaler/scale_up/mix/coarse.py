@@ -1,49 +1,58 @@
-"""Merges sorts that are nearly alike, so that the linear program stays small however much the pods differ."""
+"""Merges pod classes that are nearly alike, so that the linear program stays small however much the pods differ."""
 
 from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from berth.autoscaler.scale_up.mix.problem import Marks, Problem
+from berth.autoscaler.scale_up.mix.problem import Conflicts, Problem
 from berth.cluster.index.arrays import Ints
 
-_MOST_PAIRS = 9000  # of a sort and an offer that suits it
+_MOST_PAIRS = 9000  # of a class and a node type that it fits on
 _STEPS = (1.02, 1.05, 1.1, 1.2, 1.35, 1.5, 2, 4)  # how many times larger one merged pod may be than another
 
 
 def coarsen(problem: Problem, round_down: bool) -> tuple[Problem, Ints]:
-    """Also returns the class of each sort. Rounded down, a class asks for no more than any of its pods does."""
-    if np.count_nonzero(problem.suits) <= _MOST_PAIRS:
+    """A smaller problem, and the merged class of each class. Rounded down, one requests the least of its pods."""
+    if np.count_nonzero(problem.feasible) <= _MOST_PAIRS:
         return problem, np.arange(len(problem.counts))
     for keys in _ever_coarser(problem):
         numbers: dict[Hashable, int] = {}
-        classes = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-        suits = np.zeros((len(numbers), problem.suits.shape[1]), dtype=np.bool_)
-        np.logical_or.at(suits, classes, problem.suits)
-        if np.count_nonzero(suits) <= _MOST_PAIRS:
+        merged = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+        feasible = np.zeros((len(numbers), problem.feasible.shape[1]), dtype=np.bool_)
+        np.logical_or.at(feasible, merged, problem.feasible)
+        if np.count_nonzero(feasible) <= _MOST_PAIRS:
             break
-    counts = np.bincount(classes, problem.counts).astype(np.int64)
+    counts = np.bincount(merged, problem.counts).astype(np.int64)
     amounts = np.full((len(counts), problem.amounts.shape[1]), np.inf if round_down else 0.0)
     if round_down:
-        np.minimum.at(amounts, classes, problem.amounts)
+        np.minimum.at(amounts, merged, problem.amounts)
     else:
-        np.add.at(amounts, classes, problem.amounts * (problem.counts / counts[classes])[:, None])
+        np.add.at(amounts, merged, problem.amounts * (problem.counts / counts[merged])[:, None])
     rank = np.zeros_like(counts)
-    np.maximum.at(rank, classes, problem.rank)
+    np.maximum.at(rank, merged, problem.rank)
     shared: dict[int, frozenset[int]] = {}
-    for number, marks in zip(classes.tolist(), problem.marks, strict=True):
-        shared[number] = shared.get(number, marks.exclusive) & marks.exclusive
+    for number, conflicts in zip(merged.tolist(), problem.conflicts, strict=True):
+        shared[number] = shared.get(number, conflicts.exclusive) & conflicts.exclusive
     return Problem(
-        problem.offers, amounts, counts, suits, rank, [Marks(each, each) for each in shared.values()]
-    ), classes
+        problem.types, amounts, counts, feasible, rank, [Conflicts(each, each) for each in shared.values()]
+    ), merged
 
 
 def _ever_coarser(problem: Problem) -> Iterator[list[Hashable]]:
-    """Gives up on size first, then on marks, and last on which offers suit."""
+    """Keys to merge classes by, ever coarser: they blur size first, then conflicts, and last the feasible types."""
     logarithms = np.log(problem.amounts.clip(min=0.1))
-    places = [(suits.tobytes(), rank) for suits, rank in zip(problem.suits, problem.rank.tolist(), strict=True)]
-    marked = [(place, marks.exclusive) for place, marks in zip(places, problem.marks, strict=True)]
-    for kinds, steps in ((marked, _STEPS[:-2]), (places, _STEPS[3:]), ([None] * len(places), _STEPS[3:])):
+    by_feasibility = [
+        (feasible.tobytes(), rank) for feasible, rank in zip(problem.feasible, problem.rank.tolist(), strict=True)
+    ]
+    by_conflicts = [
+        (feasibility, conflicts.exclusive)
+        for feasibility, conflicts in zip(by_feasibility, problem.conflicts, strict=True)
+    ]
+    for keys, steps in (
+        (by_conflicts, _STEPS[:-2]),
+        (by_feasibility, _STEPS[3:]),
+        ([None] * len(by_feasibility), _STEPS[3:]),
+    ):
         for step in steps:
             cells = (logarithms // np.log(step)).astype(np.int64)
-            yield [(kind, cell.tobytes()) for kind, cell in zip(kinds, cells, strict=True)]
+            yield [(key, cell.tobytes()) for key, cell in zip(keys, cells, strict=True)]

@@ -2,22 +2,24 @@
 
 import numpy as np
 
-from berth.autoscaler.scale_up.mix.problem import Load, Problem
+from berth.autoscaler.scale_up.mix.problem import PackedNode, Problem
 from berth.cluster.index.arrays import Floats, Ints
 
 
-def level(problem: Problem, loads: list[Load], sizes: Floats, nodes: Ints) -> list[Load]:
-    """Moves each load to the best offer that holds it: preferred, cheap, small, and then with the fewest nodes."""
-    offers, nodes, levelled = problem.offers, nodes.copy(), []
-    budgets = offers.budgets - offers.uses[:, [load.offer for load in loads]].sum(axis=1)
-    for load in loads:
-        sorts = list(load.sorts)
-        budgets += offers.uses[:, load.offer]
-        holds = problem.suits[sorts].all(axis=0) & (offers.room >= problem.amounts[sorts].sum(axis=0)).all(axis=1)
-        holds &= problem.affordable(budgets)
-        holds[load.offer] = True
-        offer = int(np.lexsort((nodes, sizes, offers.cost, offers.tier, ~holds))[0])
-        budgets -= offers.uses[:, offer]
-        nodes[offer] += 1
-        levelled.append(Load(offer, load.sorts))
+def level(problem: Problem, packed_nodes: list[PackedNode], sizes: Floats, nodes: Ints) -> list[PackedNode]:
+    """Gives each packed node the best type that its pods fit on: preferred, cheap, small, and then least used."""
+    types, nodes, levelled = problem.types, nodes.copy(), []
+    limits = types.limits - types.uses[:, [packed.node_type for packed in packed_nodes]].sum(axis=1)
+    for packed in packed_nodes:
+        classes = list(packed.classes)
+        limits += types.uses[:, packed.node_type]
+        fits = problem.feasible[classes].all(axis=0) & (types.capacity >= problem.amounts[classes].sum(axis=0)).all(
+            axis=1
+        )
+        fits &= problem.within_limits(limits)
+        fits[packed.node_type] = True
+        node_type = int(np.lexsort((nodes, sizes, types.cost, types.tier, ~fits))[0])
+        limits -= types.uses[:, node_type]
+        nodes[node_type] += 1
+        levelled.append(PackedNode(node_type, packed.classes))
     return levelled

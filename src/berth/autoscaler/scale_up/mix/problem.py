@@ -1,4 +1,4 @@
-"""The choice of nodes as plain numbers: sorts of pod to pack into offers, within budgets."""
+"""The choice of nodes as plain numbers: classes of pods to pack into types of node, within limits."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,67 +9,68 @@ import numpy as np
 from berth.cluster.index.arrays import Floats, Ints, Mask
 
 
-class Marks(NamedTuple):
-    """Host ports and host anti-affinity terms, by number. A pod that bans a mark shares no node with its bearers."""
+class Conflicts(NamedTuple):
+    """Host ports and host anti-affinity terms, by number. A pod that forbids one avoids pods that carry it."""
 
-    bans: frozenset[int] = frozenset()
-    bears: frozenset[int] = frozenset()
+    forbids: frozenset[int] = frozenset()
+    carries: frozenset[int] = frozenset()
 
     @property
     def exclusive(self) -> frozenset[int]:
-        """A node holds at most one pod with each of these."""
-        return self.bans & self.bears
+        """The conflicts that a pod both forbids and carries, so that a node takes at most one such pod."""
+        return self.forbids & self.carries
 
-    def clashes(self, other: "Marks") -> bool:
-        return not (self.bans.isdisjoint(other.bears) and self.bears.isdisjoint(other.bans))
+    def clashes(self, other: "Conflicts") -> bool:
+        return not (self.forbids.isdisjoint(other.carries) and self.carries.isdisjoint(other.forbids))
 
 
-class Load(NamedTuple):
-    """One node, and the sort of each pod on it."""
+class PackedNode(NamedTuple):
+    """One node, and the class of each pod on it."""
 
-    offer: int
-    sorts: tuple[int, ...]
+    node_type: int
+    classes: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Offers:
-    """Each is a template to buy, or a set of like nodes that are already on their way and cost nothing."""
+class NodeTypes:
+    """The types of node to pack into. Each is a template, or a set of like upcoming nodes, which cost nothing."""
 
-    room: Floats  # by offer, then dimension; infinite where there is no limit
+    capacity: Floats  # free, by type and dimension; infinite where there is no limit
     cost: Floats
     tier: Ints  # 0 is the most preferred
-    uses: Floats  # by budget, then offer
-    budgets: Floats  # each group's maxSize, and each cap
+    uses: Floats  # by limit and type: what one node counts toward the limit
+    limits: Floats  # what is left of each group's maxSize and resource limits, and of each cap
 
 
 @dataclass(frozen=True)
 class Problem:
-    offers: Offers
-    amounts: Floats  # by sort, then dimension
+    types: NodeTypes
+    amounts: Floats  # by class, then dimension
     counts: Ints
-    suits: Mask  # by sort, then offer
-    rank: Ints  # of the pods' priority; the higher gets room first
-    marks: list[Marks]
+    feasible: Mask  # by class, then node type
+    rank: Ints  # of the pods' priority; the higher is placed first
+    conflicts: list[Conflicts]
 
-    def remainder(self, counts: Ints, budgets: Floats) -> "Problem":
-        return replace(self, counts=counts, offers=replace(self.offers, budgets=budgets))
+    def remainder(self, counts: Ints, limits: Floats) -> "Problem":
+        return replace(self, counts=counts, types=replace(self.types, limits=limits))
 
-    def affordable(self, budgets: Floats) -> Mask:
-        return np.asarray((self.offers.uses <= budgets[:, None]).all(axis=0))
+    def within_limits(self, limits: Floats) -> Mask:
+        """For each node type, whether these limits allow one more node of it."""
+        return np.asarray((self.types.uses <= limits[:, None]).all(axis=0))
 
-    def shares(self, offer: int, sorts: Ints) -> Floats:
-        """By sort, then dimension: the part of one node that a pod takes."""
-        return np.asarray(self.amounts[sorts] / self.offers.room[offer].clip(min=1))
+    def shares(self, node_type: int, classes: Ints) -> Floats:
+        """The share of one node that a pod takes, by class and then dimension."""
+        return np.asarray(self.amounts[classes] / self.types.capacity[node_type].clip(min=1))
 
-    def clashes(self, sorts: Ints) -> Mask:
-        """For each pair of these sorts, whether their pods must be on different nodes."""
-        found = np.zeros((len(sorts), len(sorts)), dtype=np.bool_)
-        marked = np.flatnonzero(self._marked[sorts])
-        marks = [self.marks[sort] for sort in sorts[marked].tolist()]
-        if marks:
-            found[np.ix_(marked, marked)] = [[one.clashes(other) for other in marks] for one in marks]
+    def clashes(self, classes: Ints) -> Mask:
+        """For each pair of these classes, whether their pods must be on different nodes."""
+        found = np.zeros((len(classes), len(classes)), dtype=np.bool_)
+        conflicting = np.flatnonzero(self._has_conflicts[classes])
+        conflicts = [self.conflicts[pod_class] for pod_class in classes[conflicting].tolist()]
+        if conflicts:
+            found[np.ix_(conflicting, conflicting)] = [[one.clashes(other) for other in conflicts] for one in conflicts]
         return found
 
     @cached_property
-    def _marked(self) -> Mask:
-        return np.array([any(marks) for marks in self.marks], dtype=np.bool_)
+    def _has_conflicts(self) -> Mask:
+        return np.array([any(conflicts) for conflicts in self.conflicts], dtype=np.bool_)

@@ -69,7 +69,7 @@ class Program:
 
     @property
     def floor(self) -> float:
-        """What the last solve proved that no solution is below. No cost may be negative."""
+        """The lower bound that the last solve proved. No cost may be negative."""
         info = self._highs.getInfo()
         if self._highs.getModelStatus() == self._optimal:
             return float(info.objective_function_value)

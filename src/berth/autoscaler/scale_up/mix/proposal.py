@@ -1,4 +1,4 @@
-"""Proposes a better outcome than the greedy one, borrowing from it what the solver does not model."""
+"""Proposes a better solution than the greedy one, borrowing from it what the solver does not model."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from itertools import count
 
 import numpy as np
 
+from berth.autoscaler.scale_up.mix.choices import NodeChoices
 from berth.autoscaler.scale_up.mix.levelling import level
-from berth.autoscaler.scale_up.mix.offerings import Offerings
-from berth.autoscaler.scale_up.mix.option import Option
-from berth.autoscaler.scale_up.mix.problem import Load, Marks, Offers, Problem
+from berth.autoscaler.scale_up.mix.problem import Conflicts, NodeTypes, PackedNode, Problem
+from berth.autoscaler.scale_up.mix.solution import Solution
 from berth.autoscaler.scale_up.mix.solve import solve
 from berth.autoscaler.scale_up.pod_groups import PodGroups
 from berth.autoscaler.scale_up.shared_claims import pods_sharing_claims
@@ -22,57 +22,63 @@ from berth.nodegroups.template import Template
 from berth.progress import Progress
 
 _Domains = tuple[tuple[str, str | None], ...]
-_Kind = tuple[int, int, _Domains, int]  # a sort, a priority, the domains to stay in, and a mark for host spread
+_Subclass = tuple[int, int, _Domains, int]  # a class, a priority, domains to stay in, and a conflict for host spread
 
 
 def propose(
-    cluster: Cluster, pod_groups: PodGroups, offerings: Offerings, greedy: Option, progress: Progress
-) -> Option:
-    """Its new nodes have stand-in names. Pods that it leaves out are for the greedy search."""
-    kept = _nodes_to_keep(cluster, pod_groups, offerings, greedy)
-    nodes = {_stand_in(name): template for name, template in greedy.nodes.items() if name in kept}
+    cluster: Cluster, pod_groups: PodGroups, choices: NodeChoices, greedy: Solution, progress: Progress
+) -> Solution:
+    """The solver's solution. Its new nodes have temporary names, and pods that it omits are for the greedy search."""
+    kept = _nodes_to_keep(cluster, pod_groups, choices, greedy)
+    nodes = {_temporary_name(name): template for name, template in greedy.nodes.items() if name in kept}
     placed = {
-        key: _stand_in(node) if node in greedy.nodes else node for key, node in greedy.placed.items() if node in kept
+        key: _temporary_name(node) if node in greedy.nodes else node
+        for key, node in greedy.placed.items()
+        if node in kept
     }
-    taken = [offerings.templates.index(template) for template in nodes.values()]
-    taken += [offer for name, offer in offerings.offer_of.items() if name in kept]
-    if kinds := _kinds(pod_groups, offerings, greedy, [pod for pod in pod_groups.pods if pod.key not in placed]):
-        problem = _problem(pod_groups, offerings, offerings.less(taken), kinds)
-        members = offerings.by_offer(np.array([len(each.members) for each in pod_groups.templates], dtype=np.float64))
+    taken = [choices.templates.index(template) for template in nodes.values()]
+    taken += [node_type for name, node_type in choices.type_of.items() if name in kept]
+    if subclasses := _subclasses(
+        pod_groups, choices, greedy, [pod for pod in pod_groups.pods if pod.key not in placed]
+    ):
+        problem = _problem(pod_groups, choices, choices.without(taken), subclasses)
+        members = choices.by_type(np.array([len(each.members) for each in pod_groups.templates], dtype=np.float64))
         present = members.astype(np.int64) + np.bincount(np.array(taken, dtype=np.int64), minlength=len(members))
-        loads = level(problem, solve(problem, progress), offerings.by_offer(pod_groups.sizes), present)
-        waiting = [iter(pods) for pods in kinds.values()]
-        for load, name, template in _named(offerings, loads, kept):
+        packed_nodes = level(problem, solve(problem, progress), choices.by_type(pod_groups.sizes), present)
+        waiting = [iter(pods) for pods in subclasses.values()]
+        for packed, name, template in _named(choices, packed_nodes, kept):
             nodes |= {name: template} if template else {}
-            placed.update((next(waiting[sort]).key, name) for sort in load.sorts)
+            placed.update((next(waiting[pod_class]).key, name) for pod_class in packed.classes)
     # In the greedy order, each pod meets the same counts in each zone as it did there.
-    return Option(nodes, {key: placed[key] for key in greedy.placed | placed if key in placed})
+    return Solution(nodes, {key: placed[key] for key in greedy.placed | placed if key in placed})
 
 
-def _stand_in(name: str) -> str:
+def _temporary_name(name: str) -> str:
     return f"new {name}"  # no real node's name has a space
 
 
-def _named(offerings: Offerings, loads: list[Load], kept: set[str]) -> Iterator[tuple[Load, str, Template | None]]:
-    free = [iter([name for name in names if name not in kept]) for names in offerings.arrivals]
-    for number, load in enumerate(loads):
-        if load.offer < len(offerings.templates):
-            yield load, _stand_in(f"for {number}"), offerings.templates[load.offer]
+def _named(
+    choices: NodeChoices, packed_nodes: list[PackedNode], kept: set[str]
+) -> Iterator[tuple[PackedNode, str, Template | None]]:
+    free = [iter([name for name in names if name not in kept]) for names in choices.upcoming]
+    for number, packed in enumerate(packed_nodes):
+        if packed.node_type < len(choices.templates):
+            yield packed, _temporary_name(f"for {number}"), choices.templates[packed.node_type]
         else:
-            yield load, next(free[load.offer - len(offerings.templates)]), None
+            yield packed, next(free[packed.node_type - len(choices.templates)]), None
 
 
-def _nodes_to_keep(cluster: Cluster, pod_groups: PodGroups, offerings: Offerings, greedy: Option) -> set[str]:
+def _nodes_to_keep(cluster: Cluster, pod_groups: PodGroups, choices: NodeChoices, greedy: Solution) -> set[str]:
     """Nodes that keep the pods which the greedy search gave them, since some of those must be just there."""
     together = {pod.key for sharers in pods_sharing_claims(cluster, pod_groups.pods).values() for pod in sharers}
     kept = set()
     for pod in pod_groups.pods:
         if (node := greedy.placed.get(pod.key)) is not None:
-            drawn = any(term.attracts and not term.weight and term.topology_key == HOSTNAME for term in pod.shape.terms)
-            settled = node not in greedy.nodes and (
-                node not in offerings.offer_of or pod.pinned_to or _domain_keys(pod)
+            has_host_affinity = any(
+                term.attracts and not term.weight and term.topology_key == HOSTNAME for term in pod.shape.terms
             )
-            if drawn or settled or pod.key in together:
+            must_stay = node not in greedy.nodes and (node not in choices.type_of or pod.pinned_to or _domain_keys(pod))
+            if has_host_affinity or must_stay or pod.key in together:
                 kept.add(node)
     return kept
 
@@ -83,7 +89,7 @@ def _hard_spread_keys(pod: Pod) -> set[str]:
 
 
 def _domain_keys(pod: Pod) -> list[str]:
-    """Of its hard rules that reach across nodes."""
+    """The topology keys of the pod's required spread and affinity rules, but for the hostname."""
     if not (pod.shape.terms or pod.shape.spec.topology_spread_constraints):
         return []
     return sorted(
@@ -91,9 +97,11 @@ def _domain_keys(pod: Pod) -> list[str]:
     )
 
 
-def _kinds(pod_groups: PodGroups, offerings: Offerings, greedy: Option, pods: list[Pod]) -> dict[_Kind, list[Pod]]:
-    has_offer = np.asarray(offerings.suits.any(axis=1)).tolist()
-    pods = [pod for pod in pods if has_offer[pod_groups.sort_of[pod.key]]]
+def _subclasses(
+    pod_groups: PodGroups, choices: NodeChoices, greedy: Solution, pods: list[Pod]
+) -> dict[_Subclass, list[Pod]]:
+    fits_some_type = np.asarray(choices.feasible.any(axis=1)).tolist()
+    pods = [pod for pod in pods if fits_some_type[pod_groups.class_of[pod.key]]]
     # Whether these can be placed depends on their peers, which only the engine knows.
     pods = [
         pod
@@ -104,19 +112,19 @@ def _kinds(pod_groups: PodGroups, offerings: Offerings, greedy: Option, pods: li
     scarce = any(pod.key not in greedy.placed for pod in pods)
     selecting = [term for term in dict.fromkeys(term for pod in pods for term in pod.shape.terms) if not term.weight]
     peers = _PeerKeys([term for term in selecting if term.topology_key != HOSTNAME])
-    spread_marks: defaultdict[object, int] = defaultdict(count(-1, -1).__next__)  # the sorts' own marks count upward
-    kinds = defaultdict(list)
+    spread_conflicts: defaultdict[object, int] = defaultdict(count(-1, -1).__next__)  # a class's own count upward
+    subclasses = defaultdict(list)
     for pod in pods:
         template = greedy.nodes.get(greedy.placed.get(pod.key, ""))
         keys = sorted({*_domain_keys(pod), *peers.of(pod)})
         domains = tuple((key, template.labels.get(key)) for key in keys) if template else ()
-        mark = spread_marks[pod.shape] if HOSTNAME in _hard_spread_keys(pod) else 0
-        kinds[pod_groups.sort_of[pod.key], pod.shape.priority if scarce else 0, domains, mark].append(pod)
-    return kinds
+        conflict = spread_conflicts[pod.shape] if HOSTNAME in _hard_spread_keys(pod) else 0
+        subclasses[pod_groups.class_of[pod.key], pod.shape.priority if scarce else 0, domains, conflict].append(pod)
+    return subclasses
 
 
 class _PeerKeys:
-    """A pod that another's term selects must stay in its domain too."""
+    """Finds the topology keys of other pods' terms that select a pod, since it must stay in those domains too."""
 
     def __init__(self, terms: list[Term]) -> None:
         self._index: SelectorIndex[Term] = SelectorIndex()
@@ -127,16 +135,23 @@ class _PeerKeys:
         return {term.topology_key for term in self._index.matching(pod.metadata.namespace, pod.metadata.labels)}
 
 
-def _problem(pod_groups: PodGroups, offerings: Offerings, offers: Offers, kinds: dict[_Kind, list[Pod]]) -> Problem:
-    sorts = [sort for sort, *_ in kinds]
-    suits, marks = offerings.suits[sorts], []
-    for number, (sort, _, domains, mark) in enumerate(kinds):
+def _problem(
+    pod_groups: PodGroups, choices: NodeChoices, types: NodeTypes, subclasses: dict[_Subclass, list[Pod]]
+) -> Problem:
+    classes = [pod_class for pod_class, *_ in subclasses]
+    feasible, conflicts = choices.feasible[classes], []
+    for number, (pod_class, _, domains, conflict) in enumerate(subclasses):
         if domains:
-            within = [all(each.labels.get(key) == value for key, value in domains) for each in offerings.templates]
-            suits[number] &= within + [False] * len(offerings.arrivals)
-        own = pod_groups.sorts[sort].marks
-        marks.append(Marks(own.bans | {mark}, own.bears | {mark}) if mark else own)
-    rank = np.unique([priority for _, priority, *_ in kinds], return_inverse=True)[1]
+            within = [all(each.labels.get(key) == value for key, value in domains) for each in choices.templates]
+            feasible[number] &= within + [False] * len(choices.upcoming)
+        own = pod_groups.classes[pod_class].conflicts
+        conflicts.append(Conflicts(own.forbids | {conflict}, own.carries | {conflict}) if conflict else own)
+    rank = np.unique([priority for _, priority, *_ in subclasses], return_inverse=True)[1]
     return Problem(
-        offers, pod_groups.amounts[sorts], np.array([len(pods) for pods in kinds.values()]), suits, rank, marks
+        types,
+        pod_groups.amounts[classes],
+        np.array([len(pods) for pods in subclasses.values()]),
+        feasible,
+        rank,
+        conflicts,
     )

@@ -7,107 +7,120 @@ import numpy as np
 from berth.autoscaler.scale_up.mix.coarse import coarsen
 from berth.autoscaler.scale_up.mix.exact import Cover, all_patterns
 from berth.autoscaler.scale_up.mix.filling import fillings
-from berth.autoscaler.scale_up.mix.problem import Load, Problem
-from berth.autoscaler.scale_up.mix.relaxation import Guide, Relaxation
+from berth.autoscaler.scale_up.mix.problem import PackedNode, Problem
+from berth.autoscaler.scale_up.mix.relaxation import Fractional, Relaxation
 from berth.cluster.index.arrays import Floats, Ints
 from berth.progress import Progress
 
 _MOST_ROUNDS = 80
 _MOST_FILLINGS = 1200  # whatever pods are left after these get their nodes from the greedy search
 _PART_A_ROUND = 0.35  # of the nodes that the relaxation buys
-_FILLINGS_A_ROUND = 4  # for each offer; large plans take more nodes from each filling instead
+_FILLINGS_A_ROUND = 4  # for each node type; large plans take more nodes from each filling instead
 _EXACT_ENDING = 16  # pods
 
 
-def solve(problem: Problem, progress: Progress) -> list[Load]:
+def solve(problem: Problem, progress: Progress) -> list[PackedNode]:
     packing = _Packing(problem)
     if not packing.finish_exactly():
         packing.follow_relaxation(progress)
-    return packing.loads
+    return packing.packed_nodes
 
 
 class _Packing:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._left = problem.counts.copy()
-        self._budgets = problem.offers.budgets.copy()
-        self._chance = np.random.default_rng(0)
+        self._limits = problem.types.limits.copy()
+        self._rng = np.random.default_rng(0)
         self._fillings = 0
-        self.loads: list[Load] = []
+        self.packed_nodes: list[PackedNode] = []
 
     def finish_exactly(self) -> bool:
-        rest = self._problem.remainder(self._left.copy(), self._budgets.copy())
+        rest = self._problem.remainder(self._left.copy(), self._limits.copy())
         patterns = all_patterns(rest)
-        loads = Cover(rest, patterns, all_pods=False).best() if patterns else []
-        for load in sorted(loads, key=lambda load: (rest.offers.tier[load.offer], rest.offers.cost[load.offer] > 0)):
-            pods = Counter({sort: min(count, int(self._left[sort])) for sort, count in Counter(load.sorts).items()})
-            self._take(load.offer, np.array(list(pods.elements()), dtype=np.int64))
+        packed_nodes = Cover(rest, patterns, all_pods=False).best() if patterns else []
+        for packed in sorted(
+            packed_nodes, key=lambda packed: (rest.types.tier[packed.node_type], rest.types.cost[packed.node_type] > 0)
+        ):
+            pods = Counter(
+                {
+                    pod_class: min(count, int(self._left[pod_class]))
+                    for pod_class, count in Counter(packed.classes).items()
+                }
+            )
+            self._take(packed.node_type, np.array(list(pods.elements()), dtype=np.int64))
         return patterns is not None
 
     def follow_relaxation(self, progress: Progress) -> None:
         problem = self._problem
-        coarse, classes = coarsen(problem, round_down=False)
+        coarse, merged = coarsen(problem, round_down=False)
         relaxation, total = Relaxation(coarse, all_pods=False), int(problem.counts.sum())
         for _ in range(_MOST_ROUNDS):
             progress("Looking for a cheaper mix", total - int(self._left.sum()), total)
-            counts = np.bincount(classes, self._left).astype(np.int64)
-            guide, before = relaxation.guide(counts, self._budgets), len(self.loads)
-            if guide is None:
+            counts = np.bincount(merged, self._left).astype(np.int64)
+            fractional, before = relaxation.solve(counts, self._limits), len(self.packed_nodes)
+            if fractional is None:
                 return
-            part = self._left / counts[classes].clip(min=1)
-            self._round(Guide(guide.nodes, guide.pods[classes] * part[:, None], guide.worth[classes]))
+            part = self._left / counts[merged].clip(min=1)
+            self._round(Fractional(fractional.nodes, fractional.pods[merged] * part[:, None], fractional.worth[merged]))
             if self._left.sum() <= _EXACT_ENDING and self.finish_exactly():
                 return
-            if len(self.loads) == before or self._fillings > _MOST_FILLINGS:
+            if len(self.packed_nodes) == before or self._fillings > _MOST_FILLINGS:
                 return
 
-    def _round(self, guide: Guide) -> None:
-        before = len(self.loads)
-        for offer in np.lexsort((-guide.nodes, self._problem.offers.tier)).tolist():
-            if guide.nodes[offer] > 1 - 1e-6:
-                self._fill(offer, max(1, int(guide.nodes[offer] * _PART_A_ROUND)), guide)
-        if len(self.loads) == before:
-            self._fill_best_fraction(guide)
+    def _round(self, fractional: Fractional) -> None:
+        before = len(self.packed_nodes)
+        for node_type in np.lexsort((-fractional.nodes, self._problem.types.tier)).tolist():
+            if fractional.nodes[node_type] > 1 - 1e-6:
+                self._fill(node_type, max(1, int(fractional.nodes[node_type] * _PART_A_ROUND)), fractional)
+        if len(self.packed_nodes) == before:
+            self._fill_best_fraction(fractional)
 
-    def _fill(self, offer: int, nodes: int, guide: Guide) -> None:
-        sent, worth, goal = guide.pods[:, offer].copy(), self._worth(offer, guide), len(self.loads) + nodes
+    def _fill(self, node_type: int, nodes: int, fractional: Fractional) -> None:
+        sent, worth, goal = (
+            fractional.pods[:, node_type].copy(),
+            self._worth(node_type, fractional),
+            len(self.packed_nodes) + nodes,
+        )
         at_once = -(-nodes // _FILLINGS_A_ROUND)
-        while len(self.loads) < goal and (tries := self._tries(offer, sent, worth)):
-            enough = min(goal, len(self.loads) + at_once)
-            for _, sorts in tries[: 2 * at_once]:
-                while len(self.loads) < enough and self._take(offer, sorts):
-                    np.subtract.at(sent, sorts, 1)
-                    if (sent[sorts] < 1).any():
+        while len(self.packed_nodes) < goal and (tries := self._tries(node_type, sent, worth)):
+            enough = min(goal, len(self.packed_nodes) + at_once)
+            for _, classes in tries[: 2 * at_once]:
+                while len(self.packed_nodes) < enough and self._take(node_type, classes):
+                    np.subtract.at(sent, classes, 1)
+                    if (sent[classes] < 1).any():
                         break
             sent = sent.clip(min=0)
 
-    def _fill_best_fraction(self, guide: Guide) -> None:
-        """The relaxation wants no whole node of any offer, so take the one that is worth most for its cost."""
-        offers, best = self._problem.offers, []
-        for offer in range(len(offers.cost)):
-            for worth, sorts in self._tries(offer, guide.pods.sum(axis=1), self._worth(offer, guide))[:1]:
-                best.append((offers.tier[offer], offers.cost[offer] / worth, offer, sorts))
+    def _fill_best_fraction(self, fractional: Fractional) -> None:
+        """Adds the one node that is worth most for its cost, when the relaxation wants no whole node."""
+        types, best = self._problem.types, []
+        for node_type in range(len(types.cost)):
+            for worth, classes in self._tries(
+                node_type, fractional.pods.sum(axis=1), self._worth(node_type, fractional)
+            )[:1]:
+                best.append((types.tier[node_type], types.cost[node_type] / worth, node_type, classes))
         if best:
             self._take(*min(best, key=lambda entry: entry[:3])[2:])
 
-    def _worth(self, offer: int, guide: Guide) -> Floats:
-        """A pod that rides free in the relaxation is still worth a little, or it would be left to the end."""
-        worth = guide.worth[:, offer]
-        shares = self._problem.shares(offer, np.arange(len(worth))).max(axis=1)
-        node_worth = float(worth @ guide.pods[:, offer]) / max(guide.nodes[offer], 1e-9)
+    def _worth(self, node_type: int, fractional: Fractional) -> Floats:
+        """What a pod of each class is worth on this type. A free one gets a little, or it would be left to last."""
+        worth = fractional.worth[:, node_type]
+        shares = self._problem.shares(node_type, np.arange(len(worth))).max(axis=1)
+        node_worth = float(worth @ fractional.pods[:, node_type]) / max(fractional.nodes[node_type], 1e-9)
         return np.where(worth > -1e-7, worth.clip(min=0) + 0.02 * max(node_worth, 1e-6) * shares, 0)
 
-    def _tries(self, offer: int, sent: Floats, worth: Floats) -> list[tuple[float, Ints]]:
-        if not self._problem.affordable(self._budgets)[offer]:
+    def _tries(self, node_type: int, sent: Floats, worth: Floats) -> list[tuple[float, Ints]]:
+        if not self._problem.within_limits(self._limits)[node_type]:
             return []
         self._fillings += 1
-        return fillings(self._problem, offer, self._left, sent, worth, self._chance)
+        return fillings(self._problem, node_type, self._left, sent, worth, self._rng)
 
-    def _take(self, offer: int, sorts: Ints) -> bool:
-        left = self._left - np.bincount(sorts, minlength=len(self._left))
-        if not len(sorts) or left.min() < 0 or not self._problem.affordable(self._budgets)[offer]:
+    def _take(self, node_type: int, classes: Ints) -> bool:
+        left = self._left - np.bincount(classes, minlength=len(self._left))
+        if not len(classes) or left.min() < 0 or not self._problem.within_limits(self._limits)[node_type]:
             return False
         self._left = left
-        self._budgets -= self._problem.offers.uses[:, offer]
-        self.loads.append(Load(offer, tuple(sorts.tolist())))
+        self._limits -= self._problem.types.uses[:, node_type]
+        self.packed_nodes.append(PackedNode(node_type, tuple(classes.tolist())))
         return True

@@ -9,7 +9,7 @@ from berth.cluster.index.arrays import Floats
 from berth.nodegroups.template import Template
 
 
-class Option(NamedTuple):
+class Solution(NamedTuple):
     nodes: dict[str, Template]  # the new ones, by name
     placed: dict[str, str]  # the node of each pod, in the order placed
 
@@ -17,8 +17,8 @@ class Option(NamedTuple):
         by_template = dict(zip(pod_groups.templates, costs.tolist(), strict=True))
         return math.fsum(by_template[template] for template in self.nodes.values())
 
-    def beats(self, other: "Option", pod_groups: PodGroups) -> bool:
-        """By pods placed, from the highest priority down; then by pods kept off less preferred groups; then by cost."""
+    def beats(self, other: "Solution", pod_groups: PodGroups) -> bool:
+        """Whether this is better: by pods placed, highest priority first; then on preferred groups; then by cost."""
         mine, theirs = self._shortfalls(pod_groups), other._shortfalls(pod_groups)
         if mine != theirs:
             return mine < theirs
