@@ -52,7 +52,7 @@ rules:
   # To tell whether cluster-autoscaler serves this cluster.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list]}
-  # These two are needed wherever the Machines are.
+  # These two are needed on the cluster that has the Machines, which may be a management cluster.
   - {apiGroups: [cluster.x-k8s.io, machine.openshift.io], resources: [machines], verbs: [patch]}
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io, hypershift.openshift.io]
     resources: [machinedeployments/scale, machinesets/scale, nodepools/scale]
@@ -64,7 +64,7 @@ metadata: {name: berth-limits}
 rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [create]}  # only as a dry run; a Role in its namespace is enough
 ---
-# On the hub, with no other role but `get` on the kinds that workloads use, such as Crossplane's view roles.
+# On the hub cluster, with no other role but `get` on the kinds that workloads use, such as Crossplane's view roles.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: berth-placement}
@@ -83,7 +83,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [berth-placement], verbs: [get, update]}
 ---
-# On each member, with berth-reader, for the account in its kubeconfig.
+# On each member cluster, with berth-reader, for the account in its kubeconfig.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: berth-member}
@@ -108,4 +108,4 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, get, patch]}  # a Role in its namespace is enough
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}  # likewise
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}  # a Role is enough here too

@@ -2,7 +2,7 @@ image:
   repository: ""  # required: where you pushed the image that the Dockerfile builds
   tag: ""  # the chart's appVersion if empty
   pullPolicy: IfNotPresent
-  pullSecrets: []  # names
+  pullSecrets: []  # names of Secrets
 
 listenHost: 0.0.0.0  # "::" on a cluster whose pods have IPv6 addresses first
 
@@ -14,7 +14,7 @@ defaults:
     requests: {cpu: 100m, memory: 256Mi}  # no limit, since memory grows with the cluster
   priorityClassName: ""
   nodeSelector: {kubernetes.io/os: linux}
-  tolerations: []  # beside those for Berth's own taints
+  tolerations: []  # in addition to those for Berth's own taints
   podAnnotations: {}
 
 scheduler:
@@ -24,7 +24,7 @@ scheduler:
 guard:
   enabled: false
   mode: enforce  # or audit
-  rescue: false  # evict stuck pods
+  rescue: false  # evict pods whose volumes cannot attach
   webhook: {failurePolicy: Ignore, timeoutSeconds: 2}
 
 autoscaler:
@@ -33,7 +33,7 @@ autoscaler:
   scaleDown: true
   clusterName: ""
   machineNamespaces: []  # every namespace if empty
-  managementKubeconfigSecret: ""  # holds, under `kubeconfig`, the way to the cluster that has the Machines
+  managementKubeconfigSecret: ""  # a Secret whose `kubeconfig` key is for the cluster that has the Machines
 
 limits:
   enabled: false
@@ -42,18 +42,18 @@ limits:
 
 placement:
   enabled: false
-  fleetNamespace: ""  # where members are registered; the release's if empty
-  decisionNamespace: ""  # the fleet's if empty
+  fleetNamespace: ""  # where member clusters are registered; the release's namespace if empty
+  decisionNamespace: ""  # where FleetDecisions are written; fleetNamespace if empty
   secretNamespaces: []  # where it may read connection Secrets; every namespace if empty
   serviceAccounts: []  # the policies' serviceAccountNames, which it may impersonate
-  dataKinds: []  # what workloads use, such as {apiGroups: [rds.aws.m.upbound.io], resources: [instances]}
+  dataKinds: []  # kinds that it may read to locate data, such as {apiGroups: [rds.aws.m.upbound.io], resources: [instances]}
 
 agent:
   enabled: false
   cgroupRoot: /sys/fs/cgroup
   kubeletCgroupRoot: /
   dbusDirectory: /run/dbus  # holds system_bus_socket; may be empty under the cgroupfs driver
-  # Its own, so that what places or tunes the controllers does not keep it from a node.
+  # The agent does not take these from `defaults`, where a setting for the controllers could keep it off a node.
   extraArgs: []
   nodeSelector: {kubernetes.io/os: linux}
   resources:
@@ -67,10 +67,10 @@ agent:
     appArmorProfile: {type: Unconfined}
 
 webhooks:
-  excludedNamespaces: []  # beside the release's, kube-system and openshift-*
+  excludedNamespaces: []  # in addition to the release's, kube-system and openshift-*
   certManager:
     enabled: false  # otherwise Helm generates the certificates
-    issuerRef: {}  # must fill in ca.crt; the chart makes its own authority if empty
+    issuerRef: {}  # must fill in ca.crt; the chart makes its own CA if empty
 
 monitoring:
   podMonitor: {enabled: false, labels: {}}

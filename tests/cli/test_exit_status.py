@@ -48,7 +48,7 @@ def test_a_fault_in_berth_is_not_taken_for_an_answer(berth, monkeypatch):
     monkeypatch.setattr("berth.autoscaler.plan.make_plan", lambda *_, **__: 1 / 0)
     run = berth("plan -f -", node("a"))
     assert (run.status, run.out) == (4, "")
-    assert "ZeroDivisionError" in run.err and "fault in Berth" in run.err
+    assert "ZeroDivisionError" in run.err and "bug in Berth" in run.err
 
 
 def test_running_out_of_memory_is_no_fault(berth, monkeypatch):

@@ -202,7 +202,7 @@ def test_zone_colocation_adds_affinity_to_each_term_and_needs_a_node_in_the_zone
     }
     objects = [MEMBERS, DUBLIN, policy(level="Zone"), workload(DUBLIN, manifests=[app(affinity=own)])]
     (outcome,), _ = outcomes(objects, states={"dub": make.node("n", zone="eu-west-1b")})
-    (found,), _ = outcome.stack.render(outcome.decisions[0])
+    (found,), _ = outcome.resolved.render(outcome.decisions[0])
     terms = found["spec"]["template"]["spec"]["affinity"]["nodeAffinity"][make.REQUIRED]["nodeSelectorTerms"]
     assert [term["matchExpressions"][1] for term in terms] == [
         {"key": make.ZONE, "operator": "In", "values": ["eu-west-1b"]}

@@ -157,10 +157,12 @@ def test_nothing_is_removed_and_the_decision_stays_when(change):
 
 
 def test_a_claim_is_not_deleted_under_an_instance_that_could_not_be_removed():
-    rules, stack = policy("america", regionFields=CACHE_FIELD), {"claims": [CACHE], "claimPolicy": "Delete"}
-    claims = deliver(rules, workload(replicas=2, **stack)).claims_to_make
-    first = deliver(rules, workload(replicas=2, manifests=[app()], **stack), claims)
-    assert deliver(rules, workload(manifests=[app("${typo}")], **stack), claims, earlier=first).claims_to_delete == []
+    rules, resolved = policy("america", regionFields=CACHE_FIELD), {"claims": [CACHE], "claimPolicy": "Delete"}
+    claims = deliver(rules, workload(replicas=2, **resolved)).claims_to_make
+    first = deliver(rules, workload(replicas=2, manifests=[app()], **resolved), claims)
+    assert (
+        deliver(rules, workload(manifests=[app("${typo}")], **resolved), claims, earlier=first).claims_to_delete == []
+    )
 
 
 def test_a_region_that_is_briefly_missing_lends_no_other_regions_values():

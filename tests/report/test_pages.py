@@ -111,7 +111,7 @@ def test_the_plan_page_shows_nodes_the_mix_and_what_waits(berth):
     assert "After, 96%: 120 of 125 slots" in section(page, "nodes")
     assert "25 ebs.csi.aws.com (group-nodes) | 0.768 | attach slots, not CPU" in section(page, "mix")
     assert "costs less than 0.768" in section(page, "mix")
-    assert "Room is coming on node-b (25), node-c (25)." in section(page, "waiting")
+    assert "Expected to run on node-b (25), node-c (25)." in section(page, "waiting")
 
 
 def test_a_plan_with_no_nodes_has_a_page(berth):

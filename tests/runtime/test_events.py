@@ -43,10 +43,10 @@ def test_events_wait_while_bindings_go_out_and_then_all_are_written():
             recorder.way_is_clear.clear()
             for found in pods(200):
                 recorder.record(found, "Scheduled", "done")
-            await recorder.flush(patience=0.1)
+            await recorder.flush(timeout=0.1)
             assert accepted == []
             recorder.way_is_clear.set()
-            await recorder.flush(patience=30)
+            await recorder.flush(timeout=30)
             return {body["involvedObject"]["name"] for body in accepted}
 
     assert len(asyncio.run(run())) == 200
@@ -59,7 +59,7 @@ def test_an_overdue_event_waits_no_longer(monkeypatch):
         async with recording() as (recorder, accepted):
             recorder.way_is_clear.clear()
             recorder.record(*pods(1), "Scheduled", "done")
-            await recorder.flush(patience=30)
+            await recorder.flush(timeout=30)
             return accepted
 
     assert [body["reason"] for body in asyncio.run(run())] == ["Scheduled"]
@@ -77,7 +77,7 @@ def test_only_a_refusal_loses_an_event(refusals, written, counted_lost):
     async def run():
         async with recording(*refusals) as (recorder, accepted):
             recorder.record(*pods(1), "Scheduled", "done")
-            await recorder.flush(patience=30)
+            await recorder.flush(timeout=30)
             return accepted
 
     before = lost()
@@ -90,7 +90,7 @@ def test_repeats_raise_the_count_of_one_event():
             for repeats in (2, 1):
                 for _ in range(repeats):
                     recorder.record(*pods(1), "FailedScheduling", "no room", warning=True)
-                await recorder.flush(patience=30)
+                await recorder.flush(timeout=30)
             return accepted
 
     assert [(body["count"], "reason" in body) for body in asyncio.run(run())] == [(2, True), (3, False)]

@@ -5,7 +5,7 @@ groups:
         expr: berth_ready == 0
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "A watch of {{ $labels.pod }} is down, so it decides nothing."}
+        annotations: {summary: "A watch of {{ $labels.pod }} is down, so its controller makes no decisions."}
       - alert: BerthSchedulerErrors
         expr: sum(rate(berth_scheduler_attempts_total{result="error"}[5m])) > 0
         for: 15m
@@ -32,12 +32,12 @@ groups:
         expr: sum(rate(berth_autoscaler_failed_writes_total[5m])) > 0
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "The autoscaler's orders keep being refused. See its log."}
+        annotations: {summary: "The autoscaler's API writes keep failing. See its log."}
       - alert: BerthMembersUnhealthy
         expr: max(berth_placement_members{state="unhealthy"} and on (pod) berth_leader == 1) > 0
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "{{ $value }} member clusters are down or refuse Berth."}
+        annotations: {summary: "{{ $value }} member clusters are down or refuse Berth's credentials."}
       - alert: BerthInstancesFailed
         expr: max(berth_placement_instances{phase="Failed"} and on (pod) berth_leader == 1) > 0
         for: 15m
@@ -47,4 +47,4 @@ groups:
         expr: berth_agent_pods{state="failing"} > 0
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.pod }} cannot enforce {{ $value }} budgets. See the SharedLimitFailed events."}
+        annotations: {summary: "{{ $labels.pod }} cannot enforce {{ $value }} shared limits. See the SharedLimitFailed events."}

@@ -1,5 +1,5 @@
 # A replica that has lost its Lease keeps its last gauges, so those are taken from the leader.
-- title: Acting replicas
+- title: Leading replicas
   query: sum by (controller) (berth_leader)
   legend: "{{controller}}"
 - title: Ready replicas
@@ -45,6 +45,6 @@
   query: sum by (result) (rate(berth_limits_pods_total[$__rate_interval]))
   legend: "{{result}}"
   unit: ops
-- title: "Agent: pods with a budget"
+- title: "Agent: pods with a shared limit"
   query: sum by (state) (berth_agent_pods)
   legend: "{{state}}"

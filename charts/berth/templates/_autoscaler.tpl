@@ -35,7 +35,7 @@ rules:
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 {{- end }}
 {{- if $machinesAreHere }}
-# Without scale-down too, to take back a Machine that never came up.
+# Without scale-down too, to remove a Machine that never got a node.
 - {apiGroups: [cluster.x-k8s.io, machine.openshift.io], resources: [machines], verbs: [patch], namespaces: {{ $where }}}
 - apiGroups: [cluster.x-k8s.io, machine.openshift.io, hypershift.openshift.io]
   resources: [machinedeployments/scale, machinesets/scale, nodepools/scale]

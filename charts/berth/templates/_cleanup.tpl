@@ -1,4 +1,4 @@
-{{/* After the deletion, when no controller has the rights to taint again. */}}
+{{/* A post-delete hook, so that it runs when no controller has the rights to add taints again. */}}
 {{- define "berth.cleanup" -}}
 annotations:
   helm.sh/hook: post-delete

@@ -74,7 +74,7 @@ spec:
       readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}
       {{- end }}
       {{- if .serves }}
-      {{- /* It answers until the Service has stopped sending to it. */}}
+      {{- /* Keep serving the webhook until the Service has stopped sending to this pod. */}}
       lifecycle: {preStop: {sleep: {seconds: 5}}}
       {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- /* A lasting authority, so that renewing a webhook's certificate does not change its caBundle. */}}
+{{- /* A long-lived CA, so that renewing a webhook's certificate does not change its caBundle. */}}
 {{- $certManager := .Values.webhooks.certManager }}
 {{- if and $certManager.enabled (not $certManager.issuerRef) (or .Values.guard.enabled .Values.limits.enabled) }}
 {{- $name := print .Release.Name "-authority" }}

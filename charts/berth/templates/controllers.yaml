@@ -34,6 +34,6 @@ spec:
 {{- $ids := list "scheduler" "guard" "autoscaler" "limits" "placement" }}
 {{- $deployments := include "berth.each" (dict "root" . "ids" $ids "template" "berth.deployment") }}
 {{- if not (or $deployments .Values.agent.enabled) }}
-{{- fail (printf "Switch something on, as in --set guard.enabled=true. There are %s and agent." (join ", " $ids)) }}
+{{- fail (printf "Enable at least one component, as in --set guard.enabled=true. There are %s and agent." (join ", " $ids)) }}
 {{- end }}
 {{ $deployments }}

@@ -16,7 +16,7 @@ spec:
   dnsNames: [{{ $host }}]
   issuerRef: {{ $settings.certManager.issuerRef | default (dict "name" (print .root.Release.Name "-authority")) | toJson }}
 {{- else }}
-{{- /* An upgrade keeps the certificate: pods would see a new one later than the API server sees its authority. */}}
+{{- /* An upgrade keeps the certificate: pods would see a new one later than the API server sees its CA. */}}
 {{- $tls = (lookup "v1" "Secret" $namespace $secret).data }}
 {{- if not $tls }}
 {{- $authority := genCA (print .name "-authority") 3650 }}
@@ -34,7 +34,7 @@ apiVersion: v1
 kind: Service
 {{ include "berth.metadata" . }}
 spec:
-  {{- /* No session affinity: a standby guard hangs up, so that the retry can reach the leader. */}}
+  {{- /* No session affinity: a standby guard closes the connection, so that the retry can reach the leader. */}}
   selector: {{- include "berth.selector" . | nindent 4 }}
   ports:
     - {name: webhook, port: 443, targetPort: webhook}

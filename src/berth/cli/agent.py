@@ -11,17 +11,17 @@ from berth.errors import InputError
 
 
 def agent(
-    node: Annotated[str, typer.Option(metavar="NAME", help="The node that it runs on.")],
+    node: Annotated[str, typer.Option(metavar="NAME", help="The name of the node that the agent runs on.")],
     cgroup_root: Annotated[Path, typer.Option(metavar="DIR", help="Where the node's cgroups are mounted.")] = Path(
         "/sys/fs/cgroup"
     ),
     kubelet_cgroup_root: Annotated[str, typer.Option(metavar="PATH", help="The kubelet's cgroupRoot.")] = "/",
-    resync: Annotated[float, duration("How often cgroups are checked for drift.")] = written("5s"),
+    resync: Annotated[float, duration("How often to check pods' cgroups, and repair changed limits.")] = written("5s"),
     metrics_listen: MetricsListen = "127.0.0.1:0",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Enforce shared limits on one node, by writing the cgroups of pods that opted in.
+    """Enforce shared CPU and memory limits on one node, by writing the cgroups of pods that opted in.
 
     Example: berth agent --node "$NODE_NAME"
     """

@@ -11,9 +11,9 @@ def cleanup(
     management_context: ManagementContext = None,
     machine_namespaces: MachineNamespaces = None,
 ) -> None:
-    """Remove the taints and cordons that a guard or an autoscaler left. Stop them first.
+    """Remove the taints and cordons that Berth's guard or autoscaler left behind. Stop those controllers first.
 
-    A node that is being deleted stays cordoned, and an upgrade's marks are left alone.
+    A node that is being deleted stays cordoned, and the taints and cordons of an upgrade are left alone.
 
     Example: berth cleanup
     """

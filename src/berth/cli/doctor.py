@@ -27,7 +27,7 @@ def doctor(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Check a cluster for what hangs pods and stalls upgrades, and say how to fix each thing.
+    """Check a cluster for problems that leave pods stuck or block node drains, and say how to fix each.
 
     Changes nothing.
 

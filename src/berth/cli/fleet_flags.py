@@ -7,11 +7,21 @@ import typer
 FLEET_NAMESPACE = "berth-system"
 
 FleetNamespace = Annotated[
-    str | None, typer.Option(metavar="NAME", help=f"Where the members are registered. Defaults to {FLEET_NAMESPACE}.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help=f"The namespace in which member clusters are registered. Defaults to {FLEET_NAMESPACE}."
+    ),
 ]
 DecisionNamespace = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Where FleetDecisions are: Argo CD's, if it delivers.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="The namespace of FleetDecisions. With Argo CD, use its namespace. Defaults to --fleet-namespace.",
+    ),
 ]
 AllowExec = Annotated[
-    bool, typer.Option("--allow-member-exec", help="Let a member's kubeconfig run commands and read files.")
+    bool,
+    typer.Option(
+        "--allow-member-exec", help="Let a member cluster's kubeconfig run exec plugins and read local files."
+    ),
 ]

@@ -13,12 +13,13 @@ def limits(
     files: Files = None,
     output: Output = Format.TABLE,
     render: Annotated[
-        bool, typer.Option("--render", help="Print the manifests, with native pod-level limits.")
+        bool,
+        typer.Option("--render", help="Print the manifests instead, with each shared limit written as spec.resources."),
     ] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Show the limit in force on each pod and pod template, and which containers share it.
+    """Show the pod-level CPU and memory limit of each pod and pod template, and which containers share it.
 
     Example: berth limits -f app.yaml --render | kubectl apply -f -
     """
@@ -37,8 +38,8 @@ def limits(
         from berth.report.data import as_json, as_yaml
         from berth.report.text import print_warnings
 
-        manifests, doubts = rewritten(list(documents))
-        print_warnings(warnings + doubts)
+        manifests, render_warnings = rewritten(list(documents))
+        print_warnings(warnings + render_warnings)
         if output is Format.JSON:
             sys.stdout.buffer.write(as_json({"apiVersion": "v1", "kind": "List", "items": manifests}))
         else:

@@ -22,7 +22,7 @@ from berth.cli.snapshot import snapshot
 from berth.cli.upgrade import upgrade
 from berth.errors import BerthError, InputError
 
-_FAULT_IN_BERTH = 4
+_BUG_IN_BERTH = 4
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -30,18 +30,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(doctor)
-app.command()(plan)
-app.command()(explain)
-app.command()(limits)
-app.command()(place)
-app.command()(snapshot)
-app.command()(run)
-app.command()(agent)
+# Without a short help, the list of commands cuts each description off in mid-sentence.
+app.command(short_help="Find what leaves pods stuck or blocks node drains.")(doctor)
+app.command(short_help="Say where pending pods go, and which nodes to add or remove.")(plan)
+app.command(short_help="Say why one pod fits, or does not fit, on each node.")(explain)
+app.command(short_help="Show each pod's pod-level CPU and memory limits.")(limits)
+app.command(short_help="Choose a cluster for each instance of each FleetWorkload.")(place)
+app.command(short_help="Dump the objects that Berth reads, without secrets.")(snapshot)
+app.command(short_help="Run Berth's controllers against a live cluster.")(run)
+app.command(short_help="Enforce pods' shared CPU and memory limits on one node.")(agent)
 app.command()(crds)
-app.command()(cleanup)
+app.command(short_help="Remove the taints and cordons that Berth's controllers left.")(cleanup)
 app.add_typer(upgrade, name="upgrade")
-app.add_typer(sandbox, name="sandbox")
+app.add_typer(sandbox, name="sandbox", short_help="Run a local control plane with simulated nodes.")
 
 
 def _print_version(wanted: bool) -> None:
@@ -78,5 +79,5 @@ def main() -> None:
         sys.exit(InputError.exit_status)
     except Exception:
         traceback.print_exc()
-        print("This is a fault in Berth. Please report it with the lines above.", file=sys.stderr)
-        sys.exit(_FAULT_IN_BERTH)
+        print("This is a bug in Berth. Please report it with the lines above.", file=sys.stderr)
+        sys.exit(_BUG_IN_BERTH)

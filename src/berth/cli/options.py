@@ -20,7 +20,7 @@ class Format(StrEnum):
 
 
 class PageFormat(StrEnum):
-    """For the commands that have an HTML page."""
+    """The output formats of the commands that also have an HTML report."""
 
     TABLE = "table"
     JSON = "json"
@@ -38,7 +38,7 @@ def _timestamp(text: str) -> datetime:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise typer.BadParameter("write it like 2026-01-31T09:00:00Z") from None
-    if not 1970 <= moment.year < 9000:  # times before and after it are worked out
+    if not 1970 <= moment.year < 9000:  # leaves a margin for adding and subtracting durations
         raise typer.BadParameter("the year must be from 1970 to 8999")
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
@@ -58,7 +58,7 @@ def duration(meaning: str) -> Any:
 
 
 def written(default: str) -> Any:
-    """A default as a user would type it. It goes through the flag's parser, and --help shows it so."""
+    """Declares a flag's default as text, such as "5m". It goes through the flag's parser, and --help shows it as is."""
     return default
 
 
@@ -71,22 +71,45 @@ def address(flag: str, text: str) -> Address:
 
 
 MetricsListen = Annotated[
-    str, typer.Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz. Port 0 picks one and logs it.")
+    str,
+    typer.Option(
+        metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz. Port 0 picks a free port and logs it."
+    ),
 ]
 Kubeconfig = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Defaults to $KUBECONFIG, ~/.kube/config, or the pod's own account.")
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="The kubeconfig to use. Defaults to $KUBECONFIG, ~/.kube/config, or the pod's service account.",
+    ),
 ]
-Context = Annotated[str | None, typer.Option(metavar="NAME", help="Defaults to the current context.")]
+Context = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The kubeconfig context to use. Defaults to the current one.")
+]
 Files = Annotated[
     list[str] | None,
-    typer.Option("-f", "--filename", metavar="FILE|DIR|-", help="Read this, not the live cluster. Repeatable."),
+    typer.Option(
+        "-f",
+        "--filename",
+        metavar="FILE|DIR|-",
+        help="Read objects from this file, folder or standard input instead of a live cluster. Repeatable.",
+    ),
 ]
 Output = Annotated[Format, typer.Option("-o", "--output", help="How to print the result.")]
 PageOutput = Annotated[
     PageFormat, typer.Option("-o", "--output", help="How to print the result. html is one self-contained page.")
 ]
-Score = Annotated[ScoringName, typer.Option("--scoring", help="Prefer the emptiest nodes, or the fullest.")]
+Score = Annotated[
+    ScoringName,
+    typer.Option(
+        "--scoring", help="How to rank the nodes that fit a pod: spread prefers the emptiest, and pack the fullest."
+    ),
+]
 Now = Annotated[
     datetime | None,
-    typer.Option(parser=_timestamp, metavar="TIME", help="The present. With -f, it defaults to the newest timestamp."),
+    typer.Option(
+        parser=_timestamp,
+        metavar="TIME",
+        help="The time to use as now. With -f, it defaults to the input's newest creationTimestamp.",
+    ),
 ]

@@ -23,7 +23,7 @@ R = TypeVar("R", bound=Result)
 def print_result(
     result: R, output: Format | PageFormat, print_table: Callable[[Page, R], None], nodes: Sequence["NodeChange"] = ()
 ) -> None:
-    """`nodes` is what a plan's page shows beyond the plan itself."""
+    """Prints the warnings, and then the result. `nodes` has each node's usage, which only a plan's HTML page shows."""
     print_warnings(result.warnings)
     match PageFormat(output):
         case PageFormat.TABLE:

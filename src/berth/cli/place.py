@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 def place(
     files: Files = None,
     member: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=FILE", help="A member's dump, to check its capacity. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=FILE", help="A dump of a member cluster, to check that the pods fit there. Repeatable."
+        ),
     ] = None,
     output: PageOutput = PageFormat.TABLE,
     fleet_namespace: FleetNamespace = None,

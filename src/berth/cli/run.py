@@ -37,57 +37,118 @@ class LimitsMode(StrEnum):
 
 
 def run(
-    controllers: Annotated[str, typer.Option(metavar="LIST", help=f"Any of {','.join(_CONTROLLERS)}.")],
+    controllers: Annotated[
+        str, typer.Option(metavar="LIST", help=f"The controllers to run, comma-separated: {', '.join(_CONTROLLERS)}.")
+    ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Annotated[
-        str | None, typer.Option("-n", "--namespace", metavar="NAME", help="For Leases. Defaults to the context's.")
+        str | None,
+        typer.Option(
+            "-n",
+            "--namespace",
+            metavar="NAME",
+            help="The namespace of the leader election Leases. Defaults to the context's.",
+        ),
     ] = None,
-    no_leader_elect: Annotated[bool, typer.Option("--no-leader-elect", help="Safe with one replica only.")] = False,
+    no_leader_elect: Annotated[
+        bool, typer.Option("--no-leader-elect", help="Run without leader election. Safe with one replica only.")
+    ] = False,
     metrics_listen: MetricsListen = "127.0.0.1:0",
-    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="For webhooks. No host is loopback.")] = None,
-    tls_cert: Annotated[str | None, typer.Option(metavar="FILE", help="Reloaded when it changes.")] = None,
-    tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="The key of --tls-cert.")] = None,
-    scheduler_name: Annotated[str, typer.Option(metavar="NAME", help="The schedulerName to serve.")] = "berth",
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Where to serve the guard's and the limits webhooks. The host defaults to loopback.",
+        ),
+    ] = None,
+    tls_cert: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The webhooks' TLS certificate. It is reloaded when the file changes."),
+    ] = None,
+    tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="The private key of --tls-cert.")] = None,
+    scheduler_name: Annotated[
+        str, typer.Option(metavar="NAME", help="Scheduler: schedule the pods that have this spec.schedulerName.")
+    ] = "berth",
     scoring: Score = ScoringName.SPREAD,
     guard_mode: Annotated[
-        GuardMode, typer.Option(help="Refuse unsafe bindings, or only report them.")
+        GuardMode,
+        typer.Option(
+            help="Guard: refuse bindings to a node with no CSI driver or no free attach slot, or only report them."
+        ),
     ] = GuardMode.ENFORCE,
-    escalate_after: Annotated[float, duration("How long a node is refused before it gets NoSchedule.")] = written(
-        "30s"
+    escalate_after: Annotated[
+        float, duration("Guard: how long bindings to a node are refused before the node gets a NoSchedule taint.")
+    ] = written("30s"),
+    max_escalated: Annotated[
+        int, typer.Option(min=0, help="Guard: the most nodes that may have its NoSchedule taint at once.")
+    ] = 20,
+    rescue: Annotated[
+        bool,
+        typer.Option(
+            "--rescue", help="Guard: evict pods whose volumes cannot attach, if a controller will recreate them."
+        ),
+    ] = False,
+    rescue_after: Annotated[float, duration("Guard: how long a pod is stuck before --rescue evicts it.")] = written(
+        "5m"
     ),
-    max_escalated: Annotated[int, typer.Option(min=0, help="The most nodes to hold NoSchedule at once.")] = 20,
-    rescue: Annotated[bool, typer.Option("--rescue", help="Evict stuck pods that a controller will recreate.")] = False,
-    rescue_after: Annotated[float, duration("How long a pod is stuck before it is evicted.")] = written("5m"),
-    rescue_interval: Annotated[float, duration("The least time between two evictions.")] = written("5s"),
+    rescue_interval: Annotated[float, duration("Guard: the least time between two evictions by --rescue.")] = written(
+        "5s"
+    ),
     limits_mode: Annotated[
-        LimitsMode, typer.Option(help="Write spec.resources (no in-place resize on 1.34), or leave pods to the agent.")
+        LimitsMode,
+        typer.Option(
+            help="Limits: native writes spec.resources, which rules out in-place resize on 1.34; agent leaves "
+            "pods to the node agent; auto uses native where the cluster supports it."
+        ),
     ] = LimitsMode.AUTO,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Log what the autoscaler would do; write nothing.")
+        bool, typer.Option("--dry-run", help="Autoscaler: log what it would do, and write nothing.")
     ] = False,
     take_over: Annotated[
-        list[str] | None, typer.Option(metavar="GROUP", help="Scale it although another autoscaler seems to; * is all.")
+        list[str] | None,
+        typer.Option(
+            metavar="GROUP",
+            help="Autoscaler: scale this node group even if another autoscaler seems to manage it. * is every group.",
+        ),
     ] = None,
     caps: Caps = None,
-    scan_interval: Annotated[float, duration("The longest between two steps of the autoscaler.")] = written("10s"),
-    batch_window: Annotated[float, duration("The quiet that ends a burst of waiting pods.")] = written("2s"),
-    provision_timeout: Annotated[float, duration("Until a requested node is given up on.")] = written("15m"),
-    back_off: Annotated[float, duration("The first rest of a group that fails to deliver.")] = written("5m"),
-    no_scale_down: Annotated[bool, typer.Option("--no-scale-down", help="Only add nodes.")] = False,
-    scale_down_after: Annotated[float, duration("How long a node is unneeded before it goes.")] = written("10m"),
+    scan_interval: Annotated[
+        float, duration("Autoscaler: the longest time between two checks of the cluster.")
+    ] = written("10s"),
+    batch_window: Annotated[
+        float, duration("Autoscaler: add nodes once no new pod has become unschedulable for this long.")
+    ] = written("2s"),
+    provision_timeout: Annotated[
+        float, duration("Autoscaler: how long to wait for a requested node before cancelling the request.")
+    ] = written("15m"),
+    back_off: Annotated[
+        float, duration("Autoscaler: the initial backoff of a node group that fails to provide a node.")
+    ] = written("5m"),
+    no_scale_down: Annotated[
+        bool, typer.Option("--no-scale-down", help="Autoscaler: add nodes, but never remove any.")
+    ] = False,
+    scale_down_after: Annotated[
+        float, duration("Autoscaler: how long a node must be unneeded before it is drained and removed.")
+    ] = written("10m"),
     below: Below = 100,
-    max_drains: Annotated[int, typer.Option(min=0, help="The most nodes with pods to drain at once.")] = 2,
-    drain_timeout: Annotated[float, duration("Until a node that is not empty is put back to work.")] = written("15m"),
+    max_drains: Annotated[int, typer.Option(min=0, help="Autoscaler: the most non-empty nodes to drain at once.")] = 2,
+    drain_timeout: Annotated[
+        float, duration("Autoscaler: how long a drain may take before it is cancelled and the node uncordoned.")
+    ] = written("15m"),
     fleet_namespace: FleetNamespace = None,
     decision_namespace: DecisionNamespace = None,
     allow_member_exec: AllowExec = False,
     no_capacity_check: Annotated[
-        bool, typer.Option("--no-capacity-check", help="Watch no member's nodes and pods.")
+        bool,
+        typer.Option(
+            "--no-capacity-check",
+            help="Placement: do not watch member clusters' nodes and pods to check that workloads fit.",
+        ),
     ] = False,
-    resync: Annotated[float, duration("How often the hub's data and delivered objects are read again.")] = written(
-        "15s"
-    ),
+    resync: Annotated[
+        float, duration("Placement: how often to read the hub's objects, and those applied to members, again.")
+    ] = written("15s"),
     management_kubeconfig: ManagementKubeconfig = None,
     management_context: ManagementContext = None,
     machine_namespaces: MachineNamespaces = None,

@@ -13,28 +13,37 @@ from berth.cli.options import duration, written
 from berth.errors import InputError
 
 sandbox = typer.Typer(
-    no_args_is_help=True, help="A real control plane on loopback, with simulated nodes.\n\nExample: berth sandbox up"
+    no_args_is_help=True,
+    help="Run a real Kubernetes control plane on loopback, with simulated nodes.\n\nExample: berth sandbox up",
 )
 
 Folder = Annotated[
-    Path | None, typer.Option("--dir", metavar="DIR", help="Where it lives. Defaults to ~/.local/state/berth-sandbox.")
+    Path | None,
+    typer.Option(
+        "--dir",
+        metavar="DIR",
+        help="The folder for the sandbox's data and logs. Defaults to ~/.local/state/berth-sandbox.",
+    ),
 ]
 
 
 @sandbox.command()
 def up(
     files: Annotated[
-        list[str] | None, typer.Option("-f", "--filename", metavar="FILE|DIR|-", help="Objects to load. Repeatable.")
+        list[str] | None,
+        typer.Option("-f", "--filename", metavar="FILE|DIR|-", help="Objects to create in the sandbox. Repeatable."),
     ] = None,
     folder: Folder = None,
-    no_scheduler: Annotated[bool, typer.Option("--no-scheduler", help="Leave out kube-scheduler.")] = False,
-    pod_start: Annotated[float, duration("Until a pod whose volumes are attached is Ready.")] = written("1s"),
-    pod_stop: Annotated[float, duration("Until a deleted pod is gone.")] = written("1s"),
-    driver_delay: Annotated[float, duration("Until a node's CSI driver registers.")] = written("10s"),
-    detach_delay: Annotated[float, duration("Until a volume is detached.")] = written("1s"),
-    machine_delay: Annotated[float, duration("Until a new Machine has a node.")] = written("5s"),
+    no_scheduler: Annotated[bool, typer.Option("--no-scheduler", help="Do not start kube-scheduler.")] = False,
+    pod_start: Annotated[float, duration("How long a pod takes to be Ready once its volumes are attached.")] = written(
+        "1s"
+    ),
+    pod_stop: Annotated[float, duration("How long a deleted pod takes to terminate.")] = written("1s"),
+    driver_delay: Annotated[float, duration("How long a node's CSI driver takes to register.")] = written("10s"),
+    detach_delay: Annotated[float, duration("How long a volume takes to detach.")] = written("1s"),
+    machine_delay: Annotated[float, duration("How long a new Machine takes to get a node.")] = written("5s"),
 ) -> None:
-    """Start a sandbox, and print the path of its kubeconfig. Exits 1 if it refused some objects.
+    """Start a sandbox, and print the path of its kubeconfig. Exits 1 if its API server refused some objects.
 
     Example: sandbox=$(berth sandbox up -f cluster.json) && berth plan --kubeconfig "$sandbox"
     """

@@ -7,18 +7,41 @@ import typer
 from berth.config.target import Management, Target
 from berth.errors import InputError
 
-ManagementKubeconfig = Annotated[str | None, typer.Option(metavar="FILE", help="Where the Machines are.")]
-ManagementContext = Annotated[str | None, typer.Option(metavar="NAME", help="Its context.")]
-MachineNamespaces = Annotated[
-    list[str] | None, typer.Option("--machine-namespace", metavar="NAME", help="Read Machines only here. Repeatable.")
+ManagementKubeconfig = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="The kubeconfig of the management cluster that has this cluster's Machines."),
 ]
-ClusterName = Annotated[str | None, typer.Option(metavar="NAME", help="This cluster, as spec.clusterName calls it.")]
+ManagementContext = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The kubeconfig context of the management cluster.")
+]
+MachineNamespaces = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--machine-namespace",
+        metavar="NAME",
+        help="Read Machines and machine pools only in this namespace. Repeatable.",
+    ),
+]
+ClusterName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="This cluster's name in the spec.clusterName of its machine pools.")
+]
 Caps = Annotated[
     list[str] | None,
-    typer.Option("--cluster-cap", metavar="WHAT=N", help="Grow no further than nodes=100, cpu=400... Repeatable."),
+    typer.Option(
+        "--cluster-cap",
+        metavar="WHAT=N",
+        help="Do not grow the cluster past this total, such as nodes=100 or cpu=400. Repeatable.",
+    ),
 ]
 Below = Annotated[
-    int, typer.Option("--scale-down-below", min=0, max=100, metavar="PERCENT", help="Keep nodes fuller than this.")
+    int,
+    typer.Option(
+        "--scale-down-below",
+        min=0,
+        max=100,
+        metavar="PERCENT",
+        help="Do not remove a node that is fuller than this in any resource or in attach slots.",
+    ),
 ]
 
 
@@ -31,7 +54,7 @@ def management_from(
 
 def refuse_with_files(files: list[str] | None, management: Management) -> None:
     if files and management != Management():
-        raise InputError("With -f, Machines come from the files. Give them only this cluster's.")
+        raise InputError("With -f, Machines come from the files, so the management cluster flags do not apply.")
 
 
 def caps_from(written: list[str] | None) -> dict[str, int]:

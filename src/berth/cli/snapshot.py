@@ -24,7 +24,9 @@ class Encoding(StrEnum):
 
 def snapshot(
     files: Files = None,
-    output: Annotated[Encoding, typer.Option("-o", "--output", help="JSON reads far faster.")] = Encoding.JSON,
+    output: Annotated[
+        Encoding, typer.Option("-o", "--output", help="The format to print. Berth reads JSON far faster.")
+    ] = Encoding.JSON,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     management_kubeconfig: ManagementKubeconfig = None,
@@ -32,7 +34,7 @@ def snapshot(
     machine_namespaces: MachineNamespaces = None,
     cluster_name: ClusterName = None,
 ) -> None:
-    """Print what Berth reads as a List, without Secrets, env values, commands or args.
+    """Print the objects that Berth reads as one List, without Secrets, env values, commands or args.
 
     Example: berth snapshot > cluster.json
     """

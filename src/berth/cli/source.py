@@ -1,4 +1,4 @@
-"""Gets a command its cluster."""
+"""Reads a command's input, from files or from a live cluster."""
 
 import gc
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,7 @@ def read_cluster(
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Nothing that is loaded becomes garbage, and looking for some in a large cluster takes seconds."""
+    """Pauses the garbage collector. Loading makes no garbage, and a collection over a large cluster takes seconds."""
     gc.disable()
     try:
         yield
@@ -46,7 +46,7 @@ def _read_live(target: Target, management: Management | None, progress: Progress
 
 
 def read_pod_documents(files: list[str] | None, target: Target) -> tuple[Iterable[tuple[str, Document]], list[Reason]]:
-    """Pods, workloads and what gives them defaults, with their sources. The warnings fill as they are read."""
+    """Reads pods, workloads and the objects that give them defaults. Warnings are added as the documents are read."""
     warnings: list[Reason] = []
     if files:
         return sourced_documents(files, warnings), warnings
@@ -59,7 +59,7 @@ def read_pod_documents(files: list[str] | None, target: Target) -> tuple[Iterabl
 def read_hub(
     files: list[str] | None, target: Target, namespaces: tuple[str, str], allows_exec: bool, given: set[str]
 ) -> tuple["Hub", dict[str, "Member"], list[Reason]]:
-    """`namespaces` are those of the members and of the decisions."""
+    """Reads the hub and its member clusters. `namespaces` are those of the members and of the FleetDecisions."""
     from berth.fleet.hub import hub_from
     from berth.fleet.members import find_members
     from berth.fleet.placer import geography_of
@@ -77,7 +77,7 @@ def read_hub(
 def read_cluster_and_hub(
     files: list[str] | None, progress: Progress, target: Target, namespaces: tuple[str, str]
 ) -> tuple[Cluster, "Hub | None", list[Reason]]:
-    """The hub is None unless there are FleetWorkloads."""
+    """Reads a cluster, and also reads it as a placement hub. The hub is None unless there are FleetWorkloads."""
     from berth.fleet.hub import hub_from
 
     if not files:

@@ -33,7 +33,7 @@ def load_cluster(inventory: Inventory) -> Cluster:
 
 
 def newest_timestamp(cluster: Cluster) -> datetime:
-    """Stands in for the time at which a dump was taken."""
+    """The newest creation time in the cluster, which is used as the time at which a dump was taken."""
     stamps = (found.metadata.creation_timestamp for kind in REGISTRY.kinds for found in cluster.all(kind).values())
     return max(filter(None, stamps), default=datetime.fromtimestamp(0, UTC))
 
@@ -49,14 +49,17 @@ def _add_pods(cluster: Cluster, inventory: Inventory) -> None:
 
 
 def _with_hostname(node: Node) -> Node:
-    """Every kubelet sets this label, and rules that keep pods apart do nothing without it."""
+    """Gives a hand-written node the hostname label, as a kubelet would.
+
+    Anti-affinity by host does nothing without it.
+    """
     if node.admitted or HOSTNAME in node.metadata.labels:
         return node
     return replace(node, metadata=replace(node.metadata, labels=node.metadata.labels | {HOSTNAME: node.name}))
 
 
 def _tainted_if_down(node: Node) -> Node:
-    """Scheduling goes by taints, which the node controller would add to a hand-written node."""
+    """Gives a hand-written node that is not Ready the taint that the node lifecycle controller would add."""
     key = _TAINT_FOR_READINESS.get(node.condition("Ready") or "")
     if node.admitted or key is None or Taint(key, "NoSchedule") in node.spec.taints:
         return node

@@ -9,7 +9,7 @@ _KINDS = {kind.__name__: kind for kind in WORKLOAD_KINDS}
 
 
 def controller_of(store: Store, owned: KubeObject) -> Workload | None:
-    """By name, not UID: a manifest that replaces a dumped workload has none."""
+    """The workload that controls the object. It is found by name, since a manifest that replaces it has no UID."""
     reference = owned.metadata.controller
     if reference is None or (kind := _KINDS.get(reference.kind)) is None:
         return None
@@ -20,14 +20,14 @@ def controller_of(store: Store, owned: KubeObject) -> Workload | None:
 
 
 def workload_of(store: Store, owned: KubeObject) -> Workload | None:
-    """The controller, or the Deployment above it."""
+    """The object's controller, or the Deployment that controls that ReplicaSet."""
     owner = controller_of(store, owned)
     above = controller_of(store, owner) if isinstance(owner, ReplicaSet) else None
     return above if isinstance(above, Deployment) else owner
 
 
 def owner_ref(store: Store, owned: KubeObject) -> str | None:
-    """What to group replicas under, even where the owner is not in the input."""
+    """The `Kind/namespace/name` of the object's workload, even where that workload is not in the input."""
     if workload := workload_of(store, owned):
         return workload.ref
     reference = owned.metadata.controller

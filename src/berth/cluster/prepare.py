@@ -1,4 +1,4 @@
-"""From objects as they were read to the cluster that the deciders work on."""
+"""Turns the objects that were read into the `Cluster` that plans and checks work on."""
 
 from berth.cluster.admission.workloads.missing import add_missing_pods
 from berth.cluster.load import load_cluster
@@ -9,7 +9,7 @@ from berth.reason import Reason
 
 
 def prepare_cluster(inventory: Inventory) -> tuple[Cluster, list[Reason]]:
-    """The cluster, with the pods that its workloads are short of, and what to warn of."""
+    """Returns the cluster, with the pods that its workloads have yet to create, and the warnings about it."""
     cluster = load_cluster(inventory)
     add_missing_pods(cluster, inventory)
     return cluster, inventory.warnings + cluster_warnings(cluster)

@@ -16,7 +16,7 @@ class Store:
         return self._objects[kind].get(key)
 
     def all(self, kind: type[AnyKind]) -> dict[str, AnyKind]:
-        """By key, in no fixed order. Not to be changed."""
+        """The objects of one kind, by key and in no fixed order. The caller must not change the dict."""
         return self._objects[kind]
 
     def in_order(self, kind: type[AnyKind]) -> list[AnyKind]:

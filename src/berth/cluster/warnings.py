@@ -1,4 +1,4 @@
-"""What a reader of any answer should know about the cluster it was worked out on."""
+"""Warnings about a cluster's state or an incomplete dump, which apply to any command's result."""
 
 from collections.abc import Iterator
 
@@ -34,7 +34,7 @@ def _missing_objects(cluster: Cluster) -> Iterator[Reason]:
     claims = cluster.all(PersistentVolumeClaim)
     if lacking := {key for pod in with_volumes if pod.holds_place for key in pod.claim_keys if key not in claims}:
         names = some_of(sorted(lacking))
-        message = f"Running pods use claims that are not in the input, so their slots may look free: {names}."
+        message = f"Running pods use claims that are not in the input, so their attach slots may look free: {names}."
         yield Reason("claims-missing", message, fix=_DUMP.format("pvc,pv,storageclasses"))
 
 
@@ -58,13 +58,15 @@ def nodes_past_limits(cluster: Cluster) -> Iterator[Reason]:
         for driver, limit in sorted((info.attach_limits or {}).items()):
             use = info.slots.get(driver)
             if use and limit is not None and use.taken > limit:
-                problem = f"has {use.taken} volumes of {driver} for {limit} slots"
+                problem = f"has {use.taken} volumes of {driver} and an attach limit of {limit}"
             elif use and use.refused:
-                problem = f"failed to attach a volume of {driver} for want of a slot"
+                problem = f"failed to attach a volume of {driver} because no attach slot was free"
             else:
                 continue
-            fix = "Delete the pods that cannot start there, so that they are placed again."
-            yield Reason("node-past-attach-limit", f"Node {name} {problem}; it gets no more.", f"Node/{name}", fix)
+            fix = "Delete the pods that cannot start there, so that they are scheduled again."
+            yield Reason(
+                "node-past-attach-limit", f"Node {name} {problem}, so Berth places no more there.", f"Node/{name}", fix
+            )
 
 
 def _nodes_without_drivers(cluster: Cluster) -> Iterator[Reason]:
@@ -75,14 +77,14 @@ def _nodes_without_drivers(cluster: Cluster) -> Iterator[Reason]:
             unattached = use.taken - use.attached
             if unattached and driver not in (info.attach_limits or {}) and cluster.volumes.is_csi_driver(driver):
                 message = (
-                    f"Pods on node {name} need {counted(unattached, 'volume')} of {driver}, which it does not list."
+                    f"Pods on node {name} need {counted(unattached, 'volume')} of {driver}, which its CSINode lacks."
                 )
                 fix = "They cannot start until the driver registers there."
                 yield Reason("pods-without-driver", message, f"Node/{name}", fix)
 
 
 def _overcommitted_nodes(cluster: Cluster) -> Iterator[Reason]:
-    """A pod that names its node is never checked by a scheduler."""
+    """Warns of nodes whose pods request more than is allocatable, as pods that set `nodeName` can."""
     nodes = cluster.nodes
     for name in nodes.names:
         info = nodes.infos[name]

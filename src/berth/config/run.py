@@ -1,4 +1,4 @@
-"""What `berth run` was told."""
+"""The settings of `berth run`, from its flags."""
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ class Webhook(Struct):
 
 
 class GuardSettings(Struct):
-    """Times are in seconds."""
+    """The guard's settings. Times are in seconds."""
 
     enforce: bool
     escalate_after: float

@@ -1,4 +1,4 @@
-"""Which cluster a command was pointed at, and where it listens."""
+"""The clusters that a command connects to, and the addresses that it listens on."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ class Target(NamedTuple):
 
 
 class Management(NamedTuple):
-    """Where the objects of machine APIs are, and which of them are this cluster's."""
+    """Where to read Machines and machine pools, and which of them belong to this cluster."""
 
-    target: Target | None = None  # None is the cluster itself
+    target: Target | None = None  # the management cluster; None if the Machines are on the workload cluster itself
     namespaces: tuple[str, ...] = ()
     cluster_name: str | None = None
 

@@ -1,1 +1,1 @@
-"""Checks of a cluster, one file each. They ask the deciders, and change nothing."""
+"""The checks of `berth doctor`, one to a file. They change nothing."""

@@ -13,7 +13,7 @@ _NEAR = 0.9
 def check(check_context: CheckContext) -> Iterator[Finding]:
     past = list(nodes_past_limits(check_context.cluster))
     yield from (Finding.of("attach-limit-exceeded", Severity.ERROR, each) for each in past)
-    nodes, told = check_context.cluster.nodes, {each.object for each in past}
+    nodes, reported = check_context.cluster.nodes, {each.object for each in past}
     uses = [
         (name, driver, use.taken if (use := nodes.infos[name].slots.get(driver)) else 0, limit)
         for name in nodes.names
@@ -24,10 +24,12 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
     for _, driver, taken, limit in uses:
         free[driver] += max(limit - taken, 0)
     for name, driver, taken, limit in uses:
-        if taken >= _NEAR * limit and f"Node/{name}" not in told:
-            # A full node is no fault while its disks have somewhere else to go.
+        if taken >= _NEAR * limit and f"Node/{name}" not in reported:
+            # A nearly full node is not a problem while other nodes have enough free slots for its volumes.
             elsewhere = free[driver] - (limit - taken)
-            message = f"Node {name} uses {taken} of its {limit} slots of {driver}; other nodes have {elsewhere} free."
+            message = (
+                f"Node {name} uses {taken} of its {limit} attach slots of {driver}; other nodes have {elsewhere} free."
+            )
             severity, fix = (
                 Severity.WARNING if elsewhere < taken else Severity.INFO,
                 "Add nodes with free attach slots.",

@@ -22,9 +22,10 @@ from berth.reason import Reason
 from berth.upgrade.plan import settle
 
 # Within a severity, findings keep this order: causes come before what follows from them.
-_AS_IT_STANDS = (attach_limits, drivers, stale_storage, exposure, groups, pending)
-_ONCE_SETTLED = (budgets, drains, bare_containers, data_locality)  # as an upgrade's plan sees it
-_NEED_EVERYTHING = (pending, drains)  # or they would blame the cluster for what could not be read
+_ON_CURRENT_STATE = (attach_limits, drivers, stale_storage, exposure, groups, pending)
+# the state that an upgrade plan starts from
+_AFTER_PLACING_PENDING_PODS = (budgets, drains, bare_containers, data_locality)
+_NEED_ESSENTIAL_KINDS = (pending, drains)  # without those, they would report problems that are not real
 _ALSO_FINDINGS = ("node-past-attach-limit", "pods-without-driver")
 
 
@@ -32,13 +33,13 @@ def run_checks(check_context: CheckContext, warnings: list[Reason], progress: Pr
     essential = {spec.forbidden_warning() for spec in REGISTRY if spec.essential}
     unread = [each for each in warnings if each in essential]
     findings = [Finding.of("kind-forbidden", Severity.ERROR, each) for each in unread]
-    checks = (*_AS_IT_STANDS, *_ONCE_SETTLED)
+    checks = (*_ON_CURRENT_STATE, *_AFTER_PLACING_PENDING_PODS)
     with check_context.cluster.what_if():
         for done, module in enumerate(checks):
-            if module is _ONCE_SETTLED[0]:
+            if module is _AFTER_PLACING_PENDING_PODS[0]:
                 settle(check_context.cluster, silent)
             progress("Checking", done, len(checks))
-            if not (unread and module in _NEED_EVERYTHING):
+            if not (unread and module in _NEED_ESSENTIAL_KINDS):
                 findings += module.check(check_context)
     nodes, pods = (len(check_context.cluster.all(kind)) for kind in (Node, Pod))
     if not (nodes or check_context.fleet):

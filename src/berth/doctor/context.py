@@ -11,4 +11,4 @@ from berth.fleet.search import WorkloadDecision
 class CheckContext:
     cluster: Cluster
     now: datetime
-    fleet: list[WorkloadDecision] = field(default_factory=list)  # where it is also a hub
+    fleet: list[WorkloadDecision] = field(default_factory=list)  # empty unless the cluster is a placement hub

@@ -1,4 +1,4 @@
-"""FleetWorkloads that run away from their data, or cannot be placed beside it."""
+"""FleetWorkloads that run far from their data, or cannot be placed near it."""
 
 from collections.abc import Iterator
 
@@ -7,15 +7,18 @@ from berth.doctor.result import Finding, Severity
 from berth.reason import some_of
 
 _AWAY = {
-    "rule-broken": (Severity.WARNING, "Scale it down past that instance and up again, to have it placed anew."),
-    "placed-nearest": (Severity.INFO, "Add a member beside its data."),
+    "rule-broken": (
+        Severity.WARNING,
+        "Scale the FleetWorkload down past that instance and up again, so that it is placed again.",
+    ),
+    "placed-nearest": (Severity.INFO, "Add a member cluster where its data is."),
 }
 _KEPT_FROM_DATA = ("away-from-data", "data-disagrees", "link-broken", "location-unknown")
 
 
 def check(check_context: CheckContext) -> Iterator[Finding]:
     for outcome in check_context.fleet:
-        ref = outcome.stack.workload.ref
+        ref = outcome.resolved.workload.ref
         for code, (severity, fix) in _AWAY.items():
             if notes := [
                 (ordinal, cause)

@@ -1,4 +1,4 @@
-"""Nodes that have not said which CSI drivers they have, and pods that are bound where theirs is absent."""
+"""Nodes with no CSINode, and pods that are bound to a node without their CSI driver."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from berth.kube.objects.storage import CSINode
 
 
 def unreported_nodes(cluster: Cluster) -> dict[str, bool]:
-    """Those with no CSINode, and whether their taints let a pod with a volume on."""
+    """The nodes with no CSINode, each with whether its taints let any pod with a volume be scheduled there."""
     nodes = cluster.nodes
     reachable = tolerated(nodes, ()).copy()
     for shape in {pod.shape for pod in cluster.all(Pod).values() if pod.volumes}:
@@ -24,17 +24,21 @@ def unreported_nodes(cluster: Cluster) -> dict[str, bool]:
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
     if not cluster.all(CSINode):
-        return  # they were left out of the dump, which is warned of
-    for name, is_open in unreported_nodes(cluster).items():
-        message = f"Node {name} has no CSINode, so kube-scheduler takes it to have every driver and no limit."
-        fix = "If it is not just starting, check its kubelet. Cordon it until it reports."
-        if not is_open:
+        return  # CSINodes were left out of the dump, which has its own warning
+    for name, is_schedulable in unreported_nodes(cluster).items():
+        message = (
+            f"Node {name} has no CSINode, so kube-scheduler assumes that it has every CSI driver and no attach limit."
+        )
+        fix = "If it is not just starting, check its kubelet. Cordon it until it has a CSINode."
+        if not is_schedulable:
             fix = "Nothing, as long as its taints keep every pod with a volume away."
-        yield Finding("csinode-missing", Severity.WARNING if is_open else Severity.INFO, f"Node/{name}", message, fix)
+        yield Finding(
+            "csinode-missing", Severity.WARNING if is_schedulable else Severity.INFO, f"Node/{name}", message, fix
+        )
     for pod in cluster.in_order(Pod):
         if pod.holds_place and pod.volumes and (absent := absent_drivers(cluster, pod)):
             outlook = "It runs, but its volumes cannot be unmounted" if pod.started else "It cannot start"
-            message = f"Pod {pod.key} is on node {pod.node_name}, which does not list {absent[0]}. {outlook}."
+            message = f"Pod {pod.key} is on node {pod.node_name}, whose CSINode lacks {absent[0]}. {outlook}."
             elsewhere = "" if pod.started else ", or cordon the node and then delete the pod"
             fix = f"Get the driver's DaemonSet running on that node{elsewhere}."
             yield Finding("driver-absent", Severity.WARNING if pod.started else Severity.ERROR, pod.ref, message, fix)

@@ -1,4 +1,4 @@
-"""Whether fresh nodes can be overfilled here, and what helps with the scheduler and autoscaler that already run."""
+"""Whether new nodes can be given more volumes than they can attach, and which settings would prevent that."""
 
 from collections.abc import Iterator
 
@@ -22,34 +22,51 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
     infos = [cluster.nodes.infos[name] for name in cluster.nodes.names]
     limited = {name for info in infos for name, limit in (info.attach_limits or {}).items() if limit is not None}
-    stock = [pod for pod in cluster.all(Pod).values() if pod.volumes and pod.shape.spec.scheduler_name != "berth"]
-    used = {volume.driver for pod in stock if pod.holds_place for volume in cluster.slots.volumes_of(pod)}
-    claims = (cluster.get(PersistentVolumeClaim, key) for pod in stock if pod.needs_node for key in pod.claim_keys)
+    other_schedulers_pods = [
+        pod for pod in cluster.all(Pod).values() if pod.volumes and pod.shape.spec.scheduler_name != "berth"
+    ]
+    used = {
+        volume.driver for pod in other_schedulers_pods if pod.holds_place for volume in cluster.slots.volumes_of(pod)
+    }
+    claims = (
+        cluster.get(PersistentVolumeClaim, key)
+        for pod in other_schedulers_pods
+        if pod.needs_node
+        for key in pod.claim_keys
+    )
     used |= {cluster.volumes.claim_id(claim).driver for claim in claims if claim}
     scheduler, autoscaler = _versions(cluster)
-    is_open = any(unreported_nodes(cluster).values())
+    has_exposed_node = any(unreported_nodes(cluster).values())
     for driver in sorted(limited & used):
         ref, settings = f"CSIDriver/{driver}", cluster.get(CSIDriver, driver)
         taint = f"{driver}/agent-not-ready" if driver in (AWS_EBS, AZURE_DISK) else None
         if not (settings and settings.spec.prevent_pod_scheduling_if_missing):
             message = (
-                f"kube-scheduler{_written(scheduler)} takes a node that has not reported {driver} to have no limit, "
-                "so a burst of pods can hang on a fresh node. Ignore this if the webhook of Berth's guard is installed."
+                f"kube-scheduler{_written(scheduler)} assumes no attach limit on a node until {driver} registers, "
+                "so a burst of pods can get stuck on a new node. Ignore this if Berth's guard webhook is installed."
             )
             yield Finding(
-                _CHECK, Severity.WARNING if is_open else Severity.INFO, ref, message, _for_scheduler(scheduler, taint)
+                _CHECK,
+                Severity.WARNING if has_exposed_node else Severity.INFO,
+                ref,
+                message,
+                _for_scheduler(scheduler, taint),
             )
         if autoscaler is not None:
-            message = f"cluster-autoscaler{_written(autoscaler)} does not count slots of {driver} unless it is told to."
+            message = f"cluster-autoscaler{_written(autoscaler)} ignores the attach limit of {driver} by default."
             yield Finding(_CHECK, Severity.INFO, ref, message, _for_autoscaler(autoscaler, taint))
         if any(KARPENTER_POOL in node.metadata.labels for node in cluster.all(Node).values()):
-            message = f"Karpenter counts slots of {driver} on nodes that exist, but not on those it is about to launch."
+            message = (
+                f"Karpenter counts attach limits of {driver} on existing nodes, but not on those it plans to launch."
+            )
             fix = f"Put {taint} in each NodePool's startupTaints. " if taint else ""
-            yield Finding(_CHECK, Severity.INFO, ref, message, f"{fix}It then catches up in later rounds.")
+            yield Finding(
+                _CHECK, Severity.INFO, ref, message, f"{fix}Karpenter adds the missing nodes in later rounds."
+            )
 
 
 def _versions(cluster: Cluster) -> tuple[Version, Version | None]:
-    """Empty where a version is not shown, and None where no cluster-autoscaler runs."""
+    """The versions of kube-scheduler and cluster-autoscaler: empty if unknown, and None if no autoscaler runs."""
     images = sorted({image for shape in {pod.shape for pod in cluster.all(Pod).values()} for image in shape.images})
 
     def running(program: str) -> list[Version]:
@@ -83,7 +100,7 @@ def _for_scheduler(version: Version, taint: str | None) -> str:
 def _for_autoscaler(version: Version, taint: str | None) -> str:
     startup = f" If new nodes get the driver's taint, pass --startup-taint={taint}." if taint else ""
     flag = (
-        "--enable-csi-node-aware-scheduling. A group at zero then needs its limit declared, "
+        "--enable-csi-node-aware-scheduling. A node group with no nodes then needs its attach limit declared, "
         "as Cluster API's csi-driver annotation does, or it may not grow at all"
     )
     if version >= _AUTOSCALER_COUNTS_SINCE:

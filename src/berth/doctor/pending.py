@@ -1,4 +1,4 @@
-"""Pods that have no node, by workload."""
+"""Pending pods, by workload."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _LONGEST_PROVISIONING = timedelta(minutes=5)
 
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
-    turned_away = {key for key, pod in cluster.pending.items() if pod.unscheduled}
+    unschedulable = {key for key, pod in cluster.pending.items() if pod.unscheduled}
     with cluster.what_if():
         plan = make_plan(cluster, check_context.now)
     groups = {node: entry.group for entry in plan.scale_up for node in entry.nodes}
@@ -24,25 +24,25 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
         codes, fixes = {each.code for each in entry.reasons}, [each.fix for each in entry.reasons if each.fix]
         explain = "See `berth explain` on one of its pods."
         if entry.expected_node:
-            said = (Severity.INFO, "for room that is on its way", fixes[-1] if fixes else explain)
+            verdict = (Severity.INFO, "for capacity that is on its way", fixes[-1] if fixes else explain)
         elif codes == {"claim-unbound"} and _is_new(check_context, entry.pod):
-            said = (Severity.INFO, "for a volume to be provisioned", "If that lasts, check the claim's events.")
+            verdict = (Severity.INFO, "for a volume to be provisioned", "If that lasts, check the claim's events.")
         else:
             on_purpose = codes & {"scheduling-gated", "resource-claims-not-evaluated"}
-            said = (
+            verdict = (
                 Severity.INFO if on_purpose else Severity.ERROR,
-                f"with nowhere to go: {entry.message.rstrip('.')}",
+                f"with no node to run on: {entry.message.rstrip('.')}",
                 fixes[-1] if fixes else explain,
             )
-        alike[entry.owner or f"Pod/{entry.pod}", *said].append(entry.pod)
+        alike[entry.owner or f"Pod/{entry.pod}", *verdict].append(entry.pod)
     for placed in plan.placements:
         if group := groups.get(placed.node):
-            said = (Severity.WARNING, f"for new nodes of group {group}", "`berth plan` says how many to add.")
-        elif placed.pod in turned_away:
-            said = (Severity.INFO, "although there is room now", "If that lasts, check its scheduler.")
+            verdict = (Severity.WARNING, f"for new nodes of group {group}", "`berth plan` says how many to add.")
+        elif placed.pod in unschedulable:
+            verdict = (Severity.INFO, "although a node has capacity now", "If that lasts, check its scheduler.")
         else:
             continue
-        alike[placed.owner or f"Pod/{placed.pod}", *said].append(placed.pod)
+        alike[placed.owner or f"Pod/{placed.pod}", *verdict].append(placed.pod)
     for (owner, severity, why, fix), pods in alike.items():
         waiting = f"{counted(len(pods), 'pod')} such as {pods[0]} wait" if pods[1:] else f"Pod {pods[0]} waits"
         yield Finding("pods-pending", severity, owner, f"{waiting} {why}.", fix)

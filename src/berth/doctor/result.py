@@ -8,7 +8,7 @@ from berth.reason import Reason
 
 
 class Severity(StrEnum):
-    """Worst first."""
+    """How serious a finding is. The most severe comes first."""
 
     ERROR = "error"
     WARNING = "warning"

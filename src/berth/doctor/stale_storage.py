@@ -1,4 +1,4 @@
-"""VolumeAttachments and selected-node annotations that have outlived their purpose."""
+"""Stale VolumeAttachments, and claims whose selected-node annotation names a node that is gone."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -19,9 +19,8 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
         return
     for attachment in cluster.in_order(VolumeAttachment):
         if cause := _why_stale(check_context, attachment):
-            message = (
-                f"VolumeAttachment {attachment.name} holds a slot on node {attachment.spec.node_name}, but {cause}."
-            )
+            node_name = attachment.spec.node_name
+            message = f"VolumeAttachment {attachment.name} uses an attach slot on node {node_name}, but {cause}."
             fix = "Check the CSI controller's log. Once the disk is detached in the cloud, delete the VolumeAttachment."
             # Nothing shows when its pod left, and a detach takes a while.
             severity, fix = (
@@ -39,7 +38,10 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
 
 
 def _why_stale(check_context: CheckContext, attachment: VolumeAttachment) -> str | None:
-    """A dump with none of a kind has left that kind out."""
+    """Why the VolumeAttachment is stale, or None.
+
+    A kind with no objects at all is taken to be missing from the dump.
+    """
     cluster, volume = check_context.cluster, attachment.spec.source.persistent_volume_name
     if since := attachment.metadata.deletion_timestamp:
         return "it has been detaching for over ten minutes" if check_context.now - since > _LONGEST_DETACH else None

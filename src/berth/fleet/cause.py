@@ -1,4 +1,4 @@
-"""A reason in two wordings, since a developer is shown no place."""
+"""A placement reason in two wordings: the developer's, which names no location, and the platform team's."""
 
 from typing import NamedTuple
 

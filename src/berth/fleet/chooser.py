@@ -1,4 +1,4 @@
-"""Picks a member for one instance, counting every decision so far."""
+"""Chooses a member cluster for one instance, counting every decision so far."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -19,33 +19,39 @@ Objects = Callable[[], list[KubeObject]]
 
 
 class Attempt(NamedTuple):
+    """One try at placing an instance: the filters to pass and, to rank by it, each member's distance from the data."""
+
     filters: list[Filter]
     distances: Floats | None = None
 
 
 class Chooser:
     def __init__(self, fleet: Fleet, undo: ExitStack) -> None:
-        """The members' states are put back when `undo` closes."""
+        """Closing `undo` reverts the pods that were assumed on the members."""
         self._fleet, self._undo = fleet, undo
         self._load = np.zeros(len(fleet.members), dtype=np.int64)
-        self._promised: defaultdict[str, list[Objects]] = defaultdict(list)
+        self._decided_objects: defaultdict[str, list[Objects]] = defaultdict(list)
         self._capacities: dict[str, Capacity] = {}
         self.start_workload([])
 
     def count(self, cluster: str, objects: Objects) -> None:
-        """Call for every earlier decision before any new one is made."""
+        """Counts an earlier decision against its member. Call it for each one before any new decision is made."""
         if cluster in self._fleet.row:
             self._load[self._fleet.row[cluster]] += 1
-            self._promised[cluster].append(objects)
+            self._decided_objects[cluster].append(objects)
 
     def start_workload(self, clusters: list[str]) -> None:
         self.siblings = np.zeros(len(self._load), dtype=np.int64)
         np.add.at(self.siblings, [self._fleet.row[name] for name in clusters if name in self._fleet.row], 1)
-        # Room only shrinks, so what refused one instance refuses its siblings. A fallback has no zone to keep to.
+        # Free capacity only shrinks, so a member that is too full for one instance is too full for the workload's
+        # others. Fallback attempts have no zone affinity, so they are tracked separately.
         self._full: dict[bool, dict[int, str]] = {False: {}, True: {}}
 
     def choose(self, attempt: Attempt, objects: Callable[[Member], list[KubeObject]]) -> Member | list[Cause]:
-        """The nearest, then the one with the fewest of this workload's instances, of any, and then by name."""
+        """Chooses a member that passes the filters and fits the pods, or returns why there is none.
+
+        It prefers the nearest, then the fewest of this workload's instances, then the fewest of any, then the name.
+        """
         passing = np.ones(len(self._load), dtype=np.bool_)
         for mask, _ in attempt.filters:
             passing &= mask
@@ -70,27 +76,32 @@ class Chooser:
     def _capacity(self, member: Member) -> Capacity:
         if member.name not in self._capacities and member.state:
             self._undo.enter_context(member.state.what_if())
-            self._capacities[member.name] = Capacity(member.state, (each() for each in self._promised[member.name]))
+            self._capacities[member.name] = Capacity(
+                member.state, (each() for each in self._decided_objects[member.name])
+            )
         return self._capacities[member.name]
 
     def _causes(self, filters: list[Filter], full: dict[int, str]) -> list[Cause]:
-        """Each member counts under the first rule that it fails, so the last cause is the one that decides."""
+        """Explains why no member was chosen.
+
+        Each counts under the first filter that it fails, so the last cause decides.
+        """
         members, left, causes = self._fleet.members, np.ones(len(self._load), dtype=np.bool_), []
         for mask, cause in filters:
             if failing := [members[row] for row in (left & ~mask).nonzero()[0][:5]]:
                 count = int((left & ~mask).sum())
-                told = (
-                    f"{each.name}: {each.trouble}" if cause.code == "member-unhealthy" else each.name
+                described = (
+                    f"{each.name}: {each.unavailable_reason}" if cause.code == "member-unhealthy" else each.name
                     for each in failing
                 )
-                names = ", ".join(list(told)[:3]) + (", ..." if count > 3 else "")
+                names = ", ".join(list(described)[:3]) + (", ..." if count > 3 else "")
                 causes.append(cause._replace(private=f"{counted(count, 'cluster')} ({names}) {cause.private}"))
             left = left & mask
         for shortage, count in Counter(full.values()).most_common(3):
             names = some_of([members[row].name for row in full if full[row] == shortage])
-            said = f"{counted(count, 'cluster')} ({names}) without room: {shortage}"
+            detail = f"{counted(count, 'cluster')} ({names}) without enough capacity: {shortage}"
             causes.append(
-                Cause("no-room", "no cluster that could take it has room for its pods", said, "Add nodes there.")
+                Cause("no-room", "no cluster that could take it has capacity for its pods", detail, "Add nodes there.")
             )
         return causes or [
             Cause("no-members", "there is no cluster", "there is no member cluster", "Add ClusterProfiles.")

@@ -1,4 +1,4 @@
-"""Where all of a workload's data is, at a policy's level."""
+"""Finds the locations that all of a workload's data has in common, at the policy's colocation level."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ Zones = frozenset[str] | None  # None is any
 
 
 @dataclass(frozen=True)
-class Meeting:
-    """None is no constraint."""
+class CommonLocation:
+    """The regions, zones and clusters that all the data shares. None means no constraint."""
 
     by_provider: bool
     sites: dict[Site, Zones] | None
-    clusters: frozenset[str] | None  # a volume pins its cluster at every level
+    clusters: frozenset[str] | None  # a PersistentVolumeClaim ties the workload to its cluster at every level
 
     @property
     def is_empty(self) -> bool:
@@ -31,7 +31,7 @@ class Meeting:
         return self.sites.get(site) if self.sites else None
 
 
-def meeting_of(data: Sequence[Located], level: str) -> Meeting:
+def common_location(data: Sequence[Located], level: str) -> CommonLocation:
     sites: dict[Site, Zones] | None = None
     clusters: frozenset[str] | None = None
     for located in data:
@@ -44,7 +44,7 @@ def meeting_of(data: Sequence[Located], level: str) -> Meeting:
         sites = {site: zones for site, zones in both.items() if zones != frozenset()}
         if all(place.cluster for place in located.places):
             clusters = _in_both(clusters, frozenset(place.cluster for place in located.places))
-    return Meeting(level == "Provider", sites, clusters)
+    return CommonLocation(level == "Provider", sites, clusters)
 
 
 def _by_site(places: frozenset[Place], level: str) -> dict[Site, Zones]:
@@ -58,14 +58,19 @@ def _in_both(first: Zones, second: Zones) -> Zones:
     return second if first is None else first if second is None else first & second
 
 
-def whereabouts(data: Sequence[Located]) -> str:
+def describe_locations(data: Sequence[Located]) -> str:
     return "; ".join(f"{each.use} ({each.resource}) is in {some_of(sorted(map(str, each.places)))}" for each in data)
 
 
 def disagreement(data: Sequence[Located], level: str) -> Cause:
-    """Names two that cannot meet, or all of them if no two are to blame."""
+    """The cause for data with no common location. It names two conflicting resources, or all if no pair conflicts."""
     pairs = ((first, second) for number, first in enumerate(data) for second in data[number + 1 :])
-    apart = next((pair for pair in pairs if meeting_of(pair, level).is_empty), data)
+    apart = next((pair for pair in pairs if common_location(pair, level).is_empty), data)
     names = list(dict.fromkeys(each.use for each in apart))
     public = f"{' and '.join(names) if names[1:] else f'the parts of {names[0]}'} have no {level.lower()} in common"
-    return Cause("data-disagrees", public, f"{public}: {whereabouts(apart)}", "Move one, or loosen the colocation.")
+    return Cause(
+        "data-disagrees",
+        public,
+        f"{public}: {describe_locations(apart)}",
+        "Move the data, or loosen the policy's colocation.",
+    )

@@ -1,4 +1,7 @@
-"""What each member should hold. An object is on record before it is applied, and only those on record are pruned."""
+"""Plans which objects to apply to and remove from each member cluster.
+
+An object is recorded in the FleetDecision before it is applied, and only recorded objects are pruned.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -18,7 +21,7 @@ from berth.kube.objects.kind_spec import api_group
 
 OWNER = "berth.dev/owner"
 _SHARED_OWNER = "berth/connection-secrets"  # two workloads may use one database
-SOURCE = "berth.dev/source-uid"  # by which a hub that is its own member knows a Secret for the original
+SOURCE = "berth.dev/source-uid"  # lets a hub that is its own member tell the original Secret from a copy
 _SAME_NAMES = Cause(
     "names-collide", "its manifests' names are now the same as those of another instance on its cluster"
 )
@@ -26,7 +29,7 @@ _FIRST_CONDITION_WITHIN = timedelta(seconds=10)
 
 
 class Order(NamedTuple):
-    """For one workload on one member. Objects go by `object_id`."""
+    """What to apply and remove for one workload on one member cluster. Objects are keyed by `object_id`."""
 
     namespace: str
     workload: str
@@ -42,6 +45,8 @@ class Order(NamedTuple):
 
 @dataclass
 class Report:
+    """The result of carrying out an Order: which objects are ready, have failed, or have been removed."""
+
     order: Order
     ready: set[str] = field(default_factory=set)
     problems: dict[str, Cause] = field(default_factory=dict)
@@ -55,6 +60,8 @@ class Progress(NamedTuple):
 
 @dataclass
 class Delivery:
+    """Everything to write for one workload: its orders for the members, its claims, and its FleetDecision's record."""
+
     outcome: WorkloadDecision
     orders: dict[str, Order] = field(default_factory=dict)  # by member
     record: dict[str, frozenset[str]] = field(default_factory=dict)  # by member
@@ -62,13 +69,13 @@ class Delivery:
     leaving: list[Decision] = field(default_factory=list)
     not_removed: list[Cause] = field(default_factory=list)
     account: str = ""
-    claims: set[str] = field(default_factory=set)  # on record
+    claims: set[str] = field(default_factory=set)  # those recorded in the FleetDecision
     claims_to_make: list[Json] = field(default_factory=list)
     claims_to_delete: list[Json] = field(default_factory=list)
 
 
 def identity(written: str) -> tuple[str, str, str]:
-    """The same object may be written under another version of its API."""
+    """The API group, kind and name in an `object_id`. They identify the object under any API version."""
     api_version, kind, name = written.split(" ")[:3]
     return api_group(api_version), kind, name
 
@@ -82,89 +89,89 @@ class Planner:
     def __init__(
         self, outcome: WorkloadDecision, locator: Locator, members: dict[str, Member], reports: dict[str, Report]
     ) -> None:
-        self._stack, self._locator, self._members, self._reports = outcome.stack, locator, members, reports
-        self._earlier = outcome.stack.hub.decisions.get(outcome.stack.workload.key) or FleetDecision()
+        self._resolved, self._locator, self._members, self._reports = outcome.resolved, locator, members, reports
+        self._earlier = outcome.resolved.hub.decisions.get(outcome.resolved.workload.key) or FleetDecision()
         self._recorded = {each.cluster_name: frozenset(each.objects) for each in self._earlier.status.delivered}
         self._result = Delivery(outcome)
         self._wanted: defaultdict[str, dict[str, Json]] = defaultdict(dict)  # by member
-        self._frozen: set[str] = set()  # members on which nothing is removed
+        self._no_pruning_on: set[str] = set()  # members on which nothing is removed
         self._secrets_in_doubt: set[str] = set()
 
     def plan(self, now: datetime) -> Delivery:
-        result, policy = self._result, self._stack.policy
+        result, policy = self._result, self._resolved.policy
         result.account = (policy.service_account_name or "") if policy else self._earlier.spec.service_account_name
         result.claims = set(self._earlier.status.claims)
-        decisions, workload = result.outcome.decisions, self._stack.workload
+        decisions, workload = result.outcome.decisions, self._resolved.workload
         sharing = Counter(each.cluster_name for each in decisions.values())
-        is_alone = bool(policy and policy.delivery == "Apply") and needs_own_cluster(workload)
+        needs_cluster_alone = bool(policy and policy.delivery == "Apply") and needs_own_cluster(workload)
         for ordinal, decision in decisions.items():
-            if is_alone and sharing[decision.cluster_name] > 1:
-                self._frozen.add(decision.cluster_name)
+            if needs_cluster_alone and sharing[decision.cluster_name] > 1:
+                self._no_pruning_on.add(decision.cluster_name)
                 result.progress[ordinal] = Progress("Failed", _SAME_NAMES)
             else:
                 result.progress[ordinal] = self._instance(decision, now)
         for old in result.outcome.leaving:
             phase, wait = result.progress[old.ordinal].phase, parse_duration(policy.failover.after) if policy else 0
-            # Berth cannot see an external delivery finish, so that gets as long as the failover itself waited.
+            # Berth cannot see an external delivery finish, so it keeps the old copy for another `failover.after`.
             if not (
                 phase == "Ready" or (phase == "Placed" and (now - (old.leaving_since or now)).total_seconds() > wait)
             ):
                 result.leaving.append(old)
-                self._frozen.add(old.cluster_name)
+                self._no_pruning_on.add(old.cluster_name)
         if not (policy and policy.delivery == "External"):
             self._order()
         if (
-            self._stack.workload.spec.claim_policy == "Delete"
-            and not self._frozen
+            self._resolved.workload.spec.claim_policy == "Delete"
+            and not self._no_pruning_on
             and not any(each.to_remove for each in result.orders.values())
         ):
             self._delete_claims()
         return result
 
     def _instance(self, decision: Decision, now: datetime) -> Progress:
-        stack, cluster = self._stack, decision.cluster_name
+        resolved, cluster = self._resolved, decision.cluster_name
         try:
-            manifests, claims = stack.render(decision)
+            manifests, claims = resolved.render(decision)
         except RefusedError as refused:
-            self._frozen.add(cluster)
+            self._no_pruning_on.add(cluster)
             return Progress("Failed", refused.cause)
         own = Finding("its claims")
         awaited = [number for number, claim in enumerate(claims) if not self._claim_is_ready(claim, decision, own, now)]
-        if stack.policy and stack.policy.delivery == "External":
+        if resolved.policy and resolved.policy.delivery == "External":
             return Progress("Placed")
         recorded = self._recorded.get(cluster, frozenset())
-        findings = [*stack.findings, own]
+        findings = [*resolved.findings, own]
         lacking = [Cause("claim-not-ready", f"claims[{number}] is not ready") for number in awaited]
         lacking += [
             Cause("secret-not-ready", f"the connection Secret of {found.use} is missing, or is not owned by it")
-            for found in stack.findings
-            if not found.secrets_are_whole
+            for found in resolved.findings
+            if not found.has_all_secrets
         ]
-        # What runs already is kept up, whatever has become of its data.
+        # An instance that is already applied stays in sync, even if its data is no longer ready.
         if lacking and not (manifests and recorded >= set(map(object_id, manifests))):
-            self._frozen.add(cluster)
+            self._no_pruning_on.add(cluster)
             return Progress("Provisioning", lacking[0])
         if lacking or any(found.cause or found.owner_is_absent for found in findings):
             self._secrets_in_doubt.add(cluster)
         objects = [self._copy(key) for found in findings for key in found.secrets]
-        objects += [_owned(found, stack.workload.name) for found in manifests]
+        objects += [_owned(found, resolved.workload.name) for found in manifests]
         self._wanted[cluster] |= {object_id(found): found for found in objects}
         return self._progress(cluster, objects)
 
     def _claim_is_ready(self, claim: Json, decision: Decision, own: Finding, now: datetime) -> bool:
-        key = key_of(claim | claim["metadata"], self._stack.workload.metadata.namespace)
+        key = key_of(claim | claim["metadata"], self._resolved.workload.metadata.namespace)
         self._result.claims.add(f"{object_id(claim)} {decision.ordinal}")
-        if (stored := self._stack.hub.get(key)) is None:
-            self._result.claims_to_make.append(_owned(claim, self._stack.workload.name))
+        if (stored := self._resolved.hub.get(key)) is None:
+            self._result.claims_to_make.append(_owned(claim, self._resolved.workload.name))
         self._locator.add_secrets(key, own)
         made = text_at(stored, "metadata.creationTimestamp")
         # A kind may have no conditions at all, but its controller is given time to set one.
         is_fresh = made and now - datetime.fromisoformat(made) < _FIRST_CONDITION_WITHIN
-        has_spoken = not is_fresh or condition_of(stored, "Ready") is not None
-        return stored is not None and is_ready(stored) and has_spoken and own.secrets_are_whole
+        has_had_time = not is_fresh or condition_of(stored, "Ready") is not None
+        return stored is not None and is_ready(stored) and has_had_time and own.has_all_secrets
 
     def _copy(self, key: Key) -> Json:
-        secret = self._stack.hub.get(key) or {}
+        secret = self._resolved.hub.get(key) or {}
         metadata = {
             "name": key.name,
             "namespace": key.namespace,
@@ -175,7 +182,7 @@ class Planner:
 
     def _progress(self, cluster: str, objects: list[Json]) -> Progress:
         member, report = self._members.get(cluster), self._reports.get(cluster)
-        if member is None or member.trouble:
+        if member is None or member.unavailable_reason:
             return Progress("Unavailable", Cause("cluster-unavailable", "its cluster is not available"))
         names = [object_id(found) for found in objects]
         if not names:
@@ -187,7 +194,7 @@ class Planner:
         return Progress("Ready" if report.ready >= set(names) else "Starting")
 
     def _order(self) -> None:
-        workload, result, recorded = self._stack.workload, self._result, self._recorded
+        workload, result, recorded = self._resolved.workload, self._result, self._recorded
         for cluster in sorted(recorded.keys() | self._wanted.keys()):
             if cluster not in self._members and workload.metadata.deletion_timestamp:
                 continue  # nothing can reach it any more
@@ -195,24 +202,24 @@ class Planner:
             present = set(map(identity, wanted))
             rest = {each for each in recorded.get(cluster, ()) if identity(each) not in present}
             doubtful = {each for each in rest if cluster in self._secrets_in_doubt and identity(each)[1] == "Secret"}
-            kept = frozenset(rest if cluster in self._frozen else doubtful)
+            kept = frozenset(rest if cluster in self._no_pruning_on else doubtful)
             retained = workload.spec.claim_policy == "Retain"
-            going = frozenset(
+            to_remove = frozenset(
                 each for each in rest - kept if not (retained and identity(each)[1] == "PersistentVolumeClaim")
             )
-            order = Order(workload.metadata.namespace, workload.name, result.account, wanted, kept, going)
+            order = Order(workload.metadata.namespace, workload.name, result.account, wanted, kept, to_remove)
             if report and report.order == order:
-                order = order._replace(to_remove=going - report.removed)
-                result.not_removed += [report.problems[each] for each in sorted(going & report.problems.keys())]
+                order = order._replace(to_remove=to_remove - report.removed)
+                result.not_removed += [report.problems[each] for each in sorted(to_remove & report.problems.keys())]
             if on_record := kept | order.to_remove | wanted.keys():
                 result.orders[cluster], result.record[cluster] = order, frozenset(on_record)
 
     def _delete_claims(self) -> None:
-        workload, hub = self._stack.workload, self._stack.hub
+        workload, hub = self._resolved.workload, self._resolved.hub
         for written in sorted(self._result.claims):
             group, kind, name = identity(written)
             key = Key(group, kind, workload.metadata.namespace, name)
-            if int(written.rpartition(" ")[2]) >= self._stack.replicas and key not in hub.unreadable:
+            if int(written.rpartition(" ")[2]) >= self._resolved.replicas and key not in hub.unreadable:
                 stored = hub.get(key)
                 if stored and (stored["metadata"].get("annotations") or {}).get(OWNER) == workload.name:
                     self._result.claims_to_delete += [] if "deletionTimestamp" in stored["metadata"] else [stored]

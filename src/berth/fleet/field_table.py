@@ -1,4 +1,4 @@
-"""Reads a managed resource's place from the fields that the table names."""
+"""Reads a managed resource's region and zone, from the fields that fields.yaml or a LocationTable names."""
 
 import re
 from collections.abc import Iterable
@@ -69,5 +69,5 @@ def first_values(rule: FieldRule, found: Json, paths: Iterable[str]) -> list[Any
 
 
 def zone_name(site: Site, zone: str) -> str:
-    """As nodes are labelled. Azure's resources give only a number."""
+    """The zone as node labels write it. Azure's resources give only a number."""
     return f"{site.region}-{zone}" if re.fullmatch("[0-9]", zone) else zone.lower()

@@ -28,7 +28,7 @@ FARTHER_THAN_ANY = 1e6
 
 
 class Site(NamedTuple):
-    """A provider's region, in its one spelling."""
+    """A provider and one of its regions, in canonical spelling."""
 
     provider: str
     region: str
@@ -64,7 +64,7 @@ class Geography:
             self._spellings |= {(site.provider, _plain(name)): site for name in (entry.region, *entry.aliases)}
 
     def site(self, provider: str, region: str) -> Site:
-        """A region that is not in the table keeps its name, in lower case and without spaces."""
+        """The canonical Site. A region that is not in the table keeps its name, in lower case and without spaces."""
         provider = _PROVIDERS.get(_plain(provider), _plain(provider))
         city = re.search(r"\((.*)\)", region)  # as in Europe (Frankfurt)
         for spelling in (region, city[1] if city else region, region.rpartition(")")[2]):
@@ -73,7 +73,7 @@ class Geography:
         return Site(provider, "".join(region.lower().split()))
 
     def sites(self, provider: str, location: str) -> list[Site]:
-        """Also takes Google's names for several regions, and a zone or a Spanner configuration for its region."""
+        """The Sites that a location covers. For GCP it may be a multi-region, a zone or a Spanner configuration."""
         site = self.site(provider, location)
         if site.provider != "gcp" or site in self._entries:
             return [site]
@@ -91,7 +91,7 @@ class Geography:
         return entry.country if (entry := self._entries.get(site)) else None
 
     def kilometres(self, first: Site, second: Site) -> float:
-        """It only ranks; it is not latency."""
+        """The great-circle distance between two regions. It is used only for ranking, and is not latency."""
         if first == second:
             return 0
         ends = [self._entries.get(site) for site in (first, second)]

@@ -1,4 +1,4 @@
-"""What is known of the hub cluster: Berth's kinds, the members, and whatever the workloads lead to."""
+"""The hub cluster's objects: Berth's kinds, the member clusters, and the objects that workloads refer to."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -54,13 +54,13 @@ def key_of(reference: Json, namespace: str) -> Key:
 
 class Hub:
     def __init__(self, namespace: str) -> None:
-        self.namespace = namespace  # the platform team's
+        self.namespace = namespace  # where the member clusters are registered
         self._typed: defaultdict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self.decisions: dict[str, FleetDecision] = {}  # by workload
         self.inventory: dict[Key, Json] = {}  # ClusterProfiles and Secrets that may be members
         self.objects: dict[Key, Json | None] = {}  # None is known to be absent
         self.asked_for: set[Key] = set()  # so that a live reader can fetch what is not here yet
-        self.unreadable: set[Key] = set()  # which may exist although they are not here
+        self.unreadable: set[Key] = set()  # these could not be read, so they may exist
         self.absent_since: dict[str, datetime] = {}  # clusters that decisions name and that are no longer members
         self.writers: dict[Key, list[Key]] = {}  # by Secret, the objects in files that name it
 
@@ -73,12 +73,12 @@ class Hub:
 
     @cached_property
     def value_lengths(self) -> dict[str, int]:
-        """By variable, its longest text in any Region. Ask only once every Region has been added."""
+        """The longest value of each `${values.KEY}` in any Region. Use it only once every Region has been added."""
         values = (entry for region in self.all(Region).values() for entry in region.spec.values.items())
         return dict(sorted((f"values.{key}", len(text)) for key, text in values))
 
     def newest_timestamp(self) -> datetime:
-        """Stands in for the time at which files were dumped."""
+        """The newest creation time on the hub, which is used as the time at which the files were dumped."""
         stamps = (found.metadata.creation_timestamp for by_key in self._typed.values() for found in by_key.values())
         return max(filter(None, stamps), default=datetime.fromtimestamp(0, UTC))
 
@@ -88,7 +88,7 @@ class Hub:
 
 
 def hub_from(documents: Iterable[tuple[str, Document]], namespace: str, decision_namespace: str) -> Hub:
-    """Takes each document with the name of its source. A later one replaces an earlier one of the same name."""
+    """Builds a Hub from documents and their sources' names. A later object replaces an earlier one of the same name."""
     hub = Hub(namespace)
     for source, document in documents:
         add_document(hub, source, document, decision_namespace)
@@ -158,7 +158,10 @@ def _add_other(hub: Hub, found: Json) -> None:
 
 
 def _may_be_a_member(api_version: str, kind: str) -> bool:
-    """Raises ValueError for a misspelt kind, since passing over it would leave a cluster out."""
+    """Whether this kind can register a member.
+
+    Raises ValueError for a misspelt one, which would leave a cluster out.
+    """
     check_kind_name(kind)
     for expected in (CLUSTER_PROFILE, ("v1", "Secret")):
         if (api_version, kind) == expected:
@@ -169,7 +172,7 @@ def _may_be_a_member(api_version: str, kind: str) -> bool:
 
 
 def composed(found: Json, namespace: str) -> list[Key] | None:
-    """A composite's children, or None if it is not one. A namespaced composite reaches no other namespace."""
+    """A Crossplane composite's children, or None for another object. A namespaced one reaches no other namespace."""
     if not any(field in spec for spec in objects_at(found, "spec") for field in ("resourceRefs", "crossplane")):
         return None
     references = objects_at(found, "spec.resourceRefs") + objects_at(found, "spec.crossplane.resourceRefs")

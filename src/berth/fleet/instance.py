@@ -1,4 +1,4 @@
-"""One instance's manifests and claims: rendered first, and then checked against what a tenant may make."""
+"""Renders one instance's manifests and claims, and checks them against the kinds that the policy allows."""
 
 from collections.abc import Mapping
 
@@ -36,7 +36,7 @@ def variables(workload: FleetWorkload, ordinal: int, values: Labels) -> Labels:
 
 
 def manifests_of(workload: FleetWorkload, policy: PolicySpec, known: Labels, zones: list[str]) -> list[Json]:
-    """Raises RefusedError."""
+    """Renders one instance's manifests, with node affinity for `zones`. Raises RefusedError."""
     allowed = DEFAULT_KINDS if policy.allowed_kinds is None else policy.allowed_kinds
     rendered: dict[str, Json] = {}
     for number, template in enumerate(workload.spec.manifests):
@@ -54,13 +54,13 @@ def manifests_of(workload: FleetWorkload, policy: PolicySpec, known: Labels, zon
 
 
 def claims_of(workload: FleetWorkload, policy: PolicySpec, known: Labels, location: str) -> list[Json]:
-    """Raises RefusedError. A kind is allowed only if the policy says where its region goes."""
+    """Renders one instance's claims. Raises RefusedError for a kind that is not in the policy's regionFields."""
     rendered = []
     for number, template in enumerate(workload.spec.claims):
         where = f"claims[{number}]"
         found, name = _rendered(workload, where, template, known), text_at(template, "metadata.name")
         if not _varies(name) or "${values." in name:
-            raise _invalid(where, "its name must hold ${ordinal} or ${instance.name}, and no other variable")
+            raise _invalid(where, "its name must contain ${ordinal} or ${instance.name}, and no other variable")
         if (field := region_field(policy, found)) is None:
             raise RefusedError(Cause("kind-not-allowed", f"{where}: the policy's regionFields have no {found['kind']}"))
         *steps, last = field.path.split(".")
@@ -75,7 +75,10 @@ def region_field(policy: PolicySpec, claim: Json) -> RegionField | None:
 
 
 def claim_key(workload: FleetWorkload, template: Json, ordinal: int) -> Key | None:
-    """It depends on no place, so that a claim which was kept can be found before one is chosen."""
+    """The key of an instance's claim.
+
+    It does not depend on the cluster, so a retained claim can be found beforehand.
+    """
     try:
         name = substituted(text_at(template, "metadata.name"), variables(workload, ordinal, {}))
     except ValueError:
@@ -89,7 +92,7 @@ def object_id(found: Json) -> str:
 
 
 def needs_own_cluster(workload: FleetWorkload) -> bool:
-    """Two instances may share an object only if it is the same for both, and runs no pods."""
+    """Whether two instances would collide on one cluster. They may share only identical objects that run no pods."""
     return any(
         not _varies(text_at(template, "metadata.name")) and (_pod_specs(template) or _varies(template))
         for template in workload.spec.manifests
@@ -113,7 +116,7 @@ def _invalid(where: str, why: str) -> RefusedError:
 
 
 def _rendered(workload: FleetWorkload, where: str, template: Json, known: Mapping[str, str]) -> Json:
-    """Of its metadata only the name, labels and annotations are kept, and its namespace is the workload's."""
+    """Substitutes a template's variables. It keeps only the name, labels and annotations of the metadata."""
     written = next(iter(objects_at(template, "metadata")), {})
     metadata = {key: written[key] for key in ("name", "labels", "annotations") if written.get(key)}
     body = {key: value for key, value in template.items() if key not in ("apiVersion", "kind", "status")}
@@ -138,7 +141,7 @@ def _pod_specs(found: Json) -> list[Json]:
 
 
 def _keep_to_zones(spec: Json, zones: list[str]) -> None:
-    """Terms are alternatives, so each gets the requirement."""
+    """Adds required node affinity for the zones. Node selector terms are ORed, so each gets the requirement."""
     required = _branch(spec, "affinity", "nodeAffinity", _REQUIRED)
     in_zones = {"key": ZONE, "operator": "In", "values": zones}
     required["nodeSelectorTerms"] = [

@@ -1,4 +1,7 @@
-"""Walks from a Secret or a claim to its data's places. Tenants write references, so each is checked both ways."""
+"""Finds where a workload's data is, by following references from a Secret or a claim.
+
+Tenants write those references, so each one counts only if its target refers back.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,7 +18,7 @@ from berth.kube.objects.kind_spec import api_group
 _DEEPEST = 10
 _ACK = "services.k8s.aws"
 _TOKEN = "kubernetes.io/service-account-token"
-_DECLARE = "Add its kind's fields, or its place, to a LocationTable."
+_DECLARE = "Add its kind's fields, or its location, to a LocationTable."
 _CLAIM_FIELDS = ("compositeDeletePolicy", "compositionRef", "compositionSelector", "writeConnectionSecretToRef")
 
 
@@ -27,13 +30,13 @@ class Located(NamedTuple):
 
 @dataclass
 class Finding:
-    """With neither places nor a cause, the data is global."""
+    """The result of locating one entry of `uses`. With neither locations nor a cause, the data is global."""
 
     use: str
     located: list[Located] = field(default_factory=list)
     cause: Cause | None = None  # not ready, or unknown
     secrets: list[Key] = field(default_factory=list)  # proven to be its connection Secrets
-    secrets_are_whole: bool = True
+    has_all_secrets: bool = True
     owner_is_absent: bool = False
     visited: set[Key] = field(default_factory=set)
     is_answered: bool = False
@@ -53,13 +56,13 @@ class Finding:
 
 
 def is_ready(found: Json) -> bool:
-    """An object with no such condition, such as a manifest, is taken at its word."""
+    """Whether the object's Ready or Synced condition is true. One with neither, such as a manifest, counts as ready."""
     condition = condition_of(found, "Ready", "ACK.ResourceSynced") or condition_of(found, "Synced")
     return not text_at(found, "metadata.deletionTimestamp") and (condition is None or condition.get("status") == "True")
 
 
-def _names(reference: Json, key: Key, found: Json) -> bool:
-    """Files have no UIDs, so there names must do."""
+def _refers_to(reference: Json, key: Key, found: Json) -> bool:
+    """Whether the reference is to this object. UIDs are compared only if both have one, since manifests have none."""
     uids = {text_at(reference, "uid"), text_at(found, "metadata.uid")}
     return key_of(reference, key.namespace) == key and ("" in uids or len(uids) == 1)
 
@@ -105,24 +108,24 @@ class Locator:
                 owner
                 and secret
                 and secret.get("type") != _TOKEN
-                and any(_names(each, key, owner) for each in _owners(secret))
+                and any(_refers_to(each, key, owner) for each in _owners(secret))
             ):
                 finding.secrets.append(secret_key)
             else:
-                finding.secrets_are_whole = False
+                finding.has_all_secrets = False
 
     def _from_secret(self, key: Key, finding: Finding) -> None:
         secret = self._hub.get(key)
-        finding.secrets_are_whole = False
+        finding.has_all_secrets = False
         if secret and secret.get("type") == _TOKEN:
             return finding.unknown(f"{key} is a service account's token", "Name a connection Secret.")
         if writer := key if key in self._declared else self._writer_of(key, secret, finding):
-            finding.secrets, finding.secrets_are_whole = [key] * bool(secret), bool(secret)
+            finding.secrets, finding.has_all_secrets = [key] * bool(secret), bool(secret)
             self._visit(writer, finding, 0)
         elif secret is None:
             finding.not_ready(f"{key} does not exist")
         else:
-            finding.unknown(f"nothing is known to write {key}", "Declare its place in a LocationTable.")
+            finding.unknown(f"nothing is known to write {key}", "Declare its location in a LocationTable.")
         return None
 
     def _writer_of(self, key: Key, secret: Json | None, finding: Finding) -> Key | None:
@@ -130,7 +133,7 @@ class Locator:
         for reference in owners:
             for candidate in (key_of(reference, key.namespace), key_of(reference, "")):
                 if owner := hub.get(candidate):
-                    if _names(reference, candidate, owner) and key in secrets_named_by(owner, candidate.namespace):
+                    if _refers_to(reference, candidate, owner) and key in secrets_named_by(owner, candidate.namespace):
                         return candidate
                     finding.broken(f"{key} names {candidate} as its owner, which does not write it")
                     return None
@@ -187,9 +190,9 @@ class Locator:
             finding.not_ready(f"{to} does not exist yet, or may not be read")
             return
         links = _owners(other) if back_link.startswith("metadata") else objects_at(other, back_link)
-        if any(_names(link, key, found) and text_at(link, "namespace") in ("", key.namespace) for link in links) and (
-            back_link.startswith("metadata") or text_at(links[0], "namespace") == key.namespace
-        ):
+        if any(
+            _refers_to(link, key, found) and text_at(link, "namespace") in ("", key.namespace) for link in links
+        ) and (back_link.startswith("metadata") or text_at(links[0], "namespace") == key.namespace):
             self._visit(to, finding, depth + 1)
         else:
             finding.broken(f"{key} names {to}, which does not name it in {back_link}")
@@ -214,7 +217,8 @@ class Locator:
             finding.unknown(f"{key} is in {min(places)}, which is in no table", "Add the region to a LocationTable.")
         elif places:
             self._found(key, places, finding)
-        elif not depth or (rule.kinds and not rule.parents):  # under a composite, a user or a policy has no place
+        # under a composite, a kind such as a database user has no region of its own
+        elif not depth or (rule.kinds and not rule.parents):
             finding.unknown(f"{key} states no region")
 
     def _from_declaration(self, key: Key, declaration: Declaration, finding: Finding) -> None:

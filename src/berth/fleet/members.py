@@ -1,4 +1,4 @@
-"""The member clusters. Only labels that the platform team sets say where one is, since a member could lie."""
+"""Finds the member clusters. Their locations come only from the platform team's labels, since a member could lie."""
 
 import base64
 from dataclasses import dataclass, field
@@ -26,14 +26,14 @@ class Member:
     site: Site
     labels: Labels
     secret: Json | None = field(repr=False, default=None)  # its credentials
-    trouble: str | None = None  # why it takes no new instance
+    unavailable_reason: str | None = None  # why it takes no new instance
     down_since: datetime | None = None
     state: Cluster | None = None  # None where its capacity is not checked
     can_be_written: bool = True
 
     @property
     def zones(self) -> set[str] | None:
-        """None where nothing says."""
+        """The member's zones, from its label or its nodes. None if they are unknown."""
         if zone := self.labels.get(ZONE):
             return {zone_name(self.site, zone)}
         return {node.metadata.labels.get(ZONE, "") for node in self.state.all(Node).values()} if self.state else None
@@ -47,15 +47,15 @@ def secret_value(secret: Json, key: str) -> str:
 
 
 def find_members(hub: Hub, geography: Geography, warnings: list[Reason]) -> dict[str, Member]:
-    """By name, in order. A ClusterProfile comes before a Secret of the same name."""
+    """The member clusters, sorted by name. A ClusterProfile takes precedence over a Secret of the same name."""
     members: dict[str, Member] = {}
-    referenced, strays = set(), []
+    referenced, in_other_namespaces = set(), []
     for key, found in sorted(hub.inventory.items(), key=lambda entry: (entry[0].kind, entry[0])):
         labels = {name: str(value) for each in objects_at(found, "metadata.labels") for name, value in each.items()}
         if key.kind == "Secret" and (PROVIDER not in labels or key in referenced):
             continue
         if key.namespace != hub.namespace:
-            strays.append(str(key))
+            in_other_namespaces.append(str(key))
             continue
         member = Member(key.name, geography.site(labels.get(PROVIDER, ""), labels.get(REGION, "")), labels, found)
         if key.kind == "Secret":
@@ -68,11 +68,13 @@ def find_members(hub: Hub, geography: Geography, warnings: list[Reason]) -> dict
             member.secret = hub.inventory.get(secret_key)
             _read_health(member, found)
         if not all(member.site):
-            message = f"Member {member.name} lacks the label {PROVIDER} or {REGION}, so its place is unknown."
+            message = f"Member {member.name} lacks the label {PROVIDER} or {REGION}, so its location is unknown."
             warnings.append(Reason("member-without-location", message, str(key)))
         members.setdefault(member.name, member)
-    if strays:
-        message = f"These are not members, since they are outside namespace {hub.namespace}: {some_of(strays)}."
+    if in_other_namespaces:
+        message = (
+            f"These are not members, since they are outside namespace {hub.namespace}: {some_of(in_other_namespaces)}."
+        )
         warnings.append(Reason("members-elsewhere", message, fix="If that is the wrong one, pass --fleet-namespace."))
     return dict(sorted(members.items()))
 
@@ -80,9 +82,9 @@ def find_members(hub: Hub, geography: Geography, warnings: list[Reason]) -> dict
 def _read_health(member: Member, profile: Json) -> None:
     health = condition_of(profile, "ControlPlaneHealthy")
     if text_at(profile, "metadata.deletionTimestamp"):
-        member.trouble = "it is being removed"
+        member.unavailable_reason = "it is being removed"
     elif health and health.get("status") != "True":
-        member.trouble = "its ClusterProfile is not healthy"
+        member.unavailable_reason = "its ClusterProfile is not healthy"
         try:
             member.down_since = msgspec.convert(health.get("lastTransitionTime"), Timestamp)
         except msgspec.ValidationError:
@@ -90,7 +92,7 @@ def _read_health(member: Member, profile: Json) -> None:
 
 
 def places_of_claim(members: dict[str, Member], claim_key: str) -> list[Place]:
-    """On the members that have the volume claim bound."""
+    """Where a PersistentVolumeClaim's volume is, on each member cluster that has the claim bound."""
     places = []
     for member in members.values():
         claim = member.state.get(PersistentVolumeClaim, claim_key) if member.state else None

@@ -13,7 +13,7 @@ def _steps(path: str) -> list[str]:
 
 
 def values_at(found: Any, path: str) -> list[Any]:
-    """Passes through lists, since a block is a list of one in some API versions and an object in others."""
+    """The values at a dotted path. It passes through lists, since some API versions wrap a block in a list of one."""
     level = [found]
     for step in _steps(path):
         inner = (each[step] for each in level if isinstance(each, dict) and step in each)

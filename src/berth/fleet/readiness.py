@@ -1,10 +1,10 @@
-"""Whether a delivered object has come up."""
+"""Whether an object that was applied to a member cluster is ready."""
 
 from berth.fleet.paths import condition_of, text_at
 from berth.kube.objects.fleet import Json
 
 
-def has_come_up(found: Json) -> bool:
+def is_applied_object_ready(found: Json) -> bool:
     kind, status = found.get("kind"), found.get("status") or {}
     if kind in ("Deployment", "StatefulSet", "DaemonSet"):
         counted = (

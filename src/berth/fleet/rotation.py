@@ -1,11 +1,11 @@
-"""The order in which ordinals go round a policy's regions."""
+"""Assigns instance ordinals to a policy's regions, by weighted round-robin."""
 
 import heapq
 from fractions import Fraction
 
 
 class Rotation:
-    """Webster's highest averages, with ties by position. Equal weights give plain round-robin."""
+    """Orders regions by Webster's highest-averages method, with ties by position. Equal weights give round-robin."""
 
     def __init__(self, weights: list[tuple[str, int]]) -> None:
         self._order: list[str] = []

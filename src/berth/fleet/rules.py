@@ -7,7 +7,7 @@ import numpy as np
 
 from berth.cluster.index.arrays import Floats, Mask
 from berth.fleet.cause import Cause
-from berth.fleet.colocation import disagreement, meeting_of, whereabouts
+from berth.fleet.colocation import common_location, describe_locations, disagreement
 from berth.fleet.geography import Geography, Site, countries_in
 from berth.fleet.locate import Located
 from berth.fleet.members import Member
@@ -15,13 +15,13 @@ from berth.fleet.rotation import Rotation
 from berth.kube.objects.fleet import PolicySpec, Region
 from berth.kube.selectors import compile_selector, matches
 
-Filter = tuple[Mask, Cause]  # the members that pass, and what is said of the others
+Filter = tuple[Mask, Cause]  # the members that pass, and the cause for those that fail
 
 _NO_CLUSTER = "no cluster that the policy allows can take it"
 
 
-def rejection(code: str, said: str, public: str = _NO_CLUSTER, fix: str | None = None) -> Cause:
-    return Cause(code, public, said, fix)
+def rejection(code: str, detail: str, public: str = _NO_CLUSTER, fix: str | None = None) -> Cause:
+    return Cause(code, public, detail, fix)
 
 
 class Fleet:
@@ -35,7 +35,7 @@ class Fleet:
             for name, region in sorted(regions.items())
         }
         self.in_region = {name: self.at(sites.__contains__) for name, sites in self.regions.items()}
-        self.healthy = self.where(lambda member: not member.trouble)
+        self.healthy = self.where(lambda member: not member.unavailable_reason)
 
     def at(self, accepts: Callable[[Site], bool]) -> Mask:
         return np.array([accepts(site) for site in self._sites], dtype=np.bool_)[self._site_of]
@@ -84,35 +84,35 @@ class PolicyRules:
         return not self._countries or self.fleet.geography.country(site) in self._countries
 
     def region_at(self, site: Site) -> str:
-        """The policy's first Region with that place in it, or with no such list the place's own name."""
+        """The policy's first Region that includes the site, or else the provider's name for the region."""
         return next(
             (each.name for each in self.spec.regions if site in self.fleet.regions.get(each.name, ())), site.region
         )
 
 
 class DataRules:
-    """Shared by all the workloads of one policy that use the same data."""
+    """The filters that follow from where the data is. Workloads with the same policy and data share them."""
 
     def __init__(self, policy: PolicyRules, data: Sequence[Located]) -> None:
         fleet, colocation = policy.fleet, policy.spec.colocation
         self._policy, self._data = policy, data
-        self.meeting = meeting = meeting_of(data, colocation.level)
+        self.common = common = common_location(data, colocation.level)
         self.is_preferred = colocation.mode == "Preferred"
-        impossible = meeting.is_empty and (not self.is_preferred or meeting.clusters == frozenset())
+        impossible = common.is_empty and (not self.is_preferred or common.clusters == frozenset())
         self.conflict = disagreement(data, colocation.level) if impossible else None
         away = rejection(
             "away-from-data",
-            f"away from the data: {whereabouts(data)}",
-            "no cluster that the policy allows is beside its data",
-            "Add a member there, or make the colocation Preferred.",
+            f"away from the data: {describe_locations(data)}",
+            "no cluster that the policy allows is colocated with its data",
+            "Add a member cluster there, or make the colocation Preferred.",
         )
-        beside = fleet.at(meeting.includes)
+        beside = fleet.at(common.includes)
         for row in beside.nonzero()[0].tolist() if colocation.level == "Zone" else ():
             member = fleet.members[row]
-            wanted, has = meeting.zones_at(member.site), member.zones
+            wanted, has = common.zones_at(member.site), member.zones
             beside[row] = wanted is None or has is None or bool(wanted & has)
         self.beside: Filter = (beside, away)
-        self.hard = policy.hard + ([] if meeting.clusters is None else [(fleet.named(meeting.clusters), away)])
+        self.hard = policy.hard + ([] if common.clusters is None else [(fleet.named(common.clusters), away)])
         self.hard += [] if self.is_preferred else [self.beside]
         self.open_regions = [each for each in policy.regions if self._is_open(each.name)]
         self.rotation = (
@@ -120,13 +120,16 @@ class DataRules:
         )
 
     def _is_open(self, region: str) -> bool:
-        """By the places alone. One whose clusters are absent, down or full keeps its turn, and its ordinals wait."""
-        fleet, pins = self._policy.fleet, self.meeting.clusters
+        """Whether residency and colocation allow the Region.
+
+        One whose clusters are absent, down or full keeps its turn in the rotation, and its ordinals wait.
+        """
+        fleet, pins = self._policy.fleet, self.common.clusters
         if region not in fleet.regions:
             return True
         pinned = None if pins is None else {fleet.members[fleet.row[name]].site for name in pins}
         return any(
-            self._policy.is_resident(site) and self.meeting.includes(site) and (pinned is None or site in pinned)
+            self._policy.is_resident(site) and self.common.includes(site) and (pinned is None or site in pinned)
             for site in fleet.regions[region]
         )
 

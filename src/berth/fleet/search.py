@@ -1,4 +1,4 @@
-"""Tries the places that one workload's instances may go to, in order."""
+"""Places one workload's instances, trying each allowed set of member clusters in order."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,8 +9,8 @@ from berth.fleet.cause import Cause, RefusedError
 from berth.fleet.chooser import Attempt, Chooser
 from berth.fleet.instance import has_own_volumes, needs_own_cluster
 from berth.fleet.members import Member
+from berth.fleet.resolved import ResolvedWorkload
 from berth.fleet.rules import DataRules, Filter, Fleet, PolicyRules, rejection
-from berth.fleet.stack import Stack
 from berth.kube.objects.fleet import Decision
 from berth.kube.objects.meta import KubeObject
 
@@ -24,7 +24,9 @@ _SAME_NAMES = rejection(
 
 @dataclass
 class WorkloadDecision:
-    stack: Stack
+    """Where one workload's instances are placed, and why the rest are pending."""
+
+    resolved: ResolvedWorkload
     decisions: dict[int, Decision]
     leaving: list[Decision]  # copies that stay until their successors are ready
     new: set[int] = field(default_factory=set)
@@ -37,20 +39,23 @@ class Search:
         self, fleet: Fleet, chooser: Chooser, outcome: WorkloadDecision, policy: PolicyRules, rules: DataRules
     ) -> None:
         self._fleet, self._chooser, self._outcome, self.policy, self._rules = fleet, chooser, outcome, policy, rules
-        self._stack = outcome.stack
-        self._is_alone = policy.spec.delivery == "Apply" and needs_own_cluster(self._stack.workload)
+        self._resolved = outcome.resolved
+        self._needs_cluster_alone = policy.spec.delivery == "Apply" and needs_own_cluster(self._resolved.workload)
         self._renders: set[str] = set()  # the Regions whose values are known to be enough
         chooser.start_workload([each.cluster_name for each in outcome.decisions.values()])
 
     def broken_rule(self, decision: Decision, row: int) -> Cause | None:
         rules = self._rules
-        zones = None if rules.is_preferred else rules.meeting.zones_at(self._fleet.members[row].site)
+        zones = None if rules.is_preferred else rules.common.zones_at(self._fleet.members[row].site)
         in_other_zone = zones is not None and not set(decision.zones.split(",")) <= zones
         return next((cause for mask, cause in rules.hard if not mask[row]), rules.beside[1] if in_other_zone else None)
 
     def place(self, ordinal: int, failed: Decision | None = None) -> list[Cause]:
-        """Empty once it is placed."""
-        if failed and has_own_volumes(self._stack.workload):
+        """Places one instance, or fails it over from `failed`.
+
+        Returns why it cannot, or an empty list once it is placed.
+        """
+        if failed and has_own_volumes(self._resolved.workload):
             return [Cause("away-from-data", "its volumes are on its cluster")]
         causes: list[Cause] = []
         try:
@@ -66,13 +71,13 @@ class Search:
         return causes
 
     def _attempts(self, ordinal: int, failed: Decision | None) -> list[tuple[Attempt, str | None]]:
-        """Each with the Region that it keeps to, if any."""
+        """The attempts to make, in order, each with the Region that it is limited to, if any."""
         fleet, rules = self._fleet, self._rules
-        own = self._stack.claim_regions(ordinal) | (
-            {failed.location} if failed and self._stack.workload.spec.claims else set()
+        own = self._resolved.claim_regions(ordinal) | (
+            {failed.location} if failed and self._resolved.workload.spec.claims else set()
         )
         hard, last = rules.hard + [self._with_claims(region) for region in sorted(own)], list(self.policy.usable)
-        last += [(self._chooser.siblings == 0, _SAME_NAMES)] if self._is_alone else []
+        last += [(self._chooser.siblings == 0, _SAME_NAMES)] if self._needs_cluster_alone else []
         turn = failed.region if failed else rules.rotation.region_of(ordinal) if rules.rotation else None
         attempts: list[tuple[Attempt, str | None]] = []
         if self.policy.spec.regions and turn and not own:
@@ -80,17 +85,17 @@ class Search:
                 raise RefusedError(Cause("region-missing", "the policy is not complete", f"there is no Region {turn}"))
             in_turn = (
                 fleet.in_region.get(turn, fleet.named(frozenset())),
-                rejection("other-region", f"outside Region {turn}, whose turn it is"),
+                rejection("other-region", f"outside Region {turn}, which this ordinal is assigned to"),
             )
             attempts.append((Attempt([*hard, rules.beside, in_turn, *last]), turn))
         if failed or not attempts:
             attempts.append((Attempt([*hard, *self._weighted(own), rules.beside, *last]), None))
-        if rules.is_preferred and rules.meeting.sites is not None:
+        if rules.is_preferred and rules.common.sites is not None:
             attempts.append((Attempt([*hard, *self._weighted(own), *last], rules.distances), None))
         return attempts
 
     def _weighted(self, own: set[str]) -> list[Filter]:
-        """A region of weight 0 keeps what it has, and the instances whose claims are there."""
+        """Filters out Regions of weight 0. They keep their instances, and take those whose claims are already there."""
         if own or len(self.policy.regions) == len(self.policy.spec.regions):
             return []
         sites = {site for each in self.policy.regions for site in self._fleet.regions.get(each.name, ())}
@@ -98,19 +103,19 @@ class Search:
 
     def _with_claims(self, region: str) -> Filter:
         there = self._fleet.at(lambda site: self._fleet.geography.site(site.provider, region) == site)
-        public = "no cluster that the policy allows is beside its own claims"
+        public = "no cluster that the policy allows is in the region of its own claims"
         return there, rejection("away-from-data", f"away from its own claims, which are in {region}", public)
 
     def _decision(self, ordinal: int, region: str | None, is_beside: bool, member: Member) -> Decision:
-        zones = ",".join(sorted(self._rules.meeting.zones_at(member.site) or ())) if is_beside else ""
+        zones = ",".join(sorted(self._rules.common.zones_at(member.site) or ())) if is_beside else ""
         return Decision(member.name, ordinal, region or self.policy.region_at(member.site), *member.site, zones)
 
     def _objects(self, decision_on: Callable[[Member], Decision], member: Member) -> list[KubeObject]:
-        return typed_manifests(self._stack.render(decision_on(member))[0])
+        return typed_manifests(self._resolved.render(decision_on(member))[0])
 
     def _accept(self, decision: Decision) -> None:
         if decision.region not in self._renders:
-            typed_manifests(self._stack.render(decision)[0])
+            typed_manifests(self._resolved.render(decision)[0])
             self._renders.add(decision.region)
         self._outcome.decisions[decision.ordinal] = decision
         self._outcome.new.add(decision.ordinal)

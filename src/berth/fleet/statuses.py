@@ -1,4 +1,4 @@
-"""The two accounts of a workload: its developer's, which names no place, and the platform team's."""
+"""Builds a FleetWorkload's status, which names no location, and its FleetDecision, which is for the platform team."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -20,7 +20,7 @@ _NOTED = {"regions-narrowed": "RegionsNarrowed", "rule-broken": "RuleBroken"}
 
 
 def decision_for(delivery: Delivery) -> tuple[FleetDecisionSpec, FleetDecisionStatus]:
-    outcome, policy = delivery.outcome, delivery.outcome.stack.policy
+    outcome, policy = delivery.outcome, delivery.outcome.resolved.policy
     causes: list[tuple[int | None, Cause]] = [
         (ordinal, each) for ordinal, found in outcome.pending.items() for each in found
     ]
@@ -40,15 +40,15 @@ def decision_for(delivery: Delivery) -> tuple[FleetDecisionSpec, FleetDecisionSt
             Delivered(cluster, tuple(sorted(objects))) for cluster, objects in sorted(delivery.record.items())
         ),
         claims=tuple(sorted(delivery.claims)),
-        reasons=tuple(Explanation(*said, tuple(found[:_MOST_LISTED])) for said, found in ordinals.items())[
+        reasons=tuple(Explanation(*detail, tuple(found[:_MOST_LISTED])) for detail, found in ordinals.items())[
             :_MOST_LISTED
         ],
     )
-    return FleetDecisionSpec(outcome.stack.workload.key, delivery.account), status
+    return FleetDecisionSpec(outcome.resolved.workload.key, delivery.account), status
 
 
 def status_for(delivery: Delivery, now: datetime) -> FleetWorkloadStatus:
-    outcome, workload = delivery.outcome, delivery.outcome.stack.workload
+    outcome, workload = delivery.outcome, delivery.outcome.resolved.workload
     progress = delivery.progress | {
         ordinal: Progress("Pending", causes[-1]) for ordinal, causes in outcome.pending.items()
     }
@@ -63,11 +63,11 @@ def status_for(delivery: Delivery, now: datetime) -> FleetWorkloadStatus:
     ]
     if workload.metadata.deletion_timestamp or delivery.not_removed:
         obstacle = f": {delivery.not_removed[0].public}" if delivery.not_removed else ""
-        found.append(("Ready", "False", "Removing", f"objects of it are still to be removed{obstacle}"))
+        found.append(("Ready", "False", "Removing", f"some of its objects are still to be removed{obstacle}"))
     elif not behind:
         found.append(("Ready", "True", "Ready", ""))
     elif all(each.phase == "Placed" for each in behind):
-        found.append(("Ready", "Unknown", "External", "something else delivers it"))
+        found.append(("Ready", "Unknown", "External", "an external tool, such as Argo CD, applies its manifests"))
     else:
         first = next(each for each in behind if each.phase != "Placed")
         found.append(("Ready", "False", first.phase, f"instance {first.ordinal}: {first.message or 'it is starting'}"))

@@ -8,7 +8,7 @@ _VARIABLE = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>[^{}]{0,200}\})?")
 
 
 def substituted(value: Any, variables: Mapping[str, str]) -> Any:
-    """Returns a copy. Raises ValueError for a variable that is not known."""
+    """Returns a copy with the variables replaced. Raises ValueError for a variable that is not known."""
 
     def replacement(found: re.Match[str]) -> str:
         if found["escaped"]:
@@ -28,6 +28,6 @@ def substituted(value: Any, variables: Mapping[str, str]) -> Any:
 
 
 def longest_length(text: str, lengths: Mapping[str, int]) -> int:
-    """No less than what the text grows to, given the most that each variable can hold."""
+    """An upper bound on the text's length after substitution, given each variable's longest value."""
     names = (found["name"] or "" for found in _VARIABLE.finditer(text) if not found["escaped"]) if "${" in text else ()
     return len(text) + sum(lengths.get(name[:-1], 0) for name in names)

@@ -1,4 +1,4 @@
-"""From the placer's outcomes to what `berth place` prints."""
+"""Turns the placement decisions into the result that `berth place` prints."""
 
 from collections.abc import Iterator
 
@@ -9,9 +9,9 @@ from berth.reason import Reason, some_of
 
 
 def summarize(outcomes: list[WorkloadDecision], members: dict[str, Member]) -> Placement:
-    result = Placement(decisions=[], warnings=list(doubts(outcomes)))
-    for outcome in sorted(outcomes, key=lambda each: each.stack.workload.key):
-        key, ref = outcome.stack.workload.key, outcome.stack.workload.ref
+    result = Placement(decisions=[], warnings=list(policy_warnings(outcomes)))
+    for outcome in sorted(outcomes, key=lambda each: each.resolved.workload.key):
+        key, ref = outcome.resolved.workload.key, outcome.resolved.workload.ref
         for ordinal, each in sorted(outcome.decisions.items()):
             where = (each.cluster_name, each.region, each.provider, each.location)
             result.decisions.append(
@@ -21,7 +21,9 @@ def summarize(outcomes: list[WorkloadDecision], members: dict[str, Member]) -> P
             message = "; ".join(cause.message for cause in causes)
             result.pending.append(Waiting(key, ordinal, message, [cause.reason(ref) for cause in causes]))
         result.conditions += [Noted(key, ordinal, cause.code, cause.message) for ordinal, cause in outcome.notes]
-    if unchecked := [name for name, member in members.items() if member.state is None and not member.trouble]:
+    if unchecked := [
+        name for name, member in members.items() if member.state is None and not member.unavailable_reason
+    ]:
         message = f"Capacity was not checked on {some_of(unchecked)}."
         result.warnings.append(
             Reason("capacity-not-checked", message, fix="Pass --member NAME=FILE with a dump of each.")
@@ -29,8 +31,8 @@ def summarize(outcomes: list[WorkloadDecision], members: dict[str, Member]) -> P
     return result
 
 
-def doubts(outcomes: list[WorkloadDecision]) -> Iterator[Reason]:
-    policies = {each.stack.workload.spec.policy_name: each.stack.policy for each in outcomes}
+def policy_warnings(outcomes: list[WorkloadDecision]) -> Iterator[Reason]:
+    policies = {each.resolved.workload.spec.policy_name: each.resolved.policy for each in outcomes}
     for name, policy in sorted(policies.items()):
         if policy and policy.delivery == "Apply" and not policy.service_account_name:
             message = f"Policy {name} names no service account, so its manifests are applied with Berth's own rights."

@@ -17,7 +17,7 @@ _MAX_MILLIS = (2**63 - 1) * 1000
 
 
 class Quantity(int):
-    """An amount in thousandths, rounded up and capped as the API server does in resource lists."""
+    """A resource quantity in thousandths, rounded up and capped as the API server does in resource lists."""
 
     __slots__ = ()
 

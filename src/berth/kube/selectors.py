@@ -41,7 +41,7 @@ class Requirement(Struct, frozen=True, gc=False):
 
 
 Selector = tuple[Requirement, ...]
-"""All requirements must hold, so the empty selector matches everything."""
+"""A compiled label selector. All its requirements must match, so an empty one matches everything."""
 
 NOTHING: Selector = (Requirement("", "Exists"),)  # no label has an empty key
 
@@ -61,7 +61,7 @@ class NodeSelectorTerm(Struct, frozen=True, rename="camel", gc=False):
 
 
 class NodeSelector(Struct, frozen=True, rename="camel", gc=False):
-    """Any one term must hold."""
+    """A required node selector, which matches a node if any one of its terms does."""
 
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 

@@ -3,7 +3,7 @@
 import re
 
 Version = tuple[int, ...]
-"""Major and minor, or empty where they are not known. That sorts before every other."""
+"""A Kubernetes version as (major, minor). An unknown version is empty, and sorts before every other."""
 
 
 def parse_version(text: str) -> Version:

@@ -1,1 +1,1 @@
-"""One budget for the containers of a pod: what it is, and how to write it down."""
+"""Shared limits: one CPU and memory limit for all the containers of a pod, and the ways to enforce it."""

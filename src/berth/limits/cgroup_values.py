@@ -23,6 +23,6 @@ def cgroupfs_path(qos: QoS, uid: str, kubelet_root: str = "") -> PurePosixPath:
 
 
 def systemd_path(plain: PurePosixPath) -> PurePosixPath:
-    """A slice's name holds those of all the slices above it."""
+    """The cgroup's path under the systemd driver, where a slice's name includes those of all the slices above it."""
     parts = [part.replace("-", "_") for part in plain.parts]
     return PurePosixPath(*(f"{'-'.join(parts[: depth + 1])}.slice" for depth in range(len(parts))))

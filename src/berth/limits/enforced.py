@@ -1,4 +1,4 @@
-"""What the agent must write for a running pod."""
+"""The limits that the node agent must write to a running pod's cgroup."""
 
 from collections.abc import Callable
 
@@ -8,14 +8,14 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_resources import container_requests, larger
 from berth.kube.objects.pod_spec import Container, PodSpec, Resources
 from berth.kube.quantity import scheduler_units
-from berth.limits.budget import opts_in, shared_budget
+from berth.limits.shared_limit import opts_in, shared_limit_of
 from berth.limits.stock import summed_limits
 
 
 def enforced_limits(pod: Pod) -> dict[str, int]:
-    """In millicores and bytes, with overhead. Leaves out what the kubelet limits itself.
+    """The pod's shared limits in millicores and bytes, with overhead, apart from those that the kubelet sets itself.
 
-    During a resize each container counts with the larger of what it has and what it is to get. So the budget rises
+    During a resize each container counts with the larger of what it has and what it is to get. So the limit rises
     before the kubelet raises a container, and falls only after it has lowered one.
     """
     spec, (statuses, infeasible) = pod.shape.spec, pod.shape.resize
@@ -30,11 +30,11 @@ def enforced_limits(pod: Pod) -> dict[str, int]:
 
     as_it_runs = _with_resources(spec, lambda container: running.get(container.name, container.resources))
     by_kubelet = summed_limits(spec).keys() & summed_limits(as_it_runs).keys()
-    budget, overhead = (
-        shared_budget(_with_resources(spec, widest), pod.metadata.annotations),
+    shared, overhead = (
+        shared_limit_of(_with_resources(spec, widest), pod.metadata.annotations),
         scheduler_units(spec.overhead),
     )
-    amounts = scheduler_units(budget.limits).items()
+    amounts = scheduler_units(shared.limits).items()
     return {name: amount + overhead.get(name, 0) for name, amount in amounts if name not in by_kubelet}
 
 

@@ -1,4 +1,4 @@
-"""Writes a budget as `spec.resources`, so that the pod keeps its class, its requests and its CPU weights."""
+"""Writes a shared limit as `spec.resources`, keeping the pod's QoS class, its requests and its CPU weights."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +11,15 @@ from berth.kube.objects.pod_resources import container_requests, pod_level_reque
 from berth.kube.objects.pod_spec import Container, PodSpec, Resources
 from berth.kube.objects.policy import LimitRange
 from berth.kube.quantity import Quantity, ResourceList, quantity_text
-from berth.limits.budget import OPT_IN, WRITTEN, Budget, describe_stanza, opts_in, shared_budget, without_own_stanza
+from berth.limits.shared_limit import (
+    OPT_IN,
+    WRITTEN,
+    SharedLimit,
+    describe_pod_resources,
+    opts_in,
+    shared_limit_of,
+    without_berths_resources,
+)
 from berth.limits.stock import QoS, qos_class, summed_limits
 from berth.reason import Reason
 
@@ -20,31 +28,33 @@ Json = dict[str, Any]
 _ONE_BYTE = 1000
 
 
-def native_limits(spec: PodSpec, annotations: Labels, ranges: Iterable[LimitRange]) -> Budget:
-    """What `spec.resources.limits` should be. Takes a spec without any that Berth wrote earlier."""
-    budget = shared_budget(spec, annotations)
-    limits = budget.limits
+def native_limits(spec: PodSpec, annotations: Labels, ranges: Iterable[LimitRange]) -> SharedLimit:
+    """What `spec.resources.limits` should be. The spec must not have a `spec.resources` that Berth wrote earlier."""
+    shared = shared_limit_of(spec, annotations)
+    limits = shared.limits
     if limits and limits.keys() <= summed_limits(spec).keys():
-        return Budget()  # the kubelet sets the same, and pod-level resources would only rule out resizing
+        return SharedLimit()  # the kubelet sets the same, and pod-level resources would only rule out resizing
     if limits and qos_class(replace(spec, resources=Resources(limits=limits))) is QoS.GUARANTEED:
         if "memory" in summed_limits(spec):
-            del limits["memory"]  # the kubelet sets it anyway, and a full quota would refuse one byte more
+            del limits["memory"]  # the kubelet sets it anyway, and a full ResourceQuota would refuse one byte more
         else:
             limits["memory"] = Quantity(limits["memory"] + _ONE_BYTE)
     for limit_range in ranges if limits else ():
-        if cause := _objection(spec, limits, limit_range):
+        if cause := _limit_range_conflict(spec, limits, limit_range):
             message = f"no limit is shared: under LimitRange {limit_range.name}, {cause}"
-            return Budget(warnings=[Reason("limit-range-refuses", message, fix="Change the range, or use the agent.")])
-    return budget
+            return SharedLimit(
+                warnings=[Reason("limit-range-refuses", message, fix="Change the LimitRange, or use the agent.")]
+            )
+    return shared
 
 
-def _objection(spec: PodSpec, limits: ResourceList, limit_range: LimitRange) -> str | None:
+def _limit_range_conflict(spec: PodSpec, limits: ResourceList, limit_range: LimitRange) -> str | None:
     def resources_in(found: PodSpec) -> list[object]:
         return [(container_requests(each), each.resources.limits) for each in found.init_containers + found.containers]
 
     filled = limit_ranges.apply_defaults(spec, limit_range)
     if resources_in(filled) != resources_in(spec):
-        return "the containers will be given defaults that the budget leaves out"
+        return "the containers will be given defaults that the shared limit leaves out"
 
     after = _with_limits(filled, limits)
     return limit_ranges.violation(replace(after, resources=Resources(pod_level_requests(after), limits)), limit_range)
@@ -64,29 +74,32 @@ def _with_limits(spec: PodSpec, limits: ResourceList) -> PodSpec:
 
 
 def _would_gain_weight(container: Container, limits: ResourceList) -> bool:
-    """A kubelet weighs a container that has no CPU request by the pod's limit."""
+    """Whether the container has no CPU request, so that the kubelet would take its CPU weight from the pod's limit."""
     return "cpu" in limits and "cpu" not in container_requests(container)
 
 
 def rewrite(document: Json, spec: PodSpec, annotations: Labels, ranges: Iterable[LimitRange]) -> list[Reason]:
-    """Changes a pod or a pod template in place, and returns the warnings. Safe to repeat."""
+    """Writes the shared limit into a pod or pod template in place, and returns the warnings. Safe to repeat."""
     written = document["spec"]
     written.pop("shareBurstableLimits", None)
-    plain = without_own_stanza(spec, annotations)
-    budget = native_limits(plain, annotations, ranges)
+    plain = without_berths_resources(spec, annotations)
+    shared = native_limits(plain, annotations, ranges)
     if plain is spec and not opts_in(spec, annotations):
-        return budget.warnings
-    notes = {key: value for key, value in annotations.items() if key != WRITTEN}
-    notes |= {OPT_IN: "true"} if opts_in(spec, annotations) else {}
+        return shared.warnings
+    new_annotations = {key: value for key, value in annotations.items() if key != WRITTEN}
+    new_annotations |= {OPT_IN: "true"} if opts_in(spec, annotations) else {}
     if plain is not spec:
         del written["resources"]  # its requests were filled in for the containers that there were then
-    if budget.limits:
-        limits = {name: quantity_text(amount) for name, amount in budget.limits.items()}
-        written["resources"], notes[WRITTEN] = {"limits": limits}, describe_stanza(_with_limits(plain, budget.limits))
+    if shared.limits:
+        limits = {name: quantity_text(amount) for name, amount in shared.limits.items()}
+        written["resources"], new_annotations[WRITTEN] = (
+            {"limits": limits},
+            describe_pod_resources(_with_limits(plain, shared.limits)),
+        )
         for field, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
             for container, found in zip(containers, filter(None, written.get(field) or ()), strict=False):
-                if _would_gain_weight(container, budget.limits):
+                if _would_gain_weight(container, shared.limits):
                     resources = found.get("resources") or {}
                     found["resources"] = resources | {"requests": (resources.get("requests") or {}) | {"cpu": "0"}}
-    document["metadata"] = (document.get("metadata") or {}) | {"annotations": notes}
-    return budget.warnings
+    document["metadata"] = (document.get("metadata") or {}) | {"annotations": new_annotations}
+    return shared.warnings

@@ -1,4 +1,4 @@
-"""Rewrites manifests for a cluster that has no Berth."""
+"""`berth limits --render`: writes shared limits into manifests, for a cluster that runs neither webhook nor agent."""
 
 from collections import defaultdict
 from functools import reduce
@@ -15,7 +15,7 @@ from berth.reason import Reason
 
 
 def render(documents: list[tuple[str, Document]]) -> tuple[list[msgspec.Raw], list[Reason]]:
-    """Every document, in order, and the warnings. They are kept as JSON, which is far smaller than decoded."""
+    """Returns every document, in order, and the warnings. They are kept as JSON, which is far smaller than decoded."""
     subjects, manifests, ranges = find_subjects(documents), [], defaultdict(list)
     for each in subjects.inventory.of(LimitRange):
         ranges[each.metadata.namespace].append(each)
@@ -24,7 +24,7 @@ def render(documents: list[tuple[str, Document]]) -> tuple[list[msgspec.Raw], li
         if subject := subjects.by_document.get(number):
             meta, template = subject.pod.metadata, reduce(getitem, subject.path, manifest)
             if template.get("spec"):
-                doubts = rewrite(template, subject.pod.shape.spec, meta.annotations, ranges[meta.namespace])
-                subjects.warnings += about(subject, doubts)
+                warnings = rewrite(template, subject.pod.shape.spec, meta.annotations, ranges[meta.namespace])
+                subjects.warnings += about(subject, warnings)
         manifests.append(msgspec.Raw(msgspec.json.encode(manifest)))
     return manifests, subjects.warnings

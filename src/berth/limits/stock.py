@@ -1,4 +1,4 @@
-"""What Kubernetes 1.34 makes of a pod's resources on its own."""
+"""The QoS class and pod-level limits that Kubernetes 1.34 gives a pod without Berth."""
 
 from enum import StrEnum
 
@@ -16,7 +16,7 @@ class QoS(StrEnum):
 
 
 def stated(amounts: ResourceList) -> ResourceList:
-    """To a kubelet, zero is the same as none."""
+    """The CPU and memory amounts that are not zero. The kubelet treats zero as unset."""
     return {name: amounts[name] for name in SHAREABLE if amounts.get(name)}
 
 
@@ -25,7 +25,7 @@ def limits_of(container: Container) -> ResourceList:
 
 
 def qos_class(spec: PodSpec) -> QoS:
-    """Pod-level resources, even empty ones, are judged alone."""
+    """The pod's QoS class. If it has `spec.resources`, even an empty one, the containers do not count."""
     if spec.resources is not None:
         parts = [(stated(pod_level_requests(spec)), stated(spec.resources.limits))]
     else:
@@ -37,7 +37,7 @@ def qos_class(spec: PodSpec) -> QoS:
 
 
 def summed_limits(spec: PodSpec) -> ResourceList:
-    """A kubelet limits the pod only in what every container limits, init containers included."""
+    """The pod-level limits that the kubelet sets: only for a resource that all containers and init containers limit."""
     containers = spec.init_containers + spec.containers
     summed = peak(spec, limits_of)
     return {name: amount for name, amount in summed.items() if all(name in limits_of(each) for each in containers)}

@@ -15,7 +15,7 @@ from berth.kube.read.decode import decode_object
 from berth.kube.read.documents import Document
 from berth.kube.read.files import describe, typed_object
 from berth.kube.read.inventory import Inventory
-from berth.limits.budget import OPT_IN
+from berth.limits.shared_limit import OPT_IN
 from berth.reason import Reason
 
 _SIGNS_OF_OPTING_IN = (OPT_IN.partition("/")[2].encode(), b"shareBurstableLimits")
@@ -44,8 +44,10 @@ class _Templated(KubeObject):
 
 
 class Subject(NamedTuple):
+    """A pod, or a workload's pod template, and where it is in the input."""
+
     kind: str
-    pod: Pod  # a template goes by its workload's name
+    pod: Pod  # for a template, a pod with its workload's name
     path: tuple[str, ...]  # to the template, within its document
     source: str
 
@@ -62,7 +64,7 @@ class Subjects:
 
 
 def find_subjects(documents: Iterable[tuple[str, Document]]) -> Subjects:
-    """Takes each document with the name of its source."""
+    """Finds the pods and pod templates. Each document comes with the name of its source."""
     found = Subjects()
     for number, (source, document) in enumerate(documents):
         typed = typed_object(source, document)

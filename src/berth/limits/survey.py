@@ -13,9 +13,9 @@ from berth.kube.objects.pod_resources import container_requests, pod_requests
 from berth.kube.objects.pod_spec import Container, PodSpec
 from berth.kube.objects.policy import LimitRange
 from berth.kube.quantity import ResourceList, scheduler_units
-from berth.limits.budget import shared_budget, without_own_stanza
 from berth.limits.cgroup_values import cgroupfs_path, quota, shares
 from berth.limits.native import native_limits
+from berth.limits.shared_limit import shared_limit_of, without_berths_resources
 from berth.limits.stock import QoS, limits_of, qos_class, stated, summed_limits
 from berth.limits.subjects import Subject, Subjects, about
 from berth.reason import Reason
@@ -36,7 +36,7 @@ class Cgroup(Struct, rename="camel", gc=False):
 class ContainerLimits(Struct, rename="camel", gc=False):
     name: str
     role: Literal["app", "sidecar", "init"]
-    shares: list[str]  # the resources in which only the pod's limit holds it
+    shares: list[str]  # the resources for which it has no limit but the pod's
     cgroup: Cgroup
 
 
@@ -68,7 +68,7 @@ def survey(subjects: Subjects) -> Survey:
     latest = {(each.pod.key, each.kind): each for each in subjects.by_document.values()}
     for _, subject in sorted(latest.items()):
         try:
-            plain = without_own_stanza(subject.pod.shape.spec, subject.pod.metadata.annotations)
+            plain = without_berths_resources(subject.pod.shape.spec, subject.pod.metadata.annotations)
             pod = admission.admit(replace(subject.pod, shape=subject.pod.shape.with_spec(plain)))
         except ValueError as error:
             field = "".join(f"{step}." for step in subject.path)
@@ -82,13 +82,13 @@ def survey(subjects: Subjects) -> Survey:
 
 def _limits_of(subject: Subject, is_native: bool, ranges: list[LimitRange]) -> tuple[PodLimits, list[Reason]]:
     pod, spec = subject.pod, subject.pod.shape.spec
-    budget = shared_budget(spec, pod.metadata.annotations)
+    shared = shared_limit_of(spec, pod.metadata.annotations)
     source: Source | None
-    if not budget.limits.keys() <= summed_limits(spec).keys():
+    if not shared.limits.keys() <= summed_limits(spec).keys():
         source = "shared-native" if is_native else "shared-agent" if pod.admitted else "shared"
-        limits, refusals = budget.limits, native_limits(spec, pod.metadata.annotations, ranges).warnings
-        budget.warnings += [
-            Reason(each.code, f"only the agent can enforce its budget: {each.message.partition(': ')[2]}")
+        limits, refusals = shared.limits, native_limits(spec, pod.metadata.annotations, ranges).warnings
+        shared.warnings += [
+            Reason(each.code, f"only the agent can enforce its shared limit: {each.message.partition(': ')[2]}")
             for each in refusals
             if each.code == "limit-range-refuses" and source != "shared-native"
         ]
@@ -103,14 +103,15 @@ def _limits_of(subject: Subject, is_native: bool, ranges: list[LimitRange]) -> t
     entry = PodLimits(
         pod.key, subject.kind, amounts.get("cpu"), amounts.get("memory"), qos, source, cgroup, _containers(spec, limits)
     )
-    return entry, budget.warnings
+    return entry, shared.warnings
 
 
 def _containers(spec: PodSpec, pod_limits: ResourceList) -> list[ContainerLimits]:
     def describe(container: Container, role: Literal["app", "sidecar", "init"]) -> ContainerLimits:
         own, requests = limits_of(container), container_requests(container)
         if spec.resources:
-            requests = stated(spec.resources.limits) | requests  # the kubelet's fallback for its weight
+            # with no request, the kubelet takes the CPU weight from the pod's limit
+            requests = stated(spec.resources.limits) | requests
         cgroup = _cgroup(container.name, scheduler_units(own), requests)
         return ContainerLimits(container.name, role, [name for name in sorted(pod_limits) if name not in own], cgroup)
 

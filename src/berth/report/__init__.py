@@ -1,1 +1,1 @@
-"""Results as tables, JSON and YAML."""
+"""Prints results as tables, JSON, YAML and HTML."""

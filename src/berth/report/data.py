@@ -1,4 +1,4 @@
-"""Results for programs."""
+"""Encodes results as JSON or YAML."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""Findings for a person: the worst first, and only the first few of each check."""
+"""Prints the doctor's findings as text: the most severe first, and only the first few of each check."""
 
 from collections import Counter, defaultdict
 
@@ -12,9 +12,9 @@ _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity
 
 def print_doctor_report(page: Page, report: DoctorReport) -> None:
     counts = Counter(each.severity for each in report.findings)
-    tally = f"{counted(counts[Severity.ERROR], 'error')}, {counted(counts[Severity.WARNING], 'warning')}"
+    summary = f"{counted(counts[Severity.ERROR], 'error')}, {counted(counts[Severity.WARNING], 'warning')}"
     notes = f", {counted(counts[Severity.INFO], 'note')}" if counts[Severity.INFO] else ""
-    page.line(f"{counted(report.nodes, 'node')}, {counted(report.pods, 'pod')}: {tally}{notes}.", style="bold")
+    page.line(f"{counted(report.nodes, 'node')}, {counted(report.pods, 'pod')}: {summary}{notes}.", style="bold")
     by_check = defaultdict(list)
     for finding in report.findings:
         by_check[finding.severity, finding.check].append(finding)

@@ -1,4 +1,4 @@
-"""One pod's verdicts for a person: the best nodes, then the others grouped by their reasons."""
+"""Prints `berth explain` as text: the best nodes, then the others grouped by their reasons."""
 
 from collections import defaultdict
 
@@ -7,7 +7,7 @@ from berth.report.text import Page
 from berth.scheduling.explain import Explanation
 
 _SHORT_NAMES = {
-    "NodeResourcesFit": "ROOM",
+    "NodeResourcesFit": "RESOURCES",
     "NodeResourcesBalancedAllocation": "BALANCE",
     "TaintToleration": "TAINTS",
     "NodeAffinity": "NODE AFFINITY",
@@ -22,7 +22,7 @@ def print_explanation(page: Page, explanation: Explanation) -> None:
     page.line(f"Pod {explanation.pod} fits on {len(fitting):,} of {len(explanation.nodes):,} nodes.", style="bold")
     page.line(f"Requests: {', '.join(f'{key} {amount}' for key, amount in explanation.requests.items()) or 'none'}.")
     if explanation.bound_to:
-        page.line(f"It is bound to {explanation.bound_to}, and is judged here as if it had to be placed again.")
+        page.line(f"It is bound to {explanation.bound_to}, and is treated here as if it had to be scheduled again.")
     if fitting:
         page.heading("Fits, best first")
         plugins = [name for name in _SHORT_NAMES if any(verdict.scores[name] for verdict in fitting)]

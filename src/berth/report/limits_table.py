@@ -1,4 +1,4 @@
-"""Limits for a person: pods that are alike stand once, with shared budgets first."""
+"""Prints `berth limits` as text. Identical pods are shown once, and those with a shared limit come first."""
 
 from collections import defaultdict
 
@@ -10,9 +10,9 @@ from berth.reason import counted
 from berth.report.text import MAX_ROWS, Page
 
 _SOURCES = {
-    "shared": "a shared budget, once the webhook or the agent sets it",
-    "shared-native": "a shared budget, in spec.resources",
-    "shared-agent": "a shared budget, in force only where the agent runs",
+    "shared": "a shared limit, once the webhook or the agent sets it",
+    "shared-native": "a shared limit, in spec.resources",
+    "shared-agent": "a shared limit, in force only where the agent runs",
     "pod": "its own spec.resources",
     "containers": "the sum of its containers' limits",
 }
@@ -21,12 +21,12 @@ _SOURCES = {
 def print_limits(page: Page, survey: Survey) -> None:
     groups = defaultdict(list)
     for entry in survey.pods:
-        likeness = msgspec.json.encode((entry.source, entry.cpu_millis, entry.memory_bytes, entry.containers))
-        groups[entry.pod.partition("/")[0], likeness].append(entry)
+        signature = msgspec.json.encode((entry.source, entry.cpu_millis, entry.memory_bytes, entry.containers))
+        groups[entry.pod.partition("/")[0], signature].append(entry)
     ordered = sorted(groups.values(), key=lambda alike: (not _is_shared(alike[0]), -len(alike)))
     shared, free = sum(map(_is_shared, survey.pods)), sum(entry.memory_bytes is None for entry in survey.pods)
     total = f"{len(survey.pods):,} {'pod or template' if len(survey.pods) == 1 else 'pods and templates'}"
-    page.line(f"{total}: {shared:,} with a shared budget, {free:,} with no pod-level memory limit.", style="bold")
+    page.line(f"{total}: {shared:,} with a shared limit, {free:,} with no pod-level memory limit.", style="bold")
     for alike in ordered[:MAX_ROWS]:
         _tree(page, alike)
     page.left_out(len(ordered))
@@ -49,7 +49,7 @@ def _tree(page: Page, alike: list[PodLimits]) -> None:
         branch = "└─" if container is first.containers[-1] else "├─"
         role = "" if container.role == "app" else f" ({container.role})"
         rows.append((f"{branch} {container.name}{role}", *_values(container.cgroup), ", ".join(container.shares)))
-    page.table(("CGROUP", "CPU QUOTA", "CPU SHARES", "MEMORY", "HELD ONLY BY THE POD'S"), rows)
+    page.table(("CGROUP", "CPU QUOTA", "CPU SHARES", "MEMORY", "USES THE POD'S LIMIT FOR"), rows)
 
 
 def _values(cgroup: Cgroup) -> tuple[str, int, str]:

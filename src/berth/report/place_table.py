@@ -1,4 +1,4 @@
-"""Placements for a person: a workload's instances on one cluster stand in one row."""
+"""Prints `berth place` as text, with one row for a workload's instances on one cluster."""
 
 from collections import defaultdict
 
@@ -17,7 +17,7 @@ def print_placement(page: Page, result: Placement) -> None:
     )
     if rows := ordinals_by_place(result.decisions):
         page.heading("Placed")
-        columns = ("WORKLOAD", "ORDINALS", "CLUSTER", "REGION", "PLACE")
+        columns = ("WORKLOAD", "ORDINALS", "CLUSTER", "REGION", "LOCATION")
         page.table(columns, [(row[0], some_of(found, 5), *row[1:]) for row, found in rows.items()])
     groups = waiting_alike(result.pending)
     for (workload, _), alike in list(groups.items())[:MAX_ROWS]:
@@ -37,7 +37,7 @@ def print_placement(page: Page, result: Placement) -> None:
 
 
 def ordinals_by_place(decisions: list[Placed]) -> dict[tuple[str, str, str, str], list[str]]:
-    """By workload, cluster, region and concrete place."""
+    """Groups the ordinals by workload, cluster, Region and the provider's location."""
     rows = defaultdict(list)
     for each in decisions:
         where = " ".join([f"{each.provider}/{each.location}", *each.zones])
@@ -46,7 +46,7 @@ def ordinals_by_place(decisions: list[Placed]) -> dict[tuple[str, str, str, str]
 
 
 def waiting_alike(pending: list[Waiting]) -> dict[tuple[str, str], list[Waiting]]:
-    """By workload and message."""
+    """Groups the pending instances by workload and message."""
     groups = defaultdict(list)
     for entry in pending:
         groups[entry.workload, entry.message].append(entry)

@@ -1,4 +1,4 @@
-"""A plan for a person: a summary first, then replicas and equal reasons grouped."""
+"""Prints `berth plan` as text: a summary, then pods grouped by workload and by reason."""
 
 from collections import Counter, defaultdict
 
@@ -30,7 +30,7 @@ def print_plan(page: Page, plan: Plan) -> None:
         _waiting(page, alike)
     page.left_out(len(groups))
     steps: list[str | None] = [f"Add {counted(entry.count, 'node')} to group {entry.group}." for entry in plan.scale_up]
-    steps += [reason.fix for alike in groups[:MAX_ROWS] for reason in deciding(alike[0])]
+    steps += [reason.fix for alike in groups[:MAX_ROWS] for reason in actionable_reasons(alike[0])]
     if groups:
         steps.append(f"See each node's verdict with `berth explain {groups[0][0].pod}` on the same input.")
     page.next_steps(steps)
@@ -63,7 +63,8 @@ def _removals(page: Page, plan: Plan) -> None:
         saving = "" if plan.saved_cost_per_hour is None else f", for {plan.saved_cost_per_hour:g} less an hour"
         page.heading(f"Remove {counted(len(plan.scale_down), 'node')}{saving}")
         rows = [
-            (each.node, each.group, len(each.moves), shares(Counter(each.moves.values()))) for each in plan.scale_down
+            (each.node, each.group, len(each.moves), counts_text(Counter(each.moves.values())))
+            for each in plan.scale_down
         ]
         page.table(("NODE", "GROUP", "PODS", "WHICH FIT ON"), rows)
     if plan.kept:
@@ -85,7 +86,7 @@ def group_row(entry: ScaleUp) -> tuple[object, ...]:
     return (
         entry.group,
         entry.count,
-        shares(zones) or "-",
+        counts_text(zones) or "-",
         ", ".join(f"{limit} {driver} ({sources[driver]})" for driver, limit in limits if limit is not None) or "-",
         "-" if entry.cost_per_hour is None else f"{entry.cost_per_hour:g}",
     )
@@ -97,28 +98,28 @@ def placement_rows(placements: list[Placement]) -> list[tuple[str, int, str]]:
     for placement in placements:
         bare = f"Pod/{placement.pod}" if few_bare else f"bare pods in {placement.pod.partition('/')[0]}"
         nodes[placement.owner or bare][placement.node] += 1
-    rows = [(workload, counts.total(), shares(counts)) for workload, counts in nodes.items()]
+    rows = [(workload, counts.total(), counts_text(counts)) for workload, counts in nodes.items()]
     return sorted(rows, key=lambda row: (-row[1], row[0]))
 
 
-def shares(counts: Counter[str]) -> str:
+def counts_text(counts: Counter[str]) -> str:
     return some_of([f"{name} ({count:,})" if len(counts) > 1 else name for name, count in counts.most_common()])
 
 
 def equal_reasons(pending: list[Pending]) -> list[list[Pending]]:
-    """Reasons that differ only in the claim or node that they name count as equal."""
+    """Groups pending pods by their reasons. Reasons that differ only in the claim or node that they name are equal."""
     groups = defaultdict(list)
     for entry in pending:
-        groups[frozenset(map(_gist, entry.reasons))].append(entry)
+        groups[frozenset(map(_grouping_key, entry.reasons))].append(entry)
     return sorted(groups.values(), key=lambda alike: -len(alike))
 
 
-def _gist(reason: Reason) -> str:
+def _grouping_key(reason: Reason) -> str:
     return reason.code if (reason.object or "").startswith(("PersistentVolumeClaim/", "Node/")) else reason.in_full
 
 
-def deciding(entry: Pending) -> list[Reason]:
-    """Where room is on its way, the other reasons call for no action."""
+def actionable_reasons(entry: Pending) -> list[Reason]:
+    """The reasons to act on. For a pod that is expected to get a node, that is only the last one."""
     return entry.reasons[-1:] if entry.expected_node else entry.reasons
 
 
@@ -128,8 +129,8 @@ def _waiting(page: Page, alike: list[Pending]) -> None:
     names = some_of([name for name, _ in workloads.most_common()], 2)
     page.heading(f"Waiting: {counted(len(alike), 'pod')}, of {names}")
     if expected := Counter(entry.expected_node for entry in alike if entry.expected_node):
-        cause = "finish booting" if first.reasons[-1].code == "node-booting" else "be left by preempted pods"
-        page.line(f"Room is coming on {shares(expected)}, which must first {cause}.", indent=2)
+        cause = "finish booting" if first.reasons[-1].code == "node-booting" else "be freed by preemption"
+        page.line(f"They are expected to run on {counts_text(expected)}, which must first {cause}.", indent=2)
     reasons = sorted(first.reasons[:-1] if expected else first.reasons, key=lambda reason: -(reason.nodes or 0))
     if any(entry.message != first.message for entry in alike):
         page.line(f"For example, {first.pod}:", indent=2)

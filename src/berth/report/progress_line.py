@@ -9,7 +9,7 @@ _QUIET_SECONDS = 2.0
 
 
 class ProgressLine:
-    """Rewrites one line on a terminal; elsewhere it adds a line now and then."""
+    """Shows progress. On a terminal it rewrites one line; elsewhere it adds a line every few seconds."""
 
     def __init__(self) -> None:
         self._terminal = sys.stderr.isatty()

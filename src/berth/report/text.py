@@ -1,4 +1,4 @@
-"""Terminal output in which names from a cluster stay text: no markup, no escape sequences."""
+"""Prints text and tables. Names from a cluster are never interpreted as markup or escape sequences."""
 
 import sys
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""An upgrade plan for a person: the outlook, the profiles side by side, blockers, and what to set."""
+"""Prints an upgrade plan as text: which nodes can drain, the strategies side by side, blockers, and settings."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
     verdicts = Counter(node.verdict for node in plan.nodes)
     page.line(
         f"{counted(len(plan.nodes), 'node')}: {verdicts['now']:,} can drain now, "
-        f"{verdicts['waits']:,} after waiting for budgets, {verdicts['blocked']:,} blocked.",
+        f"{verdicts['waits']:,} after waiting for PodDisruptionBudgets, {verdicts['blocked']:,} blocked.",
         style="bold",
     )
     if plan.platform:
@@ -21,10 +21,10 @@ def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
     page.table(
         ("PROFILE", "TIME", "LOWER BOUND", "NODES UPDATED", "NODES LEFT", "POD MOVES"), list(map(_row, plan.profiles))
     )
-    for outcome in plan.profiles[bool(plan.platform) :]:
-        if outcome.stalls_at:
-            page.line(f"{outcome.profile} {stall(outcome)}", indent=2)
-    if added := max(len(outcome.added_nodes) for outcome in plan.profiles):
+    for strategy in plan.profiles[bool(plan.platform) :]:
+        if strategy.stalls_at:
+            page.line(f"{strategy.profile} {stall(strategy)}", indent=2)
+    if added := max(len(strategy.added_nodes) for strategy in plan.profiles):
         page.line(f"These times count on an autoscaler adding up to {counted(added, 'node')}.", indent=2)
     nodes_by_reason = blockers(plan)
     if nodes_by_reason:
@@ -49,33 +49,38 @@ def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
     page.next_steps([*fixes, *(each.command for each in plan.pools)])
 
 
-def _platform(page: Page, outcome: StrategyResult) -> None:
-    page.heading(f"What {outcome.profile} will do under these settings")
-    if outcome.stalls_at:
-        page.line(f"It {stall(outcome)}", indent=2)
+def _platform(page: Page, strategy: StrategyResult) -> None:
+    page.heading(f"What {strategy.profile} will do under these settings")
+    if strategy.stalls_at:
+        page.line(f"It {stall(strategy)}", indent=2)
     else:
-        page.line(f"It updates {counted(len(outcome.steps), 'node')} in {format_duration(outcome.seconds)}.", indent=2)
-    if forced := [move.pod for move in outcome.evictions if move.forced]:
-        page.line(f"It forces {counted(len(forced), 'pod')} out past their budgets: {some_of(forced, 10)}.", indent=2)
+        page.line(
+            f"It updates {counted(len(strategy.steps), 'node')} in {format_duration(strategy.seconds)}.", indent=2
+        )
+    if forced := [move.pod for move in strategy.evictions if move.forced]:
+        page.line(
+            f"It deletes {counted(len(forced), 'pod')} despite their PodDisruptionBudgets: {some_of(forced, 10)}.",
+            indent=2,
+        )
 
 
-def stall(outcome: StrategyResult) -> str:
-    first = outcome.blocked[0]
-    fails = any(reason.code == "update-fails" for entry in outcome.blocked for reason in entry.reasons)
+def stall(strategy: StrategyResult) -> str:
+    first = strategy.blocked[0]
+    fails = any(reason.code == "update-fails" for entry in strategy.blocked for reason in entry.reasons)
     return f"{'fails' if fails else 'stalls'} at node {first.node}, because {first.reasons[0].message}."
 
 
-def _row(outcome: StrategyResult) -> tuple[object, ...]:
-    time = "stalls" if outcome.seconds is None else format_duration(outcome.seconds)
-    counts = (len(outcome.steps), len(outcome.blocked), len(outcome.evictions))
-    return outcome.profile, time, format_duration(outcome.lower_bound_seconds), *counts
+def _row(strategy: StrategyResult) -> tuple[object, ...]:
+    time = "stalls" if strategy.seconds is None else format_duration(strategy.seconds)
+    counts = (len(strategy.steps), len(strategy.blocked), len(strategy.evictions))
+    return strategy.profile, time, format_duration(strategy.lower_bound_seconds), *counts
 
 
 def blockers(plan: UpgradePlan) -> dict[str, tuple[Reason, dict[str, None]]]:
-    """By message: from the look-ahead, and what the leading profile of Berth's own ran into later."""
+    """The blocked nodes by message: those blocked now, and those that Berth's best strategy finds blocked later."""
     found = [(node.node, node.reasons) for node in plan.nodes if node.verdict == "blocked"]
-    for outcome in plan.profiles[bool(plan.platform) :][:1]:
-        found += [(entry.node, entry.reasons) for entry in outcome.blocked]
+    for strategy in plan.profiles[bool(plan.platform) :][:1]:
+        found += [(entry.node, entry.reasons) for entry in strategy.blocked]
     grouped: dict[str, tuple[Reason, dict[str, None]]] = {}
     for node, reasons in found:
         for reason in reasons:

@@ -38,7 +38,10 @@ def _add_events(value: Any, events: list[yaml.Event]) -> None:
 
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: Scalar) -> yaml.ScalarEvent:
-    """Also quotes what only kubectl would take for a boolean or a number, such as `y` and `1e3`."""
+    """The YAML event for a scalar.
+
+    It also quotes what only kubectl would read as a boolean or a number, such as `y`.
+    """
     if not isinstance(value, str):
         text = yaml.representer.SafeRepresenter().represent_data(value).value
         return yaml.ScalarEvent(None, None, (True, False), text)

@@ -1,4 +1,4 @@
-"""The answer to an AdmissionReview."""
+"""Builds the response to an AdmissionReview."""
 
 import msgspec
 

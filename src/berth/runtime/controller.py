@@ -1,4 +1,4 @@
-"""What every controller is given, and what it must offer."""
+"""The base class of controllers, and the context that each is given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -23,12 +23,12 @@ class ControllerContext:
     holds_lease: Callable[[], bool]
 
     def may_act(self) -> bool:
-        """Whether a decision made now would be the only one, and be made on current facts."""
+        """Whether this replica may write: it holds the Lease, and all the watches of its informer cache are up."""
         return self.holds_lease() and self.cache.current.is_set()
 
 
 class Controller(ABC):
-    kinds: ClassVar[tuple[type[KubeObject], ...]]  # what its mirror must hold
+    kinds: ClassVar[tuple[type[KubeObject], ...]]  # what its informer cache watches
     needs_lease: ClassVar[bool] = True
 
     def __init__(self, context: ControllerContext) -> None:
@@ -36,8 +36,8 @@ class Controller(ABC):
 
     @abstractmethod
     async def lead(self) -> None:
-        """Runs, on a mirror that has caught up, until it is cancelled. It may be called again."""
+        """Runs the controller until it is cancelled. Called each time it becomes leader, once its cache has synced."""
 
     def webhooks(self) -> list[web.RouteDef]:
-        """Served whether or not this replica leads."""
+        """The controller's webhook routes, which are served whether or not this replica is the leader."""
         return []

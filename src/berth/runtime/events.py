@@ -1,4 +1,4 @@
-"""Events, written in the background so that no decision waits for one."""
+"""Writes Kubernetes Events in the background, so that no decision waits for one."""
 
 import asyncio
 import time
@@ -13,12 +13,12 @@ from berth.runtime.client.api import MERGE, ApiClient, ApiError, backoff, timest
 from berth.runtime.client.paths import api_path
 from berth.runtime.waiting import wait_at_most
 
-_WRITERS = 32  # as many as bind, so that overdue events keep up with bindings
+_WRITERS = 32  # as many as there are binders, so that delayed events keep up with bindings
 _LONGEST_DELAY = 30
 _BACKLOG = 200_000
 _REMEMBERED = 8192
 _LONGEST_MESSAGE = 1024
-_LOST = Counter("berth_events_lost", "Events that the API server refused, or that overflowed while it took none.")
+_LOST = Counter("berth_events_lost", "Events that the API server refused, or that were dropped from a full queue.")
 _log = structlog.get_logger()
 
 
@@ -34,7 +34,7 @@ class _Event(NamedTuple):
 
 
 class Recorder:
-    """A repeat raises the count of the event that is already there."""
+    """Records Events. Repeating one raises the `count` of the existing Event."""
 
     def __init__(self, client: ApiClient, component: str) -> None:
         self._client = client
@@ -42,8 +42,9 @@ class Recorder:
         self._queue: asyncio.Queue[tuple[_Event, float]] = asyncio.Queue()
         self._unwritten: dict[_Event, int] = {}
         self._written: OrderedDict[_Event, tuple[str, int]] = OrderedDict()
-        self._settled = 0
-        self.way_is_clear = asyncio.Event()  # cleared while more urgent writes go out, which delays events for a time
+        self._finished = 0
+        # Cleared while more urgent writes, such as bindings, go out. That delays events for a limited time.
+        self.way_is_clear = asyncio.Event()
         self.way_is_clear.set()
 
     def record(self, about: KubeObject, reason: str, message: str, warning: bool = False) -> None:
@@ -61,12 +62,12 @@ class Recorder:
     async def run(self) -> None:
         await asyncio.gather(*(self._write_each() for _ in range(_WRITERS)))
 
-    async def flush(self, patience: float) -> None:
-        """Returns once all are written, or none has been for that many seconds."""
+    async def flush(self, timeout: float) -> None:
+        """Waits until every event is written, or until none has been written for `timeout` seconds."""
         before = None
-        while before != (before := self._settled):
+        while before != (before := self._finished):
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     return await self._queue.join()
             except TimeoutError:
                 continue
@@ -95,7 +96,7 @@ class Recorder:
                         _log.warning("event not written", reason=event.reason, object=event.name, error=str(error))
                         break
                     await asyncio.sleep(backoff(failures := failures + 1, error))
-            self._settled += 1
+            self._finished += 1
             self._queue.task_done()
 
     async def _write(self, event: _Event, name: str, count: int, at: str, exists: bool) -> None:

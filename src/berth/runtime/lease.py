@@ -32,7 +32,7 @@ class LeaseTiming:
 
 
 class Lease:
-    """Goes by this process's monotonic clock alone, so clocks that disagree do no harm."""
+    """One candidate's view of a Lease. It uses only the local monotonic clock, so clock skew does no harm."""
 
     def __init__(self, client: ApiClient, namespace: str, name: str, timing: LeaseTiming | None = None) -> None:
         self._client = client
@@ -44,15 +44,21 @@ class Lease:
         self._last_seen: tuple[object, float] = (None, 0)
         self._valid_until = 0.0
         self.holder = ""
-        self.release_on_stop = True  # otherwise it runs out, which gives writes still on their way time to land
+        self.release_on_stop = True  # if False the Lease is left to expire, so that writes in flight can finish
 
     @property
     def held(self) -> bool:
-        """Check this just before acting: a process that was frozen wakes up with tasks not yet cancelled."""
+        """Whether this process holds the Lease now.
+
+        Check it just before a write: a process that was frozen wakes up with its tasks not yet cancelled.
+        """
         return time.monotonic() < self._valid_until
 
     async def await_vacancy(self) -> None:
-        """Waits out a holder that has died, without taking its place. Raises ClusterError if the holder is alive."""
+        """Waits for a dead holder's Lease to expire, without acquiring it.
+
+        Raises ClusterError if the holder is alive.
+        """
         first = None
         while (lease := await self._read_with_retries()) and self._held_by_another(spec := lease.get("spec", {})):
             if first not in (None, spec):
@@ -117,7 +123,7 @@ class Lease:
         return bool(unexpired and self.holder not in ("", self._identity))
 
     async def _release(self) -> None:
-        """Lets the next leader start at once. If this fails, the Lease just runs out."""
+        """Releases the Lease, so that the next leader can start at once. If that fails, the Lease just expires."""
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(self._timing.retry):
                 lease = await self._read()
@@ -138,13 +144,13 @@ class Lease:
         return await self._client.find(self.path, attempts=1)
 
     async def _write(self, lease: Any, changes: dict[str, Any]) -> None:
-        """Carries the version that was read, so of two contenders only one succeeds."""
+        """Updates the Lease at the resourceVersion that was read, so that only one of two candidates succeeds."""
         body = lease | {"spec": lease.get("spec", {}) | changes}
         await self._client.request("PUT", self.path, body, attempts=1)
 
 
 async def _stop(task: asyncio.Future[T]) -> None:
-    """Sees the task out even if cancelled meanwhile, as by the loss of an outer Lease."""
+    """Cancels the task and waits for it, even if this one is cancelled meanwhile, as by the loss of an outer Lease."""
     task.cancel()
     try:
         await asyncio.wait([task])

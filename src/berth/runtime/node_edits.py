@@ -1,4 +1,4 @@
-"""Changes to a node that must not overwrite anyone else's."""
+"""Patches a Node with optimistic concurrency, so that no other writer's change is lost."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ def node_path(name: str) -> str:
 
 
 async def edit_node(client: ApiClient, name: str, patch_for: Callable[[Json], Json | None]) -> bool:
-    """Patches the version that `patch_for` was shown, and asks again on a conflict. False if it gave no patch."""
+    """Reads the node and applies the patch from `patch_for`, retrying on a conflict. False if there was no patch."""
     for attempts_left in reversed(range(_ATTEMPTS)):
         stored = await client.get(node_path(name))
         if not (patch := patch_for(stored)):
@@ -31,7 +31,7 @@ async def edit_node(client: ApiClient, name: str, patch_for: Callable[[Json], Js
 
 
 def taints_patch(stored: Json, is_own: Callable[[Json], bool], wanted: list[Json]) -> Json | None:
-    """Taints can be written only as a whole list."""
+    """A patch that replaces the caller's own taints with `wanted`, or None if they match. It holds the whole list."""
     taints = stored["spec"].get("taints", [])
     if list(filter(is_own, taints)) == wanted:
         return None

@@ -33,7 +33,7 @@ def run_until_signalled(work: Coroutine[Any, Any, None], **log_fields: str) -> N
 
 
 def run_plainly(work: Coroutine[Any, Any, T]) -> T:
-    """Lets a failure that is the user's to fix out of the task groups around it."""
+    """Runs the coroutine, and raises a BerthError bare, without the exception groups that task groups wrap it in."""
     try:
         result = asyncio.run(work)
     except* BerthError as failures:

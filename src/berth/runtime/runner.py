@@ -1,4 +1,4 @@
-"""Runs one controller in this process, with its own mirror and Lease."""
+"""Runs one controller in this process, with its own informer cache and Lease."""
 
 import asyncio
 import contextlib
@@ -32,7 +32,7 @@ CONTROLLERS = {
 
 _FLUSH_TIMEOUT = 3
 _COLLECTION_SECONDS = 60.0
-_LEADER = Gauge("berth_leader", "1 while this replica acts.", ["controller"])
+_LEADER = Gauge("berth_leader", "1 while this replica is the leader.", ["controller"])
 _READY = Gauge("berth_ready", "1 while every watch is up.", ["controller"])
 _log = structlog.get_logger()
 
@@ -47,7 +47,10 @@ async def _connect_and_run(name: str, settings: RunSettings) -> None:
 
 
 async def _collect_garbage() -> None:
-    """Python counts objects, not bytes, so it would leave the buffers of broken connections for hours."""
+    """Collects garbage periodically.
+
+    Python's own trigger counts objects, so it keeps dead connections' buffers for hours.
+    """
     pause = _COLLECTION_SECONDS
     while True:
         await asyncio.sleep(pause)
@@ -84,11 +87,11 @@ class _Runner:
                 for work in (self._cache.run, self._events.run, _collect_garbage):
                     group.create_task(work())
                 try:
-                    await self._campaign()
+                    await self._run_leader_election()
                 finally:
                     await self._events.flush(_FLUSH_TIMEOUT)
 
-    async def _campaign(self) -> None:
+    async def _run_leader_election(self) -> None:
         await self._cache.current.wait()
         gc.freeze()  # the first list is most of what will ever be kept, and a full collection over it takes seconds
         if self._lease is None:

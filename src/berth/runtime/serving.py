@@ -57,7 +57,7 @@ async def serving_webhooks(routes: Iterable[web.RouteDef], webhook: Webhook) -> 
 
 
 class RenewedCertificate:
-    """A TLS context that follows its files."""
+    """A TLS context that reloads its certificate and key when their files change."""
 
     def __init__(self, webhook: Webhook) -> None:
         self._files = (Path(webhook.certificate), Path(webhook.key))

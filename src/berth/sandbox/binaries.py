@@ -38,7 +38,7 @@ def find_binaries() -> Path:
 
 
 def fetched(title: str, version: str, packages: Sequence[str], otherwise: str) -> Path:
-    """The folder of the packages' programs. `otherwise` tells the user what to do if they cannot be fetched."""
+    """Fetches conda-forge packages once, and returns their bin folder. `otherwise` is the advice to give on failure."""
     import fcntl
 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "berth")

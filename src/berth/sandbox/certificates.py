@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def write_certificate(certificate_path: Path, key_path: Path) -> None:
-    """It is its own authority, and serves for both ends of a connection."""
+    """Writes a certificate and its key. The certificate is its own CA, and serves both servers and clients."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "berth-sandbox")])
     hosts = x509.SubjectAlternativeName([x509.DNSName("localhost"), x509.IPAddress(ip_address("127.0.0.1"))])

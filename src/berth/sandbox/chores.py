@@ -1,4 +1,4 @@
-"""Runs each thing that is due once, after its delay, unless it stops being due first."""
+"""Runs the simulator's delayed actions. Each runs once after its delay, unless it stops being needed first."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -13,6 +13,8 @@ _log = structlog.get_logger()
 
 
 class Chore(NamedTuple):
+    """One delayed API write of the simulator, such as starting a pod or detaching a volume."""
+
     identity: Hashable
     delay: float
     do: Callable[[], Awaitable[object]]
@@ -25,7 +27,10 @@ class Chores:
         self._at_once = asyncio.Semaphore(32)
 
     def set(self, subject: Hashable, due: list[Chore]) -> None:
-        """A finished chore is remembered while it is still due, since the watch may not show its effect yet."""
+        """Sets the actions that an object needs now, and cancels its others.
+
+        A finished action is remembered while it is still needed, since the watch may not show its effect yet.
+        """
         before = self._started.pop(subject, {})
         now = {}
         for chore in due:
@@ -43,7 +48,7 @@ class Chores:
                 async with self._at_once:
                     await chore.do()
             except ApiError as error:
-                _log.warning("chore failed", chore=chore.identity, error=str(error))
+                _log.warning("simulated action failed", chore=chore.identity, error=str(error))
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 return

@@ -1,4 +1,4 @@
-"""A simulated storage cloud with its CSI controller: it provisions, attaches up to the true limit, and detaches."""
+"""A simulated cloud with its CSI controller, which provisions, attaches and detaches volumes within attach limits."""
 
 from functools import partial
 
@@ -35,7 +35,7 @@ class Cloud:
     def attachment_chores(self, name: str, attachments: list[VolumeAttachment]) -> list[Chore]:
         limits = self._true_limits(name)
         before = self._granted.get(name, set())
-        holding = [found for found in attachments if found.status.attached or found.metadata.uid in before]
+        using_slots = [found for found in attachments if found.status.attached or found.metadata.uid in before]
         chores = []
         for found in sorted(attachments, key=lambda found: (found.created, found.name)):
             uid, limit = found.metadata.uid, limits.get(found.spec.attacher)
@@ -45,14 +45,14 @@ class Cloud:
                 if found.status.attach_error is None:
                     chores.append(Chore(("refuse", uid), 0, partial(self._refuse, found, _NO_DRIVER)))
             elif not found.status.attached:
-                taken = sum(other.spec.attacher == found.spec.attacher for other in holding)
+                taken = sum(other.spec.attacher == found.spec.attacher for other in using_slots)
                 if uid not in before and (limit is None or taken < limit):
-                    holding.append(found)
-                if found in holding:
+                    using_slots.append(found)
+                if found in using_slots:
                     chores.append(Chore(("attach", uid), 0, partial(self._attach, found)))
                 elif found.status.attach_error is None:
                     chores.append(Chore(("refuse", uid), 0, partial(self._refuse, found, _NO_SLOT)))
-        self._granted[name] = {found.metadata.uid for found in holding}
+        self._granted[name] = {found.metadata.uid for found in using_slots}
         return chores
 
     def claim_chores(self, claim: PersistentVolumeClaim) -> list[Chore]:
@@ -73,7 +73,10 @@ class Cloud:
         return [Chore(("delete", volume.metadata.uid), 0, partial(self._client.delete, object_path(volume)))]
 
     def _true_limits(self, name: str) -> dict[str, int | None]:
-        """A driver that has never registered cannot attach. One that is restarting still can."""
+        """The attach limits that the cloud enforces on the node, by driver.
+
+        A driver that has never registered cannot attach. One that is restarting still can.
+        """
         node, info = self._cluster.get(Node, name), self._cluster.nodes.infos.get(name)
         reported = self._reported.setdefault(name, {})
         reported |= (info and info.attach_limits) or {}
@@ -96,7 +99,10 @@ class Cloud:
         )
 
     async def _look_up_node(self, claim: PersistentVolumeClaim, storage_class: StorageClass, name: str) -> None:
-        """The watch may not show it yet. If it is gone, the scheduler is asked to choose again."""
+        """Gets a selected node that the watch may not show yet, and provisions for it.
+
+        If the node is gone, it removes the selected-node annotation, so that the scheduler chooses again.
+        """
         try:
             node = decode_object(Node, await self._client.request("GET", node_path(name)))
         except ApiError as error:

@@ -45,7 +45,7 @@ def remove_sandbox(folder: Path) -> bool:
 
 class ControlPlane:
     def __init__(self, folder: Path) -> None:
-        """Lays out the folder, which must be new or empty. Starts nothing."""
+        """Writes the certificates and tokens into the folder, which must be new or empty. Starts nothing."""
         self.folder = folder = folder.absolute()
         if (folder / _MARKER).exists():
             raise InputError(f"There is a sandbox in {folder} already. Run `berth sandbox down` first.")
@@ -82,7 +82,7 @@ class ControlPlane:
         return path
 
     def start_etcd(self) -> None:
-        """It asks for the sandbox's certificate, or any local user could go round the API server."""
+        """Starts etcd. It requires a client certificate, or any local user could bypass the API server."""
         client, peer = (f"https://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
         flags = ["--data-dir=etcd", f"--initial-cluster=default={peer}", "--unsafe-no-fsync"]
         flags += [f"--listen-client-urls={client}", f"--advertise-client-urls={client}"]
@@ -93,7 +93,7 @@ class ControlPlane:
         self._start("etcd", flags)
 
     def start_api_server(self, extra_flags: Sequence[str] = ()) -> None:
-        """Returns once it is ready."""
+        """Starts kube-apiserver, and returns once it is ready."""
         flags = [
             *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", f"--secure-port={self.port}"),
             *("--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key"),
@@ -109,9 +109,7 @@ class ControlPlane:
         while not self._ready():
             self.check_running()
             if time.monotonic() > deadline:
-                raise ClusterError(
-                    f"kube-apiserver did not become ready: {self.processes.last_words('kube-apiserver')}"
-                )
+                raise ClusterError(f"kube-apiserver did not become ready: {self.processes.log_tail('kube-apiserver')}")
             time.sleep(0.1)
 
     def start_controller_manager(self, collect_garbage: bool = True) -> None:
@@ -139,7 +137,7 @@ class ControlPlane:
     def check_running(self) -> None:
         for name in self.processes.names():
             if not self.processes.running(name):
-                raise ClusterError(f"The sandbox's {name} stopped: {self.processes.last_words(name)}")
+                raise ClusterError(f"The sandbox's {name} stopped: {self.processes.log_tail(name)}")
 
     def _start(self, program: str, flags: Sequence[str]) -> None:
         self.processes.start(program, [self.binaries / program, *flags])

@@ -1,4 +1,4 @@
-"""The custom kinds that a sandbox has: Berth's own, and ClusterProfile and the machine APIs' without their schemas."""
+"""Installs the sandbox's CRDs: Berth's own, and schemaless ones for ClusterProfile and the other optional kinds."""
 
 import asyncio
 from collections.abc import Sequence

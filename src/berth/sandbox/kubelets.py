@@ -30,7 +30,7 @@ class Kubelets:
             chores.append(Chore(("register", node.metadata.uid), 0, lambda: self._register_node(node)))
         if installed_drivers(node).keys() - (info.attach_limits or {}).keys():
             delay, known = driver_delay(node, self._delays), self._cluster.get(CSINode, node.name)
-            # The version tells a second restart from the first, if the watch brings both at once.
+            # The CSINode's resourceVersion tells a second driver restart from the first, if both arrive at once.
             identity = ("drivers", node.metadata.uid, delay, known and known.metadata.resource_version)
             chores.append(Chore(identity, delay, lambda: self._register_drivers(node)))
         if node.condition("Ready") != "True":

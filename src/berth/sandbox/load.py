@@ -19,7 +19,10 @@ _AT_ONCE = 16
 
 
 def read_manifests(paths: Iterable[str]) -> tuple[list[Manifest], list[Reason]]:
-    """Only the kinds that Berth reads: a dumped webhook or APIService would make the sandbox call other hosts."""
+    """Reads the manifests to load, of the kinds that Berth reads.
+
+    A dumped webhook or APIService would call other hosts.
+    """
     manifests: dict[_Key, Manifest] = {}
     skipped = set()
     for source, document in sourced_documents(paths, []):
@@ -85,9 +88,11 @@ class Loader:
         manifest = for_creation(dumped)
         owners = manifest["metadata"].get("ownerReferences") or ()
         manifest["metadata"]["ownerReferences"] = [self._relinked(owner, namespace) for owner in owners]
-        if kind == "PersistentVolume" and (holder := (manifest.get("spec") or {}).get("claimRef")):
-            uid = self._uids.get(("", "PersistentVolumeClaim", holder.get("namespace", ""), holder.get("name", "")))
-            manifest["spec"]["claimRef"] = holder | ({"uid": uid} if uid else {})
+        if kind == "PersistentVolume" and (claim_ref := (manifest.get("spec") or {}).get("claimRef")):
+            uid = self._uids.get(
+                ("", "PersistentVolumeClaim", claim_ref.get("namespace", ""), claim_ref.get("name", ""))
+            )
+            manifest["spec"]["claimRef"] = claim_ref | ({"uid": uid} if uid else {})
         created = await self._client.create(api_path(dumped["apiVersion"], kind, namespace), manifest)
         self._uids[key] = created["metadata"]["uid"]
         path = api_path(dumped["apiVersion"], kind, namespace, name)

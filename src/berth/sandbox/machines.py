@@ -54,19 +54,19 @@ class Machines:
         documents = await list_machine_objects(client, Management())
         documents += await list_custom(client, NodeGroup, await served_versions(client)) if documents else []
         replace_objects(cluster, (NodeGroup, *REGISTRY.machine_kinds), documents)
-        beneath = {
+        pools_by_node_pool = {
             found.metadata.annotations.get(NODE_POOL): found
             for kind in (cluster_api.MachineSet, cluster_api.MachineDeployment)
             for found in cluster.all(kind).values()
         }
         for node_pool in cluster.in_order(openshift.NodePool):
-            await keep_pool_under(client, node_pool, beneath.get(node_pool.key))
+            await keep_pool_under(client, node_pool, pools_by_node_pool.get(node_pool.key))
         groups = [group for group in find_groups(cluster) if group.pool] if documents else []
         templates = {each.group: each for each in reversed(usable_templates(cluster, groups, now, []))}
         for group in groups:
             pool = group.pool
             target = pool and (
-                beneath.get(pool.target.key) if isinstance(pool.target, openshift.NodePool) else pool.target
+                pools_by_node_pool.get(pool.target.key) if isinstance(pool.target, openshift.NodePool) else pool.target
             )
             if pool and target and not pool.paused_until:
                 await self._resize(group, pool, target)
@@ -74,7 +74,10 @@ class Machines:
                     await self._tend(machine, target.metadata.annotations, templates.get(group), now)
 
     async def _resize(self, group: Group, pool: MachinePool, target: MachineApiObject) -> None:
-        """Marked Machines go first, then those with no node, then the oldest."""
+        """Creates or deletes Machines to match the pool's replicas.
+
+        Those with a delete-machine annotation are deleted first, then those with no node, then the oldest.
+        """
         standing = sorted(
             pool.standing,
             key=lambda each: (
@@ -101,18 +104,21 @@ class Machines:
         body = {"apiVersion": version, "kind": "Machine", "metadata": metadata, "spec": template.get("spec", {})}
         await self._client.create(api_path(version, "Machine", meta.namespace), body)
 
-    async def _tend(self, machine: BaseMachine, notes: Labels, template: Template | None, now: datetime) -> None:
+    async def _tend(
+        self, machine: BaseMachine, pool_annotations: Labels, template: Template | None, now: datetime
+    ) -> None:
+        """Reconciles one Machine: creates its node after the delay, fails it, or deletes its node."""
         path, node = object_path(machine), machine.status.node_ref.name
         if machine.metadata.deletion_timestamp:
             await self._delete_node(node or machine.name)  # it may have been made and not yet recorded
             await self._client.patch(path, {"metadata": {"finalizers": None}})
         elif node or machine.failure or (now - machine.created).total_seconds() < self._delays.machine:
             return
-        elif template is None or MACHINES_FAIL in notes:
+        elif template is None or MACHINES_FAIL in pool_annotations:
             await self._client.patch(f"{path}/status", {"status": {"phase": "Failed"}})
         else:
             if machine.name not in self._cluster.all(Node):
-                await self._make_node(machine, template, notes)
+                await self._make_node(machine, template, pool_annotations)
             status = {"phase": "Running", "nodeRef": {"name": machine.name}}
             await self._client.patch(f"{path}/status", {"status": status})
 
@@ -123,14 +129,14 @@ class Machines:
             if error.status != 404:
                 raise
 
-    async def _make_node(self, machine: BaseMachine, template: Template, notes: Labels) -> None:
+    async def _make_node(self, machine: BaseMachine, template: Template, pool_annotations: Labels) -> None:
         limits = template.drivers.limits.items()
         annotations = {DRIVERS: ",".join(name if limit is None else f"{name}={limit}" for name, limit in limits)}
-        annotations |= {key: value for key, value in notes.items() if key.startswith(SANDBOX)}
-        room = {name: quantity_text(amount) for name, amount in template.allocatable.items()}
+        annotations |= {key: value for key, value in pool_annotations.items() if key.startswith(SANDBOX)}
+        allocatable = {name: quantity_text(amount) for name, amount in template.allocatable.items()}
         body = {
             "metadata": {"name": machine.name, "labels": template.labels_for(machine.name), "annotations": annotations},
             "spec": {"taints": msgspec.to_builtins(template.taints), "providerID": machine.spec.provider_id},
-            "status": {"capacity": room, "allocatable": room},
+            "status": {"capacity": allocatable, "allocatable": allocatable},
         }
         await self._client.create(collection_path(Node), body)

@@ -8,13 +8,13 @@ from berth.runtime.client.api import ApiClient
 from berth.runtime.client.paths import api_path, object_path
 
 
-async def keep_pool_under(client: ApiClient, node_pool: NodePool, beneath: BaseMachineSet | None) -> None:
-    """The NodePool's annotations are copied down, and its replicas too unless it has autoScaling."""
+async def keep_pool_under(client: ApiClient, node_pool: NodePool, owned_pool: BaseMachineSet | None) -> None:
+    """Reconciles the NodePool's MachineDeployment. It copies annotations, and replicas unless there is autoScaling."""
     spec, scaling = node_pool.spec, node_pool.spec.auto_scaling
     sizes, link = f"{GROUP}/cluster-api-autoscaler-node-group-", {NODE_POOL: node_pool.key}
     least, most = (scaling.min, scaling.max) if scaling else (0, 0)
-    replicas = min(max(beneath.spec.replicas if beneath else 0, least), most) if scaling else spec.replicas
-    if beneath is None:
+    replicas = min(max(owned_pool.spec.replicas if owned_pool else 0, least), most) if scaling else spec.replicas
+    if owned_pool is None:
         labels = {f"{GROUP}/cluster-name": spec.cluster_name}
         infrastructure = {"apiGroup": f"infrastructure.{GROUP}", "kind": "SimulatedTemplate", "name": node_pool.name}
         machine = {"clusterName": spec.cluster_name, "bootstrap": {"dataSecretName": "none"}}
@@ -22,11 +22,13 @@ async def keep_pool_under(client: ApiClient, node_pool: NodePool, beneath: BaseM
             "metadata": {"labels": labels, "annotations": link},
             "spec": machine | {"infrastructureRef": infrastructure},
         }
-        notes = node_pool.metadata.annotations | link | {f"{sizes}min-size": str(least), f"{sizes}max-size": str(most)}
+        annotations = (
+            node_pool.metadata.annotations | link | {f"{sizes}min-size": str(least), f"{sizes}max-size": str(most)}
+        )
         body = {
             "apiVersion": MachineDeployment.api_version,
             "kind": "MachineDeployment",
-            "metadata": {"name": node_pool.name, "annotations": notes},
+            "metadata": {"name": node_pool.name, "annotations": annotations},
             "spec": {
                 "clusterName": spec.cluster_name,
                 "replicas": replicas,
@@ -37,5 +39,5 @@ async def keep_pool_under(client: ApiClient, node_pool: NodePool, beneath: BaseM
         await client.create(
             api_path(MachineDeployment.api_version, "MachineDeployment", node_pool.metadata.namespace), body
         )
-    elif beneath.spec.replicas != replicas:
-        await client.patch(object_path(beneath), {"spec": {"replicas": replicas}})
+    elif owned_pool.spec.replicas != replicas:
+        await client.patch(object_path(owned_pool), {"spec": {"replicas": replicas}})

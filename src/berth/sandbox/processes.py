@@ -1,4 +1,4 @@
-"""Programs that outlive the command which starts them, recorded so that exactly those can be stopped."""
+"""Starts background processes that outlive the command, and records their PIDs so that exactly those can be stopped."""
 
 import contextlib
 import json
@@ -34,7 +34,7 @@ class Processes:
         return None
 
     def stop(self, name: str) -> None:
-        """At once: a sandbox holds nothing worth a graceful end."""
+        """Kills the process. A sandbox has no data that needs a graceful shutdown."""
         if process := self.running(name):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -47,7 +47,7 @@ class Processes:
     def names(self) -> list[str]:
         return sorted(record.stem for record in self._folder.glob("*.pid"))
 
-    def last_words(self, name: str) -> str:
+    def log_tail(self, name: str) -> str:
         return " | ".join(self._log(name).read_text(errors="replace").splitlines()[-3:])
 
     def _log(self, name: str) -> Path:
@@ -58,5 +58,5 @@ class Processes:
 
 
 def _started(process: psutil.Process) -> float:
-    """Counted from boot, so that setting the clock does not change it."""
+    """The process's start time since boot, which setting the clock does not change."""
     return process.create_time() - psutil.boot_time()

@@ -1,4 +1,4 @@
-"""Rewrites a dumped object so that a new API server takes it, and its controllers leave it as it was."""
+"""Rewrites a dumped object so that a new API server accepts it, and its controllers leave it unchanged."""
 
 from typing import Any
 
@@ -41,7 +41,10 @@ def _spec_for_creation(kind: str, spec: Manifest, stored: bool) -> Manifest:
 
 
 def _unfolded(value: Any) -> Any:
-    """The server folds `matchLabelKeys` into the selector, and refuses a new pod in which that is done already."""
+    """Removes the requirements that the API server merged in from `matchLabelKeys`.
+
+    It refuses a new pod that has them.
+    """
     if isinstance(value, list):
         return [_unfolded(item) for item in value]
     if not isinstance(value, dict):
@@ -54,27 +57,27 @@ def _unfolded(value: Any) -> Any:
 
 
 def implied_by(manifest: Manifest) -> list[Manifest]:
-    """What must exist before the object can be created, in case the dump lacks it."""
+    """Placeholders for the objects that must exist before this one can be created, in case the dump lacks them."""
     namespace = manifest["metadata"].get("namespace")
     if not namespace:
         return []
     spec = manifest.get("spec") or {}
     spec = spec if manifest["kind"] == "Pod" else (spec.get("template") or {}).get("spec") or {}
-    implied = [_stand_in("v1", "Namespace", name=namespace)]
+    implied = [_placeholder("v1", "Namespace", name=namespace)]
     implied.append(
-        _stand_in("v1", "ServiceAccount", name=spec.get("serviceAccountName") or "default", namespace=namespace)
+        _placeholder("v1", "ServiceAccount", name=spec.get("serviceAccountName") or "default", namespace=namespace)
     )
     # Only a stored pod shows what its classes gave it.
     if spec.get("priorityClassName") and "priority" in spec:
         policy = {"value": spec["priority"], "preemptionPolicy": spec.get("preemptionPolicy")}
-        implied.append(_stand_in("scheduling.k8s.io/v1", "PriorityClass", name=spec["priorityClassName"]) | policy)
+        implied.append(_placeholder("scheduling.k8s.io/v1", "PriorityClass", name=spec["priorityClassName"]) | policy)
     if spec.get("runtimeClassName") and "uid" in manifest["metadata"] and manifest["kind"] == "Pod":
         runtime = {"handler": "simulated"} | (
             {"overhead": {"podFixed": spec["overhead"]}} if spec.get("overhead") else {}
         )
-        implied.append(_stand_in("node.k8s.io/v1", "RuntimeClass", name=spec["runtimeClassName"]) | runtime)
+        implied.append(_placeholder("node.k8s.io/v1", "RuntimeClass", name=spec["runtimeClassName"]) | runtime)
     return implied
 
 
-def _stand_in(api_version: str, kind: str, **metadata: str) -> Manifest:
+def _placeholder(api_version: str, kind: str, **metadata: str) -> Manifest:
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata}

@@ -13,7 +13,7 @@ MACHINES_FAIL = f"{SANDBOX}machines-fail"
 
 
 class Delays(Struct):
-    """In seconds."""
+    """How long each simulated step takes, in seconds."""
 
     pod_start: float = 1
     pod_stop: float = 1
@@ -37,7 +37,7 @@ def driver_delay(node: Node, delays: Delays) -> float:
 
 
 def check_settings(found: KubeObject) -> None:
-    """Raises ValueError."""
+    """Raises ValueError if a Node's sandbox annotations are not valid."""
     if isinstance(found, Node):
         installed_drivers(found)
         driver_delay(found, Delays())

@@ -1,4 +1,4 @@
-"""Plays every node, the storage cloud and the machine APIs. Run as `python -m berth.sandbox.simulator`."""
+"""Simulates the kubelets, the storage cloud and the machine APIs. Run as `python -m berth.sandbox.simulator`."""
 
 import asyncio
 import sys

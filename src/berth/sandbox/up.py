@@ -28,7 +28,7 @@ class Sandbox(NamedTuple):
 
 
 def start_sandbox(folder: Path, manifests: list[Manifest], delays: Delays, scheduler: bool = True) -> Sandbox:
-    """The controllers start last, or they would replace pods that are merely not loaded yet."""
+    """Starts a sandbox and loads the manifests. Controllers start last, or they would replace pods not yet loaded."""
     plane = ControlPlane(folder)
     try:
         plane.start_etcd()
@@ -44,7 +44,7 @@ def start_sandbox(folder: Path, manifests: list[Manifest], delays: Delays, sched
         remove_sandbox(plane.folder)
         raise
     owners = some_of(sorted(loader.missing_owners))
-    message = f"The garbage collector is off, or it would delete what these absent owners own: {owners}."
+    message = f"The garbage collector is off, or it would delete the dependents of these missing owners: {owners}."
     return Sandbox(plane, loader.refused, [Reason("owners-missing", message)] if owners else [])
 
 
@@ -61,7 +61,7 @@ async def _load(plane: ControlPlane, manifests: list[Manifest]) -> Loader:
 
 
 async def _await_controllers(plane: ControlPlane) -> None:
-    """No pod can be created in a namespace until the controller manager has given it a service account."""
+    """Waits for the controller manager to create the default service accounts, without which no pod can be created."""
     async with client_of(plane) as client:
         for _ in range(_START_SECONDS * 5):
             plane.check_running()
@@ -69,4 +69,4 @@ async def _await_controllers(plane: ControlPlane) -> None:
             if {"default", "kube-public"} <= {account["metadata"]["namespace"] for account in accounts["items"]}:
                 return
             await asyncio.sleep(0.2)
-    raise ClusterError(f"The controller manager did not start: {plane.processes.last_words('kube-controller-manager')}")
+    raise ClusterError(f"The controller manager did not start: {plane.processes.log_tail('kube-controller-manager')}")

@@ -1,4 +1,4 @@
-"""Does to a hand-written claim what the API server and the volume controller would do within moments."""
+"""Defaults and binds a hand-written PersistentVolumeClaim, as the API server and the PV controller would."""
 
 from msgspec.structs import replace
 
@@ -7,7 +7,7 @@ from berth.kube.objects.storage import BIND_COMPLETED, PersistentVolume, Persist
 
 
 def add_claim(cluster: Cluster, claim: PersistentVolumeClaim) -> None:
-    """The classes and volumes must be in the cluster already."""
+    """Adds the claim to the cluster. The StorageClasses and PersistentVolumes must be there already."""
     if claim.class_name is None and not claim.spec.volume_name and (default := _default_class(cluster)):
         claim = replace(claim, spec=replace(claim.spec, storage_class_name=default.name))
     if not (claim.admitted or claim.bound) and claim.status.phase in ("", "Bound"):
@@ -20,7 +20,7 @@ def add_claim(cluster: Cluster, claim: PersistentVolumeClaim) -> None:
 
 
 def _default_class(cluster: Cluster) -> StorageClass | None:
-    """Of several defaults, the newest."""
+    """The default StorageClass. Of several, the newest wins."""
     defaults = [found for found in cluster.in_order(StorageClass) if found.is_default]
     return max(defaults, key=lambda found: found.created, default=None)
 

@@ -26,7 +26,7 @@ def apply_defaults(spec: PodSpec, limit_range: LimitRange) -> PodSpec:
 
 
 def violation(spec: PodSpec, limit_range: LimitRange) -> str | None:
-    """Takes a spec that already has the defaults."""
+    """Why the LimitRange would refuse the pod, or None. The spec must already have the range's defaults."""
     containers = spec.init_containers + spec.containers
     for container in containers:
         if resource := above_limit(container.resources):

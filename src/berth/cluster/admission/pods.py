@@ -1,4 +1,4 @@
-"""Gives a hand-written pod what the API server would give it, or the reason it would be refused."""
+"""Simulates admission of a hand-written pod: applies the API server's defaults, or says why it would be refused."""
 
 from collections import defaultdict
 
@@ -28,26 +28,29 @@ class _RefusedError(Exception):
 
 
 class PodAdmission:
-    """The classes and ranges must be in the store already."""
+    """Admits pods. The PriorityClasses, RuntimeClasses and LimitRanges must be in the store already."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._ranges = defaultdict(list)
         for limit_range in store.in_order(LimitRange):
             self._ranges[limit_range.metadata.namespace].append(limit_range)
-        self._outcomes: dict[tuple[Shape, bool], tuple[Shape, Reason | None]] = {}
+        self._admitted_shapes: dict[tuple[Shape, bool], tuple[Shape, Reason | None]] = {}
 
     def admit(self, pod: Pod) -> Pod:
-        """Raises ValueError, naming the field, for a spec that no cluster would take."""
+        """Returns the pod as it would be stored.
+
+        Raises ValueError, naming the field, for a spec that is invalid anywhere.
+        """
         stored = pod.admitted
         if stored and pod.shape.spec.priority is not None:
             return pod
         if not (pod.shape.spec.containers or pod.node_name):
             raise ValueError("spec.containers: missing")
         key = (pod.shape, stored)
-        if key not in self._outcomes:
-            self._outcomes[key] = self._admit_shape(pod.shape, pod.metadata.namespace, stored)
-        shape, refusal = self._outcomes[key]
+        if key not in self._admitted_shapes:
+            self._admitted_shapes[key] = self._admit_shape(pod.shape, pod.metadata.namespace, stored)
+        shape, refusal = self._admitted_shapes[key]
         if shape.terms and not stored:
             shape = _with_label_keys(shape, pod.metadata.labels)
         return replace(pod, shape=shape, refusal=refusal)
@@ -105,7 +108,9 @@ class PodAdmission:
             spec = limit_ranges.apply_defaults(spec, limit_range)
         for limit_range in self._ranges[namespace]:
             if cause := limit_ranges.violation(spec, limit_range):
-                raise _RefusedError(cause, limit_range.ref, "Bring the pod's requests and limits within the range.")
+                raise _RefusedError(
+                    cause, limit_range.ref, "Bring the pod's requests and limits within the LimitRange."
+                )
         return spec
 
     def _required(self, kind: type[AnyKind], name: str) -> AnyKind:
@@ -117,7 +122,7 @@ class PodAdmission:
 
 
 def _with_defaults(spec: PodSpec) -> PodSpec:
-    """Pod-level requests are settled before any LimitRange fills in the containers'."""
+    """Applies the API defaults. Pod-level requests are set before any LimitRange fills in the containers' requests."""
     resources = spec.resources and replace(spec.resources, requests=pod_level_requests(spec))
     return replace(spec, resources=resources, scheduler_name=spec.scheduler_name or "default-scheduler")
 
@@ -134,7 +139,7 @@ def _check_limits(spec: PodSpec) -> None:
 
 
 def _with_label_keys(shape: Shape, labels: Labels) -> Shape:
-    """The API server folds `matchLabelKeys` and `mismatchLabelKeys` into each term's selector."""
+    """Merges `matchLabelKeys` and `mismatchLabelKeys` into each affinity term's selector, as the API server does."""
 
     def fold(term: PodAffinityTerm) -> PodAffinityTerm:
         if term.label_selector is None or not (term.match_label_keys or term.mismatch_label_keys):

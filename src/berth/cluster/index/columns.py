@@ -1,4 +1,4 @@
-"""The numbers that change with every placement, as one numpy column each."""
+"""Each node's free resources and attach slots, as numpy arrays with one entry for each node row."""
 
 import numpy as np
 
@@ -11,11 +11,13 @@ _NO_USE = SlotUse()
 
 
 def clamped(amount: int) -> int:
-    """Sums of valid quantities can pass what a column holds."""
+    """Limits an amount to the range of int64, which a sum of valid quantities can exceed."""
     return amount if -_LARGEST < amount < _LARGEST else _LARGEST if amount > 0 else -_LARGEST
 
 
 class DriverColumns:
+    """For one CSI driver: which nodes' CSINodes list it, and how many attach slots each node has free."""
+
     def __init__(self, driver: str, size: int) -> None:
         self._driver = driver
         self.listed = np.zeros(size, dtype=np.bool_)
@@ -36,7 +38,7 @@ class DriverColumns:
 
 
 class Columns:
-    """A resource or driver gets its column when a pod first asks about it."""
+    """The arrays of all resources and CSI drivers. Each is built when a pod first needs it."""
 
     def __init__(self, size: int, infos: dict[str, NodeInfo]) -> None:
         self._size = size
@@ -44,7 +46,7 @@ class Columns:
         self._free: dict[str, Ints] = {}
         self._drivers: dict[str, DriverColumns] = {}
         self.reported = np.zeros(size, dtype=np.bool_)
-        # Pairs of CPU and memory: 100 times what is spare under scoring's assumptions; what is requested; twice
+        # Pairs of CPU and memory: 100 times what is free under scoring's default requests; what is requested; twice
         # what is allocatable, as divisors. Then the weights that leave out a resource which the node lacks.
         self.load = np.zeros((10, size))
         self.load[4:8] = 1

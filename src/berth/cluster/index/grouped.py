@@ -1,4 +1,4 @@
-"""A two-level index that drops its empty groups, so that churn leaves nothing behind."""
+"""A dict of dicts that deletes empty groups, so that its memory does not grow with churn."""
 
 from collections.abc import Hashable
 from typing import Generic, TypeVar

@@ -12,7 +12,7 @@ V = TypeVar("V", bound=Hashable)
 
 
 class LabelColumn(Generic[V]):
-    """Code 0 stands for None: the node lacks the property, or the row holds no node."""
+    """Gives each distinct value an integer code. Code 0 is None: the node lacks the value, or the row has no node."""
 
     def __init__(self, size: int) -> None:
         self.codes = np.zeros(size, dtype=np.int64)
@@ -37,7 +37,7 @@ class LabelColumn(Generic[V]):
         return self.among(filter(test, self.values))
 
     def totals(self, counter: SparseCounter, counted: Mask | None = None) -> Floats:
-        """The tally summed by code, over the counted rows."""
+        """Sums the counter by code, such as pods per zone, over the rows in `counted`."""
         rows = counter.rows
         weights = counter.counts if counted is None else counter.counts * counted[rows]
         return np.bincount(self.codes[rows], weights, len(self.values)).astype(np.float64, copy=False)

@@ -1,4 +1,4 @@
-"""A bounded cache whose entries are worked out by the caller."""
+"""A least-recently-used cache whose values are computed by the caller."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -13,7 +13,10 @@ class Memo:
         self._entries: OrderedDict[Hashable, Any] = OrderedDict()
 
     def __call__(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """The key must name everything that the value depends on, short of what clears the cache."""
+        """Returns the cached value, or computes it.
+
+        The key must include everything that the value depends on, apart from changes that clear the cache.
+        """
         try:
             value: T = self._entries[key]
         except KeyError:

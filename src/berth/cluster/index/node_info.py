@@ -1,22 +1,22 @@
-"""Everything that is known under one node name."""
+"""NodeInfo, as in kube-scheduler: a node with its pods, their requests, and its attach slots."""
 
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 
 
 class SlotUse:
-    """One driver's volumes on one node."""
+    """How many attach slots of one CSI driver are in use on one node."""
 
     __slots__ = ("attached", "refused", "taken")
 
     def __init__(self) -> None:
         self.taken = 0  # unique volumes that a pod here needs or that are still attached
         self.attached = 0  # those of them with a VolumeAttachment
-        self.refused = 0  # attachments that the cloud turned down for want of a slot
+        self.refused = 0  # attachments that failed because the node was at its attach limit
 
 
 class NodeInfo:
-    """Exists as soon as anything names the node, so objects may arrive in any order."""
+    """What is known under one node name. It exists once any object names the node, so they may arrive in any order."""
 
     def __init__(self, name: str, row: int) -> None:
         self.name = name

@@ -25,7 +25,7 @@ def match_term(nodes: NodeTable, term: NodeSelectorTerm) -> Mask:
 
 
 def match_any_term(nodes: NodeTable, selector: NodeSelector | None) -> Mask:
-    """No selector matches every node."""
+    """The nodes that match any term of the selector. If it is None, every node matches."""
 
     def compute() -> Mask:
         if selector is None:
@@ -39,6 +39,7 @@ def match_any_term(nodes: NodeTable, selector: NodeSelector | None) -> Mask:
 
 
 def selected(nodes: NodeTable, shape: Shape) -> Mask:
+    """The nodes that match the pod's nodeSelector and its required node affinity."""
     selector, required = shape.node_selector, shape.node_affinity.required
     return nodes.memo(
         (selected, selector, required), lambda: match_labels(nodes, selector) & match_any_term(nodes, required)
@@ -52,6 +53,7 @@ def tolerated(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
 
 
 def barring_taint(taints: tuple[Taint, ...] | None, tolerations: tuple[Toleration, ...]) -> Taint | None:
+    """The first NoSchedule or NoExecute taint that is not tolerated."""
     return next((taint for taint in untolerated(taints or (), tolerations) if taint.effect != "PreferNoSchedule"), None)
 
 

@@ -28,7 +28,7 @@ class _Derived:
 
 
 class NodeTable:
-    """Changes are noted per event and written to the columns by `sync`, which comes before any read."""
+    """The nodes as rows of numpy arrays. Changes are queued, and `sync` writes them to the arrays before any read."""
 
     def __init__(self) -> None:
         self.infos: dict[str, NodeInfo] = {}
@@ -53,7 +53,7 @@ class NodeTable:
         self.memo.clear()
 
     def change(self, name: str) -> NodeInfo:
-        """The record under this name, for the caller to change."""
+        """Returns the NodeInfo for the caller to change, creating it if need be, and queues its row for `sync`."""
         info = self.infos.get(name)
         if info is None:
             row = self._spare_rows.pop() if self._spare_rows else len(self._by_row)
@@ -110,18 +110,19 @@ class NodeTable:
         return self._by_row[row]
 
     def each(self, rows: Rows) -> list[NodeInfo]:
-        """A slice of all rows ends with the last that was ever used."""
+        """The NodeInfos of these rows. A slice of all rows stops at the last row that was ever used."""
         return self._by_row[rows] if isinstance(rows, slice) else [self._by_row[row] for row in rows.tolist()]
 
     @property
     def name_rank(self) -> NDArray[np.int32]:
-        """Each node's place in name order. Meaningless on a row that holds no node."""
+        """Each node's position in name order. Meaningless on a row that has no node."""
         if self._name_rank is None:
             self._name_rank = np.zeros(self.size, dtype=np.int32)
             self._name_rank[[self.infos[name].row for name in self.names]] = np.arange(len(self.names))
         return self._name_rank
 
     def marking(self, rows: Ints | list[int]) -> Mask:
+        """A mask that is true on exactly these rows."""
         mask = np.zeros(self.size, dtype=np.bool_)
         mask[rows] = True
         return mask
@@ -150,7 +151,10 @@ class NodeTable:
         return self._label_columns[key][0]
 
     def derived(self, key: Hashable, compute: Callable[[Rows], NDArray[S]]) -> NDArray[S]:
-        """An array whose last axis is rows. Only rows that changed since the last call are worked out again."""
+        """A cached array whose last axis is node rows.
+
+        Only rows that changed since the last call are computed again.
+        """
         entry = self._derived(key, lambda: _Derived(compute(slice(None)), self._changes))
         behind, start = self._changes - entry.as_of, entry.as_of % self.size
         if behind >= self.size:

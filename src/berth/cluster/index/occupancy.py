@@ -1,4 +1,4 @@
-"""Which nodes hold the pods, terms, ports and disks that another pod may care about."""
+"""Indexes bound pods by what affects other pods: labels, affinity terms, host ports and inline disks."""
 
 from collections import Counter, OrderedDict
 from typing import NamedTuple
@@ -25,7 +25,7 @@ def _only_namespace(query: PodQuery) -> str | None:
 
 
 class Occupancy:
-    """Covers the pods that hold a place on a node."""
+    """Counts per node, over the pods that are bound and have not finished."""
 
     def __init__(self, nodes: NodeTable, search: PodSearch) -> None:
         self._nodes = nodes
@@ -61,7 +61,7 @@ class Occupancy:
                     self._matching[entry].add(row, change)
 
     def terms_selecting(self, pod: Pod) -> list[tuple[Term, SparseCounter]]:
-        """Other pods' terms that select this pod, each with where those pods are."""
+        """The affinity terms of other pods that select this pod, each with a count of those pods per node."""
         namespace = pod.metadata.namespace
         return [
             (term, self._terms[term])
@@ -70,7 +70,7 @@ class Occupancy:
         ]
 
     def matching_pods(self, *queries: PodQuery, with_terminating: bool = True) -> SparseCounter:
-        """Pods per node that every query selects. Counted once, then kept current."""
+        """Counts, per node, the pods that every query selects. The count is cached, and kept current."""
         entry = _MatchingPods(queries, with_terminating)
         if (known := self._matching.get(entry)) is not None:
             self._matching.move_to_end(entry)
@@ -92,7 +92,7 @@ class Occupancy:
                 self._query_index.discard(entry)
 
     def _counts(self, entry: _MatchingPods, pod: Pod) -> bool:
-        """The caller has already matched the first query."""
+        """Whether the pod counts towards the entry. The caller has already matched the entry's first query."""
         queries, with_terminating = entry
         return (with_terminating or not pod.terminating) and (
             len(queries) == 1 or all(self._search.selects(query, pod) for query in queries[1:])

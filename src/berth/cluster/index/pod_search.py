@@ -1,4 +1,4 @@
-"""Finds the pods that a query selects."""
+"""Finds the pods that match a label selector and a set of namespaces."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,10 @@ _MAX_KEYS_PER_NAMESPACE = 32
 
 
 class PodSearch:
-    """Covers every pod, bound or not. A label key is indexed when a selector first needs it."""
+    """Indexes every pod, bound or not, by namespace and label.
+
+    A label key is indexed when a selector first needs it.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -12,7 +12,7 @@ _Anchor = tuple[str | None, tuple[str, str] | None]  # a namespace and a label, 
 
 
 class SelectorIndex(Generic[T]):
-    """Each selector is filed under one label that it requires."""
+    """Indexes label selectors, each under one label that it requires."""
 
     def __init__(self) -> None:
         self._filed: Grouped[_Anchor, T, Selector] = Grouped()
@@ -24,7 +24,7 @@ class SelectorIndex(Generic[T]):
             for requirement in selector
             if requirement.operator == "In"
         ] or [{(namespace, None)}]
-        # The emptiest choice, so that a label which every selector shares does not become one long list.
+        # Use the label with the fewest entries, so that one which every selector shares does not become a long list.
         anchors = min(choices, key=lambda choice: sum(len(self._filed.get(anchor, ())) for anchor in choice))
         self._anchors[item] = anchors
         for anchor in anchors:

@@ -14,7 +14,7 @@ from berth.kube.objects.storage import PersistentVolume, PersistentVolumeClaim, 
 from berth.kube.objects.volume_sources import VolumeId
 
 _Key = tuple[type[KubeObject], str]
-_Holder = Pod | VolumeAttachment
+_VolumeUser = Pod | VolumeAttachment
 
 
 class _Entry(NamedTuple):
@@ -23,7 +23,10 @@ class _Entry(NamedTuple):
 
 
 class SlotLedger:
-    """A holder's volumes follow from claims, volumes and classes, and are booked again when one of those changes."""
+    """Counts the volumes of pods and VolumeAttachments against each node's attach limits.
+
+    Those volumes depend on claims, PersistentVolumes and StorageClasses, and are counted again when one changes.
+    """
 
     def __init__(self, store: Store, nodes: NodeTable, catalog: VolumeCatalog) -> None:
         self._store = store
@@ -32,57 +35,62 @@ class SlotLedger:
         self.mounted: SparseCounters[VolumeId] = SparseCounters()  # needed by a pod on the node
         self.attached: SparseCounters[VolumeId] = SparseCounters()
         self._entries: dict[_Key, _Entry] = {}
-        self._dependents: Grouped[_Key, _Key, _Holder] = Grouped()
+        self._dependents: Grouped[_Key, _Key, _VolumeUser] = Grouped()
 
-    def count(self, holder: _Holder, change: int) -> None:
-        key = (type(holder), holder.key)
+    def count(self, user: _VolumeUser, change: int) -> None:
+        key = (type(user), user.key)
         if change > 0:
-            entry = self._entries[key] = self._resolve(holder)
+            entry = self._entries[key] = self._resolve(user)
             for source in entry.looked_up:
-                self._dependents.put(source, key, holder)
+                self._dependents.put(source, key, user)
         else:
             entry = self._entries.pop(key)
             for source in entry.looked_up:
                 self._dependents.drop(source, key)
-        if isinstance(holder, Pod):
-            info = self._nodes.change(holder.node_name)
+        if isinstance(user, Pod):
+            info = self._nodes.change(user.node_name)
             for volume in entry.volumes:
-                self._book(info, volume, self.mounted, change)
+                self._count_volume(info, volume, self.mounted, change)
         else:
-            info = self._nodes.change(holder.spec.node_name)
+            info = self._nodes.change(user.spec.node_name)
             info.attachments += change
-            self._book(info, entry.volumes[0], self.attached, change).refused += change * holder.refused_as_full
+            self._count_volume(info, entry.volumes[0], self.attached, change).refused += change * user.refused_as_full
 
     def volumes_of(self, pod: Pod) -> tuple[VolumeId, ...]:
-        """The pod must hold a place, and have volumes."""
+        """The volumes that the pod needs attached. The pod must be bound and unfinished, and have volumes."""
         return self._entries[Pod, pod.key].volumes
 
     def rebook(self, kind: type[KubeObject], key: str) -> None:
-        """Call after the object has changed."""
-        if (kind, key) in self._dependents:
-            for holder in list(self._dependents[kind, key].values()):
-                self.count(holder, -1)
-                self.count(holder, 1)
+        """Counts again the pods and VolumeAttachments that depend on this object.
 
-    def _book(self, info: NodeInfo, volume: VolumeId, book: SparseCounters[VolumeId], change: int) -> SlotUse:
+        Call it after the object has changed.
+        """
+        if (kind, key) in self._dependents:
+            for user in list(self._dependents[kind, key].values()):
+                self.count(user, -1)
+                self.count(user, 1)
+
+    def _count_volume(
+        self, info: NodeInfo, volume: VolumeId, counters: SparseCounters[VolumeId], change: int
+    ) -> SlotUse:
         use = info.slots.get(volume.driver) or info.slots.setdefault(volume.driver, SlotUse())
-        before = book.holds(volume, info.row)
-        book.add(volume, info.row, change)
-        if before != book.holds(volume, info.row):
-            if book is self.attached:
+        before = counters.holds(volume, info.row)
+        counters.add(volume, info.row, change)
+        if before != counters.holds(volume, info.row):
+            if counters is self.attached:
                 use.attached += change
-            if not (self.mounted if book is self.attached else self.attached).holds(volume, info.row):
+            if not (self.mounted if counters is self.attached else self.attached).holds(volume, info.row):
                 use.taken += change
         return use
 
-    def _resolve(self, holder: _Holder) -> _Entry:
-        if isinstance(holder, VolumeAttachment):
-            source = (PersistentVolume, holder.spec.source.persistent_volume_name)
-            return _Entry((self._catalog.attachment_id(holder),), (source,))
+    def _resolve(self, user: _VolumeUser) -> _Entry:
+        if isinstance(user, VolumeAttachment):
+            source = (PersistentVolume, user.spec.source.persistent_volume_name)
+            return _Entry((self._catalog.attachment_id(user),), (source,))
         volumes = set()
         looked_up: set[_Key] = set()
-        for volume in holder.volumes:
-            if (claim_key := holder.claim_key(volume)) is None:
+        for volume in user.volumes:
+            if (claim_key := user.claim_key(volume)) is None:
                 if migrated := volume.migrated_id():
                     volumes.add(migrated)
                 continue

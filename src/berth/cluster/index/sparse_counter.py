@@ -50,7 +50,7 @@ class SparseCounter:
 
 
 class SparseCounters(dict[K, SparseCounter], Generic[K]):
-    """A tally for each key, which exists only while it counts something."""
+    """A SparseCounter for each key. A key is deleted once all its counts are zero."""
 
     def add(self, key: K, row: int, change: int) -> None:
         counter = self.get(key)

@@ -1,4 +1,4 @@
-"""Which volume stands behind a claim, which volumes are free, and which provisioners are CSI drivers."""
+"""Looks up a claim's PersistentVolume, the available volumes, and whether a provisioner is a CSI driver."""
 
 from collections import Counter
 
@@ -55,12 +55,17 @@ class VolumeCatalog:
             self._drivers_named[name] += change
 
     def is_csi_driver(self, name: str, storage_class: StorageClass | None = None) -> bool:
-        """With no nodes, a class may be the only sign of a driver. Drivers have domain names, with no slash."""
+        """Whether the provisioner is a CSI driver.
+
+        In a cluster with no nodes, a StorageClass may be the only evidence. Drivers have domain names, with no slash.
+        """
         if self._drivers_named[name] > 0:
             return True
         parameters = storage_class.parameters if storage_class else {}
-        marked = "." in name or "csi" in name or any(key.startswith("csi.storage.k8s.io/") for key in parameters)
-        return marked and "/" not in name
+        looks_like_csi = (
+            "." in name or "csi" in name or any(key.startswith("csi.storage.k8s.io/") for key in parameters)
+        )
+        return looks_like_csi and "/" not in name
 
     def class_of(self, claim: PersistentVolumeClaim) -> StorageClass | None:
         return self._store.get(StorageClass, claim.class_name or "")
@@ -74,7 +79,7 @@ class VolumeCatalog:
         return next((volume for volume in volumes if volume.reserved_for(claim) and volume.can_hold(claim)), None)
 
     def claim_id(self, claim: PersistentVolumeClaim) -> VolumeId:
-        """Until its volume is known, a claim stands for one volume of its class's driver."""
+        """Identifies the claim's volume. Until that is known, the claim counts as one volume of its class's driver."""
         if volume := self.volume_of(claim):
             return volume.id
         storage_class = self.class_of(claim)

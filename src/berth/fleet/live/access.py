@@ -1,4 +1,4 @@
-"""A member's credentials. A kubeconfig can run a command or read a file, so by default only inline ones are taken."""
+"""Reads a member cluster's credentials. By default only inline ones count, since a kubeconfig can run commands."""
 
 from typing import Any
 
@@ -32,7 +32,10 @@ class _ArgoConfig(msgspec.Struct, rename="camel"):
 
 
 def context_of(member: Member, allow_unsafe: bool) -> Context:
-    """Raises ValueError, in words that quote nothing of the Secret."""
+    """The kubeconfig context in the member's Secret.
+
+    Raises ValueError, with a message that quotes none of the Secret.
+    """
     secret = member.secret
     if secret is None:
         raise ValueError("it has no kubeconfig Secret")

@@ -1,4 +1,4 @@
-"""Carries out one order on one member, as the policy's service account."""
+"""Applies and prunes one workload's objects on one member cluster, impersonating the policy's service account."""
 
 import hashlib
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import msgspec
 from berth.fleet.cause import Cause, RefusedError
 from berth.fleet.delivery import SOURCE, Order, Report, identity
 from berth.fleet.live.resources import Resources
-from berth.fleet.readiness import has_come_up
+from berth.fleet.readiness import is_applied_object_ready
 from berth.kube.objects.fleet import Json
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.paths import api_path
@@ -16,7 +16,7 @@ from berth.runtime.client.paths import api_path
 _APPLIED = "berth.dev/applied"  # a hash of what was last applied
 _APPLY = "application/apply-patch+yaml"
 _POD_SECURITY = {"pod-security.kubernetes.io/enforce": "baseline"}
-_OBJECTIONS = {
+_PROBLEM_BY_STATUS = {
     403: "is not permitted",
     409: "has fields that something else has changed",
     400: "is not valid",
@@ -35,13 +35,16 @@ class Applier:
         self._versions: dict[str, str] = {}  # by path, as last applied
 
     async def carry_out(self, order: Order, is_wanted_by_another: Callable[[str], bool]) -> Report:
-        """Raises ApiError if the member does not answer. Nothing is removed until all that replaces it is applied."""
+        """Applies the order's objects, and prunes only once all are applied.
+
+        Raises ApiError if the member does not answer.
+        """
         report, tenant = Report(order), acting_for(self._client, order.namespace, order.account)
         if order.objects:
             await self._ensure_namespace(order.namespace)
         for name, wanted in order.objects.items():
             try:
-                if has_come_up(await self._apply(tenant, order, wanted)):
+                if is_applied_object_ready(await self._apply(tenant, order, wanted)):
                     report.ready.add(name)
             except RefusedError as refused:
                 report.problems[name] = refused.cause
@@ -57,18 +60,20 @@ class Applier:
         return report
 
     def _problem(self, name: str, error: ApiError) -> Cause:
-        """A server's words may name a place or quote a Secret. So may an object's name, through a Region's values."""
+        """Turns an API error into a Cause, or raises it again if it is transient.
+
+        The developer sees neither the server's message nor the object's name, which may reveal a location or a Secret.
+        """
         if error.throttled or (error.inconclusive and error.status != 500):
             raise error
         kind = identity(name)[1]
-        public = (
-            f"a {kind} {_OBJECTIONS.get(error.status, 'was refused')}{f': {error.fields[0]}' if error.fields else ''}"
-        )
+        field = f": {error.fields[0]}" if error.fields else ""
+        public = f"a {kind} {_PROBLEM_BY_STATUS.get(error.status, 'was refused')}{field}"
         detail = f"HTTP {error.status}" if kind == "Secret" else str(error)
         return Cause("apply-refused", public, f"{self._client.context.name} refused {name}: {detail}")
 
     async def _ensure_namespace(self, name: str) -> None:
-        """Without the right to make it, the applies say what is missing."""
+        """Creates the namespace if it is missing. A refusal is ignored, since applying the objects then reports it."""
         try:
             if await self._client.find(api_path("v1", "Namespace", name=name)) is None:
                 self._check_lease()
@@ -126,7 +131,7 @@ class Applier:
             except ApiError as error:
                 if error.status != 403:
                     raise
-                stored = await self._client.find(path)  # what the account may not read, it may never have made
+                stored = await self._client.find(path)  # an account that may not read it may never have created it
             if stored and order.owns(stored):
                 self._check_lease()
                 await tenant.delete(path, stored["metadata"]["uid"], propagationPolicy="Background")

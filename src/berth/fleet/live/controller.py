@@ -1,4 +1,4 @@
-"""Reads the hub, decides in a thread, records, and only then hands each member its orders; over and over."""
+"""The placement controller. Each pass reads the hub, decides, writes FleetDecisions, and only then updates members."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from berth.fleet.live.links import Links
 from berth.fleet.locate import Locator
 from berth.fleet.members import Member, find_members
 from berth.fleet.placer import decide, geography_of
-from berth.fleet.summary import doubts
+from berth.fleet.summary import policy_warnings
 from berth.kube.objects.kind_spec import Reader
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
@@ -46,7 +46,7 @@ class Placement(Controller):
         super().__init__(context)
         self._settings = context.settings.placement
         self._changed = asyncio.Event()
-        self._said: set[str] = set()
+        self._logged_warnings: set[str] = set()
         self._absent_since: dict[str, datetime] = {}
         context.cache.assumptions.listeners.append(self._notice)
 
@@ -77,7 +77,7 @@ class Placement(Controller):
                 )
 
     async def _pass(self, reader: HubReader, writer: HubWriter, links: Links) -> bool:
-        """Whether nothing is waited for."""
+        """Runs one pass. Returns whether every instance is placed and ready."""
         warnings: list[Reason] = []
         hub = await reader.read(lambda error: warnings.append(Reason("object-left-out", str(error))))
         members = find_members(hub, geography_of(hub), warnings)
@@ -93,12 +93,15 @@ class Placement(Controller):
         orders: defaultdict[str, dict[str, Order]] = defaultdict(dict)
         for delivery, is_recorded in zip(deliveries, recorded, strict=True):
             for member, order in delivery.orders.items():
-                # With no record nothing is done, but a Secret that it shares must still be left.
+                # If the FleetDecision was not written, change nothing, but keep the Secrets that it shares with other
+                # workloads.
                 idle = order._replace(objects={}, kept=order.kept | frozenset(order.objects), to_remove=frozenset())
-                orders[member][delivery.outcome.stack.workload.key] = order if is_recorded else idle
+                orders[member][delivery.outcome.resolved.workload.key] = order if is_recorded else idle
         for name, link in links.by_name.items():
             link.give(orders[name])
-        self._account(deliveries, members, [*warnings, *doubts([each.outcome for each in deliveries])])
+        self._update_metrics_and_log(
+            deliveries, members, [*warnings, *policy_warnings([each.outcome for each in deliveries])]
+        )
         phases = {each.phase for delivery in deliveries for each in delivery.progress.values()}
         return all(recorded) and phases <= {"Ready", "Placed"} and not any(each.outcome.pending for each in deliveries)
 
@@ -112,25 +115,29 @@ class Placement(Controller):
             name: self._absent_since.get(name, now) for name in named - members.keys()
         }
         changes = [(link.snapshot, link.snapshot.take_changes()) for link in links.by_name.values() if link.snapshot]
-        hold = _STARTING if any(link.is_starting for link in links.by_name.values()) else None
+        pause_cause = _STARTING if any(link.is_starting for link in links.by_name.values()) else None
 
         def work() -> list[Delivery]:
             for snapshot, changed in changes:
                 snapshot.apply(changed)
             geography = geography_of(hub)
-            locator, outcomes = Locator(hub, geography, members), decide(hub, geography, members, now, hold)
-            return [Planner(each, locator, members, reports[each.stack.workload.key]).plan(now) for each in outcomes]
+            locator, outcomes = Locator(hub, geography, members), decide(hub, geography, members, now, pause_cause)
+            return [Planner(each, locator, members, reports[each.resolved.workload.key]).plan(now) for each in outcomes]
 
         return await asyncio.to_thread(work)
 
-    def _account(self, deliveries: list[Delivery], members: dict[str, Member], warnings: list[Reason]) -> None:
+    def _update_metrics_and_log(
+        self, deliveries: list[Delivery], members: dict[str, Member], warnings: list[Reason]
+    ) -> None:
         phases = Counter(each.phase for delivery in deliveries for each in delivery.progress.values())
         phases["Pending"] = sum(len(delivery.outcome.pending) for delivery in deliveries)
         for phase in _PHASES:
             _INSTANCES.labels(phase).set(phases[phase])
-        _MEMBERS.labels("unhealthy").set(troubled := sum(bool(member.trouble) for member in members.values()))
-        _MEMBERS.labels("healthy").set(len(members) - troubled)
+        _MEMBERS.labels("unhealthy").set(
+            unhealthy := sum(bool(member.unavailable_reason) for member in members.values())
+        )
+        _MEMBERS.labels("healthy").set(len(members) - unhealthy)
         for warning in warnings:
-            if warning.message not in self._said:
+            if warning.message not in self._logged_warnings:
                 _log.warning(warning.code, message=warning.message, fix=warning.fix)
-        self._said = {warning.message for warning in warnings}
+        self._logged_warnings = {warning.message for warning in warnings}

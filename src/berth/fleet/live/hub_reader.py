@@ -1,4 +1,4 @@
-"""Reads the hub: Berth's kinds and the members afresh, and each object that a workload leads to as often as needed."""
+"""Reads the hub. It lists Berth's kinds and the members each time, and caches the objects that workloads refer to."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ from berth.fleet.instance import claim_key
 from berth.fleet.live.resources import Resources
 from berth.fleet.locate import Finding, Locator, is_ready
 from berth.fleet.placer import geography_of
-from berth.fleet.stack import look_up
+from berth.fleet.resolved import resolve_workload
 from berth.kube.objects.fleet import FLEET_KINDS, FleetDecision, FleetWorkload, Json
 from berth.kube.read.documents import Document
 from berth.runtime.client.api import ApiClient, ApiError
@@ -56,7 +56,7 @@ class HubReader:
         return hub
 
     async def _listed(self) -> list[Document]:
-        """Decisions come last, so that none is older than its workload."""
+        """Lists the members and Berth's kinds. FleetDecisions come last, so that none is older than its workload."""
         wanted = [(*CLUSTER_PROFILE, self._namespace), ("v1", "Secret", self._namespace)]
         wanted += [
             (kind.api_version, kind.__name__, self._decision_namespace * (kind is FleetDecision))
@@ -94,7 +94,7 @@ class HubReader:
                 if key not in self._unreadable:
                     _log.warning("object not read", object=str(key), error=str(error))
                 self._unreadable.add(key)
-                found = self._fetched.get(key, (None,))[0]  # a passing fault changes nothing
+                found = self._fetched.get(key, (None,))[0]  # after a transient error, keep the last version
         is_settled = found is not None and is_ready(found)
         self._fetched[key] = (
             found,
@@ -103,14 +103,14 @@ class HubReader:
 
 
 def _follow_references(hub: Hub) -> None:
-    """Asks the hub for all that a decision will, as far as what it holds so far leads."""
+    """Fills `hub.asked_for` with every object that placement will look up, as far as those read so far show."""
     hub.asked_for.clear()
     geography = geography_of(hub)
     locator = Locator(hub, geography, {})
     for workload in hub.all(FleetWorkload).values():
-        stack, earlier = look_up(hub, geography, locator, workload), hub.decisions.get(workload.key)
-        templates = workload.spec.claims if stack.policy else ()
-        keys = [claim_key(workload, each, ordinal) for each in templates for ordinal in range(stack.replicas)]
+        resolved, earlier = resolve_workload(hub, geography, locator, workload), hub.decisions.get(workload.key)
+        templates = workload.spec.claims if resolved.policy else ()
+        keys = [claim_key(workload, each, ordinal) for each in templates for ordinal in range(resolved.replicas)]
         for group, kind, name in map(identity, earlier.status.claims if earlier else ()):
             keys.append(Key(group, kind, workload.metadata.namespace, name))
         for key in filter(None, keys):

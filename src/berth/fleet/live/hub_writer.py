@@ -27,19 +27,22 @@ class HubWriter:
         self._namespace = context.settings.placement.decision_namespace
 
     async def write(self, delivery: Delivery) -> bool:
-        """Whether the decision is on record, so that its orders may be carried out."""
-        workload, recorded = delivery.outcome.stack.workload, False
-        is_going, has_finalizer = workload.metadata.deletion_timestamp, FINALIZER in workload.metadata.finalizers
+        """Writes one workload's changes.
+
+        Returns whether its FleetDecision is stored, so that members may be updated.
+        """
+        workload, recorded = delivery.outcome.resolved.workload, False
+        is_deleted, has_finalizer = workload.metadata.deletion_timestamp, FINALIZER in workload.metadata.finalizers
         try:
-            if not self._context.may_act() or (is_going and not has_finalizer):
+            if not self._context.may_act() or (is_deleted and not has_finalizer):
                 return False
             if not has_finalizer:
                 await self._set_finalizers(workload, [*workload.metadata.finalizers, FINALIZER])
             stored = await self._record(delivery)
             recorded = True
-            await self._tend_claims(delivery)
-            if is_going and not (delivery.record or delivery.claims_to_delete):
-                await self._let_go(delivery, stored)
+            await self._reconcile_claims(delivery)
+            if is_deleted and not (delivery.record or delivery.claims_to_delete):
+                await self._finalize(delivery, stored)
             else:
                 await self._report(delivery)
         except ApiError as error:
@@ -52,9 +55,9 @@ class HubWriter:
         await self._client.patch(object_path(workload), {"metadata": metadata})
 
     async def _record(self, delivery: Delivery) -> str:
-        """Returns the decision's path. It is written whole, over the version that it was decided from."""
-        stack, (spec, status) = delivery.outcome.stack, decision_for(delivery)
-        meta, earlier = stack.workload.metadata, stack.hub.decisions.get(stack.workload.key)
+        """Writes the FleetDecision, on condition that it has not changed since it was read. Returns its path."""
+        resolved, (spec, status) = delivery.outcome.resolved, decision_for(delivery)
+        meta, earlier = resolved.workload.metadata, resolved.hub.decisions.get(resolved.workload.key)
         name = earlier.name if earlier else f"{meta.namespace}.{meta.name}"[:_LONGEST_NAME].rstrip(".-")
         path = api_path(FleetDecision.api_version, "FleetDecision", self._namespace, name)
         if earlier is None:
@@ -82,8 +85,8 @@ class HubWriter:
             )
         return path
 
-    async def _tend_claims(self, delivery: Delivery) -> None:
-        workload = delivery.outcome.stack.workload
+    async def _reconcile_claims(self, delivery: Delivery) -> None:
+        workload = delivery.outcome.resolved.workload
         tenant = acting_for(self._client, workload.metadata.namespace, delivery.account)
         for claim in (*delivery.claims_to_make, *delivery.claims_to_delete):
             try:
@@ -108,17 +111,20 @@ class HubWriter:
             raise ApiError(400, f"the hub has no namespaced kind {claim['kind']} at {claim['apiVersion']}")
         return resource.path(claim["metadata"]["namespace"])
 
-    async def _let_go(self, delivery: Delivery, decision_path: str) -> None:
-        """Argo CD keeps its applications if the decision is gone, and removes them only if its list is empty."""
-        stack = delivery.outcome.stack
-        if stack.policy and stack.policy.delivery == "Apply":
+    async def _finalize(self, delivery: Delivery, decision_path: str) -> None:
+        """Removes a deleted workload's finalizer, and its FleetDecision unless delivery is External.
+
+        Argo CD keeps its applications if the FleetDecision is gone, and removes them only if its list is empty.
+        """
+        resolved = delivery.outcome.resolved
+        if resolved.policy and resolved.policy.delivery == "Apply":
             await self._client.delete(decision_path)
         await self._set_finalizers(
-            stack.workload, [each for each in stack.workload.metadata.finalizers if each != FINALIZER]
+            resolved.workload, [each for each in resolved.workload.metadata.finalizers if each != FINALIZER]
         )
 
     async def _report(self, delivery: Delivery) -> None:
-        workload, status = delivery.outcome.stack.workload, status_for(delivery, datetime.now(UTC))
+        workload, status = delivery.outcome.resolved.workload, status_for(delivery, datetime.now(UTC))
         if status != workload.status:
             replacing = [{"op": "add", "path": "/status", "value": msgspec.to_builtins(status)}]
             await self._client.patch(f"{object_path(workload)}/status", replacing, JSON_PATCH)

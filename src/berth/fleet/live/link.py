@@ -34,7 +34,7 @@ class Link:
         self, context: Context, settings: PlacementSettings, may_act: Callable[[], bool], wake: Callable[[], None]
     ) -> None:
         self.context, self._settings, self._may_act, self._wake = context, settings, may_act, wake
-        self.trouble: str | None = "it is being connected to"
+        self.unavailable_reason: str | None = "it is being connected to"
         self.down_since: datetime | None = None
         self.snapshot: ClusterSnapshot | None = None
         self.reports: dict[str, Report] = {}  # by workload
@@ -45,14 +45,17 @@ class Link:
 
     @property
     def is_starting(self) -> bool:
-        """Until then, new instances would crowd onto the members that answered first."""
+        """Whether the first connection is still being tried.
+
+        Deciding now would crowd the members that answered first.
+        """
         return time.monotonic() < self._settled_by
 
     def successor(self, context: Context) -> "Link":
-        """With new credentials. The member is taken to be as it was until they have been tried."""
+        """A Link with new credentials. It keeps this one's health and state until those have been tried."""
         link = Link(context, self._settings, self._may_act, self._wake)
-        link.trouble, link.down_since, link.snapshot, link.reports = (
-            self.trouble,
+        link.unavailable_reason, link.down_since, link.snapshot, link.reports = (
+            self.unavailable_reason,
             self.down_since,
             self.snapshot,
             self.reports,
@@ -86,23 +89,23 @@ class Link:
         self.down_since = None
 
     def _failed(self, error: BaseException) -> None:
-        # Credentials that have run out say nothing of what runs there, so they start no failover.
+        # Expired credentials do not show that the member is down, so they start no failover.
         is_down = isinstance(error, ApiError) and error.inconclusive
         self.down_since = (self.down_since or datetime.now(UTC)) if is_down else None
         refusal = "its credentials do not work" if isinstance(error, BerthError) else "its answers cannot be read"
         if isinstance(error, ApiError) and error.throttled:
             refusal = "it is too busy to answer"
-        self._become("it does not answer" if is_down else refusal, type(error).__name__)
+        self._set_health("it does not answer" if is_down else refusal, type(error).__name__)
 
-    def _become(self, trouble: str | None, cause: str = "") -> None:
-        if trouble != self.trouble:
-            _log.info("member state", member=self.context.name, state=trouble or "healthy", cause=cause)
-            self.trouble, self._settled_by = trouble, 0
+    def _set_health(self, unavailable_reason: str | None, cause: str = "") -> None:
+        if unavailable_reason != self.unavailable_reason:
+            _log.info("member state", member=self.context.name, state=unavailable_reason or "healthy", cause=cause)
+            self.unavailable_reason, self._settled_by = unavailable_reason, 0
             self._wake()
 
     async def _follow(self, client: ApiClient) -> None:
         if not self._settings.checks_capacity:
-            return self._become(None)
+            return self._set_health(None)
         cache = InformerCache(client, MEMBER_KINDS)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(cache.run())
@@ -110,7 +113,7 @@ class Link:
             self.snapshot = ClusterSnapshot(cache.cluster)
             cache.assumptions.listeners.append(self.snapshot.notice)
             while True:
-                self._become(None if cache.current.is_set() else "its objects cannot be read")
+                self._set_health(None if cache.current.is_set() else "its objects cannot be read")
                 await asyncio.sleep(_PROBE_SECONDS)
 
     async def _deliver(self, client: ApiClient) -> None:

@@ -22,7 +22,10 @@ class Links:
         self._running: dict[str, asyncio.Task[None]] = {}
 
     def follow(self, members: dict[str, Member]) -> dict[str, str]:
-        """Tells each member how its link stands. Returns why, for each that can have none."""
+        """Starts and stops links to match the members, and copies each link's health and state to its Member.
+
+        Returns the reason for each member whose credentials cannot be used.
+        """
         contexts, refusals = {}, dict[str, str]()
         for name, member in members.items():
             try:
@@ -40,7 +43,10 @@ class Links:
             link = self.by_name.get(name) or self._start(name, Link(context, self._settings, self._may_act, self._wake))
             member = members[name]
             member.state = link.snapshot.cluster if link.snapshot else None
-            member.trouble, member.down_since = member.trouble or link.trouble, member.down_since or link.down_since
+            member.unavailable_reason, member.down_since = (
+                member.unavailable_reason or link.unavailable_reason,
+                member.down_since or link.down_since,
+            )
         return refusals
 
     def _start(self, name: str, link: Link) -> Link:

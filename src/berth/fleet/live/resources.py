@@ -1,4 +1,4 @@
-"""Finds where a server keeps a kind that Berth has no type for."""
+"""Uses API discovery to find the resource of a kind that Berth has no type for."""
 
 import asyncio
 import re
@@ -20,7 +20,7 @@ class Resource(NamedTuple):
     namespaced: bool
 
     def path(self, namespace: str, name: str = "") -> str:
-        """Raises ApiError for a name that would lead somewhere else."""
+        """The URL path of the collection or object. Raises ApiError for a name, such as `..`, that would escape it."""
         if not all(_NAME.fullmatch(part) for part in (namespace, name) if part):
             raise ApiError(404, "there is no such name")
         parts = [*(("namespaces", namespace) if namespace else ()), self.plural, *filter(None, [name])]
@@ -40,10 +40,10 @@ class Resources:
         self._reading = asyncio.Lock()
 
     async def find(self, group: str, kind: str, api_version: str | None = None) -> Resource | None:
-        """At that version, or else the preferred one that has it. Raises ApiError."""
+        """The kind's resource at `api_version`, or else at the most preferred version that has it. Raises ApiError."""
         async with self._reading:
-            for patience in (_TRUSTED_FOR, _MISSING_FOR):
-                if time.monotonic() - self._read_at > patience:
+            for max_age in (_TRUSTED_FOR, _MISSING_FOR):
+                if time.monotonic() - self._read_at > max_age:
                     self._versions, self._kinds = await served_versions(self._client) | {"": ["v1"]}, {}
                     self._read_at = time.monotonic()
                 for version in self._versions.get(group, ()):

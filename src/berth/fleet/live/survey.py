@@ -26,7 +26,7 @@ _AT_ONCE = 16
 async def read_fleet(
     target: Target, namespaces: tuple[str, str], allows_exec: bool, given: set[str], warnings: list[Reason]
 ) -> tuple[Hub, dict[str, Member]]:
-    """Members that are `given` as files are not connected to."""
+    """Reads the hub and its member clusters. It does not connect to those that are `given` as files."""
     async with ApiClient(find_context(target)) as client:
         hub = await _read_hub(client, namespaces, warnings)
     members, at_once = find_members(hub, geography_of(hub), warnings), asyncio.Semaphore(_AT_ONCE)
@@ -42,7 +42,7 @@ async def read_fleet(
             member.can_be_written = False
             warnings.extend([Reason("member-refused", f"Member {member.name}: {error}.")] if member.secret else [])
         except BerthError:
-            member.trouble = member.trouble or "it could not be read"
+            member.unavailable_reason = member.unavailable_reason or "it could not be read"
 
     await asyncio.gather(*(read(member) for name, member in members.items() if name not in given))
     return hub, members

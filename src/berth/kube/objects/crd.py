@@ -22,7 +22,7 @@ _PLAIN: dict[type[inspect.Type], Schema] = {
 }
 _BOUNDS = {"ge": "minimum", "le": "maximum", "pattern": "pattern"}
 _SCALE = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
-# A FleetDecision has no status subresource, so that it is never seen without its list.
+# A FleetDecision has no status subresource, so that it is created together with its `status.decisions`.
 _SUBRESOURCES: dict[type[KubeObject], Schema] = {
     NodeGroup: {"status": {}},
     FleetWorkload: {"status": {}, "scale": _SCALE},
@@ -55,7 +55,7 @@ _COLUMNS: dict[type[KubeObject], dict[str, tuple[str, str]]] = {
 
 
 def definitions() -> list[Schema]:
-    """Of all Berth's own kinds."""
+    """The CustomResourceDefinitions of all Berth's own kinds."""
     return [_definition(kind, columns) for kind, columns in _COLUMNS.items()]
 
 
@@ -115,7 +115,7 @@ def _schema(info: inspect.Type) -> Schema:
 
 
 def _struct_schema(info: inspect.StructType) -> Schema:
-    """A type's `checks` restate in CEL what its `__post_init__` refuses."""
+    """The OpenAPI schema of a struct. Its `checks` are CEL rules that match what its `__post_init__` refuses."""
     schema: Schema = {"type": "object", "properties": {each.encode_name: _schema(each.type) for each in info.fields}}
     if required := [each.encode_name for each in info.fields if each.required]:
         schema["required"] = required

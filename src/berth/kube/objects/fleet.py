@@ -1,4 +1,4 @@
-"""The kinds of multi-cluster placement. Like NodeGroup, they refuse unknown fields."""
+"""The custom resources of multi-cluster placement. Like NodeGroup, they refuse unknown fields."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -118,7 +118,7 @@ class InstanceStatus(Model):
 
 
 class FleetWorkloadStatus(Model):
-    """Its developer reads it, so it names no place."""
+    """The status that a FleetWorkload's developer sees. It names no cluster, provider or region."""
 
     observed_generation: int = 0
     replicas: Count | None = None
@@ -133,20 +133,23 @@ class FleetWorkload(OwnKind):
 
 
 class Decision(Model):
-    """Flat, and with no key called name or server, since Argo CD turns each key into a parameter."""
+    """The cluster that was chosen for one instance.
+
+    It is flat, with no key called name or server, since Argo CD turns each key into a template parameter.
+    """
 
     cluster_name: str
     ordinal: Count
     region: str = ""
     provider: str = ""
     location: str = ""  # the provider's own name for the region
-    zones: str = ""  # parted by commas
+    zones: str = ""  # comma-separated
     leaving_since: Timestamp | None = None
 
 
 class Delivered(Model):
     cluster_name: str
-    objects: tuple[str, ...]  # each as apiVersion, kind and name, parted by spaces
+    objects: tuple[str, ...]  # each is "apiVersion kind name"
 
 
 class Explanation(Model):
@@ -164,7 +167,7 @@ class FleetDecisionStatus(Model, omit_defaults=False):
     decisions: tuple[Decision, ...] = ()  # always written: Argo CD fails on a status without it
     leaving: tuple[Decision, ...] = ()
     delivered: tuple[Delivered, ...] = ()
-    claims: tuple[str, ...] = ()  # made on the hub, written like delivered objects and followed by the ordinal
+    claims: tuple[str, ...] = ()  # those created on the hub; each is "apiVersion kind name ordinal"
     reasons: tuple[Explanation, ...] = ()
 
 
@@ -179,13 +182,13 @@ class Parent(Strict):
 
 
 class FieldRule(Strict):
-    """Paths are dotted, and pass through lists."""
+    """Which fields of a kind say where its data is. Paths are dotted, and pass through lists."""
 
     groups: tuple[str, ...]  # in which * stands for any text
-    kinds: tuple[str, ...] = ()  # none is every kind that has no rule of its own
+    kinds: tuple[str, ...] = ()  # if empty, every kind that has no rule of its own
     provider: str = ""
     under: tuple[str, ...] = ("",)
-    region: tuple[str, ...] = ()  # the first that has a value counts
+    region: tuple[str, ...] = ()  # the first path that has a value is used
     also_in: tuple[str, ...] = ()
     zone: tuple[str, ...] = ()
     multi_zone: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from berth.kube.objects.pod_spec import Named
 
 
 class MachineApiObject(KubeObject):
-    """Read at any version of its API group: the fields that Berth needs are the same in all."""
+    """An object of a machine API. It is read at any version, since the fields that Berth needs are the same in all."""
 
     written_api_version: str = field(name="apiVersion", default="")
 
@@ -23,7 +23,7 @@ class MachineSpec(Model):
     cluster_name: str = ""
     failure_domain: str = ""
     infrastructure_ref: Named = field(default_factory=Named)
-    metadata: ObjectMeta = field(default_factory=ObjectMeta)  # of its node
+    metadata: ObjectMeta = field(default_factory=ObjectMeta)  # the labels and annotations for its Node
     provider_id: str = field(name="providerID", default="")
     provider_spec: ProviderSpec = field(default_factory=ProviderSpec)
     taints: tuple[Taint, ...] = ()
@@ -72,7 +72,7 @@ class BaseMachineSet(MachineApiObject):
 
     @property
     def paused(self) -> bool:
-        """The condition also shows that its whole cluster is paused."""
+        """Whether the pool is paused. The Paused condition is also true when its whole Cluster is."""
         conditions = self.status.conditions + self.status.v1beta2.conditions
         reported = any((found.type, found.status) == ("Paused", "True") for found in conditions)
         return reported or self.spec.paused or "cluster.x-k8s.io/paused" in self.metadata.annotations

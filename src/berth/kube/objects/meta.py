@@ -1,4 +1,4 @@
-"""What every Kubernetes object has."""
+"""Object metadata, and the base classes of the typed Kubernetes objects."""
 
 from datetime import UTC, datetime
 from typing import Annotated, ClassVar, Self, TypeVar
@@ -15,7 +15,7 @@ END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 class Model(Struct, rename="camel", omit_defaults=True, gc=False):
-    """Part of an object, with only the fields that Berth reads. Never changed once it is in a cluster."""
+    """Part of a Kubernetes object, with only the fields that Berth reads. Never changed once it is in a `Cluster`."""
 
 
 class OwnerReference(Model):
@@ -73,17 +73,17 @@ class KubeObject(Model, kw_only=True):
 
     @property
     def ref(self) -> str:
-        """How reasons and warnings name the object."""
+        """`Kind/namespace/name` or `Kind/name`, as reasons and warnings write the object."""
         return f"{type(self).__name__}/{self.key}"
 
     @property
     def created(self) -> datetime:
-        """An object that is yet to be created comes after all others."""
+        """The creation time. An object that does not exist yet sorts after all others."""
         return self.metadata.creation_timestamp or END_OF_TIME
 
     @property
     def admitted(self) -> bool:
-        """Whether an API server has stored it, so that defaults are already applied."""
+        """Whether an API server has stored the object, so that admission has already applied its defaults."""
         return bool(self.metadata.uid and self.metadata.creation_timestamp)
 
     def annotated(self, key: str, value: str) -> Self:

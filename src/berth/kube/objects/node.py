@@ -1,4 +1,4 @@
-"""Nodes, their taints, and the tolerations that answer them."""
+"""Nodes, taints and tolerations."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -87,11 +87,11 @@ class Node(KubeObject):
 
     @property
     def is_unready(self) -> bool:
-        """A hand-written node has no conditions, and stands for one that is ready."""
+        """Whether the Ready condition is False or Unknown. A hand-written node with no conditions counts as ready."""
         return self.condition("Ready") not in ("True", None)
 
     def is_young(self, now: datetime) -> bool:
-        """Whether it could still be starting."""
+        """Whether the node was created so recently that it may still be booting."""
         return now - min(self.created, now) < _LONGEST_BOOT
 
     def condition(self, condition_type: str) -> str | None:

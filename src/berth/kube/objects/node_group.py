@@ -53,14 +53,14 @@ class NodeGroupSpec(Strict):
 
 
 class Remembered(Model):
-    """What the group's nodes were like, so that it can grow again from none."""
+    """The node template saved in a NodeGroup's status, so that the group can scale up from zero."""
 
-    fingerprint: str = ""  # of its machine pool's description, at the time
+    fingerprint: str = ""  # of the machine pool's template when this was saved
     labels: Labels = {}
     taints: tuple[Taint, ...] = ()
     allocatable: ResourceList = {}
     csi_drivers: tuple[DeclaredDriver, ...] = ()
-    storage_capacity: ResourceList = {}  # by class
+    storage_capacity: ResourceList = {}  # by StorageClass
 
 
 class BackOff(Model):

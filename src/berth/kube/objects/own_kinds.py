@@ -1,4 +1,4 @@
-"""Unlike Kubernetes' kinds, Berth's own refuse unknown fields, since a typo in one buys nodes or moves data."""
+"""Base classes for Berth's custom resources. They refuse unknown fields, since a typo could add nodes or move data."""
 
 from typing import ClassVar
 

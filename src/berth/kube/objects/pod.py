@@ -1,4 +1,4 @@
-"""Pods: as a document gives them, and in the compact form that Berth keeps."""
+"""Pods, both as they are written in JSON and in the compact form that Berth stores."""
 
 from msgspec import field
 from msgspec.structs import replace
@@ -31,10 +31,11 @@ class PodDocument(Model):
 class Pod(KubeObject):
     shape: Shape
     node_name: str = ""
-    volumes: tuple[Volume, ...] = ()  # only those that bear on placement
+    volumes: tuple[Volume, ...] = ()  # only those that affect scheduling
     has_empty_dir: bool = False
     local_volumes: tuple[str, ...] = ()  # the names of those whose data is on the node's disk
-    pinned_to: str = ""  # the one node its affinity names; kept out of the shape so that a DaemonSet's pods share one
+    # The only node that its node affinity names. Kept out of `shape`, so that a DaemonSet's pods share one.
+    pinned_to: str = ""
     requested_node: str = ""  # the nodeName in the template of a pod that does not exist yet
     nominated_node: str = ""
     phase: str = ""
@@ -55,6 +56,7 @@ class Pod(KubeObject):
 
     @property
     def holds_place(self) -> bool:
+        """Whether the pod uses resources on a node: it is bound, and has not finished."""
         return bool(self.node_name) and self.phase not in _FINISHED
 
     @property
@@ -67,7 +69,7 @@ class Pod(KubeObject):
 
     @property
     def keeps_its_name(self) -> bool:
-        """Its replacement has the same name, and so is made only once it has ended."""
+        """Whether the pod's replacement has the same name, and so is created only after this pod is gone."""
         return self._controller_kind == "StatefulSet"
 
     @property
@@ -100,7 +102,7 @@ def pod_from_document(document: PodDocument) -> Pod:
         elif condition.type == "PodResizePending":
             resize_infeasible = condition.reason == "Infeasible"
     common = replace(spec, node_name="", volumes=())
-    pinned_to = _take_pin(common) if common.affinity else ""
+    pinned_to = _extract_single_node_affinity(common) if common.affinity else ""
     statuses = status.container_statuses + status.init_container_statuses
     pod = Pod(
         shape_of(document.metadata.namespace, common, statuses, resize_infeasible),
@@ -115,15 +117,15 @@ def pod_from_document(document: PodDocument) -> Pod:
         preempted=preempted,
         unscheduled=unscheduled,
     )
-    if spec.volumes and (given := [volume for volume in spec.volumes if volume != Volume(volume.name)]):
-        pod.volumes = tuple(volume for volume in given if not (volume.empty_dir or volume.host_path))
-        pod.has_empty_dir = any(volume.empty_dir for volume in given)
-        pod.local_volumes = tuple(volume.name for volume in given if volume.is_on_local_disk)
+    if spec.volumes and (relevant := [volume for volume in spec.volumes if volume != Volume(volume.name)]):
+        pod.volumes = tuple(volume for volume in relevant if not (volume.empty_dir or volume.host_path))
+        pod.has_empty_dir = any(volume.empty_dir for volume in relevant)
+        pod.local_volumes = tuple(volume.name for volume in relevant if volume.is_on_local_disk)
     return pod
 
 
 def _taken_as_ready(document: PodDocument) -> bool:
-    """A bound pod that is written by hand, with no conditions, stands for one that runs."""
+    """Whether this is a hand-written, bound pod with no conditions, which Berth treats as running and ready."""
     status = document.status
     return (
         not (status.conditions or document.metadata.uid)
@@ -132,15 +134,15 @@ def _taken_as_ready(document: PodDocument) -> bool:
     )
 
 
-def _take_pin(spec: PodSpec) -> str:
+def _extract_single_node_affinity(spec: PodSpec) -> str:
     """Remove a required node affinity that does nothing but name one node, and return that name."""
     affinity = spec.affinity
     if affinity is None or affinity.node_affinity is None or affinity.node_affinity.required is None:
         return ""
     match affinity.node_affinity.required.node_selector_terms:
         case [term] if not term.match_expressions and len(term.match_fields) == 1:
-            pin = term.match_fields[0]
-            if pin.key == "metadata.name" and pin.operator == "In" and len(pin.values) == 1:
+            name_field = term.match_fields[0]
+            if name_field.key == "metadata.name" and name_field.operator == "In" and len(name_field.values) == 1:
                 spec.affinity = replace(affinity, node_affinity=replace(affinity.node_affinity, required=None))
-                return pin.values[0]
+                return name_field.values[0]
     return ""

@@ -1,4 +1,4 @@
-"""What a pod asks of a node, summed as kube-scheduler sums it."""
+"""A pod's effective resource requests, summed as kube-scheduler sums them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,8 +7,8 @@ from berth.kube.objects.meta import Model
 from berth.kube.objects.pod_spec import Container, PodSpec, Resources
 from berth.kube.quantity import Quantity, ResourceList, parse_quantity
 
-# What scoring assumes of a container that asks for nothing, so that such pods still spread.
-_ASSUMED: ResourceList = {"cpu": parse_quantity("100m"), "memory": parse_quantity("200Mi")}
+# kube-scheduler's non-zero defaults for scoring, so that pods with no requests still spread.
+_NON_ZERO_DEFAULTS: ResourceList = {"cpu": parse_quantity("100m"), "memory": parse_quantity("200Mi")}
 
 
 class ContainerStatus(Model):
@@ -26,7 +26,7 @@ def larger(first: ResourceList, second: ResourceList) -> ResourceList:
 
 
 def peak(spec: PodSpec, amounts: Callable[[Container], ResourceList]) -> ResourceList:
-    """The most that the containers hold at once: an init container runs beside the sidecars before it."""
+    """The highest sum of `amounts` over containers that run at once. An init container runs beside earlier sidecars."""
     running: ResourceList = {}
     starting: ResourceList = {}
     for container in spec.init_containers:
@@ -40,29 +40,34 @@ def peak(spec: PodSpec, amounts: Callable[[Container], ResourceList]) -> Resourc
 
 
 def container_requests(container: Container) -> ResourceList:
-    """A missing request defaults to the limit."""
+    """The container's requests, where a missing request defaults to the limit."""
     return container.resources.limits | container.resources.requests
 
 
 def pod_level_requests(spec: PodSpec) -> ResourceList:
-    """Under a pod-level limit, a missing request defaults to the containers' sum, or failing that to the limit."""
+    """The requests in `spec.resources`, as the API server defaults them.
+
+    Under a pod-level limit, a missing request defaults to the containers' sum, or failing that to the limit.
+    """
     if spec.resources is None:
         return {}
     requests = spec.resources.requests
     if spec.resources.limits:
-        summed = {name: amount for name, amount in peak(spec, container_requests).items() if name in _ASSUMED}
+        summed = {name: amount for name, amount in peak(spec, container_requests).items() if name in _NON_ZERO_DEFAULTS}
         requests = spec.resources.limits | summed | requests
-    return {name: amount for name, amount in requests.items() if name in _ASSUMED or name.startswith("hugepages-")}
+    return {
+        name: amount for name, amount in requests.items() if name in _NON_ZERO_DEFAULTS or name.startswith("hugepages-")
+    }
 
 
 class Requests(NamedTuple):
     actual: ResourceList
-    scored_on_node: ResourceList  # with scoring's assumptions
+    scored_on_node: ResourceList  # with the non-zero defaults that scoring uses
     scored_incoming: ResourceList  # the same, but kube-scheduler 1.34 leaves pod-level requests out here
 
 
 def pod_requests(spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_infeasible: bool) -> Requests:
-    """During a resize the larger amount counts."""
+    """The pod's requests for filtering and scoring. During an in-place resize, the larger of old and new counts."""
     granted = {
         status.name: larger(status.resources.requests, status.allocated_resources)
         for status in statuses
@@ -72,17 +77,17 @@ def pod_requests(spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_in
         if not container.is_sidecar:
             granted.pop(container.name, None)
 
-    def held(container: Container) -> ResourceList:
+    def effective(container: Container) -> ResourceList:
         if container.name not in granted:
             return container_requests(container)
         return larger({} if resize_infeasible else container_requests(container), granted[container.name])
 
     pod_level = pod_level_requests(spec)
-    requests = add_resources(peak(spec, held) | pod_level, spec.overhead)
+    requests = add_resources(peak(spec, effective) | pod_level, spec.overhead)
 
-    def scored(assumed: ResourceList, own: ResourceList) -> ResourceList:
-        return add_resources(peak(spec, lambda container: assumed | held(container)) | own, spec.overhead)
+    def scored(defaults: ResourceList, own: ResourceList) -> ResourceList:
+        return add_resources(peak(spec, lambda container: defaults | effective(container)) | own, spec.overhead)
 
-    incoming = scored(_ASSUMED, {})
-    unasked = {name: amount for name, amount in _ASSUMED.items() if name not in requests}
-    return Requests(requests, scored(unasked, pod_level) if pod_level else incoming, incoming)
+    incoming = scored(_NON_ZERO_DEFAULTS, {})
+    unrequested = {name: amount for name, amount in _NON_ZERO_DEFAULTS.items() if name not in requests}
+    return Requests(requests, scored(unrequested, pod_level) if pod_level else incoming, incoming)

@@ -1,4 +1,4 @@
-"""A pod's spec as it is written, cut down to what decides placement."""
+"""The fields of a PodSpec that affect scheduling."""
 
 from typing import Annotated, Literal
 
@@ -42,7 +42,7 @@ class Container(Model):
 
     @property
     def is_sidecar(self) -> bool:
-        """Meaningful on an init container only."""
+        """Whether this init container is a sidecar. It has no meaning for an app container."""
         return self.restart_policy == "Always"
 
 
@@ -166,7 +166,7 @@ class PodSpec(Model):
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     os: Named | None = None
-    share_burstable_limits: bool = False  # in files only
+    share_burstable_limits: bool = False  # Berth's own field, which only files can have
 
 
 class PodTemplate(Model):

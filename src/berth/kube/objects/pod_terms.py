@@ -1,4 +1,4 @@
-"""Pod affinity terms in a hashable form, so that equal terms share their counts."""
+"""Pod affinity and anti-affinity terms in a hashable form, so that equal terms share their counts of matching pods."""
 
 from msgspec import Struct
 from msgspec.structs import replace

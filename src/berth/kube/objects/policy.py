@@ -1,4 +1,4 @@
-"""Objects that set terms for pods: budgets, classes, ranges, namespaces and services."""
+"""PodDisruptionBudget, PriorityClass, RuntimeClass, LimitRange, Namespace and Service."""
 
 import re
 from typing import ClassVar

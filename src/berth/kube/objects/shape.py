@@ -1,4 +1,4 @@
-"""What replicas have in common, worked out once and shared."""
+"""A pod's shape: the scheduling fields that replicas have in common, computed once and shared."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -53,7 +53,7 @@ class Shape:
 
     @cached_property
     def named_nodes(self) -> set[str] | None:
-        """The only nodes that its affinity can match, where every term names some."""
+        """The node names that required node affinity limits the pod to. None unless every term names nodes."""
         required = self.node_affinity.required
         per_term = [
             [

@@ -1,4 +1,4 @@
-"""Claims, volumes, classes and the CSI objects."""
+"""PersistentVolumeClaims, PersistentVolumes, StorageClasses and the CSI objects."""
 
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -45,7 +45,7 @@ class PersistentVolumeClaim(KubeObject):
 
     @property
     def class_name(self) -> str | None:
-        """None leaves the choice to the default class; empty asks for no class."""
+        """The claim's StorageClass. None means the default class, and an empty name means no class."""
         return self.metadata.annotations.get(_BETA_CLASS, self.spec.storage_class_name)
 
     @property
@@ -110,15 +110,18 @@ class PersistentVolume(KubeObject):
         return not (self.spec.claim_ref or self.metadata.deletion_timestamp) and self.status.phase in ("", "Available")
 
     def reserved_for(self, claim: PersistentVolumeClaim) -> bool:
-        holder = self.spec.claim_ref
-        return holder is not None and self.claim_key == claim.key and holder.uid in ("", claim.metadata.uid)
+        claim_ref = self.spec.claim_ref
+        return claim_ref is not None and self.claim_key == claim.key and claim_ref.uid in ("", claim.metadata.uid)
 
     def claimed_by(self, claim: PersistentVolumeClaim) -> Self:
-        holder = ClaimReference(claim.name, claim.metadata.namespace, claim.metadata.uid)
-        return replace(self, spec=replace(self.spec, claim_ref=holder))
+        claim_ref = ClaimReference(claim.name, claim.metadata.namespace, claim.metadata.uid)
+        return replace(self, spec=replace(self.spec, claim_ref=claim_ref))
 
     def can_hold(self, claim: PersistentVolumeClaim) -> bool:
-        """What even a volume reserved for the claim must offer."""
+        """Whether the volume's size, mode and attributes class suit the claim.
+
+        Even a pre-bound volume must pass this.
+        """
         return (
             self.size >= claim.size
             and self.spec.volume_mode == claim.spec.volume_mode
@@ -181,7 +184,7 @@ class CSINodeDriver(Model):
 
     @property
     def limit(self) -> int | None:
-        """None is unlimited."""
+        """The node's attach limit for this driver. None is unlimited."""
         return self.allocatable.count if self.allocatable else None
 
 
@@ -247,7 +250,7 @@ class VolumeAttachment(StorageObject):
 
     @property
     def refused_as_full(self) -> bool:
-        """Whether the cloud answered that the node has no slot left, whatever its CSINode says."""
+        """Whether attaching failed because the node is at its attach limit, whatever its CSINode says."""
         error = self.status.attach_error
         if error is None or self.status.attached:
             return False

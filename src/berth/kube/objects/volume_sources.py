@@ -1,4 +1,4 @@
-"""Where a volume's data lives, and which CSI driver serves each in-tree plugin."""
+"""Volume sources, and the CSI driver that each in-tree volume plugin has migrated to."""
 
 from typing import NamedTuple
 
@@ -26,14 +26,14 @@ MIGRATED_PROVISIONERS = {
 
 
 class VolumeId(NamedTuple):
-    """One attachable volume. The driver is empty where none is involved."""
+    """Identifies one volume. The driver is empty for a volume that no CSI driver serves."""
 
     driver: str
     handle: str
 
 
 class InlineDisk(NamedTuple):
-    """A disk named in a pod's own spec, which two pods on one node may share only if both just read it."""
+    """An in-tree disk in a pod's own spec. Two pods on one node may share it only if both mount it read-only."""
 
     identity: tuple[str, ...]
     read_only: bool

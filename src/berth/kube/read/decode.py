@@ -1,4 +1,4 @@
-"""From one JSON document to a typed object, or to an error that names the field."""
+"""Decodes one JSON document into a typed object, or raises an error that names the bad field."""
 
 import re
 from functools import cache, lru_cache
@@ -27,7 +27,7 @@ def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
 
 
 def decode_object(kind: type[AnyKind], document: Json) -> AnyKind:
-    """Raises ValueError with the field and the cause."""
+    """Decodes the document as `kind`. Raises ValueError with the field and the cause."""
     decoder = _decoder(kind)
     try:
         decoded = decoder.decode(document)

@@ -18,14 +18,14 @@ _HAND_WRITTEN_BYTES = 2**20
 
 
 class Document(NamedTuple):
-    """Items of a typed list lack `apiVersion` and `kind` in their JSON; here they are always filled in."""
+    """One object's undecoded JSON, with its apiVersion and kind, which the items of a typed list lack in their JSON."""
 
     api_version: str
     kind: str
     json: Json
 
     def manifest(self) -> dict[str, Any]:
-        """Every field. Raises ValueError, since those that Berth passes over have not been checked."""
+        """The whole object as a dict. Raises ValueError, since the fields that Berth skips have not been checked."""
         identity = {"apiVersion": self.api_version, "kind": self.kind}
         return identity | dict(msgspec.json.decode(self.json)) | identity
 
@@ -46,14 +46,17 @@ def as_utf8(data: bytes) -> bytes:
 
 
 def is_json(data: bytes) -> bool:
-    """kubectl also takes YAML that opens like JSON: documents parted by ---, comments, trailing commas."""
+    """Whether to parse the data as JSON.
+
+    kubectl also takes YAML that starts like JSON: documents separated by ---, comments, trailing commas.
+    """
     if not _STARTS_AS_JSON.match(data):
         return False
     return len(data) >= _HAND_WRITTEN_BYTES or not _YAML_SYNTAX.search(_JSON_STRING.sub(b'""', data))
 
 
 def split_documents(data: bytes) -> Iterator[Document]:
-    """Takes UTF-8. Raises ValueError with the cause.
+    """Yields each object in UTF-8 JSON or YAML, with lists flattened. Raises ValueError with the cause.
 
     Where it is cheap to see that there are too many objects, it says so before any is decoded.
     """
@@ -68,8 +71,8 @@ def _yaml_values(data: bytes) -> Iterator[bytes]:
     from berth.kube.read.yaml_documents import yaml_documents  # JSON input need not pay for importing PyYAML
 
     # As kubectl writes them, each of these starts a document or a List's item.
-    marks = (b"\napiVersion:", b"\n- apiVersion:")
-    check_count(max(data.count(mark) + data.startswith(mark[1:]) for mark in marks))
+    starts = (b"\napiVersion:", b"\n- apiVersion:")
+    check_count(max(data.count(start) + data.startswith(start[1:]) for start in starts))
     for value in yaml_documents(data):
         if is_too_deep(value):  # by way of aliases
             raise ValueError(TOO_DEEP)
@@ -113,7 +116,7 @@ def _flatten(value: Json, implied_version: str, implied_kind: str) -> Iterator[D
 
 
 def _excerpt(value: Json) -> str:
-    """Enough to find the document by, and no values: it may be a Secret."""
+    """Describes a document well enough to find it, without quoting its values: it may be a Secret."""
     match msgspec.json.decode(value):
         case {"metadata": {"name": name}}:
             return f"the one named {str(name)[:253]}"

@@ -26,7 +26,7 @@ _SLOW_YAML_BYTES = 10 * 2**20
 def read_inventory(
     paths: Iterable[str], progress: Progress = silent, others: list[tuple[str, Document]] | None = None
 ) -> Inventory:
-    """`others` collects Namespaces, and the documents of kinds that an inventory does not hold."""
+    """Reads the files into an Inventory. `others` collects Namespaces, and documents of kinds that it does not hold."""
     inventory = Inventory()
     for source, document in sourced_documents(paths, inventory.warnings, progress):
         if (found := typed_object(source, document)) is not None:
@@ -39,7 +39,7 @@ def read_inventory(
 def sourced_documents(
     paths: Iterable[str], warnings: list[Reason], progress: Progress = silent
 ) -> Iterator[tuple[str, Document]]:
-    """Every document with the name of its file. Adds to the warnings as it goes."""
+    """Yields each document with the name of its file, and adds to `warnings` as it goes."""
     count = 0
     for source, data in _read_sources(paths):
         task = f"Reading {source}"
@@ -58,7 +58,7 @@ def sourced_documents(
 
 
 def read_documents(paths: Iterable[str]) -> list[Document]:
-    """Those of the kinds that Berth reads, checked but left as they are."""
+    """The documents of the kinds that Berth reads, validated but unchanged."""
     sourced = sourced_documents(paths, [])
     return [each for source, each in sourced if typed_object(source, each) and manifest_of(source, each)]
 
@@ -94,7 +94,7 @@ def manifest_of(source: str, document: Document) -> dict[str, Any]:
 
 
 def typed_object(source: str, document: Document) -> KubeObject | None:
-    """None for a kind that Berth does not read."""
+    """Decodes the document into its registered type. None for a kind that Berth does not read."""
     try:
         kind = REGISTRY.find(document.api_version, document.kind)
         found = None if kind is None else decode_object(kind, document.json)
@@ -128,7 +128,7 @@ def _files_under(name: str) -> list[Path]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """Unlike `rglob`, it fails on a folder that cannot be listed, whose objects would be missed."""
+    """Yields a folder's manifest files. Unlike `rglob`, it fails on a folder that cannot be listed."""
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith("."):
             continue
@@ -153,7 +153,7 @@ def _read_file(file: Path) -> bytes:
 
 
 def _read_stream(stream: BinaryIO) -> bytes:
-    data = io.BytesIO()  # unlike a bytearray, it gives up its content without a copy
+    data = io.BytesIO()  # unlike a bytearray, it returns its content without a copy
     while chunk := stream.read(2**24):
         _check_size(data.tell() + len(chunk))
         data.write(chunk)

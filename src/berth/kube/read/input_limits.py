@@ -1,4 +1,4 @@
-"""How much input Berth takes. docs/input.md states the same figures."""
+"""Limits on the size of Berth's input. docs/input.md states the same figures."""
 
 MAX_FILE_BYTES = 8 * 2**30
 MAX_OBJECTS = 3_000_000
@@ -9,7 +9,7 @@ MAX_MADE_UP_PODS = 500_000
 MAX_MADE_UP_VOLUMES = 1_000_000  # of those pods
 MAX_ADDED_NODES = 20_000
 MAX_INSTANCES = 10_000  # of one FleetWorkload
-MAX_INSTANCES_IN_FILES = 500_000  # live there is no such limit, or one tenant could stop them all
-MAX_FLEET_OBJECTS = 20_000  # its instances times its manifests and claims
+MAX_INSTANCES_IN_FILES = 500_000  # on a live hub there is no such limit, or one tenant could stop placement for all
+MAX_FLEET_OBJECTS = 20_000  # one FleetWorkload's instances times its manifests and claims
 MAX_FLEET_PODS = 100_000
-MAX_FLEET_VALUES = 2_000_000  # in all those objects
+MAX_FLEET_VALUES = 2_000_000  # JSON values in all those objects

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from berth.kube.objects.meta import AnyKind, KubeObject
-from berth.kube.read.reapply import keep_outcome, rollout_warning
+from berth.kube.read.reapply import keep_applied_state, rollout_warning
 from berth.reason import Reason
 
 
@@ -17,7 +17,7 @@ class Inventory:
         self._generated: Counter[str] = Counter()
 
     def add(self, found: KubeObject, source: str) -> None:
-        """A later object replaces an earlier one of the same name."""
+        """Adds the object, replacing an earlier one of the same kind, namespace and name."""
         meta, kind = found.metadata, type(found)
         if not meta.name:
             self._generated[meta.generate_name] += 1
@@ -25,7 +25,7 @@ class Inventory:
         key = found.key
         earlier = self._objects[kind].get(key)
         if earlier is not None and earlier.admitted and not found.admitted:
-            found = keep_outcome(earlier, found)
+            found = keep_applied_state(earlier, found)
             if warning := rollout_warning(earlier, found):
                 self.warnings.append(warning)
         self._objects[kind][key] = found
@@ -35,5 +35,5 @@ class Inventory:
         return self._objects[kind].values()
 
     def locate(self, found: KubeObject) -> str:
-        """The start of an error message about the object."""
+        """The object's file and name, to start an error message with."""
         return f"{self._sources[type(found)][found.key]}: {found.ref}"

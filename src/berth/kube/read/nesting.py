@@ -1,4 +1,4 @@
-"""How deep JSON goes. The decoder stops only at Python's recursion limit, and code that walks its result sooner."""
+"""Checks how deeply JSON is nested, since code that walks decoded JSON would hit Python's recursion limit."""
 
 import re
 
@@ -13,15 +13,15 @@ _ALL_ELSE = bytes(set(range(256)) - set(b'"[{]}'))
 
 
 def is_too_deep(json: bytes) -> bool:
-    """Takes valid JSON. It has no Python loop over tokens, since it sees every byte of a large dump."""
+    """Whether valid JSON is nested past the limit. It has no Python loop over tokens, since it scans whole dumps."""
     if len(json) < 2**16 and json.count(b"{") + json.count(b"[") <= MAX_NESTING:
         return False
     import numpy as np
 
     depth, open_quote = 0, b""
     for piece in _PIECE.finditer(json):
-        marks = open_quote + _QUOTE_OR_BACKSLASH_ESCAPED.sub(b"", piece[0]).translate(_STEPS, _ALL_ELSE)
-        parts = marks.replace(b'""', b"").split(b'"')  # every other part is inside a string
+        brackets_and_quotes = open_quote + _QUOTE_OR_BACKSLASH_ESCAPED.sub(b"", piece[0]).translate(_STEPS, _ALL_ELSE)
+        parts = brackets_and_quotes.replace(b'""', b"").split(b'"')  # every other part is inside a string
         depths = np.frombuffer(b"\0" + b"".join(parts[::2]), np.int8).cumsum()
         if depth + depths.max() > MAX_NESTING:
             return True

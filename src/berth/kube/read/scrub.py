@@ -1,4 +1,4 @@
-"""Takes out of a document whatever might hold a secret. None of it bears on placement."""
+"""Removes from a document the fields that might hold a secret. None of them affects scheduling."""
 
 from typing import Any
 
@@ -16,9 +16,9 @@ _FREE_FORM = (
     "attachmentMetadata",
     "providerStatus",
 )
-_PLACE_OF_A_MACHINE = (*INSTANCE_TYPE_FIELDS, "placement", "zone", "region", "location")
+_MACHINE_TYPE_AND_LOCATION = (*INSTANCE_TYPE_FIELDS, "placement", "zone", "region", "location")
 _NAMES_CHOSEN_BY_USERS = ("labels", "matchLabels", "nodeSelector")
-# Tools keep tokens, and whole copies of an object, in annotations. So only those that steer placement stay.
+# Tools keep tokens, and whole copies of an object, in annotations. So only those that affect scheduling stay.
 _KEPT_ANNOTATIONS = (
     "berth.dev/",
     "sandbox.berth.dev/",
@@ -46,7 +46,7 @@ _WHOLE_COPY = "cluster.x-k8s.io/conversion-data"
 
 
 def scrubbed(value: Any, field: str = "") -> Any:
-    if field in ("failureMessage", "errorMessage"):  # a cloud's own words
+    if field in ("failureMessage", "errorMessage"):  # free text from the cloud provider
         return value and "left out"
     if isinstance(value, list):
         return [scrubbed(item, field) for item in value]
@@ -54,11 +54,11 @@ def scrubbed(value: Any, field: str = "") -> Any:
         return value
     if field == "annotations":
         return {key: text for key, text in value.items() if key.startswith(_KEPT_ANNOTATIONS) and key != _WHOLE_COPY}
-    if field in ("attachError", "detachError"):  # a driver's own words
+    if field in ("attachError", "detachError"):  # free text from the CSI driver
         return value | {"message": NO_SLOT_ERROR if NO_SLOT_ERROR in str(value.get("message")) else "left out"}
     if field == "providerSpec":  # its fields are each provider's own
         settings = value["value"] if isinstance(value.get("value"), dict) else {}
-        return {"value": {key: item for key, item in settings.items() if key in _PLACE_OF_A_MACHINE}}
+        return {"value": {key: item for key, item in settings.items() if key in _MACHINE_TYPE_AND_LOCATION}}
     if field == "parameters":
         return {key: text for key, text in value.items() if key.startswith("csi.storage.k8s.io/")}
     if field == "selector" and all(isinstance(item, str) for item in value.values()):

@@ -1,4 +1,4 @@
-"""YAML to JSON documents. It works on the parser's events, so that a List is never held whole."""
+"""Converts YAML to JSON documents. It works on the parser's events, so that a List is never in memory whole."""
 
 import codecs
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("bool", "float"
 
 
 def yaml_documents(data: bytes) -> Iterator[bytes]:
-    """Raises ValueError with the line and the cause."""
-    data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")  # joined files each keep their mark
+    """Yields each YAML document, or item of a List, as JSON. Raises ValueError with the line and the cause."""
+    data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")  # concatenated files each keep their byte order mark
     try:
         yield from _Reader(data).documents()
     except yaml.MarkedYAMLError as error:
@@ -67,7 +67,10 @@ class _Reader:
         yield msgspec.json.encode(fields)
 
     def _list_items(self, without_kind: list[msgspec.Raw]) -> Iterator[bytes]:
-        """Items of a typed list take their kind from the list, which may state it last, so those are held back."""
+        """Yields a list's items.
+
+        Those with no kind go into `without_kind`, since the list may state its own kind last.
+        """
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             self._aliased_in_object = 0
             item = self._value(event, 2)

@@ -1,4 +1,4 @@
-"""Serves /mutate-pod on every replica. It never refuses a pod."""
+"""The mutating webhook that writes shared limits into new pods. Every replica serves it, and it refuses no pod."""
 
 import asyncio
 import contextlib
@@ -17,9 +17,9 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import LimitRange
 from berth.kube.read.decode import decode_object
-from berth.limits.budget import shared_budget, without_own_stanza
 from berth.limits.live.support import kubelets_lacking, server_keeps_field
 from berth.limits.native import Json, rewrite
+from berth.limits.shared_limit import shared_limit_of, without_berths_resources
 from berth.reason import Reason
 from berth.runtime.admission import review_answer
 from berth.runtime.client.api import ApiError
@@ -28,7 +28,7 @@ from berth.runtime.waiting import wait_at_most
 
 _PROBE_SECONDS = 30
 _START_SECONDS = 1
-_NATIVE = Gauge("berth_limits_native", "1 while budgets are written as pod-level resources.")
+_NATIVE = Gauge("berth_limits_native", "1 while shared limits are written as pod-level resources.")
 _PODS = Counter("berth_limits_pods", "Opted-in pods that were reviewed.", ["result"])
 _log = structlog.get_logger()
 
@@ -55,7 +55,7 @@ class Limits(Controller):
         self._cluster = context.cache.cluster
         self._mode = context.settings.limits_mode
         self._probed = asyncio.Event()
-        self._server_objection: str | None = "the API server has not been probed yet"
+        self._server_problem: str | None = "the API server has not been probed yet"
         self._kubelets: tuple[int, str | None] = (-1, None)  # as of a revision of the nodes
         self._logged: str | None = ""
 
@@ -68,20 +68,20 @@ class Limits(Controller):
             try:
                 if self._mode == "auto":
                     kept = await server_keeps_field(client, self.context.settings.namespace or client.context.namespace)
-                    self._server_objection = None if kept else "the API server drops spec.resources"
+                    self._server_problem = None if kept else "the API server drops spec.resources"
             except ApiError as error:
-                # A passing fault changes no answer.
-                if self._server_objection or not error.transient:
-                    self._server_objection = f"the dry run failed: {error}"
+                # A transient error does not change the last result.
+                if self._server_problem or not error.transient:
+                    self._server_problem = f"the dry run failed: {error}"
             self._probed.set()
             self._why_not_native()
-            await asyncio.sleep(_PROBE_SECONDS if self._server_objection is None else _PROBE_SECONDS / 6)
+            await asyncio.sleep(_PROBE_SECONDS if self._server_problem is None else _PROBE_SECONDS / 6)
 
     def _why_not_native(self) -> str | None:
         if self._kubelets[0] != self._cluster.revision[Node]:
             self._kubelets = (self._cluster.revision[Node], kubelets_lacking(self._cluster))
         forced = {"native": None, "agent": "--limits-mode is agent"}
-        cause = forced.get(self._mode, self._server_objection or self._kubelets[1])
+        cause = forced.get(self._mode, self._server_problem or self._kubelets[1])
         if cause != self._logged:
             self._logged = cause
             _NATIVE.set(cause is None)
@@ -100,7 +100,7 @@ class Limits(Controller):
         patch: list[Json] = []
         warnings: list[Reason] = []
         if request.operation == "CREATE" and not request.sub_resource:
-            # What Berth cannot read is the API server's to refuse.
+            # If Berth cannot decode the pod, it is left for the API server to refuse.
             with contextlib.suppress(ValueError, RecursionError):
                 patch, warnings = self._review(request)
         fields: dict[str, object] = {"warnings": [f"Berth: {each.message}" for each in warnings]} if warnings else {}
@@ -110,10 +110,10 @@ class Limits(Controller):
     def _review(self, request: _Request) -> tuple[list[Json], list[Reason]]:
         pod = decode_object(Pod, request.object)
         spec, annotations = pod.shape.spec, pod.metadata.annotations
-        budget = shared_budget(without_own_stanza(spec, annotations), annotations)
-        if not (budget.limits or budget.warnings):
+        shared = shared_limit_of(without_berths_resources(spec, annotations), annotations)
+        if not (shared.limits or shared.warnings):
             return [], []
-        patch, warnings, result = [], budget.warnings, "agent" if budget.limits else "left-alone"
+        patch, warnings, result = [], shared.warnings, "agent" if shared.limits else "left-alone"
         if self._why_not_native() is None and spec.containers:
             before = msgspec.json.decode(request.object)
             ranges = [
@@ -121,14 +121,14 @@ class Limits(Controller):
             ]
             warnings = rewrite(after := copy.deepcopy(before), spec, annotations, ranges)
             patch = _patch(before, after)
-            result = "native" if budget.limits and "resources" in after["spec"] else "left-alone"
+            result = "native" if shared.limits and "resources" in after["spec"] else "left-alone"
         if not request.dry_run:
             _PODS.labels(result).inc()
         return patch, warnings
 
 
 def _patch(before: Json, after: Json) -> list[Json]:
-    """Each place that `rewrite` may change is replaced whole."""
+    """The JSON Patch from one pod to the other. Each field that `rewrite` may change is replaced whole."""
     places = [
         ("/metadata", before["metadata"], after["metadata"], "annotations"),
         ("/spec", before["spec"], after["spec"], "resources"),

@@ -1,4 +1,4 @@
-"""The doctor's findings, check by check, worst first."""
+"""The HTML page of `berth doctor`: the findings of each check, the most severe first."""
 
 from collections import Counter, defaultdict
 

@@ -1,4 +1,4 @@
-"""Use before and after, as bars for each node and as totals for the cluster."""
+"""Resource usage before and after a plan, as bars for each node and as totals for the cluster."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -25,7 +25,7 @@ class Total(NamedTuple):
 
 
 def node_gauges(change: NodeChange) -> list[list[Gauge]]:
-    """CPU, memory, pods, and attach slots, of which each driver has its own."""
+    """The node's bars for CPU, memory, pods and attach slots. Each CSI driver has its own bar."""
     old, new = change.before, change.after
     return [
         [_gauge(old.cpu if old else None, new.cpu if new else None, _MILLIS)],
@@ -82,7 +82,7 @@ def _limited(amounts: Iterable[Amount]) -> list[tuple[int, int]]:
 
 
 def _histogram(nodes: list[list[tuple[int, int]]]) -> Counter[int]:
-    """A node counts by its fullest driver."""
+    """Counts the nodes in each bin of usage. For attach slots, a node's fullest driver decides its bin."""
     return Counter(min(max(_BINS * used // limit for used, limit in amounts), _BINS - 1) for amounts in nodes)
 
 

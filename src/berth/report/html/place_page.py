@@ -1,4 +1,4 @@
-"""Which cluster each instance goes to."""
+"""The HTML page of `berth place`: which cluster each instance goes to."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""A plan, with each node before and after."""
+"""The HTML page of `berth plan`, with each node's usage before and after."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +7,14 @@ from berth.autoscaler.result import Pending, Plan
 from berth.autoscaler.usage import Fate, NodeChange
 from berth.report.html.gauges import node_gauges, totals
 from berth.report.html.render import render
-from berth.report.plan_table import deciding, equal_reasons, group_row, kept_alike, placement_rows, shares
+from berth.report.plan_table import (
+    actionable_reasons,
+    counts_text,
+    equal_reasons,
+    group_row,
+    kept_alike,
+    placement_rows,
+)
 
 
 def plan_page(plan: Plan, nodes: Sequence[NodeChange]) -> str:
@@ -26,12 +33,12 @@ def plan_page(plan: Plan, nodes: Sequence[NodeChange]) -> str:
         group_row=group_row,
         placed=placement_rows(plan.placements),
         waiting=equal_reasons(plan.pending),
-        deciding=deciding,
+        actionable_reasons=actionable_reasons,
         expected_nodes=_expected_nodes,
-        removals=[(each, shares(Counter(each.moves.values()))) for each in plan.scale_down],
+        removals=[(each, counts_text(Counter(each.moves.values()))) for each in plan.scale_down],
         kept=kept_alike(plan.kept),
     )
 
 
 def _expected_nodes(alike: list[Pending]) -> str:
-    return shares(Counter(entry.expected_node for entry in alike if entry.expected_node))
+    return counts_text(Counter(entry.expected_node for entry in alike if entry.expected_node))

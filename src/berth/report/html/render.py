@@ -1,4 +1,4 @@
-"""Fills a template. Every value is escaped, and the page's policy allows only its own style sheet and script."""
+"""Fills a template. Every value is escaped, and the Content-Security-Policy allows only the page's own code."""
 
 from base64 import b64encode
 from functools import cache
@@ -37,7 +37,10 @@ def _environment() -> Environment:
 
 
 def _shown(value: object) -> object:
-    """Runs on each `{{ value }}` before it is escaped. Integers are counts for a reader, so coordinates are floats."""
+    """Formats each `{{ value }}` before it is escaped.
+
+    Integers get thousands separators, so pass coordinates as floats.
+    """
     if isinstance(value, Markup):
         return value
     if isinstance(value, int):

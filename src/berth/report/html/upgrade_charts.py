@@ -18,7 +18,7 @@ class Curve(NamedTuple):
     path: str
     x: float  # where it ends
     y: float
-    hidden_by: str | None  # an earlier profile with the very same curve
+    hidden_by: str | None  # an earlier strategy with the same curve
 
 
 class Progress(NamedTuple):
@@ -28,7 +28,9 @@ class Progress(NamedTuple):
 
 
 class Band(NamedTuple):
-    """One pool: a bar for each node, or where those would be too thin to see, the number of nodes that are out."""
+    """One pool's part of a timeline: a bar for each node, or if those would be too thin, the number of unavailable
+    nodes.
+    """
 
     pool: str
     nodes: int
@@ -73,7 +75,7 @@ def timeline(outcome: StrategyResult, pools: list[str]) -> Timeline:
 
 
 def _lanes(steps: list[Step]) -> list[list[Step]]:
-    """As few as hold the steps without overlap."""
+    """Arranges the steps in the fewest lanes in which none overlap."""
     lanes: list[list[Step]] = []
     for step in sorted(steps, key=lambda step: (step.start, step.end)):
         if free := next((lane for lane in lanes if lane[-1].end <= step.start), None):
@@ -90,7 +92,7 @@ def _as_areas(band: Band, steps: list[Step], time: Axis) -> Band:
 
 
 def _area(spans: list[tuple[float, float]], time: Axis, most: int) -> str:
-    """The mean number of open spans in each slice of time. Samples would miss short drains."""
+    """An SVG path of the mean number of open spans in each slice of time. Point samples would miss short drains."""
     if not spans:
         return ""
     starts, ends = np.array(spans).T

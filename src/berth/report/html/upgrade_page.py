@@ -1,4 +1,4 @@
-"""The page to attach to a change request."""
+"""The HTML page of `berth upgrade plan`."""
 
 from collections import Counter
 
@@ -31,9 +31,9 @@ def upgrade_page(plan: UpgradePlan) -> str:
 
 
 def _risks(move: Move, last: Move) -> list[str]:
-    """A pod that is evicted again before it is ready may yet be ready after its last move."""
+    """The risks of one eviction. Only a pod's last eviction shows whether it ever becomes ready again."""
     risks = {
-        "forced out past its budget": move.forced,
+        "deleted despite its PodDisruptionBudget": move.forced,
         "never ready again": move is last and move.ready_at is None,
         "loses its emptyDir data": move.empty_dir,
     }

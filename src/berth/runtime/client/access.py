@@ -1,4 +1,4 @@
-"""Checks rights before the work begins. A missing one would otherwise show only as a watch that never comes up."""
+"""Checks RBAC permissions at start-up. A missing one would otherwise show only as a watch that never connects."""
 
 from collections.abc import Awaitable, Iterable
 
@@ -14,7 +14,10 @@ _INSTALL = ". Install Berth's kinds: berth crds | kubectl apply -f -"
 async def check_reads(
     client: ApiClient, reader: str, kinds: Iterable[type[KubeObject]], lease_path: str = "", tolerant: bool = False
 ) -> None:
-    """A patient reader has reached the cluster already, and leaves passing faults to its watches."""
+    """Raises ClusterError unless the client can list each kind and read the Lease.
+
+    With `tolerant`, transient errors are ignored: the caller has reached the cluster already, and its watches retry.
+    """
 
     async def check(what: str, reading: Awaitable[object], is_own_kind: bool = False) -> None:
         try:

@@ -31,7 +31,7 @@ _STARTING_SECONDS = 15.0
 
 
 class ApiError(ClusterError):
-    """Status 0 means that no answer came, so a write may or may not have happened."""
+    """A failed API request. Status 0 means that no response came, so a write may or may not have happened."""
 
     def __init__(
         self,
@@ -44,16 +44,17 @@ class ApiError(ClusterError):
         super().__init__(message)
         self.status = status
         self.causes = causes  # the reasons in `details.causes`
-        self.fields = fields  # and the paths there
+        self.fields = fields  # the field paths in `details.causes`
         self.retry_after = retry_after
 
     @property
     def inconclusive(self) -> bool:
+        """Whether the request may or may not have taken effect."""
         return self.status == 0 or self.status >= 500
 
     @property
     def throttled(self) -> bool:
-        """A budget's refusal of an eviction has the same status, but is an answer."""
+        """Whether the server asked the client to slow down. A 429 from a PodDisruptionBudget is not throttling."""
         return self.status == 429 and "DisruptionBudget" not in self.causes
 
     @property
@@ -73,13 +74,13 @@ def error_from(status: int, body: bytes | msgspec.Raw, retry_after: str = "") ->
 
 
 def backoff(failures: int, error: BaseException | None = None) -> float:
-    """Seconds to wait after that many failures in a row."""
+    """The seconds to wait after that many failures in a row."""
     asked = min(error.retry_after, _LONGEST_RETRY_AFTER) if isinstance(error, ApiError) else 0
     return max(asked, min(0.2 * 2.0 ** min(failures - 1, 10), _LONGEST_PAUSE) * random.uniform(0.7, 1))
 
 
 def timestamp(seconds: float | None = None) -> str:
-    """Of now, unless a time since the epoch is given."""
+    """An RFC 3339 timestamp of now, or of the given seconds since the epoch."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
@@ -88,7 +89,7 @@ def _pause(state: RetryCallState) -> float:
 
 
 class ApiClient:
-    """Use it with `async with`."""
+    """A client for one API server. Use it with `async with`."""
 
     def __init__(self, context: Context, timeout: float = 30) -> None:
         self.context = context
@@ -114,7 +115,10 @@ class ApiClient:
         await self._session.close()
 
     def acting_as(self, user: str) -> Self:
-        """On the same connections, and for as long as this client is open."""
+        """A client that impersonates the user.
+
+        It shares this client's connections, and works while this one is open.
+        """
         other = copy.copy(self)
         other._headers, other._pool = self._headers | {"Impersonate-User": user}, None
         return other
@@ -128,7 +132,10 @@ class ApiClient:
         content_type: str = "application/json",
         attempts: int = _ATTEMPTS,
     ) -> bytes:
-        """Tries again when throttled. Only a GET is also repeated when its outcome is unknown."""
+        """Sends a request and returns the body.
+
+        It retries when throttled, and retries a GET whose result is unknown.
+        """
 
         def worth_repeating(error: BaseException) -> bool:
             return isinstance(error, ApiError) and (error.throttled or (error.inconclusive and method == "GET"))
@@ -143,7 +150,7 @@ class ApiClient:
         return await AsyncRetrying(stop=stop, wait=_pause, retry=retry, reraise=True)(once)
 
     async def post_cheaply(self, path: str, body: object) -> None:
-        """As `request`, for writes that come by the thousand."""
+        """Sends a POST with less CPU than `request` takes, for bindings and events, which come by the thousand."""
         credentials = await self._current_credentials()
         if not credentials.proxy:
             try:
@@ -163,7 +170,7 @@ class ApiClient:
         return decode_shallowly(msgspec.json.decode, await self.request("GET", path, params=params))
 
     async def read(self, path: str, attempts: int = _ATTEMPTS) -> bytes | None:
-        """None if there is no such object."""
+        """Gets an object's JSON. None if there is no such object."""
         try:
             return await self.request("GET", path, attempts=attempts)
         except ApiError as error:
@@ -172,7 +179,7 @@ class ApiClient:
         return None
 
     async def find(self, path: str, attempts: int = _ATTEMPTS) -> Any:
-        """As `read`, but decoded."""
+        """Gets an object, decoded. None if there is no such object."""
         document = await self.read(path, attempts)
         return None if document is None else decode_shallowly(msgspec.json.decode, document)
 
@@ -180,14 +187,14 @@ class ApiClient:
         return decode_shallowly(msgspec.json.decode, await self.request("POST", path, body))
 
     async def patch(self, path: str, body: object, content_type: str = MERGE) -> Any:
-        """A `metadata.resourceVersion` or `metadata.uid` in the body is a precondition."""
+        """Patches an object. A `metadata.resourceVersion` or `metadata.uid` in the body is a precondition."""
         return decode_shallowly(msgspec.json.decode, await self.request("PATCH", path, body, content_type=content_type))
 
     async def delete(self, path: str, uid: str = "", **options: object) -> None:
         await self.request("DELETE", path, options | ({"preconditions": {"uid": uid}} if uid else {}))
 
     async def stream(self, path: str, params: Mapping[str, str], longest_silence: float) -> AsyncGenerator[bytes, None]:
-        """Yields empty bytes once the server has accepted, and then whole lines as they come."""
+        """Streams a watch. Yields empty bytes once the server has accepted it, and then whole lines as they come."""
         timeout = aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT, sock_read=longest_silence)
         async with self._open("GET", path, timeout, params) as response:
             yield b""
@@ -236,7 +243,10 @@ class ApiClient:
             raise self._no_answer(error) from None
 
     def _refusal(self, status: int, body: bytes, retry_after: str) -> ApiError:
-        """A server that has just restarted denies every right until it has read the roles, so that is worth a wait."""
+        """The error for a failed response.
+
+        An API server that has just restarted returns 403 until it has loaded the RBAC roles, so that is retried.
+        """
         error = error_from(status, body, retry_after)
         if error.status == 403 and '" cannot ' in str(error) and time.monotonic() < self._may_be_starting_until:
             return ApiError(429, f"{error} (the API server may still be starting)", retry_after=1)

@@ -1,4 +1,4 @@
-"""Turns a kubeconfig, or a pod's service account, into what a request needs."""
+"""Loads the server address, TLS settings and credentials from a kubeconfig or the pod's service account."""
 
 import logging
 import os
@@ -32,7 +32,10 @@ class Credentials:
 
 
 def find_context(target: Target) -> Context:
-    """Chosen once for a process, so that `kubectl config use-context` cannot point it at another cluster."""
+    """Chooses the kubeconfig context, or else the in-cluster service account.
+
+    Call it once in a process, so that `kubectl config use-context` cannot point that at another cluster.
+    """
     if context := choose_context(target):
         return context
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
@@ -45,7 +48,7 @@ def find_context(target: Target) -> Context:
 
 
 def load_credentials(context: Context) -> Credentials:
-    """Reads the files and runs the exec plugin afresh, so it blocks."""
+    """Reads the context's credential files and runs its exec plugin. It blocks."""
     try:
         settings, expiry = _log_in(context)
         tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)

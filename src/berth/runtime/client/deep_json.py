@@ -1,4 +1,4 @@
-"""An API server stores custom resources nested deeper than Python can decode. One must not stop a whole list."""
+"""Decodes custom resources that are nested too deeply for Python, so that one of them cannot fail a whole list."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,7 @@ _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{}]')
 
 
 def decode_shallowly(decode: Callable[[bytes], T], data: bytes) -> T:
-    """If it is too deep, whatever lies past the nesting limit reads as null."""
+    """Decodes JSON. If it is too deep to decode, whatever lies past the nesting limit is read as null."""
     try:
         return decode(data)
     except RecursionError:

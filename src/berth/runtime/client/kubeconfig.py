@@ -44,7 +44,7 @@ class _File(msgspec.Struct, rename="kebab"):
 
 
 def choose_context(target: Target) -> Context | None:
-    """Of several files, the first to set a thing wins. None where there is no kubeconfig at all."""
+    """The context that kubectl would use. Of several files, the first to set a value wins. None with no kubeconfig."""
     current = target.context
     clusters: dict[str, dict[str, Any]] = {}
     users: dict[str, dict[str, Any]] = {}
@@ -53,8 +53,8 @@ def choose_context(target: Target) -> Context | None:
     for path in paths:
         file = _read(path)
         current = current or file.current_context
-        clusters = {entry.name: _anchored(entry.cluster, path) for entry in file.clusters or ()} | clusters
-        users = {entry.name: _anchored(entry.user, path) for entry in file.users or ()} | users
+        clusters = {entry.name: _with_absolute_paths(entry.cluster, path) for entry in file.clusters or ()} | clusters
+        users = {entry.name: _with_absolute_paths(entry.user, path) for entry in file.users or ()} | users
         contexts = {entry.name: entry.context or _Reference() for entry in file.contexts or ()} | contexts
     if not (paths or current):
         return None
@@ -69,7 +69,7 @@ def choose_context(target: Target) -> Context | None:
 
 
 def context_in(text: str) -> Context:
-    """The current context of a kubeconfig that is no file, or its only one. Raises ValueError."""
+    """The current or only context of a kubeconfig that is given as text. Raises ValueError."""
     file = msgspec.json.decode(next(yaml_documents(text.encode()), b"{}"), type=_File)
     contexts = {entry.name: entry.context or _Reference() for entry in file.contexts or ()}
     name = file.current_context or (next(iter(contexts)) if len(contexts) == 1 else "")
@@ -97,8 +97,8 @@ def _read(path: Path) -> _File:
         raise InputError(f"{path}: not a kubeconfig: {error}") from None
 
 
-def _anchored(fields: dict[str, Any] | None, path: Path) -> dict[str, Any]:
-    """Paths are relative to the file that holds them."""
+def _with_absolute_paths(fields: dict[str, Any] | None, path: Path) -> dict[str, Any]:
+    """Makes the entry's file paths absolute. In a kubeconfig they are relative to that file."""
     fields, folder = {key: value for key, value in (fields or {}).items() if value}, path.absolute().parent
     fields |= {key: str(folder / str(fields[key])) for key in FILE_FIELDS if key in fields}
     if isinstance(plugin := fields.get("exec"), dict) and os.sep in str(plugin.get("command")):

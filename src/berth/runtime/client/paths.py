@@ -1,4 +1,4 @@
-"""Where the API server keeps each kind."""
+"""The API server's URL paths for kinds and objects."""
 
 from urllib.parse import quote
 
@@ -15,7 +15,7 @@ def api_path(api_version: str, kind_name: str, namespace: str = "", name: str = 
 
 
 def collection_path(kind: type[KubeObject]) -> str:
-    """Across all namespaces."""
+    """The path that lists a kind across all namespaces."""
     return api_path(kind.api_version, kind.__name__)
 
 

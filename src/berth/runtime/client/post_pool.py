@@ -8,7 +8,7 @@ import httptools
 
 from berth.runtime.client.credentials import Credentials
 
-_IDLE_SECONDS = 15  # a load balancer may forget an older connection without a word
+_IDLE_SECONDS = 15  # a load balancer may silently drop a connection that is idle for longer
 
 
 class Answer(NamedTuple):
@@ -18,7 +18,7 @@ class Answer(NamedTuple):
 
 
 class PostPool:
-    """For one set of credentials, and no proxy. Callers bound their own concurrency."""
+    """A pool of connections for one set of credentials, with no proxy. Callers limit their own concurrency."""
 
     def __init__(
         self, credentials: Credentials, headers: dict[str, str], timeout: float, connect_timeout: float
@@ -32,13 +32,13 @@ class PostPool:
         self._closed = False
 
     async def post(self, path: str, body: bytes) -> Answer:
-        """Raises OSError where no answer came."""
+        """Sends a POST. Raises OSError if no response came."""
         connection = self._idle.popitem()[0] if self._idle else await self._connect()
         head = f"POST {self._url.path}{path} HTTP/1.1\r\n{self._headers}Content-Length: {len(body)}\r\n\r\n"
         try:
             answer = await connection.send(head.encode() + body, self._timeout)
         except BaseException:
-            connection.close()  # or its answer would pass for the next request's
+            connection.close()  # or its response would be taken for the next request's
             raise
         if self._closed or connection.closing:
             connection.close()
@@ -48,7 +48,7 @@ class PostPool:
         return answer
 
     def close(self) -> None:
-        """Requests under way still get their answers."""
+        """Closes the idle connections. Requests in flight still get their responses."""
         self._closed = True
         for connection in list(self._idle):
             connection.close()
@@ -68,7 +68,7 @@ class PostPool:
 
 
 class _Connection(asyncio.Protocol):
-    """The parser calls the `on_` methods."""
+    """One HTTP/1.1 connection. The httptools parser calls its `on_` methods."""
 
     def __init__(self, idle: dict["_Connection", None]) -> None:
         self._idle = idle

@@ -1,4 +1,4 @@
-"""Keeps a `Cluster` equal to the live one."""
+"""The informer cache: keeps a `Cluster` in sync with the API server, by listing and watching."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -14,12 +14,12 @@ from berth.runtime.client.api import ApiClient
 from berth.runtime.client.paths import collection_path
 from berth.runtime.informer.watch import follow
 
-_OBJECTS_BETWEEN_BREATHS = 200
+_OBJECTS_BETWEEN_YIELDS = 200
 _log = structlog.get_logger()
 
 
 class InformerCache:
-    """Changes reach the cluster through `assumptions`, which also tells listeners of them."""
+    """Watches some kinds into `cluster`. Changes pass through `assumptions`, which also calls the listeners."""
 
     def __init__(
         self, client: ApiClient, kinds: Iterable[type[KubeObject]], params: Mapping[str, str] | None = None
@@ -36,10 +36,10 @@ class InformerCache:
     async def run(self) -> None:
         while True:
             async with asyncio.TaskGroup() as group:
-                feeds = [_Feed(self, kind) for kind in self._kinds]
+                sinks = [_KindSink(self, kind) for kind in self._kinds]
                 tasks = [
-                    group.create_task(follow(self._client, collection_path(feed.kind), feed, self._params))
-                    for feed in feeds
+                    group.create_task(follow(self._client, collection_path(sink.kind), sink, self._params))
+                    for sink in sinks
                 ]
                 await self._restart.wait()
                 for task in tasks:
@@ -48,7 +48,7 @@ class InformerCache:
             self._restart.clear()
 
     async def catch_up(self) -> None:
-        """Returns once the cluster holds every write made before the call, such as a former leader's."""
+        """Lists everything again, and returns once the cache has every earlier write, such as a former leader's."""
         self.current.clear()
         self._restart.set()
         await self.current.wait()
@@ -59,7 +59,7 @@ class InformerCache:
         (self.current.set if all_up else self.current.clear)()
 
 
-class _Feed:
+class _KindSink:
     def __init__(self, cache: InformerCache, kind: type[KubeObject]) -> None:
         self._cache = cache
         self.kind = kind
@@ -70,7 +70,7 @@ class _Feed:
             if found := self._decode(item):
                 gone.discard(found.key)
                 self._cache.assumptions.observe(self.kind, found.key, found)
-            if not number % _OBJECTS_BETWEEN_BREATHS:
+            if not number % _OBJECTS_BETWEEN_YIELDS:
                 await asyncio.sleep(0)  # lets the Lease be renewed during a long list
         for key in gone:
             self._cache.assumptions.observe(self.kind, key, None)

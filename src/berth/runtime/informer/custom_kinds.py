@@ -1,4 +1,4 @@
-"""Lists the kinds that a cluster may not have."""
+"""Lists custom resources, whose definitions a cluster may not have."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,10 @@ from berth.runtime.informer.watch import list_all
 
 
 async def served_versions(client: ApiClient) -> dict[str, list[str]]:
-    """By API group, the preferred first. RBAC refuses even a kind that is not there, so ask this before listing."""
+    """The served versions of each API group, the preferred one first.
+
+    RBAC returns 403 even for a kind that does not exist, so check this before listing.
+    """
     groups = (await client.get("/apis")).get("groups") or ()
     if [group["name"] for group in groups] == ["apiregistration.k8s.io"]:  # all that it lists until its caches fill
         raise ApiError(503, "the API server is still starting")
@@ -21,7 +24,7 @@ async def served_versions(client: ApiClient) -> dict[str, list[str]]:
 async def list_custom(
     client: ApiClient, kind: type[KubeObject], served: dict[str, list[str]], namespaces: Iterable[str] = ("",)
 ) -> list[Document]:
-    """Empty if the cluster does not have the kind. Raises ApiError."""
+    """Lists a custom resource. Empty if the cluster does not serve it. Raises ApiError."""
     spec = REGISTRY[kind]
     for version in served.get(spec.group, ()):
         if spec.reads_version(version):

@@ -49,7 +49,10 @@ def inventory_of(documents: list[Document], warnings: list[Reason]) -> Inventory
 async def list_everything(
     own: ApiClient, management: Management, progress: Progress, kinds: Sequence[type[KubeObject]]
 ) -> tuple[list[Document], list[Reason]]:
-    """Pods come first, so that a claim or node made meanwhile is there for every pod that names it."""
+    """Lists the kinds, and returns their documents with a warning for each kind that is forbidden.
+
+    Pods are listed first, so that a claim or node created meanwhile is there for every pod that names it.
+    """
     documents: list[Document] = []
     warnings = []
     async with management_client(own, management) as other:

@@ -33,21 +33,33 @@ def management_client(own: ApiClient, management: Management) -> AbstractAsyncCo
 async def list_machine_objects(
     client: ApiClient, management: Management, kinds: Iterable[type[KubeObject]] | None = None
 ) -> list[Document]:
-    """Owners come before their Machines, so a Machine that is missed shows as one that is yet to be made."""
+    """Lists this cluster's machine pools and Machines.
+
+    Pools are listed first, so a Machine that is missed counts as one that is yet to be created.
+    """
     served, namespaces = await served_versions(client), management.namespaces or [""]
     kinds = REGISTRY.machine_kinds if kinds is None else kinds
     documents = [found for kind in kinds for found in await list_custom(client, kind, served, namespaces)]
-    return [found for found in documents if not management.cluster_name or _may_be_of(found, management.cluster_name)]
+    return [
+        found for found in documents if not management.cluster_name or _may_belong_to(found, management.cluster_name)
+    ]
 
 
-def _may_be_of(document: Document, cluster_name: str) -> bool:
-    """What is under a NodePool goes by another name for the cluster, and counts only through its NodePool."""
+def _may_belong_to(document: Document, cluster_name: str) -> bool:
+    """Whether the object may belong to the named cluster.
+
+    HyperShift names the cluster differently in the objects under a NodePool, so those are kept, and count only through
+    their NodePool.
+    """
     found = msgspec.json.decode(document.json, type=_Owned)
     return found.spec.cluster_name in ("", cluster_name) or NODE_POOL in found.metadata.annotations
 
 
 def replace_objects(cluster: Cluster, kinds: Iterable[type[KubeObject]], documents: list[Document]) -> None:
-    """Raises InputError before any change, since a pool without one of its Machines would look short of a node."""
+    """Replaces all the cluster's objects of these kinds with the documents.
+
+    It raises InputError before any change, since a pool without one of its Machines would look short of a node.
+    """
     objects = [found for document in documents if (found := typed_object("the cluster", document))]
     for kind in kinds:
         for key in list(cluster.all(kind)):

@@ -1,4 +1,4 @@
-"""A second index over the mirror's objects, on which a thread can plan while the watches go on."""
+"""A snapshot of an informer cache, which a thread can plan on while the watches keep updating the cache."""
 
 from berth.cluster.state import Cluster
 from berth.kube.objects.kinds import REGISTRY
@@ -19,7 +19,10 @@ class ClusterSnapshot:
             self._changes[type(found), found.key] = new
 
     def take_changes(self) -> Changes:
-        """Call on the event loop, and give them to `apply` in the thread."""
+        """Returns the changes since the last call.
+
+        Call it on the event loop, and pass them to `apply` in the thread.
+        """
         changes, self._changes = self._changes, {}
         return changes
 

@@ -1,4 +1,4 @@
-"""Lists a collection in pages, and then follows its changes for good."""
+"""Lists a collection in pages, and then watches it, as client-go's reflector does."""
 
 import asyncio
 import random
@@ -46,7 +46,7 @@ _read_version = msgspec.json.Decoder(_Versioned).decode
 async def list_all(
     client: ApiClient, path: str, params: Mapping[str, str] | None = None, page_size: int = _PAGE_SIZE
 ) -> tuple[list[msgspec.Raw], str]:
-    """The items, which carry no kind, and the version that they are all from."""
+    """Lists a collection. Returns its items, which have no `kind` field, and the list's resourceVersion."""
     items: list[msgspec.Raw] = []
     paging = {"limit": str(page_size)}
     while True:
@@ -55,7 +55,7 @@ async def list_all(
         except ApiError as error:
             if error.status != _EXPIRED or "continue" not in paging:
                 raise
-            items, paging = [], {}  # the pages outlasted the server's history, so take it in one piece
+            items, paging = [], {}  # the continue token expired, so list without paging
             continue
         except msgspec.DecodeError:
             raise ApiError(406, f"{client.context.cluster['server']} did not answer as an API server") from None
@@ -67,7 +67,7 @@ async def list_all(
 
 class Sink(Protocol):
     async def replace(self, items: list[msgspec.Raw]) -> None:
-        """The whole collection. Whatever is not in it is gone."""
+        """Takes the result of a list. Any object that is not in it has been deleted."""
 
     def change(self, item: msgspec.Raw, deleted: bool) -> None: ...
 
@@ -75,7 +75,7 @@ class Sink(Protocol):
 
 
 async def follow(client: ApiClient, path: str, sink: Sink, params: Mapping[str, str] | None = None) -> None:
-    """Runs until cancelled. A broken watch resumes where it was; an expired one lists again."""
+    """Lists and watches into the sink until cancelled. A broken watch resumes; an expired one lists again."""
     version, failures = None, 0
     while True:
         try:
@@ -94,7 +94,7 @@ async def follow(client: ApiClient, path: str, sink: Sink, params: Mapping[str, 
             pause = 0.05  # the server ended it, as it does every few minutes
         except (ApiError, msgspec.DecodeError) as error:
             sink.connected(False)
-            # A version from the future, as after a restore from backup, is no more use than an expired one.
+            # A resourceVersion that is too new, as after an etcd restore, needs a new list too.
             if not isinstance(error, ApiError) or error.status == _EXPIRED or "ResourceVersionTooLarge" in error.causes:
                 version = None
             failures += 1

@@ -1,4 +1,4 @@
-"""The entry point of a supervisor's child."""
+"""The entry point of a controller process that the supervisor starts."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ from berth.runtime.runner import run_controller
 
 
 def _stop_with_supervisor() -> None:
-    """Standard input closes when the supervisor dies, even by kill -9."""
+    """Stops this process when the supervisor dies. Standard input closes then, even after kill -9."""
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
 

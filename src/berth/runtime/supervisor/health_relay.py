@@ -1,4 +1,4 @@
-"""One answer to /healthz, /readyz and /metrics, made from those of all the controllers."""
+"""Serves /healthz, /readyz and /metrics by combining the responses of all the controller processes."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 
 def health_of_all(sockets: dict[str, str], with_metrics: bool = True) -> list[web.RouteDef]:
-    """Takes the Unix socket of each controller."""
+    """The health and metrics routes. `sockets` has each controller's Unix socket, by name."""
 
     async def relay(request: web.Request) -> web.Response:
         answers = {name: await _ask(socket, request.path) for name, socket in sockets.items()}

@@ -29,12 +29,12 @@ def supervise(names: list[str], settings: RunSettings) -> None:
 
 
 async def _supervise(sockets: dict[str, str], settings: RunSettings) -> None:
-    """If one controller stops, all do, and whatever runs Berth starts it again."""
+    """Runs the controller processes. If one stops, all do, and whatever runs Berth starts it again."""
     children, webhook = {}, settings.webhook
     hooks = {name: f"{socket}-webhook" for name, socket in sockets.items() if name in WEBHOOK_PATHS}
     async with contextlib.AsyncExitStack() as stack:
         await stack.enter_async_context(listening(health_of_all(sockets), settings.metrics))
-        # One webhook is served by its own process, which saves every request a hop.
+        # A single webhook is served directly by its controller, which saves every request a hop.
         if webhook and len(hooks) > 1:
             routes = await stack.enter_async_context(
                 relayed({WEBHOOK_PATHS[name]: each for name, each in hooks.items()})

@@ -12,7 +12,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=30)  # the longest that an API server wai
 
 @asynccontextmanager
 async def relayed(sockets: dict[str, str]) -> AsyncIterator[list[web.RouteDef]]:
-    """Takes the Unix socket that serves each path."""
+    """Yields routes that proxy each webhook path to its Unix socket in `sockets`."""
     async with AsyncExitStack() as stack:
         routes = []
         for path, socket in sockets.items():

@@ -14,7 +14,7 @@ _V1_UNLIMITED = 2**62  # it reads as the largest whole number of pages
 
 
 class Bandwidth(NamedTuple):
-    """In microseconds."""
+    """A CFS quota and period, in microseconds."""
 
     quota: int | None
     period: int
@@ -45,7 +45,7 @@ class PodCgroup(ABC):
         return self._bandwidth_in(self._cpu)
 
     def largest_quota_below(self) -> int:
-        """As a quota in this cgroup's own period."""
+        """The largest CPU quota of any descendant cgroup, scaled to this cgroup's period."""
         period, largest = self.bandwidth().period, 0
         for folder in self._cpu.glob("*/**"):
             try:
@@ -56,14 +56,14 @@ class PodCgroup(ABC):
         return largest
 
     def memory_in_use(self) -> int:
-        """As a kubelet counts it: without the file cache that the kernel can simply drop."""
+        """The working set, as the kubelet counts it: memory usage less the inactive file cache."""
         statistics = self._memory / "memory.stat"
         fields = dict(map(str.split, statistics.read_text().splitlines())) if statistics.exists() else {}
         return int((self._memory / self._usage_file).read_text()) - int(fields.get(self._cache_field, 0))
 
 
 def same_pages(first: int | None, second: int | None) -> bool:
-    """The kernel rounds a memory limit down."""
+    """Whether two memory limits are equal once the kernel has rounded them down to whole pages."""
     return (first and first // mmap.PAGESIZE) == (second and second // mmap.PAGESIZE)
 
 
@@ -122,7 +122,7 @@ class CgroupTree:
         return cgroupfs_path(QoS.BURSTABLE, uid, self._kubelet_root)
 
     def find(self, uid: str) -> PodCgroup | None:
-        """Under either driver. Only Burstable pods have a budget."""
+        """Finds the pod's cgroup under the cgroupfs or the systemd driver. Only Burstable pods have a shared limit."""
         for path in (self.expected(uid), systemd_path(self.expected(uid))):
             cpu, memory = (folder / path for folder in self._folders)
             if cpu.is_dir() and memory.is_dir():

@@ -1,4 +1,4 @@
-"""Brings one pod's cgroup to its budget, as far as that is safe now."""
+"""Writes a pod's shared limits to its cgroup, as far as that is safe now."""
 
 from dataclasses import dataclass, field
 
@@ -20,51 +20,56 @@ class Enforcement:
 
 
 def enforce(cgroup: PodCgroup, limits: Limits, systemd: Systemd) -> Enforcement:
-    """A failure with one resource does not stop the other."""
-    outcome, properties = Enforcement(), Limits()
+    """Writes the limits, and reports what was written and what failed.
+
+    One resource's failure does not stop the other.
+    """
+    result, properties = Enforcement(), Limits()
     for resource, limit in limits.items():
         try:
-            properties |= (_limit_cpu if resource == "cpu" else _limit_memory)(cgroup, limit, outcome)
+            properties |= (_limit_cpu if resource == "cpu" else _limit_memory)(cgroup, limit, result)
         except (OSError, ValueError) as error:
-            outcome.problems[f"{resource}-write"] = f"the {resource} limit could not be written: {error}"
+            result.problems[f"{resource}-write"] = f"the {resource} limit could not be written: {error}"
     try:
-        if cgroup.unit and properties and systemd.keep_in_step(cgroup.unit, properties):
-            outcome.written.append("systemd")
+        if cgroup.unit and properties and systemd.set_properties(cgroup.unit, properties):
+            result.written.append("systemd")
     except OSError as error:
-        outcome.problems["systemd"] = f"systemd may undo the limits, since {cgroup.unit} could not be set: {error}"
-    return outcome
+        result.problems["systemd"] = f"systemd may undo the limits, since {cgroup.unit} could not be set: {error}"
+    return result
 
 
-def _limit_cpu(cgroup: PodCgroup, millicores: int | None, outcome: Enforcement) -> Limits:
-    """Returns the unit's properties to match."""
+def _limit_cpu(cgroup: PodCgroup, millicores: int | None, result: Enforcement) -> Limits:
+    """Sets the CPU quota, and returns the matching properties for the systemd unit."""
     (current, period), wanted, per_second = cgroup.bandwidth(), None, None
     if millicores is not None:
         own, below = _for_driver(cgroup, quota(millicores, period), period), cgroup.largest_quota_below()
         if below > own:
-            outcome.problems["child-quota"] = "the CPU limit is above the budget, since a container's own quota is"
+            result.problems["child-quota"] = (
+                "a container's own CPU quota is above the shared limit, so the pod's is too"
+            )
         wanted = _for_driver(cgroup, max(own, below), period)
         per_second = -(-wanted * _SECOND // period)
     if current != wanted:
         cgroup.set_quota(wanted)
-        outcome.written.append("cpu")
+        result.written.append("cpu")
     return {"CPUQuotaPerSecUSec": per_second}
 
 
 def _for_driver(cgroup: PodCgroup, micros: int, period: int) -> int:
-    """systemd keeps whole percents, and rounding down would leave a container's quota above the pod's."""
+    """Rounds a quota up to a whole percent under systemd. Rounding down would leave a container's above the pod's."""
     step = max(period * _PERCENT // _SECOND, 1) if cgroup.unit else 1
     return -(-micros // step) * step
 
 
-def _limit_memory(cgroup: PodCgroup, limit: int | None, outcome: Enforcement) -> Limits:
+def _limit_memory(cgroup: PodCgroup, limit: int | None, result: Enforcement) -> Limits:
     current = cgroup.memory_limit()
     if not same_pages(current, limit):
         if limit is not None and (current is None or limit < current) and cgroup.memory_in_use() > limit:
-            budget = format_amount("memory", limit)
-            outcome.problems["memory-in-use"] = (
-                f"it uses more memory than its budget of {budget}, which is set once it uses less"
+            shared = format_amount("memory", limit)
+            result.problems["memory-in-use"] = (
+                f"it uses more memory than its shared limit of {shared}, which is set once it uses less"
             )
             return {}
         cgroup.set_memory_limit(limit)
-        outcome.written.append("memory")
+        result.written.append("memory")
     return {cgroup.memory_property: limit}

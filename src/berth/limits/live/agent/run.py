@@ -1,4 +1,4 @@
-"""Watches one node's pods, and keeps the cgroups of those that opted in at their budgets."""
+"""Watches one node's pods, and keeps the cgroups of those that opted in at their shared limits."""
 
 import asyncio
 from pathlib import Path
@@ -14,11 +14,11 @@ from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.quantity import format_amount
-from berth.limits.budget import OPT_IN, opts_in
 from berth.limits.enforced import enforced_limits
 from berth.limits.live.agent.cgroups import CgroupTree
 from berth.limits.live.agent.enforcer import Enforcement, Limits, enforce
 from berth.limits.live.agent.systemd import Systemd
+from berth.limits.shared_limit import OPT_IN, opts_in
 from berth.limits.stock import summed_limits
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.credentials import find_context
@@ -30,10 +30,10 @@ from berth.runtime.process import run_until_signalled
 from berth.runtime.serving import listening
 from berth.runtime.waiting import wait_at_most
 
-_WHILE_STARTING = 0.1  # a container runs without the budget until its pod's cgroup is seen
-_PODS = Gauge("berth_agent_pods", "Pods with a budget to enforce.", ["state"])
+_WHILE_STARTING = 0.1  # a container runs without the shared limit until its pod's cgroup is found
+_PODS = Gauge("berth_agent_pods", "Pods with a shared limit to enforce.", ["state"])
 _WRITES = Counter("berth_agent_writes", "Limits set or repaired.", ["what"])
-_FAILURES = Counter("berth_agent_failures", "Tries that left a budget unenforced.", ["cause"])
+_FAILURES = Counter("berth_agent_failures", "Attempts that left a shared limit unenforced.", ["cause"])
 _log = structlog.get_logger()
 
 
@@ -79,52 +79,54 @@ class _Agent:
             self._changed.set()
 
     async def run(self, resync: float) -> None:
-        """Goes on from what it last knew while the watch is down."""
+        """Reconciles the cgroups until cancelled. While the watch is down, it uses the pods that it last saw."""
         while True:
             self._changed.clear()
             awaited = await self._reconcile()
             await wait_at_most(self._changed, _WHILE_STARTING if awaited else max(resync, _WHILE_STARTING))
 
     async def _reconcile(self) -> bool:
-        """Whether the cgroup of a starting pod is still to come."""
+        """Enforces every pod's limits. Returns whether a starting pod's cgroup has yet to appear."""
         managed: dict[str, Limits] = {}
         problems, awaited = {}, False
         for pod in self._cluster.in_order(Pod):
-            uid, budget = pod.metadata.uid, enforced_limits(pod)
+            uid, shared = pod.metadata.uid, enforced_limits(pod)
             # A pod that opts out again gets back what it had. A limit that the kubelet has taken over stays.
             opted_out = not (pod.finished or opts_in(pod.shape.spec, pod.metadata.annotations))
             lifted = self._managed.get(uid, {}).keys() - summed_limits(pod.shape.spec).keys() if opted_out else ()
-            limits: Limits = dict.fromkeys(lifted) | budget
+            limits: Limits = dict.fromkeys(lifted) | shared
             if not limits:
                 continue
             if cgroup := self._tree.find(uid):
-                outcome = await asyncio.to_thread(enforce, cgroup, limits, self._systemd)
-                managed[uid] = limits if outcome.problems else dict(budget)
+                result = await asyncio.to_thread(enforce, cgroup, limits, self._systemd)
+                managed[uid] = limits if result.problems else dict(shared)
             elif pod.terminating or pod.phase != "Running":
                 awaited |= not pod.terminating
                 continue
             else:
                 where = f"{self._tree.expected(uid)}; check --cgroup-root and --kubelet-cgroup-root"
-                outcome = Enforcement(problems={"no-cgroup": f"its cgroup is not at {where}"})
-            problems[uid] = outcome.problems
-            self._report(pod, limits, outcome)
+                result = Enforcement(problems={"no-cgroup": f"its cgroup is not at {where}"})
+            problems[uid] = result.problems
+            self._report(pod, limits, result)
         self._managed, self._problems = managed, problems
         failing = sum(map(bool, problems.values()))
         _PODS.labels("enforced").set(len(problems) - failing)
         _PODS.labels("failing").set(failing)
         return awaited
 
-    def _report(self, pod: Pod, limits: Limits, outcome: Enforcement) -> None:
-        for what in outcome.written:
+    def _report(self, pod: Pod, limits: Limits, result: Enforcement) -> None:
+        for what in result.written:
             _WRITES.labels(what).inc()
-        if written := {name: limits[name] for name in outcome.written if name in limits}:
+        if written := {name: limits[name] for name in result.written if name in limits}:
             amounts = (
                 f"{name} {format_amount(name, limit) if limit else 'unlimited'}" for name, limit in written.items()
             )
             self._events.record(pod, "SharedLimitSet", message := f"The pod's cgroup now has {', '.join(amounts)}.")
             _log.info("limits set", pod=pod.key, message=message)
-        for cause, problem in outcome.problems.items():
+        for cause, problem in result.problems.items():
             _FAILURES.labels(cause).inc()
             if cause not in self._problems.get(pod.metadata.uid, ()):
-                self._events.record(pod, "SharedLimitFailed", f"The budget is not fully in force: {problem}.", True)
-                _log.warning("budget not in force", pod=pod.key, cause=problem)
+                self._events.record(
+                    pod, "SharedLimitFailed", f"The shared limit is not fully in force: {problem}.", True
+                )
+                _log.warning("shared limit not in force", pod=pod.key, cause=problem)

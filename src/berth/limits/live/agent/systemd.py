@@ -1,4 +1,4 @@
-"""A slice's properties. systemd writes them back over its cgroup's files, as after a reload."""
+"""Sets a slice's properties in systemd, which would otherwise overwrite the cgroup's files, as after a reload."""
 
 from typing import Any
 
@@ -13,13 +13,13 @@ _TIMEOUT = 5
 
 
 class Systemd:
-    """Connects to the system bus when a pod first needs it."""
+    """A D-Bus client for systemd. It connects to the system bus when a pod first needs it."""
 
     def __init__(self) -> None:
         self._connection: DBusConnection | None = None
 
-    def keep_in_step(self, unit: str, wanted: dict[str, int | None]) -> bool:
-        """Whether anything had to change. Raises OSError."""
+    def set_properties(self, unit: str, wanted: dict[str, int | None]) -> bool:
+        """Sets the unit's properties where they differ, and returns whether any did. Raises OSError."""
         (path,) = self._call(new_method_call(_MANAGER, "GetUnit", "s", (unit,)))
         properties, stale = Properties(DBusAddress(path, _SERVICE, f"{_SERVICE}.Slice")), []
         for name, value in wanted.items():

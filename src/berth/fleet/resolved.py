@@ -1,4 +1,4 @@
-"""One workload with its policy and its data looked up: all that its instances are made from."""
+"""A FleetWorkload with its policy and its data's locations looked up, from which its instances are rendered."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,7 +28,7 @@ _BYTES_A_VALUE = 32
 
 
 @dataclass
-class Stack:
+class ResolvedWorkload:
     hub: Hub
     geography: Geography
     workload: FleetWorkload
@@ -49,7 +49,7 @@ class Stack:
         return manifests, claims_of(self.workload, self.policy, known, decision.location)
 
     def claim_regions(self, ordinal: int) -> set[str]:
-        """Where the instance's own claims are already, such as those kept from before a scale-down."""
+        """The regions of the instance's existing claims, such as those retained after a scale-down."""
         regions = set()
         for template in self.workload.spec.claims:
             key, where = (
@@ -63,22 +63,25 @@ class Stack:
         return regions
 
     def _values(self, decision: Decision) -> Labels:
-        """Where the policy lists no Regions, those of the first that holds the place."""
+        """The instance's Region's values.
+
+        If the policy lists no Regions, those of the first that includes its location.
+        """
         regions, site = self.hub.all(Region), (decision.provider, decision.location)
         if decision.region in regions:
             return regions[decision.region].spec.values
         if decision.region != decision.location:
-            said = f"Region {decision.region} is gone, and with it the instance's values"
-            raise RefusedError(Cause("region-missing", "the policy is not complete", said))
-        holding = (
+            detail = f"Region {decision.region} is gone, and with it the instance's values"
+            raise RefusedError(Cause("region-missing", "the policy is not complete", detail))
+        including = (
             region.spec.values
             for _, region in sorted(regions.items())
             if any(self.geography.site(each.provider, each.region) == site for each in region.spec.locations)
         )
-        return next(holding, {})
+        return next(including, {})
 
 
-def look_up(hub: Hub, geography: Geography, locator: Locator, workload: FleetWorkload) -> Stack:
+def resolve_workload(hub: Hub, geography: Geography, locator: Locator, workload: FleetWorkload) -> ResolvedWorkload:
     name, namespace = workload.spec.policy_name, workload.metadata.namespace
     policy, refusal = hub.all(PlacementPolicy).get(name), _too_large(workload.spec, hub.value_lengths)
     if policy is None:
@@ -86,14 +89,14 @@ def look_up(hub: Hub, geography: Geography, locator: Locator, workload: FleetWor
     elif not matches(compile_selector(policy.spec.namespace_selector), hub.namespace_labels(namespace)):
         refusal = Cause("policy-not-allowed", f"namespace {namespace} may not use PlacementPolicy {name}")
     if refusal or policy is None:
-        return Stack(hub, geography, workload, None, refusal)
-    return Stack(
+        return ResolvedWorkload(hub, geography, workload, None, refusal)
+    return ResolvedWorkload(
         hub, geography, workload, policy.spec, None, [locator.find(namespace, use) for use in workload.spec.uses]
     )
 
 
 def _too_large(spec: FleetWorkloadSpec, lengths: dict[str, int]) -> Cause | None:
-    """One tenant's workload must not hold up everyone's."""
+    """Why the workload is past a size limit, or None. One tenant's workload must not stall placement for all."""
     level: list[object] = [*spec.manifests, *spec.claims]
     if spec.replicas * len(level) > MAX_FLEET_OBJECTS:
         return Cause(
