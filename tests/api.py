@@ -1,13 +1,16 @@
-"""A plain client for a sandbox, which shares no code with the one under test but for the paths."""
+"""A plain Kubernetes client for tests, and `eventually`. It shares only its URL paths with Berth's own client."""
 
 import http.client
 import json
+import os
 import ssl
 import time
 
 from berth.runtime.client.paths import api_path
 from tests.builders import flatten
 
+# The one time limit of every wait. It is there to end a hang, so no passing test may come near it.
+HANG_SECONDS = float(os.environ.get("HANG_SECONDS", "300"))
 CLUSTER_SCOPED = {"Namespace", "Node", "PersistentVolume"}
 VERSIONS = {
     "CSINode": "storage.k8s.io/v1",
@@ -33,18 +36,22 @@ class RefusedError(Exception):
     pass
 
 
-def eventually(check, timeout=60, every=0.2):
-    """Repeats until `check` gives something true or None without a failed assertion. The timeout only ends a hang."""
+def eventually(check, timeout=HANG_SECONDS, every=0.2):
+    """Repeats `check` until it returns something true, or None, and returns that.
+
+    A failed assertion, a refused request and a field that has not been written yet all mean "not yet".
+    """
     deadline = time.monotonic() + timeout
     while True:
+        started = time.monotonic()
         try:
             result = check()
             assert result is None or result
             return result
-        except (AssertionError, RefusedError, OSError, http.client.HTTPException):
+        except (AssertionError, LookupError, RefusedError, OSError, http.client.HTTPException):
             if time.monotonic() > deadline:
                 raise
-        time.sleep(every)
+        time.sleep(max(every, time.monotonic() - started))  # a costly check must not starve what it waits for
 
 
 def path_of(kind, name="", namespace="default", api_version=None):
@@ -59,10 +66,13 @@ class Api:
     def __init__(self, plane):
         tls = ssl.create_default_context(cafile=plane.folder / "serving.crt")
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        self.connection = http.client.HTTPSConnection("127.0.0.1", plane.port, timeout=60, context=tls)
+        self.connection = http.client.HTTPSConnection("127.0.0.1", plane.port, timeout=HANG_SECONDS, context=tls)
         self.token = json.loads(plane.kubeconfig.read_text())["users"][0]["user"]["token"]
 
     def call(self, method, path, body=None):
+        return json.loads(self.send(method, path, body))
+
+    def send(self, method, path, body=None):
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
         try:
@@ -75,7 +85,7 @@ class Api:
         self.warning = response.headers.get("Warning", "")
         if response.status >= 300:
             raise RefusedError(json.loads(text)["message"] if text.startswith("{") else text)
-        return json.loads(text)
+        return text
 
     def create(self, *manifests):
         for found in flatten(manifests):
@@ -93,6 +103,28 @@ class Api:
 
     def delete(self, kind, name, **where):
         self.call("DELETE", path_of(kind, name, **where))
+
+
+class Watch:
+    """Follows the objects of one kind from now on. Unlike repeated lists, it misses no state, however brief."""
+
+    def __init__(self, api, kind):
+        listed = api.get(kind, "")
+        self._path, self._version = path_of(kind), listed["metadata"]["resourceVersion"]
+        self._objects = {found["metadata"]["name"]: found for found in listed["items"]}
+
+    def states(self, api):
+        """Yields all the objects, after each change since the last call."""
+        for line in api.send(
+            "GET", f"{self._path}?watch=1&timeoutSeconds=1&resourceVersion={self._version}"
+        ).splitlines():
+            event = json.loads(line)
+            assert event["type"] != "ERROR", event
+            metadata = event["object"]["metadata"]
+            self._version, self._objects[metadata["name"]] = metadata["resourceVersion"], event["object"]
+            if event["type"] == "DELETED":
+                del self._objects[metadata["name"]]
+            yield list(self._objects.values())
 
 
 def scheduled_condition(pod):

@@ -8,6 +8,7 @@ import pytest
 
 LIVE_FOLDER = Path(__file__).with_name("live")
 LIVE_PROGRAMS = {"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm", "chromium"}
+SLOWEST_FOLDERS = ("upgrade", "soak", "oracle")
 NOT_LIVE = "/this-test-is-not-marked-live"
 
 
@@ -26,12 +27,19 @@ def pytest_itemcollected(item):
         item.add_marker("live")
 
 
+def pytest_collection_modifyitems(items):
+    """Starts the slowest files first, so that short ones keep every worker busy to the end."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOWEST_FOLDERS)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """Sets the environment for a test, for its fixtures of every scope, and for the programs that they start."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", "/no-kubeconfig")
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        # Dependencies are installed uncompiled, so without a cache each child process would compile them again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         if item.get_closest_marker("live"):
             # Several control planes share the cores, so each trades memory for CPU.
             for name, value in {"GOGC": "600", "GOMEMLIMIT": "1GiB", "GOMAXPROCS": "1"}.items():

@@ -1,17 +1,15 @@
 """Runs the manual's commands that need no cluster, and checks the flags and links of the rest."""
 
 import contextlib
-import os
 import re
 import shlex
-import subprocess
-import sys
 
 import pytest
 from typer.main import get_command
 
 from berth.cli.main import app
 from tests.builders import EXAMPLES
+from tests.cli.conftest import berth  # noqa: F401
 
 ROOT = EXAMPLES.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,23 +32,23 @@ def command_lines():
     return sorted({re.split(r" +[|>#&]", line)[0] for line in lines if line.startswith("berth ")})
 
 
-def run(line):
-    command = [sys.executable, "-m", *shlex.split(line)]
-    return subprocess.run(
-        command, cwd=ROOT, env=os.environ | {"KUBECONFIG": os.devnull}, capture_output=True, text=True
-    )
+@pytest.fixture
+def run(berth, monkeypatch):  # noqa: F811
+    """Runs a documented command line in this process, from the top of the repository."""
+    monkeypatch.chdir(ROOT)
+    return lambda line: berth(" ".join(shlex.split(line)[1:]))
 
 
 @pytest.mark.parametrize("line", [each for each in command_lines() if "-f examples/" in each and "sandbox" not in each])
-def test_an_example_runs(line):
+def test_an_example_runs(run, line):
     result = run(line)
-    assert (result.returncode in (0, 1), bool(result.stdout)) == (True, True), result.stderr
+    assert (result.status in (0, 1), bool(result.out)) == (True, True), result.err
 
 
 def test_every_documented_command_and_flag_exists():
-    unknown = []
+    unknown, top = [], get_command(app)
     for line in command_lines():
-        command, words = get_command(app), shlex.split(line)[1:]
+        command, words = top, shlex.split(line)[1:]
         while words and hasattr(command, "commands") and not words[0].startswith("-"):
             command = command.commands[words.pop(0)]
         known = {"--help", *(name for parameter in command.params for name in parameter.opts)}
@@ -58,9 +56,9 @@ def test_every_documented_command_and_flag_exists():
     assert unknown == []
 
 
-def test_the_readme_shows_real_output():
+def test_the_readme_shows_real_output(run):
     (line, *shown), *_ = (block.splitlines() for block in blocks("console"))
-    assert run(line.removeprefix("$ ")).stdout.startswith("\n".join(shown).removesuffix("..."))
+    assert run(line.removeprefix("$ ")).out.startswith("\n".join(shown).removesuffix("..."))
 
 
 def test_the_python_example_runs(capsys):

@@ -21,10 +21,11 @@ def staged(folder):
 
 @pytest.fixture
 def stage(tmp_path):
-    """Call `stage.up` to start its sandbox."""
+    """A stage for one test that changes the whole cluster. Call `up` to start its sandbox."""
     yield from staged(tmp_path)
 
 
 @pytest.fixture(scope="module")
 def shared_stage(tmp_path_factory):
+    """A stage for a whole file. Its tests use objects of their own, or call `clear` when they end."""
     yield from staged(tmp_path_factory.mktemp("stage"))

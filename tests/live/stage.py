@@ -14,7 +14,7 @@ from berth.sandbox.load import read_manifests
 from berth.sandbox.settings import DRIVER_DELAY, DRIVERS, Delays
 from berth.sandbox.up import start_sandbox
 from tests import builders as make
-from tests.api import Api, eventually, scheduled_condition
+from tests.api import HANG_SECONDS, Api, eventually, path_of, scheduled_condition
 
 BERTH = [sys.executable, "-m", "berth"]
 QUICK = Delays(pod_start=0.1, pod_stop=0.1, driver=0.1, detach=0.1, machine=0.1)
@@ -27,21 +27,26 @@ def csi_node(name, limit, delay="0", **fields):
 
 
 def burst(name, replicas, **pod_fields):
+    """A StatefulSet whose pods, with one volume each, are all created at once."""
     workload = make.stateful_set(name, replicas, cpu="10m", memory="10Mi", **pod_fields)
     workload["spec"]["podManagementPolicy"] = "Parallel"
     return workload
 
 
 class Running:
+    """A Berth command in the background, with its output in a log file."""
+
     def __init__(self, arguments, log, with_metrics=True):
         (self.port,) = free_ports(1)
         self.log, metrics = log, ["--metrics-listen", f":{self.port}"] * with_metrics
         with log.open("w") as file:
-            self.process = subprocess.Popen([*BERTH, *arguments, *metrics], stdout=file, stderr=file)
+            # Linux shares the CPU by session. In pytest's, it would get far less than each control plane program does.
+            command = [*BERTH, *arguments, *metrics]
+            self.process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
 
     def fetch(self, path):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+        with direct.open(f"http://127.0.0.1:{self.port}{path}", timeout=HANG_SECONDS) as response:
             return response.read().decode()
 
     def metric(self, name, label=""):
@@ -52,15 +57,26 @@ class Running:
         eventually(lambda: self.metric("berth_leader") == controllers)
         return self
 
+    def wait(self):
+        """Returns the exit status."""
+        return self.process.wait(HANG_SECONDS)
+
     def stop(self):
         self.process.terminate()
-        return self.process.wait(60)
+        return self.wait()
+
+    def kill(self):
+        self.process.kill()
+        self.wait()
 
 
 class Stage:
+    """A sandbox, and the Berth processes that a test has started on it."""
+
     def __init__(self, folder):
         self.folder = folder
         self.running = []
+        self._accounts = {}
 
     def up(self, *manifests, delays=QUICK, scheduler=True):
         (dump := self.folder / "dump.json").write_text(make.as_list(*manifests))
@@ -70,16 +86,36 @@ class Stage:
         return self.api
 
     def close(self):
-        for running in self.running:
-            running.process.kill()
-            running.process.wait()
-            print(running.log.read_text()[-4000:])  # pytest shows it if the test failed
+        self._kill_berth()
         remove_sandbox(self.folder / "sandbox")
+
+    def clear(self):
+        """Kills Berth, and deletes the webhook, StatefulSets, volumes and nodes, so that another test can follow."""
+        self._kill_berth()
+        self._delete_all("ValidatingWebhookConfiguration", api_version="admissionregistration.k8s.io/v1")
+        for kind in ("StatefulSet", "Pod", "PersistentVolumeClaim"):
+            self._delete_all(kind)
+        eventually(lambda: self.api.list("VolumeAttachment") == self.api.list("PersistentVolume") == [])
+        for kind in ("Node", "CSINode", "Lease", "Event"):
+            self._delete_all(kind)
+
+    def _delete_all(self, kind, **where):
+        def is_gone():
+            self.api.call("DELETE", path_of(kind, **where))
+            return self.api.list(kind, **where) == []
+
+        eventually(is_gone)
+
+    def _kill_berth(self):
+        for running in self.running:
+            running.kill()
+            print(running.log.read_text()[-4000:])  # pytest shows it if the test failed
+        self.running.clear()
 
     def berth(self, *arguments, kubeconfig=None):
         """Runs a command to its end."""
         command = [*BERTH, *arguments, "--kubeconfig", kubeconfig or self.plane.kubeconfig]
-        return subprocess.run(command, capture_output=True, text=True, timeout=240)
+        return subprocess.run(command, capture_output=True, text=True, timeout=HANG_SECONDS)
 
     def run(self, controllers, *flags, kubeconfig=None):
         command = ["run", "--controllers", controllers, "--kubeconfig", kubeconfig or self.plane.kubeconfig]
@@ -97,7 +133,7 @@ class Stage:
         return running
 
     def install_webhook(self, guard):
-        """Returns once the API server calls it."""
+        """Registers the guard's webhook, and returns once the API server calls it."""
         url = f"https://127.0.0.1:{guard.webhook_port}/validate-binding"
         authority = base64.b64encode((self.folder / "webhook.crt").read_bytes()).decode()
         webhook = {
@@ -109,6 +145,7 @@ class Stage:
             ],
             "sideEffects": "NoneOnDryRun",
             "failurePolicy": "Fail",
+            "timeoutSeconds": 30,
         }
         kind = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
         self.api.create(make.manifest(*kind, "berth-guard", webhooks=[webhook]))
@@ -136,8 +173,18 @@ class Stage:
             make.manifest(f"{rbac}/v1", "ClusterRole", name, rules=rules),
             make.manifest(f"{rbac}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=[subject]),
         )
+        for rule in rules[:1]:
+            eventually(lambda rule=rule: self._is_allowed(name, rule))  # the authorizer reads a cache
         issued = self.api.call("POST", f"/api/v1/namespaces/default/serviceaccounts/{name}/token", {"spec": {}})
         return self.plane.write_kubeconfig(name, issued["status"]["token"])
+
+    def _is_allowed(self, account, rule):
+        resource, _, subresource = rule["resources"][0].partition("/")
+        asked = {"group": rule["apiGroups"][0], "resource": resource, "subresource": subresource}
+        asked |= {"verb": rule["verbs"][0], "name": rule.get("resourceNames", [""])[0]}
+        spec = {"user": f"system:serviceaccount:default:{account}", "resourceAttributes": asked}
+        review = self.api.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
 
     def rules_of(self, *roles):
         with (make.EXAMPLES / "rbac.yaml").open() as file:
@@ -145,8 +192,10 @@ class Stage:
         return [rule for role in roles for rule in rules[f"berth-{role}"]]
 
     def account_for(self, controller):
-        """With the rights that the examples give the controller."""
-        return self.account(f"berth-{controller}", self.rules_of("reader", controller))
+        """A kubeconfig with the rights that examples/rbac.yaml gives the controller."""
+        if controller not in self._accounts:
+            self._accounts[controller] = self.account(f"berth-{controller}", self.rules_of("reader", controller))
+        return self._accounts[controller]
 
     def pod_counts(self):
         """Running pods by node. Other bound pods count as stuck, and the rest by their condition's reason."""
@@ -165,7 +214,7 @@ class Stage:
         def check():
             assert self.pod_counts() == expected
 
-        eventually(check, timeout=240, every=1)
+        eventually(check, every=1)
 
     def bound_per_node(self):
         return Counter(pod["spec"]["nodeName"] for pod in self.api.list("Pod") if "nodeName" in pod["spec"])
@@ -181,11 +230,17 @@ class Stage:
         self.api.patch("Node", node, {"metadata": {"annotations": {DRIVER_DELAY: delay}}})
 
     def stop_driver(self, node):
-        """It registers again once its delay is set back."""
+        """Unregisters the node's CSI driver, until `set_driver_delay` shortens its delay."""
         self.set_driver_delay(node, "1h")
+        # The simulator sees nodes in order. Once it has made a later one ready, it knows of the new delay.
+        self.api.create(make.node("later", unschedulable=True))
+        eventually(lambda: "Ready" in [each["type"] for each in self.api.get("Node", "later")["status"]["conditions"]])
+        self.api.delete("Node", "later")
         self.api.patch("CSINode", node, {"spec": {"drivers": []}})
 
     def nodes_settled(self, with_driver):
+        """Waits until no node is tainted, and exactly these nodes have registered a CSI driver."""
+
         def check():
             assert {
                 found["metadata"]["name"] for found in self.api.list("CSINode") if found["spec"]["drivers"]

@@ -9,11 +9,20 @@ from tests.live.stage import burst, csi_node
 LIMIT = 10
 
 
-def start(stage, scheduler=True):
+@pytest.fixture(scope="module")
+def sandbox(shared_stage):
+    shared_stage.up(make.storage_class())
+    return shared_stage
+
+
+@pytest.fixture
+def stage(sandbox):
     nodes = [csi_node("ready", LIMIT), csi_node("restarting", LIMIT), csi_node("fresh", LIMIT, delay="1h")]
     driverless = [make.node("driverless", zone="a"), make.csi_node("driverless", drivers={})]
-    stage.up(nodes, driverless, make.storage_class(), scheduler=scheduler)
-    stage.nodes_settled(with_driver={"ready", "restarting"})
+    sandbox.api.create(nodes, driverless)
+    sandbox.nodes_settled(with_driver={"ready", "restarting"})
+    yield sandbox
+    sandbox.clear()
 
 
 def run_burst(stage, **pod_fields):
@@ -30,7 +39,6 @@ def bring_drivers_up(stage):
 
 
 def test_the_stock_scheduler_alone_leaves_pods_stuck_and_rescue_clears_them(stage):
-    start(stage)
     run_burst(stage)
     eventually(lambda: stage.bound_per_node().total() == 60)
     bring_drivers_up(stage)
@@ -43,7 +51,7 @@ def test_the_stock_scheduler_alone_leaves_pods_stuck_and_rescue_clears_them(stag
     assert watcher.metric("berth_guard_rescued_pods_total") == 0
     assert watcher.stop() == 0
 
-    # Room for the rescued pods, so that every one of them ends up running.
+    # A node for the rescued pods, so that every one of them ends up running.
     stage.api.create(csi_node("spare", 30))
     rescue = ["--rescue", "--rescue-after", "2s", "--rescue-interval", "100ms"]
     guard = stage.guard(*rescue, port=watcher.webhook_port, kubeconfig=stage.account_for("guard"))
@@ -54,7 +62,6 @@ def test_the_stock_scheduler_alone_leaves_pods_stuck_and_rescue_clears_them(stag
 
 @pytest.mark.parametrize("controller", ["scheduler", "guard"])
 def test_berth_leaves_none_stuck_and_fills_every_safe_slot(stage, controller):
-    start(stage, scheduler=controller == "guard")
     kubeconfig = stage.account_for(controller)
     if controller == "guard":
         stage.install_webhook(stage.guard("--escalate-after", "3s", kubeconfig=kubeconfig).leading())
@@ -69,7 +76,7 @@ def test_berth_leaves_none_stuck_and_fills_every_safe_slot(stage, controller):
         assert stage.bound_per_node() == {"ready": LIMIT, "restarting": before_restart}
         assert stage.pod_counts().get("Unschedulable") == 60 - LIMIT - before_restart
 
-    eventually(only_the_ready_node_has_filled, timeout=120)
+    eventually(only_the_ready_node_has_filled)
     bring_drivers_up(stage)
     stage.settles_at({"ready": LIMIT, "restarting": LIMIT, "fresh": LIMIT, "Unschedulable": 30})
     assert not any("attachError" in found["status"] for found in stage.api.list("VolumeAttachment"))

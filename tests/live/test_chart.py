@@ -6,7 +6,7 @@ from berth.guard.taints import BAR, DISCOURAGE
 from berth.kube.well_known import HELD_BY, OUTDATED, UNNEEDED
 from berth.sandbox.definitions import without_schema
 from tests import builders as make
-from tests.api import eventually, path_of
+from tests.api import HANG_SECONDS, eventually, path_of
 from tests.chart import containers
 from tests.chart.containers import ADMISSION, OWN, WEBHOOKS, pods_of
 from tests.chart.helm import COMPONENTS, CONTROLLERS, NAMESPACE, Helm, everything
@@ -49,7 +49,8 @@ def install(stage, helm):
         api.call("POST", CRDS, without_schema("monitoring.coreos.com/v1", kind))
     eventually(lambda: not own_crds(api))
     autoscaler = {"clusterName": "main", "extraArgs": ["--scan-interval=1s"]}
-    values = everything(autoscaler=autoscaler, agent={"nodeSelector": {make.HOSTNAME: "a"}})
+    patient = {name: {"webhook": {"timeoutSeconds": 30}} for name in WEBHOOKS}  # a late answer would be ignored
+    values = everything(autoscaler=autoscaler, agent={"nodeSelector": {make.HOSTNAME: "a"}}, **patient)
     helm.run("install", values, "--wait")
     assert own_crds(api) == of_sandbox
 
@@ -117,7 +118,9 @@ def check_guard(stage, guard):
     api = stage.api
 
     def is_called():
-        api.create(make.pod(f"probe-{len(api.list('Pod'))}", nodeSelector=LINUX))
+        name = f"probe-{len(api.list('Pod'))}"
+        api.create(make.pod(name, cpu="1m", nodeSelector=LINUX))
+        eventually(lambda: api.get("Pod", name)["spec"]["nodeName"])
         return guard.metric("berth_guard_bindings_total") > 0
 
     eventually(is_called)
@@ -139,7 +142,7 @@ def uninstall(stage, helm):
     with helm.start("uninstall", "berth") as process:
         try:
             eventually(run_hook)
-            assert process.wait(120) == 0, process.stderr.read()
+            assert process.wait(HANG_SECONDS) == 0, process.stderr.read()
         finally:
             process.kill()
 
@@ -162,8 +165,7 @@ def test_each_controller_works_under_its_own_account_and_an_uninstall_leaves_no_
     check_guard(live, running["guard"])
 
     for process in running.values():
-        process.process.kill()  # so that they leave their taints
-        process.process.wait()
+        process.kill()  # so that they leave their taints
         assert "forbidden" not in process.log.read_text()
     api.patch("Node", "a", cordoned_by("autoscaler"))
     assert taint_keys(api) >= {DISCOURAGE.key, UNNEEDED}
@@ -204,7 +206,7 @@ def test_cleanup_undoes_the_guard_and_the_autoscaler_but_not_an_upgrade_or_a_del
     only_nodes = stage.account(
         "nodes", [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "patch"]}]
     )
-    eventually(lambda: "Machines cannot be read" in stage.berth("cleanup", kubeconfig=only_nodes).stderr)
+    assert "Machines cannot be read" in stage.berth("cleanup", kubeconfig=only_nodes).stderr
     assert state("draining") == ([], True, "autoscaler")
 
     assert stage.berth("cleanup").returncode == 0

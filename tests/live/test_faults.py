@@ -28,8 +28,7 @@ def test_berth_is_killed_in_one_burst_and_the_api_server_restarts_in_the_next(st
         berth = stage.run("scheduler").leading()
 
     start_burst(stage, "first", FIRST, controller)
-    berth.process.kill()
-    berth.process.wait()
+    berth.kill()
     berth = stage.guard(port=berth.webhook_port) if controller == "guard" else stage.run("scheduler")
     stage.settles_at(FIRST)
 

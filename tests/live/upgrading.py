@@ -1,4 +1,4 @@
-"""Runs `berth upgrade` on a stage, with something watching or playing an operator meanwhile."""
+"""Runs `berth upgrade` on a stage, while a test watches the cluster or stands in for an operator."""
 
 import json
 import threading
@@ -38,9 +38,21 @@ def is_ready(pod):
 
 
 def await_running(stage, app, count):
-    eventually(
-        lambda: sum(is_ready(pod) for pod in stage.api.list("Pod") if pod["metadata"]["labels"]["app"] == app) == count
-    )
+    """Waits for the app's pods, and for the status of the PodDisruptionBudget of that name, if any, to count them."""
+
+    def check():
+        pods = [pod for pod in stage.api.list("Pod") if pod["metadata"].get("labels", {}).get("app") == app]
+        assert sum(map(is_ready, pods)) == count
+        for found in stage.api.list("PodDisruptionBudget"):
+            if found["metadata"]["name"] == app:
+                assert found["status"]["currentHealthy"] == found["status"]["expectedPods"] == count
+
+    eventually(check)
+
+
+def await_nodes(stage, prefix):
+    """Waits until the nodes whose names start with the prefix have lost the not-ready taint that they begin with."""
+    eventually(lambda: not any(node.startswith(prefix) for node in stage.taints()))
 
 
 def nodes_of(stage, app):
@@ -64,7 +76,7 @@ def status(stage, name, verb="status"):
 
 
 def marks(stage, prefix=""):
-    """Whatever an upgrade could have left on nodes."""
+    """The annotations, taints and cordon that Berth could have left on each node that has any."""
     found = {}
     for node in stage.api.list("Node"):
         keys = [
@@ -80,14 +92,14 @@ def marks(stage, prefix=""):
 
 
 @contextmanager
-def meanwhile(stage, act):
-    """Calls `act` with a client of its own, over and over."""
+def meanwhile(stage, act, every=0.05):
+    """Calls `act` over and over during the block, in a thread and with a client of its own."""
     done, errors = threading.Event(), []
 
     def loop():
         api = Api(stage.plane)
         try:
-            while not done.wait(0.05):
+            while not done.wait(every):
                 act(api)
         except Exception as error:
             errors.append(error)

@@ -28,7 +28,7 @@ from berth.sandbox.load import Loader
 from berth.sandbox.up import client_of
 from berth.scheduling.engine import describe, evaluate
 from berth.scheduling.plugins.node_resources import Scoring
-from tests.api import Api, eventually, scheduled_condition
+from tests.api import HANG_SECONDS, Api, eventually, scheduled_condition
 from tests.builders import claim
 from tests.random_cluster import RandomCluster
 
@@ -137,6 +137,7 @@ def start_scheduler(plane, port, scoring):
                 "filterVerb": "filter",
                 "bindVerb": "bind",
                 "nodeCacheCapable": True,
+                "httpTimeout": f"{HANG_SECONDS}s",
             }
         ],
     }

@@ -2,10 +2,12 @@
 
 import json
 import os
+import select
 import subprocess
 from contextlib import contextmanager
 from itertools import count
-from threading import Timer
+
+from tests.api import HANG_SECONDS
 
 FLAGS = [
     "--headless",
@@ -21,7 +23,6 @@ FLAGS = [
 ]
 # Chromium reads commands on descriptor 3, and answers on 4.
 WITH_PIPES = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh"]
-HUNG_AFTER = 300
 
 
 class Tab:
@@ -68,7 +69,8 @@ class Tab:
 
     def _read(self):
         while b"\0" not in self._unread:
-            more = self._process.stdout.read1()
+            assert select.select([self._process.stdout], [], [], HANG_SECONDS)[0], "Chromium does not answer"
+            more = os.read(self._process.stdout.fileno(), 2**16)
             assert more, "Chromium ended"
             self._unread += more
         message, _, self._unread = self._unread.partition(b"\0")
@@ -79,10 +81,10 @@ class Tab:
 def chromium_tab(program, profile):
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     command = [*WITH_PIPES, program, *FLAGS, *as_root, f"--user-data-dir={profile}"]
-    # Leaving the block closes the pipe, on which Chromium quits.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        watchdog = Timer(HUNG_AFTER, process.kill)
-        watchdog.daemon = True
-        watchdog.start()
-        yield Tab(process)
-    watchdog.cancel()
+        try:
+            yield Tab(process)
+            process.stdin.close()  # on which Chromium quits
+            process.wait(HANG_SECONDS)
+        finally:
+            process.kill()

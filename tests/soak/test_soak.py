@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests import builders as make
-from tests.api import eventually
+from tests.api import HANG_SECONDS, eventually
 from tests.soak import scene
 from tests.soak.checker import Checker
 from tests.soak.forms import SHORT
@@ -47,7 +47,7 @@ def ten_pods_for_nine_slots(stage):
 # First, since the soak leaves the guard's webhook in place.
 def test_the_checker_catches_the_unguarded_stock_scheduler(stage, ten_pods_for_nine_slots):
     async def watch():
-        async with Server(stage.plane) as server, background() as tasks, asyncio.timeout(300):
+        async with Server(stage.plane) as server, background() as tasks, asyncio.timeout(HANG_SECONDS):
             await (history := History(server)).start(tasks)
             stage.api.create(ten_pods_for_nine_slots)
             while sum(bool(node_of(pod)) for pod in history.now["Pod"].values()) < 10:

@@ -1,4 +1,4 @@
-"""What makes the autoscaler hold back, try elsewhere, or only report."""
+"""When the autoscaler leaves a node group alone, tries another one, or only reports."""
 
 import json
 
@@ -76,7 +76,7 @@ def test_a_stop_leaves_no_taint_and_a_kill_leaves_none_after_the_next_start(live
         running = live.run("autoscaler", *FLAGS)
         eventually(lambda: list(marks(live, "idle").values()) == [["berth.dev/unneeded"]])
         getattr(running.process, ending)()
-        running.process.wait()
+        running.wait()
         assert bool(marks(live, "idle")) == (ending == "kill")
     running = live.run("autoscaler", "--no-scale-down", *FLAGS)
     eventually(lambda: marks(live) == {})

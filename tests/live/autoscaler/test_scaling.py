@@ -1,7 +1,5 @@
 """The autoscaler on the sandbox, whose machine controllers are simulated."""
 
-import time
-
 import pytest
 
 from tests import builders as make
@@ -12,18 +10,19 @@ from tests.nodegroups import machines as api
 from tests.nodegroups.machines import CAPACITY, CAPI, ROOM, sizes
 
 QUICK = ["--scan-interval", "1s", "--scale-down-after", "3s", "--no-leader-elect"]
-LATE = {"sandbox.berth.dev/driver-delay": "4s"}
+NO_DRIVER_YET = {"sandbox.berth.dev/driver-delay": "1h"}
+STEPS = "berth_autoscaler_step_seconds_count"
 GROUPS = {"api_version": "berth.dev/v1alpha1"}
 
 
 def pools(limit):
-    annotated = LATE | ROOM | sizes() | {f"{CAPACITY}csi-driver": f"{make.EBS}={limit}"}
+    annotated = NO_DRIVER_YET | ROOM | sizes() | {f"{CAPACITY}csi-driver": f"{make.EBS}={limit}"}
     declared = make.node_group("g", {"csiDrivers": [{"name": make.EBS, "attachLimit": limit}]}, maxSize=10)
     return {
         "cluster-api": ([api.deployment(notes=annotated)], "guard"),
         "cluster-api-v1beta1": ([api.deployment(notes=annotated, kind="MachineSet", version="v1beta1")], "scheduler"),
-        "openshift": ([api.openshift_set(notes=LATE), declared], "scheduler"),
-        "hypershift": ([api.node_pool(notes=LATE | ROOM), declared], "scheduler"),
+        "openshift": ([api.openshift_set(notes=NO_DRIVER_YET), declared], "scheduler"),
+        "hypershift": ([api.node_pool(notes=NO_DRIVER_YET | ROOM), declared], "scheduler"),
     }
 
 
@@ -39,6 +38,11 @@ def serve_only_v1beta1(client):
             "PATCH", path, {"spec": {"versions": [each | {"served": each["name"] == "v1beta1"} for each in versions]}}
         )
     eventually(lambda: len(client.call("GET", f"/apis/{CAPI}")["versions"]) == 1)
+
+
+def await_steps(autoscaler, count):
+    (before,) = eventually(lambda: [autoscaler.metric(STEPS)])
+    eventually(lambda: autoscaler.metric(STEPS) >= before + count)
 
 
 AT_A_FIFTH = [("cluster-api", 5, 6), ("openshift", 5, 6)]
@@ -57,7 +61,6 @@ def test_disks_for_four_nodes_get_them_in_one_step_and_fewer_settle_on_two(stage
     else:
         stage.run("scheduler")
     account = stage.account_for("autoscaler")
-    first = stage.run("autoscaler", *QUICK, kubeconfig=account)
     history, nodes_with_disks = [0], set()
 
     def watch(own):
@@ -66,24 +69,33 @@ def test_disks_for_four_nodes_get_them_in_one_step_and_fewer_settle_on_two(stage
         before = {found["spec"]["nodeName"] for found in own.list("VolumeAttachment")}
         gone = before - {found["metadata"]["name"] for found in own.list("Node")}
         nodes_with_disks.update(gone and gone & {found["spec"]["nodeName"] for found in own.list("VolumeAttachment")})
-        time.sleep(0.5)
 
-    with meanwhile(stage, watch):
+    with meanwhile(stage, watch, every=0.5):
+        # All the pods are pending first, since a slow machine creates them further apart than any --batch-window.
         client.create(burst("db", 4 * limit, **({} if placer == "guard" else {"schedulerName": "berth"})))
-        eventually(lambda: history == [0, 4], timeout=120)
-        first.process.kill()
+        stage.settles_at({"Unschedulable": 4 * limit})
+        first = stage.run("autoscaler", *QUICK, kubeconfig=account)
+        eventually(lambda: history == [0, 4])
+        first.kill()
         second = stage.run("autoscaler", *QUICK, kubeconfig=account)
-        eventually(lambda: list(stage.pod_counts().values()) == [limit] * 4, timeout=240, every=1)
+        eventually(lambda: len(client.list("Node")) == 4)
+        await_steps(second, 4)  # in which it must not add nodes again, though none has its CSI driver yet
+        for found in client.list("Node"):
+            stage.set_driver_delay(found["metadata"]["name"], "0")
+        eventually(lambda: list(stage.pod_counts().values()) == [limit] * 4, every=1)
         assert (history, stage.pod_counts().keys()) == ([0, 4], stage.bound_per_node().keys())
 
         client.patch("StatefulSet", "db", {"spec": {"replicas": fewer}})
-        eventually(lambda: len(client.list("Node")) == 2, timeout=240, every=1)
-        steps = second.metric("berth_autoscaler_step_seconds_count")
-        eventually(lambda: second.metric("berth_autoscaler_step_seconds_count") > steps + 6)
+        eventually(lambda: len(client.list("Node")) == history[-1] == 2, every=1)
+        await_steps(second, 7)
         eventually(
             lambda: sum(stage.pod_counts().get(found["metadata"]["name"], 0) for found in client.list("Node")) == fewer
         )
-    assert (history in ([0, 4, 2], [0, 4, 3, 2]), nodes_with_disks, marks(stage)) == (True, set(), {})
-    status = client.get("NodeGroup", "g", **GROUPS)["status"]
-    assert (status["nodes"], status["remembered"]["csiDrivers"]) == (2, [{"name": make.EBS, "attachLimit": limit}])
+    assert (history in ([0, 4, 2], [0, 4, 3, 2]), nodes_with_disks) == (True, set())
+
+    def has_settled():
+        status, drivers = client.get("NodeGroup", "g", **GROUPS)["status"], [{"name": make.EBS, "attachLimit": limit}]
+        assert (status["nodes"], status["remembered"]["csiDrivers"], marks(stage)) == (2, drivers, {})
+
+    eventually(has_settled)
     assert "forbidden" not in second.log.read_text()

@@ -7,12 +7,12 @@ import psutil
 import pytest
 
 from tests import builders as make
-from tests.api import RefusedError, eventually
+from tests.api import HANG_SECONDS, RefusedError, eventually
 from tests.live.stage import BERTH, burst, csi_node
 
 
 def berth(*arguments):
-    return subprocess.run([*BERTH, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+    return subprocess.run([*BERTH, *map(str, arguments)], capture_output=True, text=True, timeout=HANG_SECONDS)
 
 
 def placement(items):
@@ -34,9 +34,9 @@ def test_a_snapshot_comes_up_as_it_was_and_down_leaves_nothing(stage, tmp_path):
     )
     stage.nodes_settled(with_driver={"a", "b"})
     api.create(burst("db", 5))
-    eventually(lambda: stage.pod_counts().get("Unschedulable") == 1)
     # A pod that is still starting would go on to run in the copy, and the two would differ.
     eventually(lambda: [pod["status"]["phase"] for pod in api.list("Pod", namespace="")].count("Running") == 8)
+    eventually(lambda: stage.pod_counts().get("Unschedulable") == 1)
     (dump := tmp_path / "snapshot.json").write_text(stage.berth("snapshot").stdout)
 
     api.token = "wrong"

@@ -30,9 +30,10 @@ def test_drain_empties_an_old_pool_into_a_new_one_and_leaves_it_cordoned(live):
     live.api.create(up.pool("old", 3), up.deployment("shop", 4, ["old", "new"], maxUnavailable=1))
     up.await_running(live, "shop", 4)
     live.api.create(up.pool("new", 1))
-    eventually(lambda: "new-0" not in live.taints())
+    up.await_nodes(live, ("old", "new"))
     report = up.run(live, "move", "--pool", "old", "--updater", "drain")
-    assert (report["phase"], up.nodes_of(live, "shop")) == ("complete", ["new-0"] * 4)
+    assert report["phase"] == "complete"
+    eventually(lambda: up.nodes_of(live, "shop") == ["new-0"] * 4)
     assert up.marks(live, "old") == {f"old-{number}": ["berth.dev/held-by", "cordon"] for number in range(3)}
     for name in report["updated"]:
         live.api.delete("Node", name)  # or they would count against the next test's cap
@@ -55,6 +56,7 @@ def test_mco_points_only_empty_nodes_at_the_new_config_of_a_paused_pool(live):
         up.deployment("site", 3, ["worker"], maxUnavailable=1),
     )
     up.await_running(live, "site", 3)
+    up.await_nodes(live, "worker")
     flags = ["upgrade", "run", "--name", "mco", "--yes", "--pool", "worker", "--updater", "mco"]
     refused = live.berth(*flags)
     assert (refused.returncode, "Pause MachineConfigPool worker first" in refused.stderr) == (2, True)
@@ -98,6 +100,7 @@ def test_machines_are_deleted_once_empty_and_their_successors_awaited(live, upda
         add_machine(live.api, name)
     live.api.create(up.deployment(updater, 2, [updater], maxUnavailable=1))
     up.await_running(live, updater, 2)
+    up.await_nodes(live, updater)
     flags = ["--pool", updater, "--updater", updater, "--management-kubeconfig", live.plane.kubeconfig]
     refused = live.berth("upgrade", "run", "--name", updater, *up.QUICK, *flags)
     assert (refused.returncode, advice in refused.stderr, "OnDelete" in refused.stderr) == (2, True, True)
@@ -115,4 +118,4 @@ def test_machines_are_deleted_once_empty_and_their_successors_awaited(live, upda
             live, updater, *flags, kubeconfig=live.account_for("upgrade") if updater == "hypershift" else None
         )
     assert (report["phase"], deleted) == ("complete", {name: [] for name in old})
-    assert set(up.nodes_of(live, updater)) <= {f"{name}-next" for name in old}
+    eventually(lambda: set(up.nodes_of(live, updater)) <= {f"{name}-next" for name in old})

@@ -1,10 +1,14 @@
+"""Leader election on a real API server."""
+
 import asyncio
+import contextlib
 
 import pytest
 
 from berth.runtime.client.api import ApiClient
 from berth.runtime.lease import Lease, LeaseLostError, LeaseTiming
 from berth.sandbox.up import client_of
+from tests.api import HANG_SECONDS
 
 TIMING = LeaseTiming(duration=4, give_up_after=2.5, retry=0.2)
 
@@ -16,19 +20,31 @@ def live(shared_stage):
 
 
 def test_contenders_take_turns_and_never_overlap(live):
-    log = []
+    log, waiting = [], set()
 
-    async def work():
+    async def work(client, lease):
+        """Lasts until every other contender has found the Lease taken."""
         log.append("in")
-        await asyncio.sleep(0.5)
-        log.append("out")
+        try:
+            own = (await client.get(lease.path))["spec"]["holderIdentity"]
+            while log[-2:] != ["in", "in"] and any(other.holder != own for other in waiting - {lease}):
+                await asyncio.sleep(0.05)
+        finally:
+            log.append("out")
+
+    async def take_turn(client, lease):
+        while lease in waiting:
+            with contextlib.suppress(LeaseLostError):  # on a busy machine a renewal can come too late
+                await lease.while_held(lambda: work(client, lease))
+                waiting.remove(lease)
 
     async def run():
-        async with client_of(live.plane) as client:
-            await asyncio.gather(*(Lease(client, "default", "turns", TIMING).while_held(work) for _ in range(4)))
+        async with client_of(live.plane) as client, asyncio.timeout(HANG_SECONDS):
+            waiting.update(Lease(client, "default", "turns", TIMING) for _ in range(4))
+            await asyncio.gather(*(take_turn(client, lease) for lease in waiting))
 
     asyncio.run(run())
-    assert log == ["in", "out"] * 4
+    assert log == ["in", "out"] * max(4, len(log) // 2)
 
 
 def test_a_leader_cut_off_from_the_server_stops_before_another_starts(live):

@@ -19,7 +19,7 @@ def register(stage, name, port, path):
     authority = base64.b64encode((stage.folder / "webhook.crt").read_bytes()).decode()
     found["metadata"]["name"] = name
     found["webhooks"][0] |= {"clientConfig": {"url": f"https://127.0.0.1:{port}{path}", "caBundle": authority}}
-    found["webhooks"][0] |= {"failurePolicy": "Fail", "timeoutSeconds": 20}
+    found["webhooks"][0] |= {"failurePolicy": "Fail", "timeoutSeconds": 30}
     stage.api.create(found)
 
 

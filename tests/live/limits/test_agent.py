@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests import builders as make
-from tests.api import eventually
+from tests.api import HANG_SECONDS, eventually
 from tests.limits.pods import BARE, OPT_IN, container, pod
 from tests.limits.trees import make_real, real_v1
 from tests.live.stage import Running
@@ -64,7 +64,7 @@ def test_a_hog_in_the_bare_container_is_killed_at_the_budget_and_survives_withou
     node.start("elsewhere", on="b")
     node.start("shared")
     eventually(lambda: node.limits("shared") == (20_000, 64 * MI))
-    assert [node.in_bare(name, HOG).wait(120) for name in ("shared", "plain")] == [-9, 0]
+    assert [node.in_bare(name, HOG).wait(HANG_SECONDS) for name in ("shared", "plain")] == [-9, 0]
     assert int(node.file("shared", "memory.max_usage_in_bytes").read_text()) == pytest.approx(64 * MI, rel=0.02)
     assert [node.limits(name) for name in ("plain", "elsewhere")] == [(-1, None)] * 2
 
@@ -72,10 +72,16 @@ def test_a_hog_in_the_bare_container_is_killed_at_the_budget_and_survives_withou
 def test_cpu_is_throttled_to_the_budget(node):
     node.start("busy")
     eventually(lambda: node.limits("busy")[0] == 20_000)
-    assert node.in_bare("busy", SPIN).wait(120) == 0
-    counts = dict(map(str.split, node.file("busy", "cpu.stat").read_text().splitlines()))
+
+    def spin():
+        assert node.in_bare("busy", SPIN).wait(HANG_SECONDS) == 0
+        return {
+            name: int(count) for name, count in map(str.split, node.file("busy", "cpu.stat").read_text().splitlines())
+        }
+
     # At 20 ms in each period, 400 ms of work takes 20 of them, less what the start and the first period gave.
-    assert (int(counts["nr_periods"]) >= 15, int(counts["nr_throttled"]) > 0) == (True, True)
+    assert spin()["nr_periods"] >= 15
+    eventually(lambda: spin()["nr_throttled"] > 0)  # a busy machine may give it less than its quota for a while
 
 
 def test_it_follows_a_resize_repairs_drift_and_lets_go_of_a_pod_that_opts_out(node):

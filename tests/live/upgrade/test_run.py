@@ -8,7 +8,7 @@ from pathlib import Path
 
 from berth.sandbox.settings import Delays
 from tests import builders as make
-from tests.api import eventually
+from tests.api import Watch, eventually
 from tests.live import upgrading as up
 from tests.live.stage import burst, csi_node
 
@@ -24,34 +24,28 @@ def test_a_run_that_is_killed_and_resumed_updates_every_drainable_node_while_emp
     for app, count in least.items():
         up.await_running(stage, app, count)
     (guarded,), most_cordoned, log = up.nodes_of(stage, "lonely"), 0, stage.folder / "reboots"
-    script = shlex.join(
-        map(
-            str,
-            [
-                sys.executable,
-                Path(__file__).with_name("reboot.py"),
-                stage.plane.binaries / "kubectl",
-                stage.plane.kubeconfig,
-                log,
-            ],
-        )
-    )
+    gate, reboot = stage.folder / "gate", [sys.executable, Path(__file__).with_name("reboot.py")]
+    script = shlex.join(map(str, [*reboot, stage.plane.binaries / "kubectl", stage.plane.kubeconfig, log, gate]))
     flags = ["--updater", "exec", "--exec", script, "--max-unavailable", "3"]
+    pod_watch, node_watch = Watch(api, "Pod"), Watch(api, "Node")
 
     def watch(client):
         nonlocal most_cordoned
-        ready = Counter(pod["metadata"]["labels"]["app"] for pod in client.list("Pod") if up.is_ready(pod))
-        least.update({app: min(count, ready[app]) for app, count in least.items()})
-        most_cordoned = max(most_cordoned, sum("unschedulable" in node["spec"] for node in client.list("Node")))
+        for pods in pod_watch.states(client):
+            ready = Counter(pod["metadata"]["labels"]["app"] for pod in pods if up.is_ready(pod))
+            least.update({app: min(count, ready[app]) for app, count in least.items()})
+        for nodes in node_watch.states(client):
+            most_cordoned = max(most_cordoned, sum("unschedulable" in node["spec"] for node in nodes))
 
     with up.meanwhile(stage, watch):
         first = up.start(stage, "june", *flags)
-        eventually(lambda: log.exists() and len(log.read_text().splitlines()) >= 3, timeout=120, every=0.05)
-        first.process.kill()
-        first.process.wait()
+        eventually(lambda: len(log.read_text().splitlines()) >= 3 and most_cordoned >= 3)
+        first.kill()
+        gate.touch()
         halfway = up.status(stage, "june")
         assert (halfway["phase"], bool(halfway["inFlight"]), bool(halfway["left"])) == ("running", True, True)
         report = up.run(stage, "june", *flags, kubeconfig=stage.account_for("upgrade"))
+    watch(api)
 
     print(f"planned {report['plannedSeconds']} s, took {report['seconds']} s")
     assert (report["phase"], sorted(report["updated"])) == ("incomplete", sorted(set(names) - {guarded}))

@@ -60,7 +60,7 @@ def test_budgets_from_specs_agree_with_the_controller_and_the_eviction_api(stage
     for budget in cluster.in_order(PodDisruptionBudget):
         cluster.upsert(replace(budget, status=BudgetStatus()))
     pdbs = PdbTracker(cluster)
-    ours = {key: (pdbs.allowed(key), pdbs.terms(key).failed) for key in cluster.all(PodDisruptionBudget)}
+    ours = {key: (pdbs.allowed(key), pdbs.status(key).failed) for key in cluster.all(PodDisruptionBudget)}
 
     def the_controller_agrees():
         theirs = {

@@ -67,7 +67,8 @@ def test_a_claim_is_bound_to_the_smallest_free_volume_before_its_pod(live):
     }
     volumes = [make.volume(f"disk-{size}", "static", f"{size}Gi", **local) for size in (1, 5, 9)]
     live.api.create(node("bare", "static"), node("disks", "static"), volumes)
-    eventually(lambda: live.api.get("PersistentVolume", "disk-9")["status"]["phase"] == "Available")
+    eventually(lambda: [each["status"]["phase"] for each in live.api.list("PersistentVolume")] == ["Available"] * 3)
+    eventually(lambda: "disks" not in live.taints())
     live.api.create(make.claim("local", "static", "2Gi"), pod("local", "static", claims=["local"]))
     assert node_of(live, "local") == "disks"
     assert live.api.get("PersistentVolumeClaim", "local")["spec"]["volumeName"] == "disk-5"
@@ -101,7 +102,7 @@ def test_a_provisioner_that_gives_up_on_a_node_makes_the_pod_try_again(live):
     assert live.bound_per_node()["slow"] <= 1  # both may go to the new node, if it comes before the retry
 
 
-def test_preemption_nominates_spares_the_budget_and_keeps_the_room(live):
+def test_preemption_nominates_spares_the_budget_and_reserves_the_freed_cpu(live):
     lingering = {"finalizers": ["example.com/slow-to-stop"]}
     live.api.create(
         [node(name, "preempt", cpu=1) for name in ("guarded", "open")],
@@ -124,7 +125,7 @@ def test_preemption_nominates_spares_the_budget_and_keeps_the_room(live):
     assert "deletionTimestamp" not in live.api.get("Pod", "protected")["metadata"]
 
 
-def test_a_refused_binding_gives_its_room_back(live):
+def test_a_refused_binding_gives_its_cpu_back(live):
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
     refusal = {"expression": "object.metadata.name != 'banned'", "message": "not this pod"}
     version = "admissionregistration.k8s.io/v1"

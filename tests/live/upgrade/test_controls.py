@@ -1,4 +1,4 @@
-"""What steers a run. Each test has its own pool."""
+"""The flags and commands that pause, limit or stop `berth upgrade run`. Each test has its own pool."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests import builders as make
-from tests.api import eventually
+from tests.api import RefusedError, eventually, path_of
 from tests.live import upgrading as up
 
 
@@ -18,7 +18,7 @@ def live(shared_stage):
 
 def add_pool(live, name, count, **fields):
     live.api.create(up.pool(name, count, **fields))
-    eventually(lambda: not any(node.startswith(name) for node in live.taints()))
+    up.await_nodes(live, name)
     return ["--pool", name, "--updater", "exec", "--no-reboot"]
 
 
@@ -52,9 +52,10 @@ def test_canaries_soak_a_second_run_is_refused_and_abort_cleans_up(live):
     eventually(lambda: up.status(live, "slow").get("updated") == ["slow-0"])
     rival = live.berth("upgrade", "run", "--name", "rival", *up.QUICK, *flags)
     assert (rival.returncode, "still running" in rival.stderr) == (3, True)
-    assert up.marks(live, "slow") == {f"slow-{number}": ["berth.dev/upgrade-pending"] for number in (1, 2, 3)}
+    pending = {f"slow-{number}": ["berth.dev/upgrade-pending"] for number in (1, 2, 3)}
+    eventually(lambda: up.marks(live, "slow") == pending)  # the canary is stored as updated before it is uncordoned
     aborted = up.status(live, "slow", "abort")
-    assert (aborted["phase"], aborted["updated"], running.process.wait(60)) == ("aborted", ["slow-0"], 1)
+    assert (aborted["phase"], aborted["updated"], running.wait()) == ("aborted", ["slow-0"], 1)
     assert up.marks(live, "slow") == {}
 
 
@@ -72,7 +73,7 @@ def test_pause_starts_no_node_and_nodes_may_vanish_or_be_born_meanwhile(live):
     live.api.create(make.node("paused-new", labels={"pool": "paused"}))
     assert up.status(live, "paused")["inFlight"] == []
     up.status(live, "paused", "resume")
-    assert running.process.wait(60) == 0
+    assert running.wait() == 0
     assert up.status(live, "paused")["updated"] == ["paused-0", "paused-2"]
 
 
@@ -83,12 +84,12 @@ def test_outside_its_window_it_starts_nothing_and_a_dead_run_can_be_aborted(live
     )
     eventually(lambda: len(up.marks(live, "night")) == 2)
     assert up.status(live, "night")["left"] == ["night-0", "night-1"]
-    running.process.kill()
+    running.kill()
     assert (up.status(live, "night", "abort")["phase"], up.marks(live, "night")) == ("aborted", {})
 
 
 def test_cloudnative_pg_2570_a_trial_cordon_frees_a_budget_or_is_undone(live):
-    flags = [*add_pool(live, "pg", 2), "--exec", "true", "--trial-cordon", "3s"]
+    flags = [*add_pool(live, "pg", 2), "--exec", "true"]
     for app, node in (("yields", "pg-0"), ("holds", "pg-1")):
         owner, budget = up.deployment(app, 1, minAvailable=1)
         preferred = {"weight": 100, "preference": make.in_values(make.HOSTNAME, node)["nodeSelectorTerms"][0]}
@@ -101,8 +102,10 @@ def test_cloudnative_pg_2570_a_trial_cordon_frees_a_budget_or_is_undone(live):
             api.patch("PodDisruptionBudget", "yields", {"spec": {"minAvailable": 0}})
 
     with up.meanwhile(live, operator):
-        report = up.run(live, "pg", *flags)
-    assert (report["updated"], [entry["node"] for entry in report["blocked"]]) == (["pg-0"], ["pg-1"])
+        freed = up.run(live, "pg-0", *flags, "-l", f"{make.HOSTNAME}=pg-0", "--trial-cordon", "1h")
+    assert (freed["updated"], freed["blocked"]) == (["pg-0"], [])
+    undone = up.run(live, "pg-1", *flags, "-l", f"{make.HOSTNAME}=pg-1", "--trial-cordon", "1s")
+    assert (undone["updated"], [entry["node"] for entry in undone["blocked"]]) == ([], ["pg-1"])
     assert (up.nodes_of(live, "holds"), up.marks(live, "pg")) == (["pg-1"], {})
 
 
@@ -130,9 +133,22 @@ def test_kubernetes_core_711_a_refused_eviction_holds_up_no_other_and_the_drain_
     for app in ("refused", "willing"):
         up.await_running(live, app, 1)
     add_pool(live, "spare", 1)
+    # Or a slow scheduler could put the evicted pod back, once the node is uncordoned.
+    live.api.patch("Node", "stuck-0", {"spec": {"taints": [{"key": "example.com/full", "effect": "NoSchedule"}]}})
+    (refused,) = (name for pod in live.api.list("Pod") if (name := pod["metadata"]["name"]).startswith("refused"))
+
+    def policy_in_force():
+        eviction = make.manifest("policy/v1", "Eviction", refused)
+        try:
+            live.api.call("POST", f"{path_of('Pod', refused)}/eviction?dryRun=All", eviction)
+        except RefusedError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+        return False
+
+    eventually(policy_in_force)
     report = up.run(live, "stuck", *flags)
     assert (report["updated"], up.marks(live, "stuck")) == ([], {})
-    assert (up.nodes_of(live, "refused"), up.nodes_of(live, "willing")) == (["stuck-0"], ["spare-0"])
+    eventually(lambda: (up.nodes_of(live, "refused"), up.nodes_of(live, "willing")) == (["stuck-0"], ["spare-0"]))
     assert "default/refused-" in report["blocked"][0]["reasons"][0]["message"]
 
 
@@ -151,7 +167,7 @@ def test_a_node_put_back_to_work_while_the_run_was_dead_is_not_updated_under_its
     flags, began, gate = add_pool(live, "reused", 1), live.folder / "began", live.folder / "reused-gate"
     running = up.start(live, "reused", *flags, "--exec", f"touch {began}; until test -e {gate}; do sleep 0.1; done")
     eventually(began.exists)
-    running.process.kill()
+    running.kill()
     gate.touch()
     began.unlink()
     live.api.patch("Node", "reused-0", {"spec": {"unschedulable": None}})
@@ -171,7 +187,7 @@ def test_after_the_soak_the_rest_follow_and_wait_outlasts_a_blocker(live):
     eventually(lambda: up.status(live, "patient").get("updated") == ["patient-1", "patient-2"])
     assert running.process.poll() is None
     live.api.delete("Pod", "in-the-way")
-    assert (running.process.wait(60), up.status(live, "patient")["phase"]) == (0, "complete")
+    assert (running.wait(), up.status(live, "patient")["phase"]) == (0, "complete")
 
 
 def test_state_of_a_later_version_is_refused_and_left_whole(live):

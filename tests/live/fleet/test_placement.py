@@ -1,6 +1,7 @@
 """A hub and two members, all real API servers. The tests follow one workload, in order."""
 
 import json
+import re
 import socket
 import subprocess
 
@@ -70,11 +71,17 @@ def fleet(shared_stage, tmp_path_factory):
         with socket.create_server(("127.0.0.1", 0)) as silent:  # argo-cd 19816: a member that hangs
             hanging = members["iad"].credentials.replace(str(members["iad"].plane.port), str(silent.getsockname()[1]))
             hub.api.create(credentials("hanging", hanging, "ap-south-1"))
-            hub.run("placement", *FLAGS, kubeconfig=hub.account)
+            start_placement(hub)
             yield hub
     finally:
         for member in members.values():
             member.close()
+
+
+def start_placement(fleet):
+    """Returns once it has reached both members. It waits only a few seconds for them before it places workloads."""
+    log = fleet.run("placement", *FLAGS, kubeconfig=fleet.account).log
+    eventually(lambda: len(set(re.findall(r'"member": "([^"]*)", "state": "healthy"', log.read_text()))) == 2)
 
 
 def status(fleet, name):
@@ -120,11 +127,8 @@ def test_a_workload_lands_beside_its_database_with_its_secret_and_follows_a_rota
     create(fleet, hubs.workload("conn", manifests=[hubs.app()]))
     eventually(lambda: condition(fleet, "shop").get("status") == "True")
     dub = fleet.members["dub"].api
-    assert (decided(fleet, "shop"), list(deployments(fleet, "dub", "shop")), deployments(fleet, "iad", "")) == (
-        ["dub"],
-        ["shop-0"],
-        {},
-    )
+    eventually(lambda: decided(fleet, "shop") == ["dub"])
+    assert (list(deployments(fleet, "dub", "shop")), deployments(fleet, "iad", "")) == (["shop-0"], {})
     assert {each["metadata"]["name"]: each["data"] for each in dub.list("Secret", **IN_TEAM)} == {
         "conn": {"password": "aHVudGVyMg=="}
     }
@@ -144,15 +148,15 @@ def test_scaling_from_one_to_five_to_two_keeps_ordinals_and_claims_and_a_restart
     first = deployments(fleet, "iad", "web")
     scale(fleet, "web", 5)
     eventually(lambda: status(fleet, "web")["readyReplicas"] == 5)
-    assert decided(fleet, "web") == ["iad", "dub", "iad", "dub", "iad"]
+    eventually(lambda: decided(fleet, "web") == ["iad", "dub", "iad", "dub", "iad"])
     second = {"web-1": deployments(fleet, "dub", "web")["web-1"]}
 
-    fleet.running[-1].process.kill()
+    fleet.running[-1].kill()
     fleet.api.patch(
         "PlacementPolicy", "standard", {"spec": {"regions": [{"name": "europe"}, {"name": "america"}]}}, api_version=OWN
     )
     scale(fleet, "web", 2)
-    fleet.run("placement", *FLAGS, kubeconfig=fleet.account)
+    start_placement(fleet)
     eventually(lambda: [deployments(fleet, name, "web") for name in ("iad", "dub")] == [first, second])
     caches = fleet.api.list("Cache", api_version="example.org/v1", **IN_TEAM)
     assert [each["spec"]["region"] for each in caches] == ["us-east-1", "eu-west-1"] * 2 + ["us-east-1"]
@@ -217,12 +221,12 @@ def test_a_member_dies_and_the_rest_carry_on_with_new_credentials_and_a_failover
     eventually(lambda: condition(fleet, "free")["reason"] == "Unavailable")
     scale(fleet, "shop", 2)
     eventually(lambda: status(fleet, "shop")["readyReplicas"] == 2)
-    assert decided(fleet, "free") == ["dub", "iad"]
+    eventually(lambda: decided(fleet, "free") == ["dub", "iad"])
     fleet.api.patch(
         "PlacementPolicy", "standard", {"spec": {"failover": {"enabled": True, "after": "1s"}}}, api_version=OWN
     )
     eventually(lambda: status(fleet, "free")["readyReplicas"] == 2)
-    assert (decided(fleet, "free"), decided(fleet, "web")) == (["dub", "dub"], ["iad", "dub"])
+    eventually(lambda: (decided(fleet, "free"), decided(fleet, "web")) == (["dub", "dub"], ["iad", "dub"]))
 
 
 def test_deleting_a_workload_removes_what_it_made_and_nobody_was_shown_too_much(fleet):

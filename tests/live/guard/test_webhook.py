@@ -10,24 +10,29 @@ import pytest
 
 from berth.sandbox.certificates import write_certificate
 from tests import builders as make
-from tests.api import Api, RefusedError, eventually
+from tests.api import HANG_SECONDS, Api, RefusedError, eventually
 from tests.live.stage import csi_node
+
+UNREPORTED = "have not reported their CSI drivers yet"
 
 
 @pytest.fixture(scope="module")
 def live(shared_stage):
-    shared_stage.up(make.storage_class(), scheduler=False)
+    shared_stage.up(make.storage_class(), csi_node("vacant", 1), scheduler=False)
     shared_stage.leader = shared_stage.guard("--escalate-after", "1h").leading()
     shared_stage.install_webhook(shared_stage.leader)
     return shared_stage
 
 
 def pods_with_disks(live, prefix, count, **volume_fields):
+    """Creates pending pods with one bound volume each. Returns their names once the guard's cache has them all."""
     names = [f"{prefix}-{number}" for number in range(count)]
     for name in names:
         disk = [make.volume(name, **volume_fields), make.claim(name, volumeName=name)]
         live.api.create(disk, make.pod(name, claims=[name]))
     eventually(lambda: all(found["status"]["phase"] == "Bound" for found in live.api.list("PersistentVolumeClaim")))
+    for name in names:
+        eventually(lambda name=name: live.bind(name, "vacant", "?dryRun=All"))
     return names
 
 
@@ -42,19 +47,21 @@ def post(guard, body):
     context = ssl.create_default_context(cafile=guard.log.parent / "webhook.crt")
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
-    with opener.open(f"https://127.0.0.1:{guard.webhook_port}/validate-binding", body, timeout=10) as response:
+    with opener.open(
+        f"https://127.0.0.1:{guard.webhook_port}/validate-binding", body, timeout=HANG_SECONDS
+    ) as response:
         return json.load(response)["response"]
 
 
-def review(guard, pod, node):
+def review(guard, pod, node, **fields):
     binding = {"metadata": {"name": pod}, "target": {"name": node}}
-    return post(guard, json.dumps({"request": {"uid": "7", "namespace": "default", "object": binding}}).encode())
+    request = {"uid": "7", "namespace": "default", "object": binding} | fields
+    return post(guard, json.dumps({"request": request}).encode())
 
 
 def test_bindings_sent_at_once_get_exactly_the_slots_and_the_taint_goes_with_the_refused_pods(live):
     add_node(live, "contested", 3)
     names = pods_with_disks(live, "racer", 12)
-    eventually(lambda: live.bind(names[-1], "contested", "?dryRun=All"))
 
     def bind(name):
         body = {"metadata": {"name": name}, "target": {"name": "contested"}}
@@ -113,7 +120,8 @@ def test_only_pods_with_csi_volumes_are_ever_refused_even_by_a_replica_that_stan
     assert standby.stop() == 0
     live.bind("plain", "silent")
     live.bind(local, "silent")
-    with pytest.raises(RefusedError, match="have not reported their CSI drivers yet"):
+    eventually(lambda: UNREPORTED in review(live.leader, disk, "silent", dryRun=True)["status"]["message"])
+    with pytest.raises(RefusedError, match=UNREPORTED):
         live.bind(disk, "silent")
     live.bind(disk, "roomy")
 
@@ -148,14 +156,14 @@ def test_a_clean_stop_takes_the_taints_away_and_both_controllers_can_share_one_c
     assert live.taints() == {}
 
     both = live.leader = live.guard(port=live.leader.webhook_port, controllers="scheduler,guard").leading(2)
-    assert both.fetch("/readyz") == "ok\n"
+    eventually(lambda: both.fetch("/readyz") == "ok\n")
     add_node(live, "together", 1)
     live.api.create(
         make.claim("own"),
         make.pod("own", claims=["own"], schedulerName="berth", nodeSelector={make.HOSTNAME: "together"}),
     )
     eventually(lambda: both.metric("berth_scheduler_attempts_total", "scheduled") == 1)
-    assert both.metric("berth_guard_bindings_total", "allowed") == 1
+    eventually(lambda: both.metric("berth_guard_bindings_total", "allowed") == 1)
 
 
 def test_a_renewed_certificate_is_served_without_a_restart(live):
