@@ -25,7 +25,7 @@ def widest(helm):
 
 
 @pytest.mark.parametrize("name", CONTROLLERS)
-def test_a_controller_may_watch_exactly_the_kinds_that_it_mirrors(widest, name):
+def test_a_controller_may_watch_exactly_the_kinds_that_it_caches(widest, name):
     watched = {resource for verb, resource, _ in widest.rights(name) if verb == "watch"}
     assert watched == {plural(kind.__name__) for kind in pkgutil.resolve_name(CONTROLLERS[name]).kinds}
 

@@ -1,4 +1,4 @@
-"""Input that is nearly right. FUZZ_TIMES=100 runs a hundred times as many seeds."""
+"""Makes seeded input that is nearly valid. FUZZ_TIMES=100 runs a hundred times as many seeds."""
 
 import copy
 import functools
@@ -108,8 +108,8 @@ def damaged(chance, document):
 
 def as_json(document):
     data = json.dumps(document).encode()
-    for mark, raw in _UNDECODABLE.items():
-        data = data.replace(f'"{mark}"'.encode(), raw)
+    for placeholder, raw in _UNDECODABLE.items():
+        data = data.replace(f'"{placeholder}"'.encode(), raw)
     return data
 
 

@@ -1,4 +1,4 @@
-"""Changes to make to a cluster, and all that a decider can see of it, whichever row a node has."""
+"""Random changes to a cluster, and a view of its state that does not depend on the order of its nodes' rows."""
 
 import random
 

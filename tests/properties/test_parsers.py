@@ -31,8 +31,8 @@ from tests.properties.fuzzing import damaged, fuzzed, text_near
 PYTHONS_OWN_WORDS = re.compile("invalid literal|could not convert|Exceeds the limit|isoformat|must be in|embedded null")
 
 
-def state(parse, written):
-    """None if it is refused."""
+def parsed(parse, written):
+    """Returns the parsed value, or None if the parser refuses it."""
     try:
         return parse(written)
     except (ValueError, InputError, typer.BadParameter) as error:
@@ -44,20 +44,20 @@ def state(parse, written):
 
 @fuzzed(2000, text_near("250m", "1.5Gi", "1e3", "+.5E-2", "8Ei"))
 def test_a_quantity_reads_back_as_itself(text):
-    amount = state(parse_quantity, text)
+    amount = parsed(parse_quantity, text)
     assert amount is None or parse_quantity(quantity_text(amount)) == amount >= 0
 
 
 @fuzzed(2000, text_near("90s", "1h30m", "0", "1.5h", "250ms"))
 def test_a_duration_reads_back_as_itself(text):
-    seconds = state(parse_duration, text)
+    seconds = parsed(parse_duration, text)
     assert seconds is None or parse_duration(format_duration(seconds)) == round(seconds)
     assert seconds is None or datetime(2026, 1, 1) + timedelta(seconds=seconds) >= datetime(2026, 1, 1)
 
 
 @fuzzed(2000, text_near("zone=a,tier!=db", "zone in (a,b),!gpu", "a.io/b notin (c),d==e,f"))
 def test_a_selector_has_one_requirement_for_each_clause(text):
-    selector = state(parse_selector, text)
+    selector = parsed(parse_selector, text)
     clauses = re.sub(r"\(.*?\)", "", text, flags=re.DOTALL).split(",") if text.strip() else []
     assert selector is None or len(selector) == len(clauses)
 
@@ -66,7 +66,7 @@ def test_a_selector_has_one_requirement_for_each_clause(text):
 def test_a_structured_selector_selects_what_kubernetes_would(chance):
     tests = [{"key": "a", "operator": "In", "values": ["1"]}, {"key": "b", "operator": "DoesNotExist"}]
     written, labels = damaged(chance, {"matchLabels": {"c": "3"}, "matchExpressions": tests}), {"a": "1", "c": "3"}
-    if (selector := state(lambda each: msgspec.convert(each, StrictSelector), written)) is not None:
+    if (selector := parsed(lambda each: msgspec.convert(each, StrictSelector), written)) is not None:
         holds = [labels.get(key) == value for key, value in written.get("matchLabels", {}).items()]
         for each in written.get("matchExpressions", []):
             found = labels.get(each["key"]) in each["values"] if "In" in each["operator"] else each["key"] in labels
@@ -77,7 +77,7 @@ def test_a_structured_selector_selects_what_kubernetes_would(chance):
 @fuzzed(2000, text_near("shop-${ordinal}", "$${HOME} ${values.tier}$", "${ordinal}${ordinal}"))
 def test_substitution_makes_one_pass_and_any_text_can_be_escaped(text):
     known = {"ordinal": "<${values.tier}>", "values.tier": "gold"}
-    result = state(lambda each: substituted(each, known), text)
+    result = parsed(lambda each: substituted(each, known), text)
     assert result is None or result.count("<${values.tier}>") == len(re.findall(r"(?<!\$)\$\{ordinal}", text))
     assert substituted([{"a": text.replace("${", "$${")}], {}) == [{"a": text}]
 
@@ -90,33 +90,33 @@ def test_a_version_is_known_or_empty(text):
 
 @fuzzed(1000, text_near("3", "10%", "gpu=1,25%"))
 def test_a_share_of_a_pool_is_within_the_pool(text):
-    caps = state(Caps.parse, [text])
+    caps = parsed(Caps.parse, [text])
     for pool, amount in caps.amounts.items() if caps else ():
         assert 0 <= caps.of(pool, 7, round_up=True) <= (7 if "%" in amount else 999_999)
 
 
 @fuzzed(1000, text_near("nodes=100", "cpu=400,memory=2Ti", "nvidia.com/gpu=8"))
 def test_cluster_caps_are_whole_amounts(text):
-    caps = state(parse_caps, [text])
+    caps = parsed(parse_caps, [text])
     assert caps is None or all(type(amount) is int and amount >= 0 for amount in caps.values())
 
 
 @fuzzed(2000, text_near("Mon-Fri 22:00-06:00 Europe/Berlin", "Sat,Sun 01:00-23:59", "00:00-04:00 UTC"))
 def test_a_window_opens_on_its_days(text):
-    if window := state(parse_window, text):
+    if window := parsed(parse_window, text):
         monday = datetime.combine(datetime(2026, 1, 5), window.opens, window.zone)
         assert window.is_open(monday + timedelta(days=min(window.days)))
 
 
 @fuzzed(1000, text_near("127.0.0.1:9443", "[::1]:0", ":8080"))
 def test_an_address_has_a_host_that_can_be_looked_up(text):
-    if found := state(lambda each: options.address("--listen", each), text):
+    if found := parsed(lambda each: options.address("--listen", each), text):
         assert found.host.encode("idna") and "\0" not in found.host and 0 <= found.port < 2**16
 
 
 @fuzzed(1000, text_near("2026-01-31T09:00:00Z", "0001-01-01T00:00:00+01:00", "9999-12-31"))
 def test_the_present_can_be_reckoned_with(text):
-    if moment := state(options._timestamp, text):
+    if moment := parsed(options._timestamp, text):
         assert (moment - timedelta(days=1)).astimezone(UTC) < moment + timedelta(days=1)
 
 
@@ -162,7 +162,7 @@ ANNOTATIONS = {
 
 
 @fuzzed(100)
-def test_a_bad_annotation_holds_its_pool_and_is_named(chance):
+def test_a_bad_annotation_stops_its_pool_scaling_and_is_named(chance):
     key = chance.choice(sorted(ANNOTATIONS))
     text = text_near(ANNOTATIONS[key])(chance).encode(errors="replace").decode()
     result = make.plan(machines.deployment(notes=ANNOTATIONS | {key: text}), make.pod("p"))

@@ -10,14 +10,14 @@ from berth.scheduling.plugins.node_resources import Scoring
 from tests.builders import EBS, ZONE, node_group, plan
 from tests.random_cluster import GPU, OTHER_DRIVER, RandomCluster
 
-NEW_ROOM = {"cpu": "6", "memory": "16Gi", "pods": "8", "ephemeral-storage": "10Gi", GPU: "1"}
+NEW_ALLOCATABLE = {"cpu": "6", "memory": "16Gi", "pods": "8", "ephemeral-storage": "10Gi", GPU: "1"}
 NEW_LIMITS = {EBS: 2, OTHER_DRIVER: 1}
 CLASS_DRIVERS = {"gp3": EBS, "zonal": EBS, "legacy": EBS, "immediate": EBS, "measured": OTHER_DRIVER}
 
 
 def groups():
     drivers = [{"name": name, "attachLimit": limit} for name, limit in NEW_LIMITS.items()]
-    template = {"allocatable": NEW_ROOM, "csiDrivers": drivers}
+    template = {"allocatable": NEW_ALLOCATABLE, "csiDrivers": drivers}
     return [node_group(f"in-{zone}", template | {"labels": {ZONE: zone}}, maxSize=4) for zone in "ab"]
 
 
@@ -65,14 +65,14 @@ def test_no_plan_exceeds_a_resource_or_a_slot(seed):
     objects = RandomCluster(seed, pending=70, priorities=(0, 0, 10, 20)).objects
     result = plan(objects, groups(), scoring=list(Scoring)[seed % 2])
     pods, claims, disks = (by_key(objects, kind) for kind in ("Pod", "PersistentVolumeClaim", "PersistentVolume"))
-    room = {name: node["status"]["allocatable"] for name, node in by_key(objects, "Node").items()}
+    allocatable = {name: node["status"]["allocatable"] for name, node in by_key(objects, "Node").items()}
     limits = {
         name: {driver["name"]: driver.get("allocatable", {}).get("count") for driver in found["spec"]["drivers"]}
         for name, found in by_key(objects, "CSINode").items()
     }
     for entry in result["scaleUp"]:
         assert entry["count"] <= 4
-        room |= dict.fromkeys(entry["nodes"], NEW_ROOM)
+        allocatable |= dict.fromkeys(entry["nodes"], NEW_ALLOCATABLE)
         limits |= dict.fromkeys(entry["nodes"], NEW_LIMITS)
     victims = {victim for entry in result["preemptions"] for victim in entry["victims"]}
     running = {key: pod["spec"]["nodeName"] for key, pod in pods.items() if "nodeName" in pod["spec"]}
@@ -94,7 +94,7 @@ def test_no_plan_exceeds_a_resource_or_a_slot(seed):
         for driver, volume in needed:
             taken[node, driver] |= {volume} - {None}
         if key in placed:
-            assert all(used[node][name] <= amounts(room[node])[name] for name in asked), key
+            assert all(used[node][name] <= amounts(allocatable[node])[name] for name in asked), key
             assert {driver for driver, _ in needed} <= limits.get(node, {}).keys(), key
             assert all(limits[node][name] is None or len(taken[node, name]) <= limits[node][name] for name in grown), (
                 key

@@ -1,4 +1,4 @@
-"""The state depends only on which objects it holds, never on how they got there."""
+"""A Cluster's state depends only on which objects it has, never on how they got there."""
 
 import random
 

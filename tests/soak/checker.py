@@ -1,15 +1,15 @@
-"""The rules that hold at every moment, and those that hold once the cluster is at rest."""
+"""Checks the invariants of a soak: some after every change, and others once the cluster has settled."""
 
 import math
 from collections import Counter
 from typing import NamedTuple
 
 from tests.soak.history import State
-from tests.soak.room import RESOURCES, allocatable, is_healthy, needs, node_of, reported_slots, taken
+from tests.soak.resources import RESOURCES, allocatable, is_healthy, needs, node_of, reported_slots, taken
 
 ELECTED = ("scheduler", "guard", "autoscaler", "placement")
 _DECLARED_SLOTS = "capacity.cluster-autoscaler.kubernetes.io/csi-driver"
-_MARKS = ("berth.dev/held-by", "berth.dev/shielded", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/")
+_BERTHS_ANNOTATIONS = ("berth.dev/held-by", "berth.dev/shielded", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/")
 
 
 class Violation(NamedTuple):
@@ -32,7 +32,7 @@ def nodes_needed(state, pool):
 
 
 class Checker:
-    """Takes changes in the order in which they happened."""
+    """Finds violations in the changes to a cluster, which it must be given in the order in which they happened."""
 
     def __init__(self, changes=()):
         self.violations = []
@@ -68,18 +68,18 @@ class Checker:
             self.work["pods given shared limits"] += "limits" in new["spec"].get("resources", {})
         if node_of(new) and not node_of(old):
             self.work[f"pods bound by {new['spec']['schedulerName']}"] += 1
-            self._check_room(key, new, node_of(new))
+            self._check_fit(key, new, node_of(new))
         if is_healthy(old) != is_healthy(new):
             for name, budget in self._state["PodDisruptionBudget"].items():
                 if matches(budget["spec"]["selector"], old or new):
                     self._check_budget(name, budget, key, old if is_healthy(old) else None)
 
-    def _check_room(self, key, pod, name):
+    def _check_fit(self, key, pod, name):
         if (node := self._state["Node"].get(name)) is None:
             return  # it vanished while the binding was on its way
-        used, room, slots = taken(self._state, name), allocatable(node), self._slots.get(name)
+        used, most, slots = taken(self._state, name), allocatable(node), self._slots.get(name)
         for resource in RESOURCES:
-            if used[resource] > room[resource]:
+            if used[resource] > most[resource]:
                 self._broken("resources", f"{key} took {name} to {float(used[resource]):g} {resource}")
         if needs(pod)["disks"] and used["disks"] > (slots or 0):
             limit = "no driver yet" if slots is None else f"a limit of {slots}"
@@ -114,8 +114,8 @@ def _taints(node):
     return {taint["key"] for taint in node["spec"].get("taints", ())}
 
 
-def unrest(state):
-    """What must not remain once nothing disturbs the cluster, and there is room for every pod."""
+def unsettled(state):
+    """Lists what must not remain once the faults are over and every pod fits on some node."""
     found = [
         Violation("pod-waits", f"{key} is {'not running' if node_of(pod) else 'not bound'}")
         for key, pod in state["Pod"].items()
@@ -127,11 +127,11 @@ def unrest(state):
             if count != workload["spec"]["replicas"]:
                 found.append(Violation("pod-waits", f"{key} has {count} of {workload['spec']['replicas']} pods"))
     for name, node in state["Node"].items():
-        marks = [key for key in node["metadata"].get("annotations", {}) if key.startswith(_MARKS)]
-        marks += [*sorted(_taints(node)), *["a cordon"] * node["spec"].get("unschedulable", False)]
-        found += [Violation("leak", f"{name} still has {mark}") for mark in marks]
+        left = [key for key in node["metadata"].get("annotations", {}) if key.startswith(_BERTHS_ANNOTATIONS)]
+        left += [*sorted(_taints(node)), *["a cordon"] * node["spec"].get("unschedulable", False)]
+        found += [Violation("leak", f"{name} still has {each}") for each in left]
     for pool in state["MachineDeployment"].values():
-        found += pool_unrest(state, pool)
+        found += pool_unsettled(state, pool)
     for key, workload in state["FleetWorkload"].items():
         delivered = sorted(name for name in state["Deployment"] if name.startswith(f"{key}-"))
         if delivered != [f"{key}-{ordinal}" for ordinal in range(workload["spec"]["replicas"])]:
@@ -139,7 +139,7 @@ def unrest(state):
     return found
 
 
-def pool_unrest(state, pool):
+def pool_unsettled(state, pool):
     name, needed = pool["metadata"]["name"], nodes_needed(state, pool)
     nodes = sum(node["metadata"]["labels"].get("pool") == name for node in state["Node"].values())
     if nodes == pool["spec"]["replicas"] == needed:

@@ -1,4 +1,4 @@
-"""Deals the faults in shuffled rounds. A fault starts whether or not the one before is over."""
+"""Injects the faults in shuffled rounds. A fault starts whether or not the one before is over."""
 
 import asyncio
 import itertools
@@ -9,7 +9,7 @@ from functools import partial
 from tests.soak import scene
 from tests.soak.checker import ELECTED
 from tests.soak.proxy import BIND_LOST, DROPPED, EXPIRED, FAILED, LEASE_REFUSED, THROTTLED, WRITE_LOST
-from tests.soak.room import reported_slots
+from tests.soak.resources import reported_slots
 from tests.soak.server import path_of
 
 LEADER_KILLED, UPGRADE_KILLED = "leaders killed", "upgrades killed"
@@ -40,8 +40,8 @@ class Faults:
             NODE_VANISHED: self._vanish_node,
         }
 
-    async def deal(self, seed, pauses, kills_until, until):
-        """Past `until`, it deals only the kinds that have not struck yet. Returns once all have, and are over."""
+    async def inject(self, seed, pauses, kills_until, until):
+        """Injects faults, after `until` only those that have not occurred yet. Returns once all have, and are over."""
         chance = random.Random(seed)
 
         def is_due(kind):
@@ -50,13 +50,13 @@ class Faults:
         async with asyncio.TaskGroup() as tasks:
             while any(map(is_due, self.kinds)):
                 for kind in chance.sample(list(self.kinds), len(self.kinds)):
-                    # Drawn either way, so that timing does not change what the seed deals next.
+                    # Drawn either way, so that timing does not change what the seed draws next.
                     own, pause = random.Random(chance.random()), chance.uniform(*pauses)
                     if is_due(kind):
                         if kind not in self._under_way or self._under_way[kind].done():
                             self._under_way[kind] = tasks.create_task(self.kinds[kind](own))
                         await asyncio.sleep(pause)
-        self._proxy.calm()
+        self._proxy.stop_faults()
 
     async def _kill_leader(self, chance):
         contested = [name for name in ELECTED if all(name in replica.controllers for replica in self._replicas)]
@@ -69,7 +69,7 @@ class Faults:
             await asyncio.sleep(0.2)
 
     async def _kill_upgrade(self, _chance):
-        """Only with a node in its hands."""
+        """Kills the upgrade, if it has cordoned a node or soon does."""
         for _ in range(100):
             if any("upgrade/" in str(node["metadata"].get("annotations")) for node in self._state["Node"].values()):
                 self._injected[UPGRADE_KILLED] += self._upgrades.kill()
@@ -77,7 +77,7 @@ class Faults:
             await asyncio.sleep(0.1)
 
     async def _depose_leader(self, chance):
-        """It lives on and can write all else, while the other replica contends for its Lease."""
+        """Refuses a leader's Lease renewals, but not its other writes, while another replica contends."""
         lease = f"default/berth-{chance.choice(ELECTED)}"
 
         def holder():
@@ -99,28 +99,28 @@ class Faults:
         await self._proxy.break_watches(fault, chance.choice((0.3, 1)))
 
     async def _refuse_requests(self, fault, chance):
-        await self._spell(fault, chance.choice((0.3, 0.6, 1)), chance.uniform(2, 7))
+        await self._fail_for(fault, chance.choice((0.3, 0.6, 1)), chance.uniform(2, 7))
 
     async def _lose_bind_replies(self, chance):
         self._proxy.replies_to_lose["binding"] = chance.randint(2, 6)
 
     async def _lose_write_replies(self, chance):
         self._proxy.replies_to_lose["scale"] = 2  # too rare to be met by chance
-        await self._spell(WRITE_LOST, 0.5, chance.uniform(2, 7))
+        await self._fail_for(WRITE_LOST, 0.5, chance.uniform(2, 7))
 
-    async def _spell(self, fault, share, seconds):
-        self._proxy.spell(fault, share, seconds)
+    async def _fail_for(self, fault, share, seconds):
+        self._proxy.fail_for(fault, share, seconds)
         await asyncio.sleep(seconds)
 
     async def _restart_driver(self, chance):
-        """Not in a scaled pool, where a node without its driver is a fair reason to buy another."""
+        """Restarts a CSI driver. Not in a scaled pool, where that is a fair reason to add a node."""
         csi_nodes = self._state["CSINode"]
         if names := [name for name in self._nodes_of(*scene.SCHEDULERS) if reported_slots(csi_nodes.get(name))]:
             done = await self._server.call("PATCH", path_of("CSINode", chance.choice(names)), {"spec": {"drivers": []}})
             self._injected[DRIVER_RESTARTED] += bool(done)
 
     async def _vanish_node(self, chance):
-        """Undrained. Another takes its place, as a cloud's group or a health check would see to."""
+        """Deletes a node without a drain. Another takes its place, as in a cloud's instance group."""
         pool = chance.choice([*scene.SCHEDULERS, *scene.SCALED_POOLS])
         if not (names := self._nodes_of(pool)):
             return

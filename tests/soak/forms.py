@@ -1,4 +1,4 @@
-"""The soak's two forms."""
+"""The settings that differ between the long soak and the short one."""
 
 from typing import NamedTuple
 

@@ -1,7 +1,7 @@
 """Pods that exactly fill every node's free slots and CPU. A reservation that has leaked keeps one of them out."""
 
 from tests import builders as make
-from tests.soak.room import allocatable, reported_slots, taken
+from tests.soak.resources import allocatable, reported_slots, taken
 from tests.soak.scene import NEW_DISK, in_lane
 
 

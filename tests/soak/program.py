@@ -10,7 +10,10 @@ from tests.live.stage import BERTH
 
 
 class Program:
-    """Linux shares the CPU out by session, so in the soak's own a dozen of these would starve the proxy."""
+    """A running command.
+
+    Linux shares the CPU out by session, so in the soak's own a dozen of these would starve the proxy.
+    """
 
     def __init__(self, arguments, log):
         with log.open("w") as file:
@@ -22,7 +25,7 @@ class Program:
         return self._process.poll() is None
 
     def kill(self):
-        """With all its children at once."""
+        """Kills the process and all its children at once."""
         if self.is_running:
             self.was_killed = True
             with contextlib.suppress(ProcessLookupError):

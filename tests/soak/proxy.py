@@ -29,7 +29,7 @@ def _headers(message):
 class Proxy:
     def __init__(self, server, certificate, chance, injected):
         self._server, self._certificate, self._chance, self._injected = server, certificate, chance, injected
-        self._spells = {}  # by fault, its share of requests and its end
+        self._failing = {}  # by fault, its share of requests and its end
         self._watches = {}  # each one's connection, by its response
         self.replies_to_lose = {"binding": 0, "scale": 0}  # by subresource
         self.deposed = set()  # holders whose Leases cannot be renewed
@@ -50,11 +50,11 @@ class Proxy:
     async def __aexit__(self, *_):
         await self._runner.cleanup()
 
-    def spell(self, fault, share, seconds):
-        self._spells[fault] = (share, time.monotonic() + seconds)
+    def fail_for(self, fault, share, seconds):
+        self._failing[fault] = (share, time.monotonic() + seconds)
 
-    def calm(self):
-        self._spells.clear()
+    def stop_faults(self):
+        self._failing.clear()
         self.deposed.clear()
         self.replies_to_lose = dict.fromkeys(self.replies_to_lose, 0)
 
@@ -66,8 +66,8 @@ class Proxy:
                     await response.write(json.dumps({"type": "ERROR", "object": _status(410)}).encode() + b"\n")
                 transport.close()
 
-    def _strikes(self, fault):
-        share, end = self._spells.get(fault, (0, 0))
+    def _injects(self, fault):
+        share, end = self._failing.get(fault, (0, 0))
         struck = time.monotonic() < end and self._chance.random() < share
         self._injected[fault] += struck
         return struck
@@ -75,9 +75,9 @@ class Proxy:
     async def _handle(self, request):
         try:
             body = await request.read()
-            if self._strikes(THROTTLED):
+            if self._injects(THROTTLED):
                 return web.json_response(_status(429), status=429, headers={"Retry-After": "1"})
-            if self._strikes(FAILED) or self._is_deposed(request, body):
+            if self._injects(FAILED) or self._is_deposed(request, body):
                 return web.json_response(_status(500), status=500)
             asking = self._server.session.request(request.method, request.rel_url, data=body, headers=_headers(request))
             async with asking as answer:
@@ -105,7 +105,7 @@ class Proxy:
             self.replies_to_lose[subresource] -= 1
             self._injected[BIND_LOST if subresource == "binding" else WRITE_LOST] += 1
             return True
-        return subresource != "binding" and self._strikes(WRITE_LOST)
+        return subresource != "binding" and self._injects(WRITE_LOST)
 
     async def _relay_watch(self, request, answer):
         response = web.StreamResponse(headers=_headers(answer))

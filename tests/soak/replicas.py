@@ -57,7 +57,7 @@ class Replica:
         return f'berth_leader{{controller="{controller}"}} 1.0' in await self._fetch("/metrics")
 
     def processes(self):
-        """By controller."""
+        """Returns the replica's processes, by controller."""
         found = {}
         with contextlib.suppress(psutil.NoSuchProcess):
             if self.has_started:

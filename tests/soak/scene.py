@@ -1,4 +1,4 @@
-"""The cluster. Each scheduler has nodes of its own, since Kubernetes leaves a race between two to the kubelet."""
+"""The soak's cluster. Each scheduler has its own nodes, since Kubernetes leaves races between two to the kubelet."""
 
 from berth.sandbox.settings import DRIVER_DELAY
 from tests import builders as make
@@ -44,7 +44,7 @@ def with_budget(workload):
 
 
 def nodes():
-    """One never gets its driver. It stays the emptiest, so kube-scheduler keeps choosing it."""
+    """The fixed nodes. One never gets its CSI driver and stays the emptiest, so kube-scheduler keeps choosing it."""
     driverless = csi_node("driverless", 3, delay="100h", cpu=32, labels={"pool": "driverless", "lane": "stock"})
     fixed = [fixed_node(lane, number) for lane in SCHEDULERS for number in range(FIXED_NODES)]
     return [make.storage_class(), driverless, fixed]
@@ -69,7 +69,7 @@ def scaled_pool(lane):
 
 
 def batch():
-    """Bound by CPU, and opted in to shared limits."""
+    """A Deployment that is limited by CPU, and opted in to shared limits."""
     containers = [make.container("a", {"cpu": "1", "memory": "512Mi"}, cpu="250m"), make.container("b", cpu="250m")]
     workload = deployment("batch", 2, containers=containers, **in_lane("own"))
     workload["spec"]["template"]["metadata"]["annotations"] = OPT_IN
@@ -77,7 +77,7 @@ def batch():
 
 
 def fleet(kubeconfig):
-    """The cluster is its own hub and only member."""
+    """The objects that make the cluster its own hub and only member."""
     labels = hubs.place_labels("eu-west-1")
     return [
         [make.manifest("v1", "Namespace", name) for name in (hubs.ADMIN, hubs.TEAM)],

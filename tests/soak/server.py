@@ -1,4 +1,4 @@
-"""The soak's own line to the API server. It goes round the faulty proxy, and shares no code with Berth."""
+"""The soak's own client for the API server. It goes round the faulty proxy, and shares no code with Berth."""
 
 import asyncio
 import json
@@ -47,7 +47,7 @@ class Server:
         await self.session.close()
 
     async def call(self, method, path, body=None):
-        """Outlasts a restart. None if the object is gone, or is there already."""
+        """Sends a request, and retries through a restart. Returns None if the object is gone, or exists already."""
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
         while True:
             try:

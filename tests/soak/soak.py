@@ -1,4 +1,4 @@
-"""One soak: start, churn under faults, come to rest, probe, and judge."""
+"""Runs one soak: starts Berth, scales workloads under faults, lets the cluster settle, and checks its history."""
 
 import asyncio
 import base64
@@ -13,7 +13,7 @@ from berth.sandbox.settings import Delays
 from tests import builders as make
 from tests.fleet.hubs import TEAM
 from tests.soak import scene
-from tests.soak.checker import ELECTED, Checker, Violation, unrest
+from tests.soak.checker import ELECTED, Checker, Violation, unsettled
 from tests.soak.churn import Churn
 from tests.soak.faults import UPGRADE_KILLED, Faults
 from tests.soak.history import History
@@ -21,7 +21,7 @@ from tests.soak.memory import sample_each_minute
 from tests.soak.probe import filling
 from tests.soak.proxy import Proxy
 from tests.soak.replicas import CONTROLLERS, Replica
-from tests.soak.room import reported_slots
+from tests.soak.resources import reported_slots
 from tests.soak.server import Server, path_of
 from tests.soak.service import service
 from tests.soak.upgrades import Upgrades
@@ -69,7 +69,7 @@ class _Soak:
             try:
                 await self._play(history)
             except TimeoutError:
-                outcome.violations += [Violation("hang", f"it never got past: {self._step}"), *unrest(self._state)]
+                outcome.violations += [Violation("hang", f"it never got past: {self._step}"), *unsettled(self._state)]
             outcome.changes = await asyncio.wait_for(history.complete(), _HANG_SECONDS)
         checker = Checker(outcome.changes)
         outcome.violations[:0] = checker.violations
@@ -98,19 +98,19 @@ class _Soak:
             async with self._step_of("Churning under faults", self._form.seconds):
                 upgrading = await self._disturb(churn, faults, upgrades)
             if not self._guarded:
-                return  # pods that are stuck for good would never let it rest
+                return  # pods that are stuck for good would never let it settle
             async with self._step_of("Finishing the upgrade"):
-                await churn.leave_room()
+                await churn.scale_to_fit()
                 await upgrading
                 outcome.work["upgrades completed"] = upgrades.completed
-            async with self._step_of("Coming to rest"):
+            async with self._step_of("Settling"):
                 await _await_leaders(replicas)
-                await self._come_to_rest(history)
-            async with self._step_of("Filling the free room"):
+                await self._settle(history)
+            async with self._step_of("Filling the free CPU and attach slots"):
                 for pod in filling(self._state):
                     await self._server.call("POST", path_of("Pod", namespace="default"), pod)
                     outcome.work["probe pods"] += 1
-                await self._come_to_rest(history)
+                await self._settle(history)
 
     async def _start(self, replicas, port, kubeconfig):
         create = self._stage.api.create
@@ -133,24 +133,24 @@ class _Soak:
             upgrades.run_while(lambda: time.monotonic() < until or not injected[UPGRADE_KILLED])
         )
         async with background() as tasks:
-            tasks.create_task(churn.stir(self._chance("churn")))
+            tasks.create_task(churn.scale_at_random(self._chance("churn")))
             for pool in scene.SCALED_POOLS:
-                tasks.create_task(churn.make_waves(pool, self._chance(pool)))
-            await faults.deal(self._seed, form.pauses, now + form.seconds * _SHARE_WITH_KILLS, until)
+                tasks.create_task(churn.scale_up_and_down(pool, self._chance(pool)))
+            await faults.inject(self._seed, form.pauses, now + form.seconds * _SHARE_WITH_KILLS, until)
         return upgrading
 
-    async def _come_to_rest(self, history):
-        def is_at_rest():
+    async def _settle(self, history):
+        def has_settled():
             state = self._state
             with_drivers = all(
                 reported_slots(state["CSINode"].get(name)) for name in state["Node"].keys() - {"driverless"}
             )
-            return with_drivers and not unrest(state)
+            return with_drivers and not unsettled(state)
 
         while True:
-            if is_at_rest():
+            if has_settled():
                 await history.complete()  # it may only have looked so because a watch lags
-                if is_at_rest():
+                if has_settled():
                     return
             await asyncio.sleep(0.2)
 

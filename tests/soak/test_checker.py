@@ -9,10 +9,10 @@ import pytest
 from tests import builders as make
 from tests.fleet import hubs
 from tests.nodegroups import machines
-from tests.soak.checker import Checker, unrest
+from tests.soak.checker import Checker, unsettled
 from tests.soak.history import Change, History, State, key_of
 from tests.soak.probe import filling
-from tests.soak.room import needs
+from tests.soak.resources import needs
 
 NODE = make.node("n", cpu=1, memory="1Gi", room={"pods": 3})
 DRIVER, RESTARTING = make.csi_node("n", 2), make.csi_node("n", drivers={})
@@ -62,8 +62,8 @@ HISTORIES = {
     "too much memory": ([NODE, pods(2, memory="600M")], ["resources"]),
     "too many pods": ([NODE, pods(4)], ["resources"]),
     "too much at the pod's level": ([NODE, pods(1, resources={"requests": {"cpu": "2"}})], ["resources"]),
-    "room that a stopping pod holds": ([NODE, evicted("old"), pod("new", cpu=1)], ["resources"]),
-    "room that a deleted pod has left": ([NODE, pod("old"), gone(pod("old")), pod("new", cpu=1)], []),
+    "CPU that a terminating pod still uses": ([NODE, evicted("old"), pod("new", cpu=1)], ["resources"]),
+    "CPU that a deleted pod has freed": ([NODE, pod("old"), gone(pod("old")), pod("new", cpu=1)], []),
     "slots exactly full": ([NODE, DRIVER, pods(2, claims=["c"])], []),
     "too many disks": ([NODE, DRIVER, pods(3, claims=["c"])], ["attach-limit"]),
     "a disk before the driver": ([NODE, pods(1, claims=["c"]), DRIVER], ["attach-limit"]),
@@ -101,7 +101,7 @@ ENDINGS = {
 @pytest.mark.parametrize("name", ENDINGS)
 def test_at_rest(name):
     steps, expected = ENDINGS[name]
-    assert [each.rule for each in unrest(state_of(steps))] == expected
+    assert [each.rule for each in unsettled(state_of(steps))] == expected
 
 
 def test_the_probe_leaves_no_slot_or_cpu_free():

@@ -1,4 +1,4 @@
-"""The short form: each kind of fault at least once. Nothing here depends on speed."""
+"""The short soak: each kind of fault at least once. Nothing here depends on speed."""
 
 import asyncio
 
@@ -10,7 +10,7 @@ from tests.soak import scene
 from tests.soak.checker import Checker
 from tests.soak.forms import SHORT
 from tests.soak.history import History
-from tests.soak.room import node_of
+from tests.soak.resources import node_of
 from tests.soak.run import print_outcome
 from tests.soak.server import Server
 from tests.soak.soak import background, set_up, soak
@@ -28,7 +28,7 @@ WORK = (
     "changes of leader",
     "probe pods",
 )
-SEED = 2918  # deals the kills first, so that the other faults strike while their Leases run out
+SEED = 2918  # puts the kills first, so that the other faults occur while their Leases run out
 
 
 @pytest.fixture(scope="module")

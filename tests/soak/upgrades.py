@@ -23,7 +23,7 @@ class Upgrades:
         self.completed = 0
 
     async def run_while(self, is_wanted):
-        """The one that is under way is seen through."""
+        """Starts one upgrade after another while they are wanted, and finishes the last."""
         while is_wanted():
             name = f"soak-{self.completed}"
             for attempt in itertools.count():
@@ -42,7 +42,7 @@ class Upgrades:
         return await self._program.status()
 
     def kill(self):
-        """Whether one was running."""
+        """Kills the upgrade, and returns whether one was running."""
         if is_running := bool(self._program) and self._program.is_running:
             self._program.kill()
         return is_running

@@ -1,4 +1,4 @@
-"""What pods take and what nodes have, by the checker's own arithmetic."""
+"""What pods request and what nodes can allocate, by the checker's own arithmetic."""
 
 import re
 from collections import Counter
@@ -34,7 +34,7 @@ def needs(pod):
 
 
 def taken(state, node):
-    """A pod that is stopping still holds its room."""
+    """Sums the requests of the pods on the node, terminating ones included."""
     return sum((needs(pod) for pod in state["Pod"].values() if node_of(pod) == node), Counter())
 
 
