@@ -1,7 +1,6 @@
 """Runs a pod's plugins over all nodes. Every decider asks here, so they cannot disagree."""
 
 from collections import Counter
-from typing import cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from berth.kube.objects.pod import Pod
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.framework import NO_NODES, ActivePlugins, Filters, Plugin, Profile, Reach
-from berth.scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from berth.scheduling.registry import REGISTRY, profile_of
 
 Rejections = list[tuple[Plugin, Rejection]]
@@ -21,8 +19,6 @@ Rejections = list[tuple[Plugin, Rejection]]
 # Old names, for callers that do not use the plugins' attributes yet.
 TAINTS, RESOURCES = REGISTRY["TaintToleration"], REGISTRY["NodeResourcesFit"]
 ATTACH_LIMITS = REGISTRY["NodeVolumeLimits"]
-SPREAD, POD_AFFINITY = REGISTRY["PodTopologySpread"], cast(InterPodAffinity, REGISTRY["InterPodAffinity"])
-RULES_OF_THE_NODE = Filters.NODE_LOCAL
 
 
 class Fit:
@@ -61,13 +57,13 @@ class Fit:
         """
         state, feasible, sum_type = self.state.with_scoring(scoring), self.feasible, self.profile.sum_type
         ones: Scores = feasible.astype(sum_type)
-        total = ones.copy()
+        total = ones
         for joint_scorer, weights in self.plugins.joint_scorers.items():
-            total += joint_scorer(state, weights)
+            total = total + joint_scorer(state, weights)
         for plugin, weight in self.plugins.lone_scorers:
             score = plugin.score(state, feasible)
             if not isinstance(score, int):
-                total += score if weight == 1 else np.multiply(score, weight, dtype=sum_type)
+                total = total + (score if weight == 1 else np.multiply(score, weight, dtype=sum_type))
         total *= ones
         return total
 

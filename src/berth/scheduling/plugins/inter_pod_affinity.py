@@ -46,8 +46,6 @@ class InterPodAffinity(Plugin):
             if term.forbids:
                 yield Rejection(_sharing_domain(nodes, term, owners), _AVOIDED, resolvable=True)
 
-    reject = filter  # the old name, for callers that do not use `filter` yet
-
     def score(self, state: CycleState, feasible: Mask) -> Scores | int:
         if not (state.shape.terms or state.terms_against):
             return 0

@@ -100,14 +100,19 @@ def _asked(shape: Shape) -> tuple[int, int, int, int]:
     return -100 * cpu, -100 * memory, shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
 
 
+@lru_cache(maxsize=1024)
+def _as_column(asked: tuple[int, ...]) -> Floats:
+    return np.array(asked, dtype=np.float64)[:, None]
+
+
 def _scores(load: Floats, asked: tuple[int, ...], scoring: Scoring) -> tuple[Scores, Scores | int]:
     # Floats give the same floors as upstream's integers for any node under 90 TB of memory.
-    shares = load[:4] + np.array(asked, dtype=np.float64)[:, None]
+    shares = load[:4] + _as_column(asked)
     shares /= load[4:8]
-    spare = np.maximum(shares[:2], 0)
-    percent = (100 - np.ceil(spare)) * (load[4:6] > 1) if scoring is Scoring.PACK else np.floor(spare)
+    spare = np.maximum(shares[:2], 0.0)
+    percent = (100.0 - np.ceil(spare)) * (load[4:6] > 1.0) if scoring is Scoring.PACK else np.floor(spare)
     fit = ((percent[0] + percent[1]) * load[8]).astype(np.int16)
     if not (asked[2] or asked[3]):
         return fit, 0
-    used = np.minimum(shares[2:], 1)
-    return fit, ((1 - np.abs(used[0] - used[1]) * load[9]) * 100).astype(np.int16)
+    used = np.minimum(shares[2:], 1.0)
+    return fit, ((1.0 - np.abs(used[0] - used[1]) * load[9]) * 100.0).astype(np.int16)
