@@ -84,7 +84,14 @@ def plan_upgrade(
     except ValueError as error:
         raise InputError(str(error)) from None
     times, cluster = Times(node_time.total_seconds(), ready_time.total_seconds()), snapshot._cluster
-    settings = Settings(tuple(pools), pool_label=pool_label, max_unavailable=unavailable, max_surge=surge, times=times)
+    settings = Settings(
+        start=snapshot.now,
+        pools=tuple(pools),
+        pool_label=pool_label,
+        max_unavailable=unavailable,
+        max_surge=surge,
+        times=times,
+    )
     with cluster.what_if():
         result = upgrading.plan_upgrade(
             cluster, settings, [STRATEGIES[name] for name in profiles], detect_platform(cluster)

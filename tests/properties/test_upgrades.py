@@ -8,9 +8,9 @@ import pytest
 
 from berth.progress import silent
 from berth.upgrade.settings import Caps, Settings
-from berth.upgrade.simulate import simulate
 from berth.upgrade.strategies.catalog import STRATEGIES
 from berth.upgrade.strategies.strategy import Strategy
+from berth.upgrade.strategy_result import simulate
 from tests import builders as make
 from tests.upgrade.scenes import TIMES, app, nodes, outcome, pinned_app, upgrade
 

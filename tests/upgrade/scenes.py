@@ -2,7 +2,7 @@
 
 import msgspec
 
-from berth.disruption.policy import DrainRules
+from berth.disruption.policy import EvictionPolicy
 from berth.upgrade.plan import plan_upgrade
 from berth.upgrade.settings import Caps, Settings, Times
 from berth.upgrade.strategies.catalog import STRATEGIES
@@ -42,7 +42,7 @@ def upgrade(
 ):
     caps = {"max_unavailable": cap, "max_surge": surge, "max_total": total}
     caps = {key: Caps.parse([] if value is None else [str(value)]) for key, value in caps.items()}
-    settings = Settings(**caps, **{"times": TIMES, "rules": DrainRules(**rules or {})} | fields)
+    settings = Settings(**caps, **{"times": TIMES, "policy": EvictionPolicy(**rules or {})} | fields)
     plan = plan_upgrade(make.cluster_of(*manifests), settings, [STRATEGIES[name] for name in profiles], platform, grace)
     return msgspec.json.decode(msgspec.json.encode(plan))
 

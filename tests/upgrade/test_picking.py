@@ -2,29 +2,24 @@
 
 import pytest
 
-from berth.disruption.policy import DrainRules
+from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.policy import EvictionPolicy
 from berth.errors import InputError
 from berth.kube.objects.node import Node
-from berth.upgrade.drain_simulator import DrainSimulator
-from berth.upgrade.instructions import Cordon
+from berth.upgrade.instructions import Cordon, Release
 from berth.upgrade.ranking import Ranking
-from berth.upgrade.rollout import Rollout
-from berth.upgrade.settings import Caps, Settings
-from berth.upgrade.strategies.catalog import STRATEGIES
+from berth.upgrade.settings import Caps, Safeguards, Settings
 from berth.upgrade.strategies.strategy import Strategy
-from berth.upgrade.timeline import Timeline
 from tests import builders as make
+from tests.upgrade.runs import START, Run
 from tests.upgrade.scenes import app, nodes, outcome, upgrade
 
 ORDER = "berth.dev/upgrade-order"
 NAMES = [f"n{number:04}" for number in range(1000)]
 
 
-def rollout_of(*manifests, cap="1"):
-    cluster = make.cluster_of(*manifests)
-    rollout = Rollout(cluster, Settings(max_unavailable=Caps.parse([cap])), STRATEGIES["fastest"])
-    rollout.step(0)
-    return rollout, Timeline(cluster, rollout.notice)
+def rollout_of(*manifests, cap="1", **settings):
+    return Run(*manifests, max_unavailable=Caps.parse([cap]), **settings)
 
 
 @pytest.fixture
@@ -35,7 +30,9 @@ def counted_ranking():
         sortings.append(len(names))
         return sorted(names, reverse=True)
 
-    return Ranking(DrainSimulator(make.cluster_of(nodes(*NAMES)), DrainRules()), Strategy("test", backwards)), sortings
+    return Ranking(
+        DrainSimulator(make.cluster_of(nodes(*NAMES)), EvictionPolicy(), Settings.start), Strategy("test", backwards)
+    ), sortings
 
 
 def test_a_large_cluster_is_sorted_again_for_each_hundredth_and_a_small_one_always(counted_ranking):
@@ -52,26 +49,38 @@ def test_a_node_that_is_put_back_takes_its_place_in_the_order(counted_ranking):
 
 
 def test_a_mark_that_is_set_while_a_large_upgrade_runs_counts_at_once():
-    rollout, watch = rollout_of(nodes(*NAMES), cap="2")
-    assert rollout.step(0, most_starts=1) == [Cordon("n0000")]
-    watch.put(watch.cluster.get(Node, "n0777").annotated(ORDER, "early"))
-    assert Cordon("n0777") in rollout.step(0) + rollout.step(0)
+    run = rollout_of(nodes(*NAMES), safeguards=Safeguards(canaries=2))
+    assert run.tick() == [Cordon("n0000")]
+    run.timeline.put(run.cluster.get(Node, "n0777").annotated(ORDER, "early"))
+    run.finish("n0000")
+    assert run.tick() == [Cordon("n0777")]
 
 
 def test_a_mistyped_mark_stops_a_plan_but_not_a_run():
     with pytest.raises(InputError, match=f"Node/a: {ORDER} must be early or late"):
         upgrade(make.node("a", labels={ORDER: "first"}))
-    rollout, watch = rollout_of(nodes("a", "b"))
-    watch.put(watch.cluster.get(Node, "b").annotated(ORDER, "first"))
-    assert rollout.step(0) == [Cordon("a")]
+    run = rollout_of(nodes("a", "b"))
+    run.timeline.put(run.cluster.get(Node, "b").annotated(ORDER, "first"))
+    assert run.tick() == [Cordon("a")]
 
 
 def test_a_node_that_goes_down_takes_a_slot_until_it_is_back():
-    rollout, watch = rollout_of(nodes("a", "b"))
-    watch.put(*make.typed(make.node("b", unschedulable=True)))
-    assert rollout.step(0) == []
-    watch.put(*make.typed(make.node("b")))
-    assert rollout.step(0) == [Cordon("a")]
+    run = rollout_of(nodes("a", "b"))
+    run.put(make.node("b", unschedulable=True))
+    assert run.tick() == []
+    run.put(make.node("b"))
+    assert run.tick() == [Cordon("a")]
+
+
+@pytest.mark.parametrize("grown", [False, True])
+def test_real_new_nodes_use_up_a_group_s_room_to_grow(grown):
+    run = rollout_of(
+        nodes("a", "b", labels={"pool": "g"}), make.node_group("g", maxSize=3), app("web", "a", "b", cpu=5)
+    )
+    assert run.tick() == [Cordon("a")]
+    run.put([make.node("c", labels={"pool": "g"}), make.pod("fills", "c", cpu=5)] if grown else [])
+    run.uncordon("a")
+    assert (run.tick(), run.tick()) == ([Release("a")], [] if grown else [Cordon("b")])
 
 
 @pytest.mark.parametrize(
@@ -86,18 +95,16 @@ def test_a_node_that_goes_down_takes_a_slot_until_it_is_back():
 def test_pending_pods_keep_their_claim_to_room(web_cpu, pending_cpus, max_size, starts):
     pending = [make.pod(f"waiting-{number}", cpu=cpu) for number, cpu in enumerate(pending_cpus)]
     scene = [nodes("a", "b", labels={"pool": "g"}), make.node_group("g", maxSize=max_size), pending]
-    rollout, _ = rollout_of(scene, app("web", "a", "b", cpu=web_cpu))
-    assert rollout.step(0) == ([Cordon("a")] if starts else [])
+    assert rollout_of(scene, app("web", "a", "b", cpu=web_cpu)).tick() == ([Cordon("a")] if starts else [])
 
 
-def test_a_large_pending_pod_comes_before_a_drain_under_way_for_the_last_new_node():
-    scene = [nodes("a", "b", "c", labels={"pool": "g"}), make.node_group("g", maxSize=4)]
-    scene += [app(f"slow{cpu}", "a", cpu=cpu, budget={"maxUnavailable": 0}) for cpu in (3, 2)]
-    scene += [app("full", "b", "b", "c", cpu=4)]
-    rollout, watch = rollout_of(scene, cap="2")
-    rollout.adopt("a", updating=False, now=0)
-    watch.put(*make.typed(make.pod("waiting", cpu=8)))
-    assert rollout.step(0) == []
+@pytest.mark.parametrize(("waiting", "starts"), [([], True), (make.pod("waiting", cpu=8), False)])
+def test_a_large_pending_pod_comes_before_a_further_drain_for_the_last_new_node(waiting, starts):
+    scene = [nodes("b", labels={"pool": "g"}), make.node_group("g", maxSize=2), app("full", "b", cpu=8), waiting]
+    scene += [make.node("a", meta={"deletionTimestamp": START}), app("slow", "a", cpu=4)]
+    scene += [make.node("c", cpu=4), app("next", "c", cpu=2)]
+    run = rollout_of(scene, cap="2", only=frozenset("c"))
+    assert run.tick() == ([Cordon("c")] if starts else [])
 
 
 def test_a_node_does_not_start_while_its_room_is_promised_to_another_drain():

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from berth.disruption.drain import Drain
 from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroupStatus
 from berth.kube.objects.pod import Pod
@@ -28,12 +27,12 @@ class Increase(NamedTuple):
 
 
 class DeleteNodes(NamedTuple):
-    """Delete these instances with their nodes, if the drains' nodes are still empty and cordoned."""
+    """Delete these instances with their nodes, if those are still empty and cordoned."""
 
     group: Group
     instances: list[Instance]
     why: str
-    drains: tuple[Drain, ...]
+    nodes: tuple[str, ...]
 
 
 class CancelRequests(NamedTuple):

@@ -31,31 +31,36 @@ def _amounts(meaning: str) -> object:
 Pools = Annotated[list[str] | None, typer.Option("--pool", metavar="NAME", help="Only this pool. Repeatable.")]
 NodeSelector = Annotated[str, typer.Option("-l", "--selector", metavar="S", help="Only nodes with these labels.")]
 PoolLabel = Annotated[str | None, typer.Option(metavar="KEY", help="The label that names a node's pool.")]
-ControlPlane = Annotated[bool, typer.Option("--control-plane", help="Include those nodes, one at a time.")]
-MaxUnavailable = Annotated[list[str] | None, _amounts("Nodes of a pool that may be out.")]
+ControlPlane = Annotated[bool, typer.Option("--control-plane", help="Include control-plane nodes, one at a time.")]
+MaxUnavailable = Annotated[list[str] | None, _amounts("Nodes of a pool that may be unavailable at once.")]
 MaxSurge = Annotated[list[str] | None, _amounts("New nodes that a pool may start ahead of a drain.")]
-MaxTotal = Annotated[str | None, typer.Option(metavar="N|P%", help="Nodes that may be out in all.")]
-Force = Annotated[bool, typer.Option("--force", help="Lose bare pods, and local data on replaced nodes.")]
+MaxTotal = Annotated[str | None, typer.Option(metavar="N|P%", help="Nodes that may be unavailable across all pools.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Evict pods that have no controller, and delete nodes that hold data.")
+]
 KeepEmptyDir = Annotated[bool, typer.Option("--keep-emptydir", help="Pods with emptyDir block their nodes.")]
-NodeTime = Annotated[float, duration("From empty until the node is back.")]
-ReadyTime = Annotated[float, duration("From placed until a pod is ready.")]
-VolumeTime = Annotated[float, duration("What moving a volume adds to that.")]
-Patience = Annotated[float, duration("How long a drain may make no progress.")]
+NodeTime = Annotated[float, duration("How long a node takes from empty until it is back.")]
+ReadyTime = Annotated[float, duration("How long a pod takes from placed until ready.")]
+VolumeTime = Annotated[float, duration("What moving a volume adds to --ready-time.")]
+DrainTimeout = Annotated[float, duration("Roll a drain back after this long without progress.")]
+Canary = Annotated[int, typer.Option(min=0, help="Update this many nodes first, and then wait for --soak.")]
+Soak = Annotated[float, duration("How long to wait after the canaries. They must be Ready at its end.")]
+MaintenanceWindow = Annotated[str | None, typer.Option(help="Start nodes only then: 'Sat,Sun 22:00-06:00 [ZONE]'.")]
 
 
 def settings_from(flags: dict[str, Any]) -> "Settings":
-    """Takes a command's parameters by name."""
-    from berth.disruption.policy import DrainRules
+    """The settings that a command's parameters, given by name, stand for."""
+    from berth.disruption.policy import EvictionPolicy
     from berth.kube.selector_text import parse_selector
-    from berth.upgrade.settings import Caps, Settings, Times
+    from berth.upgrade.settings import Caps, Safeguards, Settings, Times
+    from berth.upgrade.window import parse_window
 
     total = parsed("--max-total", Caps.parse, [flags["max_total"]] if flags["max_total"] else [])
     if total.amounts.keys() - {""} or total.of("", 100) == 0:
         raise InputError("--max-total: give one amount above zero, for the whole cluster.")
-    times = [
-        flags.get(name, 0) for name in ("node_time", "ready_time", "volume_time", "drain_patience", "trial_cordon")
-    ]
+    window = parsed("--window", parse_window, flags["window"]) if flags["window"] else None
     return Settings(
+        name=flags.get("name", Settings.name),
         pools=tuple(flags["pool"] or ()),
         selector=parsed("--selector", parse_selector, flags["selector"]),
         pool_label=flags["pool_label"],
@@ -64,8 +69,17 @@ def settings_from(flags: dict[str, Any]) -> "Settings":
         max_surge=parsed("--max-surge", Caps.parse, list(flags["max_surge"] or ())),
         max_total=total,
         replace=flags.get("replace", False),
-        rules=DrainRules(flags["force"], flags["keep_emptydir"]),
-        times=Times(*times),
+        policy=EvictionPolicy(flags["force"], flags["keep_emptydir"]),
+        wait=flags.get("wait", False),
+        times=Times(
+            node=flags["node_time"],
+            ready=flags["ready_time"],
+            volume_move=flags["volume_time"],
+            drain_timeout=flags["drain_patience"],
+            trial_cordon=flags.get("trial_cordon", 0),
+            update_timeout=flags.get("update_timeout", Times.update_timeout),
+        ),
+        safeguards=Safeguards(flags["canary"], flags["soak"], window, flags.get("max_failures", 1)),
     )
 
 

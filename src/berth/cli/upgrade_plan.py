@@ -1,12 +1,14 @@
 """berth upgrade plan"""
 
+import dataclasses
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from berth.cli import upgrade_flags as flags
-from berth.cli.options import Context, Files, Kubeconfig, PageFormat, PageOutput, duration, written
+from berth.cli.options import Context, Files, Kubeconfig, Now, PageFormat, PageOutput, duration, written
 from berth.cli.upgrade_flags import ProfileName
 
 
@@ -20,8 +22,12 @@ def plan(
     call: typer.Context,
     files: Files = None,
     output: PageOutput = PageFormat.TABLE,
-    profile: Annotated[list[ProfileName] | None, typer.Option(help="Repeatable. Defaults to all.")] = None,
-    platform: Annotated[Platform | None, typer.Option(help="Defaults to what the node labels show.")] = None,
+    profile: Annotated[
+        list[ProfileName] | None, typer.Option(help="An order of nodes to simulate. Repeatable. Defaults to all.")
+    ] = None,
+    platform: Annotated[
+        Platform | None, typer.Option(help="The managed platform. Defaults to what node labels show.")
+    ] = None,
     pool: flags.Pools = None,
     selector: flags.NodeSelector = "",
     pool_label: flags.PoolLabel = None,
@@ -34,9 +40,15 @@ def plan(
     node_time: flags.NodeTime = written("5m"),
     ready_time: flags.ReadyTime = written("30s"),
     volume_time: flags.VolumeTime = written("1m"),
-    drain_patience: flags.Patience = written("10m"),
+    drain_patience: flags.DrainTimeout = written("10m"),
     replace: Annotated[bool, typer.Option("--replace", help="Nodes are deleted and made anew.")] = False,
-    node_drain_grace_period: Annotated[float, duration("ROSA HCP's setting; 0 is for ever.")] = written("0"),
+    node_drain_grace_period: Annotated[float, duration("ROSA HCP forces pods out after this; 0 is never.")] = written(
+        "0"
+    ),
+    canary: flags.Canary = 0,
+    soak: flags.Soak = written("10m"),
+    window: flags.MaintenanceWindow = None,
+    now: Now = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -48,6 +60,7 @@ def plan(
     """
     from berth.cli.output import print_result
     from berth.cli.source import read_cluster
+    from berth.cluster.load import newest_timestamp
     from berth.config.target import Target
     from berth.report.progress_line import ProgressLine
     from berth.report.upgrade_table import print_upgrade_plan
@@ -59,6 +72,9 @@ def plan(
     profiles = [STRATEGIES[name] for name in dict.fromkeys(profile or ProfileName)]
     with ProgressLine() as progress:
         cluster, warnings = read_cluster(files, progress, Target(kubeconfig, context))
+        settings = dataclasses.replace(
+            settings, start=now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        )
         managed = None if platform is Platform.NONE else platform.value if platform else detect_platform(cluster)
         result = plan_upgrade(cluster, settings, profiles, managed, node_drain_grace_period, progress)
     result.warnings[:0] = warnings

@@ -1,8 +1,10 @@
-"""berth upgrade run, and the commands that watch and steer a run."""
+"""berth upgrade run, and the commands that watch and control a run."""
 
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,8 +17,8 @@ from berth.cli.upgrade_flags import ProfileName
 from berth.errors import InputError
 
 if TYPE_CHECKING:
-    from berth.upgrade.live.record import State
     from berth.upgrade.settings import Settings
+    from berth.upgrade.state import RolloutState
 
 
 class UpdaterName(StrEnum):
@@ -33,9 +35,14 @@ def _valid_name(name: str) -> str:
     return name
 
 
-Name = Annotated[str, typer.Option(parser=_valid_name, metavar="TEXT", help="Running the same name again continues.")]
+Name = Annotated[
+    str, typer.Option(parser=_valid_name, metavar="TEXT", help="The upgrade's name. Running it again continues it.")
+]
 Namespace = Annotated[
-    str | None, typer.Option("-n", "--namespace", metavar="NAME", help="For its state. Defaults to the context's.")
+    str | None,
+    typer.Option(
+        "-n", "--namespace", metavar="NAME", help="The namespace of the upgrade's state. Defaults to the context's."
+    ),
 ]
 
 
@@ -43,9 +50,12 @@ def run(
     call: typer.Context,
     name: Name,
     updater: Annotated[UpdaterName, typer.Option(help="What to do with a node once it is empty.")],
-    command: Annotated[str | None, typer.Option("--exec", metavar="CMD", help="Run with $BERTH_NODE set.")] = None,
+    command: Annotated[
+        str | None,
+        typer.Option("--exec", metavar="CMD", help="The command that updates a node, run with $BERTH_NODE set."),
+    ] = None,
     no_reboot: Annotated[bool, typer.Option("--no-reboot", help="Do not wait for a new bootID.")] = False,
-    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False,
+    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask for confirmation.")] = False,
     output: Output = Format.TABLE,
     profile: Annotated[ProfileName, typer.Option(help="The order of nodes.")] = ProfileName.FASTEST,
     pool: flags.Pools = None,
@@ -60,14 +70,17 @@ def run(
     node_time: flags.NodeTime = written("5m"),
     ready_time: flags.ReadyTime = written("30s"),
     volume_time: flags.VolumeTime = written("1m"),
-    drain_patience: flags.Patience = written("10m"),
-    trial_cordon: Annotated[float, duration("Cordon each node that a budget blocks, once, this long.")] = written("0"),
+    drain_patience: flags.DrainTimeout = written("10m"),
+    trial_cordon: Annotated[
+        float,
+        duration("If only budgets that allow nothing block a node, cordon it this long to see whether they relax."),
+    ] = written("0"),
     wait: Annotated[bool, typer.Option("--wait", help="Keep trying blocked nodes.")] = False,
-    update_timeout: Annotated[float, duration("After which a node's update has failed.")] = written("1h"),
+    update_timeout: Annotated[float, duration("How long a node may take from empty until it is back.")] = written("1h"),
     max_failures: Annotated[int, typer.Option(min=1, help="Stop after this many failed updates.")] = 1,
-    canary: Annotated[int, typer.Option(min=0, help="Update this many nodes first.")] = 0,
-    soak: Annotated[float, duration("How long to wait after the canaries.")] = written("10m"),
-    window: Annotated[str | None, typer.Option(help="Start nodes only then: 'Sat,Sun 22:00-06:00 [ZONE]'.")] = None,
+    canary: flags.Canary = 0,
+    soak: flags.Soak = written("10m"),
+    window: flags.MaintenanceWindow = None,
     management_kubeconfig: ManagementKubeconfig = None,
     management_context: ManagementContext = None,
     namespace: Namespace = None,
@@ -90,7 +103,6 @@ def run(
     from berth.upgrade.live.run import run_upgrade
     from berth.upgrade.plan import plan_upgrade
     from berth.upgrade.strategies.catalog import STRATEGIES
-    from berth.upgrade.window import parse_window
 
     settings, page, target = flags.settings_from(call.params), Page(sys.stderr), Target(kubeconfig, context)
     if (updater is UpdaterName.EXEC) != bool(command):
@@ -107,20 +119,16 @@ def run(
         command=command,
         reboots=not no_reboot,
         management=management_from(target, management_kubeconfig, management_context, None, None).target or target,
-        update_timeout=update_timeout,
-        most_failures=max_failures,
-        canaries=canary,
-        soak=soak,
-        window=flags.parsed("--window", parse_window, window) if window else None,
-        wait=wait,
     )
     log_as_json()
     cluster, warnings = read_cluster(None, silent, target)
+    settings = replace(settings, start=datetime.now(UTC))
 
-    def approve(context_name: str, narrowed: "Settings", earlier: "State | None") -> tuple[float | None, str]:
+    def approve(context_name: str, narrowed: "Settings", earlier: "RolloutState | None") -> tuple[float | None, str]:
         page.line(f"Context: {context_name}. Updater: {updater.value}.", style="bold")
         seconds, order = None, profile.value
         if earlier:
+            order = _order_to_resume(earlier.strategy, profile)
             page.line(f"Continuing {name}: {len(earlier.updated)} of {len(earlier.targets)} nodes are updated.")
             page.line(f"Left: {some_of(sorted(earlier.targets.keys() - set(earlier.updated)), 20) or 'none'}.")
         elif narrowed.only:
@@ -140,7 +148,12 @@ def run(
     raise typer.Exit(0 if report.phase == "complete" else 1)
 
 
-def steering_command(word: str | None) -> Callable[..., None]:
+def _order_to_resume(stored: str | None, asked: ProfileName) -> str:
+    """A run keeps the order that its plan chose, unless --profile now names another than the default."""
+    return stored if stored in list(ProfileName) and asked is ProfileName.FASTEST else asked.value
+
+
+def control_command(word: str | None) -> Callable[..., None]:
     def command(
         name: Name,
         output: Output = Format.TABLE,
@@ -156,7 +169,7 @@ def steering_command(word: str | None) -> Callable[..., None]:
 
         log_as_json()
         if word == "abort":
-            print("Waiting for updates in flight to finish, or for a dead run's Lease to expire.", file=sys.stderr)
+            print("Waiting for updates in progress to finish, or for a dead run's Lease to expire.", file=sys.stderr)
         report = run_plainly(control_upgrade(Target(kubeconfig, context), namespace, name, word))
         print_result(report, output, print_run)
         raise typer.Exit(1 if report.blocked else 0)

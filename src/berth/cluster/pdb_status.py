@@ -1,4 +1,4 @@
-"""What a budget asks for, worked out as the disruption controller does."""
+"""A PodDisruptionBudget's status, worked out as the disruption controller does."""
 
 from typing import NamedTuple
 
@@ -34,14 +34,14 @@ def is_healthy(pod: Pod) -> bool:
 
 
 def disruptions_allowed(cluster: Cluster, budget: PodDisruptionBudget) -> int:
-    """From its status, or where it has none, from its spec."""
+    """The budget's disruptionsAllowed: from its status, or where it has none, from its spec."""
     if budget.status.disruptions_allowed is not None:
         return budget.status.disruptions_allowed
     return status_of(cluster, budget).allowed(sum(map(is_healthy, pods_under(cluster, budget))))
 
 
 def status_of(cluster: Cluster, budget: PodDisruptionBudget) -> PdbStatus:
-    """The status wins where there is one: only the controller can ask a custom owner for its scale."""
+    """The stored status if there is one, since only the controller can ask a custom owner for its scale."""
     status, own = budget.status, status_from_spec(cluster, budget)
     if any(found.reason == "SyncFailed" for found in status.conditions):
         return own._replace(failed=True)

@@ -1,103 +1,141 @@
-"""Empties one node, evicting each pod as soon as that is safe."""
+"""Empties one node for an upgrade or for scale-down, evicting each pod as soon as that is safe."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from msgspec import Struct
 
 from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
-from berth.disruption.pdb import PdbTracker
-from berth.disruption.policy import must_leave
-from berth.kube.objects.node import CORDON, untolerated
+from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.policy import Fate, must_leave, pods_to_drain
+from berth.kube.objects.node import CORDON, Node, untolerated
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import VolumeAttachment
+from berth.kube.well_known import drain_owner
 
 _MOST_RETURNS = 2
 
 
+class DrainProgress(Struct, rename="camel", omit_defaults=True):
+    """What a drain must remember that the cluster does not show."""
+
+    together: set[str] = set()  # the keys of the pods to evict last, all at once
+    first_seen: dict[str, str] = {}  # the UID of each pod that ignores cordons and was there at the start
+    returned: dict[str, set[str]] = {}  # by controller, the UIDs of evicted pods that had come back to the node
+
+    @classmethod
+    def at_start(cls, cluster: Cluster, node: str, together: set[str]) -> "DrainProgress":
+        pods = pods_to_drain(cluster, node)
+        return cls(together, {pod.key: pod.metadata.uid for pod in pods if ignores_cordons(cluster, pod)})
+
+
 @dataclass
 class Drain:
-    cluster: Cluster
-    pdbs: PdbTracker
-    node: str
-    pinned: set[str]  # the keys of pods that will wait for this node to come back
-    minds_budgets: bool = True  # of pods that keep coming back
-    _first_seen: set[tuple[str, str]] = field(init=False)
-    _returned: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # UIDs, by owner
+    """One owner's drain of one node. It evicts only while the cluster shows the node cordoned by that owner."""
 
-    def __post_init__(self) -> None:
-        self._first_seen = {(key, pod.metadata.uid) for key, pod in self.cluster.nodes.infos[self.node].pods.items()}
+    simulator: DrainSimulator
+    node: str
+    owner: str
+    fate: Fate
+    progress: DrainProgress
+    minds_budgets: bool = True  # of pods that keep coming back
+
+    @property
+    def is_owned(self) -> bool:
+        node = self.simulator.cluster.get(Node, self.node)
+        return node is not None and drain_owner(node) == self.owner
 
     def remaining(self) -> list[Pod]:
-        info = self.cluster.nodes.infos.get(self.node)  # a node that is being replaced goes away
-        return [pod for _, pod in sorted(info.pods.items()) if self.awaits(pod)] if info else []
+        """The pods that the drain still waits for, terminating ones included."""
+        pods = pods_to_drain(self.simulator.cluster, self.node)
+        return [pod for pod in pods if self.awaits(pod)] if self.progress.returned else pods
 
     def awaits(self, pod: Pod) -> bool:
-        """A pod that keeps coming back is left there so that the drain ends, unless that would get round a budget."""
-        given_up = self._keeps_returning(pod) and not pod.terminating and not (self.minds_budgets and self.pdbs.of(pod))
-        return must_leave(self.cluster, pod) and not given_up
+        """Whether the pod must go. One that keeps coming back may stay, unless that would get round a budget."""
+        under_budget = self.minds_budgets and self.simulator.pdbs.of(pod)
+        may_stay = self._keeps_returning(pod) and not pod.terminating and not under_budget
+        return must_leave(self.simulator.cluster, pod) and not may_stay
 
-    def staying(self) -> list[Pod]:
-        """Those of the remaining pods that have not been evicted."""
-        return [pod for pod in self.remaining() if not (pod.terminating or pod.key in self.pdbs.asked_to_leave)]
+    def not_evicted(self) -> list[Pod]:
+        asked = self.simulator.pdbs.asked_to_leave
+        return [pod for pod in self.remaining() if not (pod.terminating or pod.key in asked)]
 
-    def evict(self, is_spared: Callable[[Pod], bool]) -> list[Pod]:
-        """The pods to evict now, entered in the book. One refusal holds up no other pod.
+    def evict(self, is_spared: Callable[[Pod], bool] = lambda _: False) -> list[Pod]:
+        """Chooses the pods to evict now, and charges them to their budgets. One refusal holds up no other pod.
 
-        Returning pods keep their budgets spent until the node is back. So they go last and all at once, and a drain
-        never holds one budget while it waits for another.
+        Pods that must be down together keep their budgets spent for longest. They go last and all at once, so that
+        a drain never uses up one budget while it waits for another.
         """
-        staying = self.staying()
-        movable = sorted((pod for pod in staying if pod.key not in self.pinned), key=lambda pod: pod.ready)
-        going = []
-        for pod in movable:
-            if not (is_spared(pod) or self._keeps_returning(pod)) and self.pdbs.may_evict(pod):
-                going.append(self.take(pod))
-        last = [pod for pod in staying if pod.key in self.pinned]
-        if (
-            len(going) == len(movable)
-            and not any(is_spared(pod) or self._keeps_returning(pod) for pod in last)
-            and covers_all(self.pdbs, last)
-        ):
+        pdbs, pods = self.simulator.pdbs, self.not_evicted()
+        if not (pods and self.is_owned) or self.simulator.deletion_blockers(self.node, self.fate):
+            return []
+
+        def may_go(pod: Pod) -> bool:
+            return not (is_spared(pod) or self._keeps_returning(pod) or self._is_protected(pod))
+
+        first = sorted((pod for pod in pods if pod.key not in self.progress.together), key=lambda pod: pod.ready)
+        going = [self.take(pod) for pod in first if pdbs.may_evict(pod) and may_go(pod)]
+        last = [pod for pod in pods if pod.key in self.progress.together]
+        if len(going) == len(first) and all(map(may_go, last)) and pdbs.may_evict_all(last):
             going += map(self.take, last)
         return going
 
     def take(self, pod: Pod) -> Pod:
-        self.pdbs.evicting(pod)
+        """Records that the pod's eviction is requested."""
+        self.simulator.pdbs.evicting(pod)
         if self._came_back(pod):
-            self._returned[_owner_name(pod)].add(pod.metadata.uid)
+            self.progress.returned.setdefault(_controller_name(pod), set()).add(pod.metadata.uid)
         return pod
 
+    def still_may_evict(self, pod: Pod) -> bool:
+        """The last check before an eviction, on the pod and its node as the cluster shows them by then."""
+        simulator, current = self.simulator, self.simulator.cluster.get(Pod, pod.key)
+        if current is None or current.metadata.uid != pod.metadata.uid or not self.is_owned:
+            return False
+        return not (self._is_protected(current) or simulator.deletion_blockers(self.node, self.fate))
+
+    def is_finished(self) -> bool:
+        """The last check before the node is updated or deleted: it is owned, empty, detached and holds no data."""
+        simulator = self.simulator
+        is_empty = self.is_owned and not self.remaining() and is_detached(simulator.cluster, self.node)
+        return is_empty and not simulator.deletion_blockers(self.node, self.fate)
+
+    def _is_protected(self, pod: Pod) -> bool:
+        return any(self.simulator.policy.pod_blockers(pod, self.simulator.now))
+
     def _keeps_returning(self, pod: Pod) -> bool:
-        earlier = self._returned.get(_owner_name(pod), set()) - {pod.metadata.uid}
+        earlier = self.progress.returned.get(_controller_name(pod), set()) - {pod.metadata.uid}
         return len(earlier) >= _MOST_RETURNS and self._came_back(pod)
 
     def _came_back(self, pod: Pod) -> bool:
-        return (pod.key, pod.metadata.uid) not in self._first_seen and ignores_cordons(self.cluster, pod)
+        is_new = self.progress.first_seen.get(pod.key) != pod.metadata.uid
+        return is_new and ignores_cordons(self.simulator.cluster, pod)
+
+
+def unused_attachments(cluster: Cluster, node: str) -> list[VolumeAttachment]:
+    """The node's VolumeAttachments that no pod on it needs."""
+    if (info := cluster.nodes.infos.get(node)) is None or not info.attachments:
+        return []
+    attached = (found for found in cluster.all(VolumeAttachment).values() if found.spec.node_name == node)
+    return [each for each in attached if not cluster.slots.mounted.holds(cluster.volumes.attachment_id(each), info.row)]
 
 
 def is_detached(cluster: Cluster, node: str) -> bool:
-    """But for the volumes of pods that stay."""
-    if (info := cluster.nodes.infos.get(node)) is None or not info.attachments:
-        return True
-    attached = (found for found in cluster.all(VolumeAttachment).values() if found.spec.node_name == node)
-    return all(cluster.slots.mounted.holds(cluster.volumes.attachment_id(found), info.row) for found in attached)
+    return not unused_attachments(cluster, node)
 
 
 def ignores_cordons(cluster: Cluster, pod: Pod) -> bool:
+    """Whether the pod's replacement could come back to a cordoned node."""
     owner = controller_of(cluster, pod)
     return not untolerated([CORDON], pod.shape.spec.tolerations) or bool(owner and owner.spec.template.spec.node_name)
 
 
-def covers_all(pdbs: PdbTracker, pods: list[Pod]) -> bool:
-    needed = Counter(key for pod in pods if pdbs.spends(pod) for key in pdbs.of(pod))
-    return all(map(pdbs.may_evict, pods)) and all(pdbs.allowed(key) >= count for key, count in needed.items())
+def grace(pod: Pod) -> int:
+    """The pod's termination grace period, in seconds."""
+    return max(pod.shape.spec.termination_grace_period_seconds, 0)
 
 
-def _owner_name(pod: Pod) -> str:
+def _controller_name(pod: Pod) -> str:
     owner = pod.metadata.controller
     return f"{pod.metadata.namespace}/{owner.name}" if owner else ""
-
-
-def grace(pod: Pod) -> int:
-    return max(pod.shape.spec.termination_grace_period_seconds, 0)

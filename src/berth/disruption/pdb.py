@@ -1,6 +1,7 @@
-"""Every budget's standing as pods come and go, and what the Eviction API would answer."""
+"""Tracks each PodDisruptionBudget's status as pods come and go, and predicts the Eviction API's answer."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from berth.cluster.pdb_status import PdbStatus, budgets_of, is_healthy, pods_under, status_of
 from berth.cluster.state import Cluster
@@ -13,14 +14,15 @@ AFFECTS_PDB_STATUS = (PodDisruptionBudget, *WORKLOAD_KINDS)
 
 
 class PdbTracker:
-    """Budgets go by their keys. Changes inside a what-if must not be passed to `notice`."""
+    """The disruptions that each budget allows, by its key. Tell `notice` of each change outside a what-if."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, asked_to_leave: set[str] | None = None) -> None:
         self._cluster = cluster
         self._statuses: dict[str, PdbStatus] = {}
         self._healthy: Counter[str] = Counter()
         self._budgets: dict[str, tuple[str, ...]] = {}  # by pod
-        self.asked_to_leave: set[str] = set()  # evicted, though the cluster may not show it yet
+        # Pods whose eviction was requested, and that the cluster does not show as terminating yet.
+        self.asked_to_leave = set() if asked_to_leave is None else asked_to_leave
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         found = new or old
@@ -37,9 +39,13 @@ class PdbTracker:
             self._budgets.clear()
 
     def of(self, pod: Pod) -> tuple[str, ...]:
+        """The keys of the budgets that select the pod."""
         if (keys := self._budgets.get(pod.key)) is None:
             keys = self._budgets[pod.key] = tuple(budget.key for budget in budgets_of(self._cluster, pod))
         return keys
+
+    def ready_pods_by_budget(self, pods: Iterable[Pod]) -> Counter[str]:
+        return Counter(key for pod in pods if pod.ready for key in self.of(pod))
 
     def status(self, key: str) -> PdbStatus:
         if key not in self._statuses:
@@ -52,7 +58,7 @@ class PdbTracker:
         return self.status(key).allowed(self._healthy[key])
 
     def spends(self, pod: Pod) -> bool:
-        """Whether its eviction needs one of the disruptions that its budget allows."""
+        """Whether the pod's eviction needs one of the disruptions that its budget allows."""
         keys = self.of(pod)
         if not keys or pod.phase == "Pending" or pod.finished or pod.terminating:
             return False
@@ -63,8 +69,12 @@ class PdbTracker:
         return not (policy == "AlwaysAllow" or self._healthy[keys[0]] >= status.desired > 0)
 
     def may_evict(self, pod: Pod) -> bool:
-        """A pod under two budgets is refused even if both have room."""
+        """Whether the Eviction API would accept. It refuses a pod under two budgets even if both allow it."""
         return not self.spends(pod) or (len(self.of(pod)) == 1 and self.allowed(self.of(pod)[0]) > 0)
+
+    def may_evict_all(self, pods: list[Pod]) -> bool:
+        needed = Counter(key for pod in pods if self.spends(pod) for key in self.of(pod))
+        return all(map(self.may_evict, pods)) and all(self.allowed(key) >= count for key, count in needed.items())
 
     def evicting(self, pod: Pod) -> None:
         self._count(pod, -1)

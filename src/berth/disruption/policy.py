@@ -1,104 +1,114 @@
-"""Which pods a drain must move, and what about them stops it, whatever else happens."""
+"""Which pods a drain evicts, and which of them must not be evicted at all."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
 
-from berth.cluster.pdb_status import pods_under
+from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
-from berth.disruption.pdb import PdbTracker
+from berth.kube.duration import parse_duration
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import MIRROR, Pod
-from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.objects.workloads import DaemonSet
+from berth.kube.well_known import DO_NOT_DISRUPT, is_set_by_user
 from berth.reason import Reason
 
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+KEEP_NODE_FIX = "Update this node in place, or let the pod run elsewhere first. --force goes ahead."
+
+_DISPOSABLE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"
+_PROTECTIONS = {
+    SAFE_TO_EVICT: ("false", "on-completion"),
+    DO_NOT_DISRUPT: ("true",),
+    "karpenter.sh/do-not-evict": ("true",),
+}
+
+
+class Fate(StrEnum):
+    """What becomes of a node once its pods have left."""
+
+    REBOOTED = "rebooted"  # it comes back, with its name and its disks
+    REPLACED = "replaced"  # it is deleted, and a new node like it joins afterwards
+    SURGED = "surged"  # it is deleted, and a new node like it has joined before the drain
+    DELETED = "deleted"  # it is deleted, and no node takes its place
+    LOST = "lost"  # it fails without a drain
 
 
 @dataclass(frozen=True)
-class DrainRules:
-    force: bool = False  # evict pods that nothing will bring back
-    keep_empty_dir: bool = False
+class EvictionPolicy:
+    """What a drain may lose. Upgrades and scale-down differ only in these values."""
+
+    force: bool = False  # lose pods that have no controller, and data on a node that is deleted
+    keep_empty_dir: bool = False  # keep every pod that has an emptyDir
+    keep_empty_dir_on_disk: bool = False  # as cluster-autoscaler does, unless the pod's annotations allow the loss
     heed_annotations: bool = True
+
+    def node_blockers(self, node: Node) -> Iterator[Reason]:
+        if self.heed_annotations and is_set_by_user(node, DO_NOT_DISRUPT):
+            message = f"node {node.name} has {DO_NOT_DISRUPT}=true"
+            yield Reason("do-not-disrupt", message, node.ref, "Remove the annotation.")
+
+    def pod_blockers(self, pod: Pod, now: datetime) -> Iterator[Reason]:
+        """Why the pod must not be evicted, whatever becomes of its node."""
+        annotations = pod.metadata.annotations
+        may_be_lost = self.force or annotations.get(SAFE_TO_EVICT) == "true"
+        # A DaemonSet's pod is evicted only when its DaemonSet is gone.
+        if not may_be_lost and (pod.metadata.controller is None or pod.is_daemon):
+            fix = f"Move or delete it yourself. If it may be lost, annotate it {SAFE_TO_EVICT}=true."
+            yield Reason("bare-pod", f"pod {pod.key} has no controller to bring it back", pod.ref, fix)
+        if self.keep_empty_dir and pod.has_empty_dir:
+            fix = "Save its data and delete it, or leave out --keep-emptydir."
+            yield Reason("empty-dir", f"pod {pod.key} would lose its emptyDir data", pod.ref, fix)
+        for key in _protecting_annotations(pod, now) if annotations and self.heed_annotations else ():
+            fix = "Wait for it to finish, or remove the annotation."
+            yield Reason("do-not-disrupt", f"pod {pod.key} has {key}={annotations[key]}", pod.ref, fix)
+
+    def deletion_blockers(self, cluster: Cluster, pod: Pod) -> Iterator[Reason]:
+        """Why the pod must not be evicted from a node that is then deleted."""
+        if self.force:
+            return
+        if (owner := controller_of(cluster, pod)) and owner.spec.template.spec.node_name:
+            message = f"the template of pod {pod.key} sets nodeName"
+            yield Reason("names-its-node", message, owner.ref, KEEP_NODE_FIX)
+        annotations = pod.metadata.annotations
+        volumes = pod.local_volumes if self.keep_empty_dir_on_disk else pod.host_paths
+        if volumes and annotations.get(SAFE_TO_EVICT) != "true":
+            disposable = {name.strip() for name in annotations.get(_DISPOSABLE_VOLUMES, "").split(",")}
+            if kept := [name for name in volumes if name not in disposable]:
+                fix = f"If the data may be lost, annotate the pod {_DISPOSABLE_VOLUMES}={','.join(volumes)}."
+                yield Reason("local-storage", f"pod {pod.key} has data on the node, in {', '.join(kept)}", pod.ref, fix)
 
 
 def must_leave(cluster: Cluster, pod: Pod) -> bool:
-    """As for kubectl drain, static pods and DaemonSets' pods stay."""
+    """Whether a drain evicts the pod. As with kubectl drain, static pods and DaemonSets' pods stay."""
     return MIRROR not in pod.metadata.annotations and not (pod.is_daemon and not _is_orphaned_daemon(cluster, pod))
 
 
-def has_no_controller(pod: Pod) -> bool:
-    """Of a pod that must leave, which a DaemonSet's does only if that is gone."""
-    return pod.metadata.controller is None or pod.is_daemon
+def pods_to_drain(cluster: Cluster, node: str) -> list[Pod]:
+    """The pods that must be gone before the node is empty, by name. Some may be terminating already."""
+    info = cluster.nodes.infos.get(node)
+    return [pod for _, pod in sorted(info.pods.items()) if must_leave(cluster, pod)] if info else []
 
 
-def pod_blockers(pod: Pod, rules: DrainRules) -> Iterator[Reason]:
-    annotations = pod.metadata.annotations
-    if not rules.force and has_no_controller(pod):
-        message = f"pod {pod.key} has no controller to bring it back"
-        yield Reason("bare-pod", message, pod.ref, "Move or delete it yourself, or pass --force to lose it.")
-    if rules.keep_empty_dir and pod.has_empty_dir:
-        fix = "Save its data and delete it, or leave out --keep-emptydir."
-        yield Reason("empty-dir", f"pod {pod.key} would lose its emptyDir data", pod.ref, fix)
-    for key, value in ((DO_NOT_DISRUPT, "true"), (SAFE_TO_EVICT, "false")) if rules.heed_annotations else ():
-        if annotations.get(key) == value:
-            fix = "Wait for it to finish, or remove the annotation."
-            yield Reason("do-not-disrupt", f"pod {pod.key} has {key}={value}", pod.ref, fix)
+def protection_ends(pod: Pod, now: datetime) -> datetime | None:
+    """When a do-not-disrupt annotation that holds a duration runs out, counted from the pod's start. None if it has."""
+    if (written := pod.metadata.annotations.get(DO_NOT_DISRUPT)) is None:
+        return None
+    try:
+        end = min(pod.start_time or now, now) + timedelta(seconds=parse_duration(written))
+    except (ValueError, OverflowError):
+        return None
+    return end if end > now else None
 
 
-def budget_blockers(cluster: Cluster, pdbs: PdbTracker, pod: Pod) -> Iterator[Reason]:
-    """Why the pod's budgets would refuse its eviction even once every pod that is starting has become ready."""
-    if pdbs.may_evict(pod):
-        return
-    budgets = [cluster.all(PodDisruptionBudget)[key] for key in pdbs.of(pod)]
-    if len(budgets) > 1:
-        message = f"pod {pod.key} is under several budgets ({', '.join(pdbs.of(pod))}), so every eviction of it fails"
-        for budget in budgets:
-            yield Reason(
-                "budgets-overlap", message, budget.ref, "Change the selectors so that each pod has one budget."
-            )
-        return
-    budget, status = budgets[0], pdbs.status(budgets[0].key)
-    if status.failed:
-        fix = "Use a whole number for minAvailable, or keep such pods out of the selector. A dump must hold the owner."
-        owners = ", ".join(status.unscalable) or "an owner of its pods"
-        message = f"budget {budget.key} allows nothing, because {owners} is missing or has no /scale"
-        for ref in (budget.ref, *status.unscalable):
-            yield Reason("budget-sync-failed", message, ref, fix)
-    elif not most_allowed(cluster, pdbs, budget):
-        yield _allows_nothing(cluster, pdbs, budget, pod)
-
-
-def most_allowed(cluster: Cluster, pdbs: PdbTracker, budget: PodDisruptionBudget) -> int:
-    """A pod that runs but is not ready is taken to stay so."""
-    pods = pods_under(cluster, budget)
-    return pdbs.status(budget.key).allowed(
-        sum(not pod.terminating and (pod.ready or _is_starting(pod)) for pod in pods)
-    )
-
-
-def _allows_nothing(cluster: Cluster, pdbs: PdbTracker, budget: PodDisruptionBudget, pod: Pod) -> Reason:
-    status = pdbs.status(budget.key)
-    if not pod.ready:
-        message = f"budget {budget.key} keeps pod {pod.key}, which is not ready"
-        return Reason("budget-keeps-unready", message, budget.ref, "Set unhealthyPodEvictionPolicy: AlwaysAllow.")
-    if status.expected > status.desired:
-        ready = sum(found.ready for found in pods_under(cluster, budget))
-        message = f"budget {budget.key} needs {status.desired} ready pods, and only {ready} of {status.expected} are"
-        return Reason("budget-short-of-pods", message, budget.ref, "Repair the pods that are not ready.")
-    message = f"budget {budget.key} allows no disruption: it needs {status.desired} of {status.expected} pods"
-    fix = "Add a replica, or change the budget to maxUnavailable: 1."
-    if not status.expected:
-        fix = "Its pods have no controller, or it sets no amount. Give it a whole number for minAvailable."
-    return Reason("budget-allows-nothing", message, budget.ref, fix)
-
-
-def _is_starting(pod: Pod) -> bool:
-    return pod.phase in ("", "Pending")
+def _protecting_annotations(pod: Pod, now: datetime) -> list[str]:
+    keys = [key for key, values in _PROTECTIONS.items() if pod.metadata.annotations.get(key) in values]
+    return [*keys, DO_NOT_DISRUPT] if protection_ends(pod, now) else keys
 
 
 def _is_orphaned_daemon(cluster: Cluster, pod: Pod) -> bool:
-    """A dump with no DaemonSets at all has left them out."""
+    """A dump with no DaemonSets at all has left them out, so its pods are not taken for orphans."""
     known, owner = cluster.all(DaemonSet), pod.metadata.controller
     return bool(
         known and owner and owner.api_version == "apps/v1" and f"{pod.metadata.namespace}/{owner.name}" not in known

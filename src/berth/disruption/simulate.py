@@ -1,83 +1,180 @@
-"""Whether a node's pods have somewhere to go. It moves them in the cluster, so call it inside a what-if."""
+"""Answers where the pods of a node would go if the node were removed. Upgrades, scale-down and the doctor ask here."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
+import numpy as np
 from msgspec.structs import replace
 
+from berth.cluster.admission.workloads.replacement import renew_ephemeral_claims, replacement_for
 from berth.cluster.index.arrays import Mask
+from berth.cluster.index.node_match import barring_taint
+from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
-from berth.kube.objects.node import Node
+from berth.disruption.policy import Fate, pods_to_drain
+from berth.kube.objects.node import CORDON, Node, Taint
 from berth.kube.objects.pod import Pod
+from berth.kube.well_known import is_temporary_taint
 from berth.reason import Reason
-from berth.scheduling.engine import ATTACH_LIMITS, RESOURCES, TAINTS, Fit, describe, evaluate
-from berth.scheduling.plugins import node_resources
-from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.choice import best_row, place
+from berth.scheduling.engine import Fit, describe, evaluate
 
-Grow = Callable[[Pod], bool]
-"""Adds a node that the pod would fit on, if an autoscaler could."""
-
-
-class Relocation(NamedTuple):
-    pinned: list[Pod]  # no other node could ever take them, so they wait for this one to come back
-    no_room: Reason | None
+AddNode = Callable[[Pod], str | None]
+"""Adds a node that the pod fits on, if an autoscaler could, and returns its name."""
 
 
-def relocate(cluster: Cluster, pods: Iterable[Pod], closed: set[str], grow: Grow) -> Relocation:
-    """`closed` names the nodes that are out of use for now, the pods' own among them.
+@dataclass(frozen=True)
+class Destinations:
+    """The nodes that evicted pods may go to."""
 
-    It goes on past a pod with no room, since a surge may start anyway and must know every pod that would be stranded.
+    cluster: Cluster
+    closed: Mask  # nodes that take no pods
+    cordoned: Collection[str] = ()  # those of the closed nodes that are being drained
+    add_node: AddNode | None = None
+    scoring: Scoring | None = None  # in place of the scheduler's own
+
+    def open_nodes(self) -> Mask:
+        """A new mask over the cluster's rows as they are now, which adding a node can extend."""
+        missing = self.cluster.nodes.size - len(self.closed)
+        return ~(np.pad(self.closed, (0, missing)) if missing else self.closed)
+
+
+@dataclass
+class Removal:
+    """What would become of the pods of the removed nodes."""
+
+    moves: dict[str, str] = field(default_factory=dict)  # the new node of each pod
+    pinned: list[Pod] = field(default_factory=list)  # no other node could take them, however empty
+    together: list[Pod] = field(default_factory=list)  # can move only when all of them have left, as with one disk
+    unplaced: list[Reason] = field(default_factory=list)  # for pods that lack room elsewhere
+    unknown: list[Reason] = field(default_factory=list)  # for pods of which Berth cannot tell
+    new_nodes: list[str] = field(default_factory=list)
+
+
+def simulate_removal(
+    destinations: Destinations, fates: Mapping[str, Fate], waiting: Iterable[Pod] = (), stop_early: bool = False
+) -> Removal:
+    """Moves the pods off the nodes in `fates`, largest first. It changes the cluster, so call it in a what-if.
+
+    `waiting` are pending or terminating pods elsewhere that compete for the same room. With `stop_early` it returns
+    at the first pod that lacks room.
     """
-    pinned, no_room, shut = [], None, cluster.nodes.named(*closed)
-    for pod in sorted(pods, key=lambda pod: (-pod.shape.scored_cpu, -pod.shape.scored_memory, pod.key)):
-        if pod.metadata.controller is None and pod.node_name:
-            continue
-        cluster.delete(Pod, pod.key)
-        unbound = replace(pod, node_name="")
-        fit = evaluate(cluster, unbound)
-        if _put(fit, shut):
-            continue
-        if pod.node_name and not _could_ever_move(fit, pod.node_name, shut):
-            cluster.upsert(pod)
-            pinned.append(pod)
-            continue
-        has_grown = grow(unbound)
-        shut = cluster.nodes.named(*closed)  # even a node that was only tried can add rows
-        if not (has_grown and _put(evaluate(cluster, unbound), shut)) and pod.node_name:
-            no_room = no_room or _no_room(cluster, unbound, pod.node_name)
-    return Relocation(pinned, no_room)
+    cluster = destinations.cluster
+    closed = ~destinations.open_nodes() | cluster.nodes.named(*fates)
+    mover = _Mover(destinations, closed, stop_early)
+    pods = {pod.key: pod for node in fates for pod in pods_to_drain(cluster, node)} | {pod.key: pod for pod in waiting}
+    # A StatefulSet replaces a pod only once it has ended, which a node that has failed never confirms.
+    stuck = [pod for pod in pods.values() if fates.get(pod.node_name) is Fate.LOST and pod.keeps_its_name]
+    for pod in stuck:
+        mover.result.pinned.append(pods.pop(pod.key))
+    if any(map(_counts_cordons, pods.values())):
+        for name in (*destinations.cordoned, *fates):
+            _cordon(cluster, name)
+    mover.move(sorted(pods.values(), key=lambda pod: (-pod.shape.scored_cpu, -pod.shape.scored_memory, pod.key)))
+    return mover.result
 
 
-def _put(fit: Fit, closed: Mask) -> bool:
-    state = fit.state
-    ranking = (node_resources.score(state, Scoring.SPREAD) + 1) * (fit.feasible & ~closed)
-    if not (best := ranking[ranking.argmax()]):
-        return False
-    (rows,) = (ranking == best).nonzero()
-    row = int(rows[state.nodes.name_rank[rows].argmin()])
-    state.cluster.upsert(replace(state.pod, node_name=state.nodes.at(row).name))
-    return True
+def possible_nodes(fit: Fit) -> Mask:
+    """The nodes that would take the pod if they had room, were uncordoned and were healthy."""
+    nodes, tolerations = fit.state.nodes, fit.state.shape.spec.tolerations
 
+    def tolerates_lasting(taints: tuple[Taint, ...] | None) -> bool:
+        return not barring_taint(tuple(each for each in taints or () if not is_temporary_taint(each)), tolerations)
 
-def _could_ever_move(fit: Fit, own: str, closed: Mask) -> bool:
-    """Whether only room, or a node that is closed for now, is in its way."""
-    nodes = fit.state.nodes
-    possible = nodes.present & ~nodes.named(own)
-    for rule, rejection in fit.rejections:
-        if rule is TAINTS and _is_about_state(rejection.reason):
-            possible &= ~rejection.nodes | closed
-        elif rule is not RESOURCES and not (rule is ATTACH_LIMITS and rejection.reason.code == "attach-slots-full"):
+    possible = nodes.present & nodes.memo(
+        (possible_nodes, tolerations), lambda: nodes.taints().where(tolerates_lasting)
+    )
+    for plugin, rejection in fit.rejections:
+        code = rejection.reason.code
+        if code not in plugin.capacity_codes and code not in ("taint", "node-unschedulable"):
             possible &= ~rejection.nodes
-    return bool(fit.hold or possible.any())
+    return possible
 
 
-def _is_about_state(reason: Reason) -> bool:
-    return reason.detail is None or reason.detail.startswith("node.kubernetes.io/")
+class _Mover:
+    def __init__(self, destinations: Destinations, closed: Mask, stop_early: bool) -> None:
+        self._cluster, self._add_node, self._scoring = destinations.cluster, destinations.add_node, destinations.scoring
+        self._destinations = Destinations(self._cluster, closed)
+        self._stop_early = stop_early
+        self.result = Removal()
+
+    def move(self, pods: list[Pod]) -> None:
+        """One pod at a time, as budgets would have it. Pods that cannot move that way then leave all at once."""
+        stuck = self._one_by_one(pods)
+        while 0 < len(stuck) < len(pods):  # a pod may be able to follow one that has moved
+            pods, stuck = stuck, self._one_by_one(stuck)
+        if len(stuck) > 1:
+            for pod in stuck:
+                self._cluster.delete(Pod, pod.key)
+            left = {pod.key for pod in self._one_by_one(stuck)}
+            self.result.together = [pod for pod in stuck if pod.key not in left]
+            stuck = [pod for pod in stuck if pod.key in left]
+            for pod in stuck:
+                self._cluster.upsert(pod)
+        self.result.pinned += stuck
+
+    def _one_by_one(self, pods: list[Pod]) -> list[Pod]:
+        """Returns the pods that no other node could take as things stand. Those are left as they were."""
+        stuck = []
+        for pod in pods:
+            with self._cluster.what_if() as trial:
+                if self._move(pod):
+                    trial.keep()
+                else:
+                    stuck.append(pod)
+            if self._stop_early and self.result.unplaced:
+                return []
+        return stuck
+
+    def _move(self, pod: Pod) -> bool:
+        cluster, result, unbound = self._cluster, self.result, pod
+        cluster.delete(Pod, pod.key)
+        if pod.node_name:
+            if (replacement := replacement_for(cluster, pod)) is None:
+                return True
+            unbound = replacement.pod
+            renew_ephemeral_claims(cluster, unbound)
+        fit = evaluate(cluster, unbound)
+        if fit.hold:
+            result.unknown += [_cannot_tell(pod, fit.hold)] if pod.node_name else []
+        elif not self._place(fit):
+            if pod.node_name and not (possible_nodes(fit) & ~cluster.nodes.named(pod.node_name)).any():
+                return False
+            # Trying a new node invalidates the fit, so the reason comes first.
+            reasons = [self._no_room(fit)] if pod.node_name else []
+            if self._add_node and (name := self._add_node(unbound)) and self._place(evaluate(cluster, unbound)):
+                result.new_nodes.append(name)
+            else:
+                result.unplaced += reasons
+        return True
+
+    def _place(self, fit: Fit) -> bool:
+        fit.feasible = fit.feasible & self._destinations.open_nodes()
+        if (row := best_row(fit, self._scoring)) is None:
+            return False
+        self.result.moves[fit.state.pod.key] = place(fit, row)
+        return True
+
+    def _no_room(self, fit: Fit) -> Reason:
+        pod, open_nodes = fit.state.pod, self._destinations.open_nodes() & fit.state.nodes.present
+        count = int(np.count_nonzero(open_nodes))
+        on_open_nodes = [(plugin, replace(each, nodes=each.nodes & open_nodes)) for plugin, each in fit.rejections]
+        reasons = Fit(fit.state, fit.profile, fit.plugins, None, on_open_nodes).summary()
+        summary = describe(reasons, count) if count else "no other node is available."
+        message = f"pod {pod.key} has nowhere to go: {summary}"
+        return Reason("no-room", message, pod.ref, "Add a node first, or replace nodes with --max-surge.")
 
 
-def _no_room(cluster: Cluster, pod: Pod, own: str) -> Reason:
-    with cluster.what_if():
-        cluster.delete(Node, own)
-        summary = describe(evaluate(cluster, pod).summary(), len(cluster.nodes.names))
-    message = f"pod {pod.key} has nowhere to go: {summary}"
-    return Reason("no-room", message, pod.ref, "Add a node first, or replace nodes with --max-surge.")
+def _cannot_tell(pod: Pod, cause: Reason) -> Reason:
+    message = f"Berth cannot tell where the replacement of pod {pod.key} would run: {cause.message}"
+    return Reason("cannot-evaluate", message, pod.ref, "Move the pod yourself, or add what is missing to the input.")
+
+
+def _counts_cordons(pod: Pod) -> bool:
+    """Only these constraints tell a cordoned node from a closed one. A real cordon is slow: it empties the caches."""
+    return any(each.node_taints_policy == "Honor" for each in pod.shape.spec.topology_spread_constraints)
+
+
+def _cordon(cluster: Cluster, name: str) -> None:
+    if (node := cluster.get(Node, name)) and CORDON not in node.spec.taints:
+        cluster.upsert(replace(node, spec=replace(node.spec, unschedulable=True, taints=(*node.spec.taints, CORDON))))

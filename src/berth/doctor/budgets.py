@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from berth.cluster.pdb_status import pods_under
 from berth.disruption.pdb import PdbTracker
-from berth.disruption.policy import budget_blockers, must_leave
+from berth.disruption.pdb_blockers import budget_blockers
+from berth.disruption.policy import must_leave
 from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.policy import PodDisruptionBudget

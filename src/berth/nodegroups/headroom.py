@@ -1,50 +1,81 @@
-"""Nodes that an autoscaler could add."""
+"""Adds to a simulation the nodes that an autoscaler could add."""
 
-from bisect import bisect_left
+from collections import defaultdict
+from functools import cached_property
+from itertools import count
 
 from berth.cluster.state import Cluster
+from berth.kube.objects.kinds import MACHINE_KINDS
+from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
+from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
 from berth.kube.quantity import scheduler_units
 from berth.nodegroups.attach_limits import group_drivers, zone_keys
 from berth.nodegroups.builder import NodeBuilder
-from berth.nodegroups.group import find_groups
-from berth.nodegroups.template import Template, group_templates
+from berth.nodegroups.group import find_groups, nodes_left_now
+from berth.nodegroups.template import group_templates
 from berth.scheduling.engine import evaluate
 
 
 class Headroom:
-    """Only a group with a declared maximum counts: nothing shows that any other is autoscaled."""
+    """The nodes that groups may still add. Tell `notice` of each change made outside a what-if.
+
+    Only a group with a declared maximum size counts, since nothing shows that any other is autoscaled.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        groups = [group for group in find_groups(cluster) if (group.spec.max_size or 0) > group.size and not group.hold]
+        self._groups: _GrowableGroups | None = None
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        found = new or old
+        if isinstance(found, Node):
+            if not (old and new) or old.metadata.labels != new.metadata.labels:
+                self._groups = None
+        elif isinstance(found, NodeGroup) or type(found) in MACHINE_KINDS:
+            self._groups = None
+
+    def add_node(self, pod: Pod) -> str | None:
+        """Adds a node on which the pod fits, and returns its name."""
+        self._groups = self._groups or _GrowableGroups(self._cluster)
+        return self._groups.add_node(pod)
+
+
+class _GrowableGroups:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._left = nodes_left_now(cluster)
+        groups = [group for group in find_groups(cluster) if self._left.get(group.name)] if self._left else []
         keys = zone_keys(cluster) if groups else {}
-        self._templates = [
-            template
+        self._allocatable = {
+            template: scheduler_units(template.allocatable)
             for group in groups
             for template in group_templates(cluster, group, group_drivers(cluster, group), keys)
-        ]
-        self._room = {template: scheduler_units(template.allocatable) for template in self._templates}
-        self._builder = NodeBuilder(cluster, self._templates) if groups else None
+        }
+        self._added: defaultdict[str, list[str]] = defaultdict(list)  # by group, since `_left` was read
 
-    def grow(self, pod: Pod) -> str | None:
-        """Adds a node on which the pod fits, and returns its name."""
+    @cached_property
+    def _builder(self) -> NodeBuilder:
+        return NodeBuilder(self._cluster, list(self._allocatable))
+
+    def add_node(self, pod: Pod) -> str | None:
         cluster = self._cluster
-        for template, room in self._room.items():
+        for template, allocatable in self._allocatable.items():
             # A trial node empties every cache over the nodes, so one that is plainly too small is not tried.
-            is_large_enough = all(room.get(name, 0) >= amount for name, amount in pod.shape.requests.items())
-            if is_large_enough and self._builder and (name := self._next_name(template)):
+            is_large_enough = all(allocatable.get(name, 0) >= amount for name, amount in pod.shape.requests.items())
+            if is_large_enough and (name := self._next_name(template.group.name)):
                 with cluster.what_if() as trial:
                     self._builder.add(template, name)
                     if evaluate(cluster, pod).feasible[cluster.nodes.infos[name].row]:
+                        self._added[template.group.name].append(name)
                         trial.keep()
                         return name
         return None
 
-    def _next_name(self, template: Template) -> str | None:
-        """What-ifs undo the newest node first, so the numbers in use have no gaps."""
-        group, nodes = template.group, self._cluster.all(Node)
-        numbers = range(1, (group.spec.max_size or 0) - group.size + 1)
-        used = bisect_left(numbers, True, key=lambda number: f"{group.name}-new-{number}" not in nodes)
-        return f"{group.name}-new-{numbers[used]}" if used < len(numbers) else None
+    def _next_name(self, group: str) -> str | None:
+        nodes, added = self._cluster.all(Node), self._added[group]
+        while added and added[-1] not in nodes:  # what-ifs undo the newest node first
+            added.pop()
+        names = (f"{group}-new-{number}" for number in count(len(added) + 1))
+        return next(name for name in names if name not in nodes) if len(added) < self._left[group] else None

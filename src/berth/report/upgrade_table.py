@@ -80,7 +80,12 @@ def blockers(plan: UpgradePlan) -> dict[str, tuple[Reason, dict[str, None]]]:
     """The blocked nodes by message: those blocked now, and those that Berth's best strategy finds blocked later."""
     found = [(node.node, node.reasons) for node in plan.nodes if node.verdict == "blocked"]
     for strategy in plan.profiles[bool(plan.platform) :][:1]:
-        found += [(entry.node, entry.reasons) for entry in strategy.blocked]
+        # The same cause may be worded with other node counts by then.
+        known = {(node, each.code, each.object) for node, reasons in found for each in reasons}
+        for entry in strategy.blocked:
+            found.append(
+                (entry.node, [each for each in entry.reasons if (entry.node, each.code, each.object) not in known])
+            )
     grouped: dict[str, tuple[Reason, dict[str, None]]] = {}
     for node, reasons in found:
         for reason in reasons:

@@ -1,11 +1,14 @@
 """The Eviction API, and the check that a drain is done."""
 
 from berth.disruption.drain import Drain
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.read.decode import decode_object
+from berth.kube.well_known import drain_owner
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.paths import api_path, collection_path, object_path
 from berth.runtime.informer.watch import list_all
+from berth.runtime.node_edits import node_path
 
 
 async def evict(client: ApiClient, pod: Pod, **preconditions: str) -> None:
@@ -26,8 +29,14 @@ async def lacks_right_to_evict(client: ApiClient, pod: Pod) -> bool:
     return not answer["status"]["allowed"]
 
 
-async def is_empty(client: ApiClient, drain: Drain) -> bool:
-    """Asks the API server itself: a binding may have been on its way when the node was cordoned."""
+async def confirm_finished(client: ApiClient, drain: Drain) -> bool:
+    """The last check before a node is updated or deleted, made on the API server itself.
+
+    The informer cache may not show an uncordon yet, nor a binding that was on its way when the node was cordoned.
+    """
     items, _ = await list_all(client, collection_path(Pod), {"fieldSelector": f"spec.nodeName={drain.node}"})
     pods = (decode_object(Pod, item) for item in items)
-    return not any(not pod.finished and drain.awaits(pod) for pod in pods)
+    if any(not pod.finished and drain.awaits(pod) for pod in pods):
+        return False
+    stored = await client.read(node_path(drain.node))
+    return stored is not None and drain_owner(decode_object(Node, stored)) == drain.owner and drain.is_finished()

@@ -1,24 +1,33 @@
-"""The cordons, taints and annotations of one upgrade, or of the autoscaler. It undoes only its own."""
+"""Writes and removes the cordons, soft taints and annotations of one upgrade, or of the autoscaler."""
 
 import asyncio
 from collections.abc import Callable, Iterable
 from typing import Self
 
-from berth.disruption.policy import DO_NOT_DISRUPT
 from berth.kube.objects.node import Node
-from berth.kube.well_known import AUTOSCALER, HELD_BY, OUTDATED, SCALE_DOWN_DISABLED, UNNEEDED, UPGRADE
+from berth.kube.well_known import (
+    AUTOSCALER,
+    DO_NOT_DISRUPT,
+    HELD_BY,
+    OUTDATED,
+    SCALE_DOWN_DISABLED,
+    SHIELDED,
+    UNNEEDED,
+    UPGRADE,
+)
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.node_edits import Json, edit_node, taints_patch
 
-_SHIELDED = "berth.dev/shielded"  # lists the shields that the node did not have before
 _SHIELDS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT)
 
 
 class NodeOwner:
-    def __init__(self, client: ApiClient, holder: str, steering: Json) -> None:
+    """A node has one owner at a time, and each owner undoes only what it did itself."""
+
+    def __init__(self, client: ApiClient, holder: str, taint: Json) -> None:
         self._client = client
         self._holder = holder
-        self._taint = steering | {"effect": "PreferNoSchedule"}
+        self._taint = taint | {"effect": "PreferNoSchedule"}
         self._at_once = asyncio.Semaphore(8)
 
     @classmethod
@@ -33,16 +42,20 @@ class NodeOwner:
         return node.metadata.annotations.get(HELD_BY) == self._holder
 
     async def cordon(self, name: str) -> bool:
-        """False if the node is gone, or someone else has cordoned or claimed it."""
+        """False if the node is gone, or someone else has cordoned it. An owner whose cordon was lifted loses it."""
 
         def claim(stored: Json) -> Json | None:
             annotations = stored["metadata"].get("annotations", {})
             if annotations.get(HELD_BY) == self._holder:
-                return {"spec": {"unschedulable": True}}
-            if HELD_BY in annotations or stored["spec"].get("unschedulable"):
+                return {
+                    "metadata": {"annotations": {SHIELDED: annotations.get(SHIELDED, "")}},
+                    "spec": {"unschedulable": True},
+                }
+            if stored["spec"].get("unschedulable"):
                 return None
-            added = [key for key in _SHIELDS if key not in annotations]
-            own = dict.fromkeys(added, "true") | {HELD_BY: self._holder, _SHIELDED: ",".join(added)}
+            inherited = annotations.get(SHIELDED, "").split(",")
+            added = [key for key in _SHIELDS if key not in annotations or key in inherited]
+            own = dict.fromkeys(added, "true") | {HELD_BY: self._holder, SHIELDED: ",".join(added)}
             return {"metadata": {"annotations": own}, "spec": {"unschedulable": True}}
 
         return await self._edit(name, claim)
@@ -52,9 +65,9 @@ class NodeOwner:
             annotations = stored["metadata"].get("annotations", {})
             if annotations.get(HELD_BY) != self._holder:
                 return None
-            shields = [key for key in annotations.get(_SHIELDED, "").split(",") if key in _SHIELDS]
-            gone = dict.fromkeys([*shields, _SHIELDED] if keep_cordon else [*shields, _SHIELDED, HELD_BY])
-            return {"metadata": {"annotations": gone}, "spec": {"unschedulable": keep_cordon or None}}
+            shields = [key for key in annotations.get(SHIELDED, "").split(",") if key in _SHIELDS]
+            gone = dict.fromkeys([*shields, SHIELDED, HELD_BY])
+            return {"metadata": {"annotations": gone}, "spec": {} if keep_cordon else {"unschedulable": None}}
 
         await self._edit(name, let_go)
 
@@ -62,7 +75,7 @@ class NodeOwner:
         taint = self._taint
 
         def change(stored: Json) -> Json | None:
-            # A node can have the key only once, and another upgrade's steers just as well.
+            # A node can have the key only once, and another upgrade's does the same job.
             theirs = any(found["key"] == taint["key"] and found != taint for found in stored["spec"].get("taints", ()))
             return None if theirs else taints_patch(stored, taint.__eq__, [taint] * away)
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 from berth.cluster.pdb_status import pods_under
 from berth.disruption.drain import grace
+from berth.disruption.drain_simulator import DrainSimulator
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
-from berth.upgrade.drain_simulator import DrainSimulator
 from berth.upgrade.pools import Pool
 from berth.upgrade.settings import Times
 

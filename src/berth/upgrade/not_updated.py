@@ -1,62 +1,51 @@
-"""Why each node that a rollout has not updated is where it is."""
+"""Explains each node that a rollout has not updated."""
 
-from berth.disruption.policy import budget_blockers
 from berth.kube.objects.node import Node
 from berth.reason import Reason, some_of
-from berth.upgrade.drain_simulator import DrainSimulator
+from berth.upgrade.context import RolloutContext
 from berth.upgrade.result import Blocked
-from berth.upgrade.rollout import Rollout
-from berth.upgrade.state import Slots
+from berth.upgrade.slots import Slots
+from berth.upgrade.verdicts import blockers_of, down_reasons
 
 
-def leftovers(rollout: Rollout) -> list[Blocked]:
-    """Stuck drains first."""
-    stuck = [Blocked(node, _why_stuck(rollout, node)) for node in sorted(rollout.state.in_progress)]
-    slots = rollout.state.free_slots()
-    return stuck + [Blocked(node, _why_left(rollout, node, slots)) for node in sorted(rollout.state.left)]
+def not_updated(context: RolloutContext) -> list[Blocked]:
+    """The nodes whose drains are stuck, and then those that never started. Failed nodes have their own reasons."""
+    names, slots = sorted(context.left), context.free_slots()
+    if context.strategy.vendor:
+        blockers = {name: down_reasons(context.cluster.all(Node)[name]) for name in names}
+    else:
+        blockers = blockers_of(context, names)
+    stuck = [Blocked(name, _why_stuck(context, name)) for name in sorted(context.state.active)]
+    return stuck + [Blocked(name, blockers[name] or [_why_not_started(context, name, slots)]) for name in names]
 
 
-def _why_stuck(rollout: Rollout, node: str) -> list[Reason]:
-    simulator, entry = rollout.simulator, rollout.state.in_progress[node]
-    pods = entry.drain.staying() if entry.drain else []
-    reasons = [reason for pod in pods for reason in budget_blockers(simulator.cluster, simulator.pdbs, pod)]
-    reasons = list(dict.fromkeys(reasons)) or [_never_recovers(simulator, node)]
-    if entry.pool in rollout.failed_pools:
-        reasons.append(Reason("update-fails", f"the update of pool {entry.pool.name} fails when a drain times out"))
+def _why_stuck(context: RolloutContext, node: str) -> list[Reason]:
+    reasons = list(dict.fromkeys(context.simulator.budget_blockers(node))) or [_never_recovers(context, node)]
+    if (pool := context.state.in_progress[node].pool) in context.state.failed_pools:
+        reasons.append(Reason("update-fails", f"the update of pool {pool} fails when a drain times out"))
     return reasons
 
 
-def _why_left(rollout: Rollout, node: str, slots: Slots) -> list[Reason]:
-    simulator, state = rollout.simulator, rollout.state
-    pool = state.left[node]
-    if rollout.profile.vendor:
-        reasons = simulator.node_blockers(simulator.cluster.all(Node)[node])
-    else:
-        reasons = simulator.blockers(node, rollout.settings, pool)
-    if reasons:
-        return reasons
-    if pods := rollout.stuck_on.get(node):
-        message = f"its drain made no progress and was rolled back; these pods would not leave: {some_of(pods)}"
-        return [
-            Reason(
-                "drain-rolled-back",
-                message,
-                f"Pod/{pods[0]}",
-                "See what holds them: a webhook, a finalizer, or a toleration of the cordon.",
-            )
-        ]
-    if stuck := sorted(name for name, entry in state.in_progress.items() if entry.pool is pool):
-        return [Reason("not-reached", f"the update of pool {pool.name} never gets past {some_of(stuck)}")]
+def _why_not_started(context: RolloutContext, node: str, slots: Slots) -> Reason:
+    state, pool = context.state, context.left[node]
+    if reason := state.rollback_reasons.get(node):
+        return reason
+    if stuck := sorted(name for name, entry in state.active.items() if entry.pool == pool.name):
+        return Reason("not-reached", f"the update of pool {pool.name} never gets past {some_of(stuck)}")
     if not slots.open(pool):
         message = f"nodes that are already down use up the cap for pool {pool.name} or for the cluster"
-        return [Reason("cap-used-up", message, fix="Repair those nodes, or raise --max-unavailable or --max-total.")]
-    return [_never_recovers(simulator, node)]
+        return Reason("cap-used-up", message, fix="Repair those nodes, or raise --max-unavailable or --max-total.")
+    return _never_recovers(context, node)
 
 
-def _never_recovers(simulator: DrainSimulator, node: str) -> Reason:
-    spent = sorted(key for key in simulator.to_evict(node).by_budget if not simulator.pdbs.allowed(key))
-    fix = "Make room for the evicted pods, or repair those that do not start."
-    if not spent:
-        return Reason("no-progress", f"node {node} has pods that never become free to go", f"Node/{node}", fix)
-    message = f"budget {spent[0]} stays spent, because pods evicted earlier never become ready"
-    return Reason("budget-not-recovering", message, f"PodDisruptionBudget/{spent[0]}", fix)
+def _never_recovers(context: RolloutContext, node: str) -> Reason:
+    simulator, fix = context.simulator, "Make room for the evicted pods, or repair those that do not start."
+    to_evict = simulator.to_evict(node)
+    if spent := sorted(key for key in to_evict.by_budget if not simulator.pdbs.allowed(key)):
+        message = f"budget {spent[0]} allows no more disruptions, because other pods under it never become ready"
+        return Reason("budget-not-recovering", message, f"PodDisruptionBudget/{spent[0]}", fix)
+    if starting := next(filter(context.replacements.is_starting, to_evict.doubtful), None):
+        message = f"pod {starting.key} replaces one that this upgrade evicted, and has not become ready"
+        return Reason("replacement-not-ready", message, starting.ref, "Repair the pod, or delete it.")
+    message = f"the pods of node {node} never all become free to go"
+    return Reason("no-progress", message, f"Node/{node}", fix)

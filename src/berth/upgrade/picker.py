@@ -1,76 +1,81 @@
-"""Chooses the nodes to start now."""
+"""Chooses the nodes to drain next."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from berth.disruption.drain_simulator import down_together
+from berth.disruption.policy import Fate
+from berth.disruption.reservations import Reservations
 from berth.kube.objects.node import ZONE, Node
-from berth.kube.objects.pod import Pod
-from berth.upgrade.drain_simulator import DrainSimulator
+from berth.upgrade.context import RolloutContext
 from berth.upgrade.ranking import Ranking, tier
-from berth.upgrade.room import Room
-from berth.upgrade.settings import Settings
-from berth.upgrade.state import RolloutState
-from berth.upgrade.strategies.strategy import Strategy
+from berth.upgrade.state import Phase
 
 _MISSES_BEFORE_WAITING = 5  # nodes with no room for their pods; more would not fit until a node comes back
 
 
 class Start(NamedTuple):
     node: str
-    surges: bool
-    pinned: set[str]
+    fate: Fate
+    together: set[str]  # the keys of the pods to evict last, all at once
 
 
 class Picker:
-    """Serves for one moment."""
+    """Chooses the nodes to drain next. Make a new one after each change to the cluster."""
 
-    def __init__(self, simulator: DrainSimulator, state: RolloutState, profile: Strategy, settings: Settings) -> None:
-        self._simulator, self._state, self._profile, self._settings = simulator, state, profile, settings
-        self._nodes = simulator.cluster.all(Node)
-        self._slots = state.free_slots()
-        self._closed = set(state.in_progress)
-        self._zones = {entry.zone for entry in state.in_progress.values()}
-        self._pools = set(state.left.values())
-        self._outstanding = [
-            pod for entry in state.in_progress.values() if entry.drain for pod in entry.drain.staying()
-        ]
-        self._promised = Counter(key for pod in self._outstanding if pod.ready for key in simulator.pdbs.of(pod))
-        self._room: Room | None = None
+    def __init__(self, context: RolloutContext) -> None:
+        self._context, self._simulator, self._strategy = context, context.simulator, context.strategy
+        self._nodes = context.cluster.all(Node)
+        self._slots = context.free_slots()
+        active = context.state.active
+        self._started = set(active)
+        self._zones = {entry.zone for entry in active.values()}
+        self._pools = set(context.left.values())
+        draining = (name for name, entry in active.items() if entry.phase in (Phase.CORDONING, Phase.DRAINING))
+        to_evict = (pod for name in draining for pod in context.drain(name).not_evicted())
+        self._promised = self._simulator.pdbs.ready_pods_by_budget(to_evict)  # disruptions that drains still need
+        self._reservations: Reservations | None = None
         self._misses = 0
 
     def pick(self, ranking: Ranking, passed_over: set[str]) -> list[Start]:
         if not self._has_slots():
             return []
-        simulator, names = self._simulator, self._state.left.keys() - passed_over - self._state.down
+        context = self._context
+        names = context.left.keys() - passed_over - context.down.keys()
         ordered = ranking.of(names)
-        if self._profile.vendor:
-            return list(self._blindly(ordered))
-        simulator.read_before_moving(names)
-        recovering = simulator.recovering() if self._profile.fills_idle_slots else None
-        with simulator.cluster.what_if():
-            starts = list(self._looking_ahead(ordered))
+        if self._strategy.vendor:
+            return list(self._in_order(ordered))
+        self._simulator.read_before_moving(names)
+        recovering = context.replacements.by_budget() if self._strategy.fills_idle_slots else None
+        with context.cluster.what_if():
+            starts = list(self._those_that_can_drain(ordered))
             if recovering:
                 self._promised.subtract(recovering)
-                starts += self._looking_ahead(ordered)
+                starts += self._those_that_can_drain(ordered)
         return starts
 
     def _has_slots(self) -> bool:
         return any(map(self._slots.open, self._pools))
 
-    def _blindly(self, names: list[str]) -> Iterator[Start]:
-        for name in names:
-            if self._slots.open(pool := self._state.left[name]):
-                self._slots.take(pool, surges := self._slots.surge[pool] > 0)
-                yield Start(name, surges, set())
+    def _fate(self, name: str) -> Fate:
+        pool = self._context.left[name]
+        return self._context.settings.fate(pool.max_surge, self._slots.surge[pool.name] > 0)
 
-    def _looking_ahead(self, names: list[str]) -> Iterator[Start]:
+    def _in_order(self, names: list[str]) -> Iterator[Start]:
+        for name in names:
+            if self._slots.open(pool := self._context.left[name]):
+                self._slots.take(pool, fate := self._fate(name))
+                yield Start(name, fate, set())
+
+    def _those_that_can_drain(self, names: list[str]) -> Iterator[Start]:
         simulator, waiting_tier = self._simulator, None
         for name in names if self._has_slots() else ():
-            if name in self._closed or simulator.to_evict(name).blockers or simulator.node_blockers(self._nodes[name]):
+            node = self._nodes[name]
+            if name in self._started or simulator.to_evict(name).blockers or any(simulator.policy.node_blockers(node)):
                 continue
-            own_tier = tier(self._nodes[name])
-            if self._closed and (self._misses >= _MISSES_BEFORE_WAITING or waiting_tier not in (None, own_tier)):
+            own_tier = tier(node)
+            if self._started and (self._misses >= _MISSES_BEFORE_WAITING or waiting_tier not in (None, own_tier)):
                 return
             if start := self._try(name):
                 yield start
@@ -80,42 +85,36 @@ class Picker:
                 waiting_tier = own_tier
 
     def _try(self, name: str) -> Start | None:
-        simulator, pool, zone = self._simulator, self._state.left[name], self._nodes[name].metadata.labels.get(ZONE)
-        if not (self._slots.open(pool) and simulator.can_begin(name, self._promised)):
+        context, zone = self._context, self._nodes[name].metadata.labels.get(ZONE)
+        pool = context.left[name]
+        if not (self._slots.open(pool) and context.budgets_allow_start(name, self._promised)):
             return None
-        if self._profile.one_zone_at_a_time and self._zones - {zone}:
+        if self._strategy.one_zone_at_a_time and self._zones - {zone}:
             return None
-        surges, to_evict = self._slots.surge[pool] > 0, simulator.to_evict(name)
-        if (pinned := self._find_room(name, to_evict.pods, surges)) is None:
+        if self._simulator.deletion_blockers(name, fate := self._fate(name)):
+            return None
+        if (together := self._reserve_room(name, fate)) is None:
             self._misses += 1
             return None
-        self._slots.take(pool, surges)
-        self._closed.add(name)
+        self._slots.take(pool, fate)
+        self._started.add(name)
         self._zones.add(zone)
-        self._promised.update(to_evict.by_budget)
-        return Start(name, surges, {pod.key for pod in pinned})
+        self._promised.update(self._simulator.to_evict(name).by_budget)
+        return Start(name, fate, together)
 
-    def _find_room(self, name: str, pods: list[Pod], surges: bool) -> list[Pod] | None:
-        """The pods that must wait for the node, or None if it should not start. Keeps the room that it finds."""
-        simulator = self._simulator
-        self._room = self._room or Room(simulator, self._outstanding, self._closed)
-        closed = self._closed | {name}
-        if self._settings.retire or (self._profile.waits_for_updated_room and self._closed):
-            closed |= self._state.left.keys()
-        # Room here may be promised to other pods by now. With no node out, that never holds the upgrade up.
-        moving, own = simulator.to_move(name) if self._closed else pods, {pod.key for pod in pods}
-        with self._room.trial(moving, closed) as (trial, (staying, no_room)):
-            pinned = [pod for pod in staying if pod.key in own]
-            if (surges or self._settings.replace) and simulator.stranded(name, pinned):
+    def _reserve_room(self, name: str, fate: Fate) -> set[str] | None:
+        """The keys of the node's pods that must be down together, or None if the node should not start."""
+        context, pdbs = self._context, self._simulator.pdbs
+        self._reservations = self._reservations or context.reserve()
+        only_updated = fate is Fate.DELETED or (self._strategy.waits_for_updated_room and self._started)
+        avoid = context.left if only_updated else ()
+        with self._reservations.trial(name, fate, avoid, stop_early=fate is not Fate.SURGED) as (trial, removal):
+            if self._simulator.removal_blockers(removal, fate):
                 return None
-            if pinned and self._settings.retire:
+            together = down_together(removal, fate)
+            needed: Counter[str] = pdbs.ready_pods_by_budget(together)
+            if any(pdbs.allowed(key) - max(self._promised[key], 0) < count for key, count in needed.items()):
                 return None
-            if surges:
-                return []  # its successor has as much room, and takes its place in every rule
-            needed = Counter(key for pod in pinned if pod.ready for key in simulator.pdbs.of(pod))
-            if no_room or any(
-                simulator.pdbs.allowed(key) - max(self._promised[key], 0) < count for key, count in needed.items()
-            ):
-                return None
-            trial.keep()
-        return pinned
+            if fate is not Fate.SURGED:  # a successor brings its own room
+                trial.keep()
+        return {pod.key for pod in together}

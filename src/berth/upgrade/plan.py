@@ -1,4 +1,4 @@
-"""The whole answer about an upgrade: each node's outlook, the profiles side by side, and what to set."""
+"""Plans an upgrade: each node's verdict, the strategies side by side, and the settings to use."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,22 +8,24 @@ import msgspec
 
 from berth.cluster.state import Cluster
 from berth.disruption.drain import ignores_cordons
+from berth.disruption.drain_simulator import DrainSimulator, selects_node_by_name
+from berth.disruption.policy import Fate
 from berth.errors import InputError
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
 from berth.scheduling.batch import schedule_pending
-from berth.scheduling.plugins.node_resources import Scoring
 from berth.upgrade import platforms
-from berth.upgrade.drain_simulator import DrainSimulator
+from berth.upgrade.context import RolloutContext
 from berth.upgrade.pools import CONTROL_PLANE, Pool, find_pools
 from berth.upgrade.ranking import check_mark
 from berth.upgrade.result import Advice, NodeOutlook, Step, StrategyResult, UpgradePlan
 from berth.upgrade.settings import Caps, Settings
-from berth.upgrade.simulate import simulate
 from berth.upgrade.strategies.fastest import FASTEST
 from berth.upgrade.strategies.strategy import Strategy
+from berth.upgrade.strategy_result import simulate
+from berth.upgrade.verdicts import blockers_of
 
 
 def plan_upgrade(
@@ -41,9 +43,10 @@ def plan_upgrade(
     for node in cluster.in_order(Node):
         check_mark(node)
     settle(cluster, progress)
-    simulator = DrainSimulator(cluster, settings.rules)
-    outlooks = [_outlook(simulator, settings, pool, node) for pool in pools for node in pool.targets]
-    warnings = list(_warnings(simulator, pools, replaced=platform is not None))
+    context = RolloutContext(cluster, settings, FASTEST)
+    blockers = blockers_of(context, context.left)
+    outlooks = [_outlook(context.simulator, pool, node, blockers[node]) for pool in pools for node in pool.targets]
+    warnings = [*_warnings(context), *(_platform_warnings(context) if platform else ())]
     outcomes = [simulate(cluster, settings, profile, progress) for profile in profiles]
     # On a platform the caps that were given are its settings, and say nothing of what would be safe.
     basis = next((each for each, profile in zip(outcomes, profiles, strict=True) if not profile.vendor), None)
@@ -58,12 +61,12 @@ def plan_upgrade(
 
 def settle(cluster: Cluster, progress: Progress) -> None:
     """Manifests stand for what runs, so pods that fit are taken to be ready before the upgrade begins."""
-    for key in schedule_pending(cluster, Scoring.SPREAD, progress).placed:
+    for key in schedule_pending(cluster, progress=progress).placed:
         cluster.upsert(msgspec.structs.replace(cluster.all(Pod)[key], phase="Running", ready=True, started=True))
 
 
-def _outlook(simulator: DrainSimulator, settings: Settings, pool: Pool, node: str) -> NodeOutlook:
-    if reasons := simulator.blockers(node, settings, pool):
+def _outlook(simulator: DrainSimulator, pool: Pool, node: str, reasons: list[Reason]) -> NodeOutlook:
+    if reasons:
         return NodeOutlook(node, pool.name, "blocked", reasons)
     waits = [
         Reason(
@@ -75,23 +78,33 @@ def _outlook(simulator: DrainSimulator, settings: Settings, pool: Pool, node: st
     return NodeOutlook(node, pool.name, "waits" if waits else "now", waits)
 
 
-def _warnings(simulator: DrainSimulator, pools: list[Pool], replaced: bool) -> Iterator[Reason]:
-    nodes = [node for pool in pools for node in pool.targets]
-    pods = [pod for node in nodes for pod in simulator.to_evict(node).pods]
+def _warnings(context: RolloutContext) -> Iterator[Reason]:
+    simulator = context.simulator
+    pods = [pod for node in context.left for pod in simulator.to_evict(node).pods]
     if names := [pod.key for pod in pods if pod.has_empty_dir]:
         fix = "Pass --keep-emptydir to make them block their nodes."
         yield Reason("empty-dir-lost", f"Evicted pods lose their emptyDir data: {some_of(names)}.", fix=fix)
     if names := [pod.key for pod in pods if ignores_cordons(simulator.cluster, pod)]:
-        message = f"Pods that tolerate a cordon may come back, and then stay or block their node: {some_of(names)}."
-        yield Reason("pod-tolerates-cordon", message, fix="Narrow their tolerations.")
-    for node in nodes if replaced else ():
-        for reason in simulator.stranded(node, simulator.alone(node).pinned):
-            yield Reason(
-                reason.code,
-                f"The platform replaces node {node}, and {reason.message}.",
-                reason.object,
-                "Free the pod first.",
-            )
+        message = f"Pods that ignore a cordon may come back, and then stay or block their node: {some_of(names)}."
+        yield Reason(
+            "pod-tolerates-cordon", message, fix="Narrow their tolerations, or replace nodeName with a nodeSelector."
+        )
+
+
+def _platform_warnings(context: RolloutContext) -> list[Reason]:
+    """What a managed platform would lose or strand, since it replaces each node without asking."""
+    simulator, found = context.simulator, []
+    with context.cluster.what_if():
+        reservations = context.reserve()
+        for node in context.left:
+            found += [(node, reason) for reason in simulator.deletion_blockers(node, Fate.SURGED)]
+            if any(map(selects_node_by_name, simulator.to_evict(node).pods)):
+                with reservations.trial(node, Fate.SURGED) as (_, removal):
+                    found += [(node, reason) for reason in simulator.selecting_blockers(removal)]
+    return [
+        Reason(each.code, f"The platform replaces node {node}, and {each.message}.", each.object, "Move it first.")
+        for node, each in found
+    ]
 
 
 def _advice(outcome: StrategyResult, pools: list[Pool], outlooks: list[NodeOutlook], managed: bool) -> list[Advice]:

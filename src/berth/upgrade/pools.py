@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from berth.cluster.state import Cluster
@@ -30,12 +31,16 @@ def is_down(node: Node) -> bool:
     return node.spec.unschedulable or node.is_unready
 
 
-def find_pools(cluster: Cluster, settings: Settings, vendor_defaults: bool = False) -> list[Pool]:
-    """With no cap given, a pool gets Berth's ceiling, or with `vendor_defaults` what its own updater would use."""
-    members = defaultdict(list)
-    config_pools = cluster.in_order(MachineConfigPool)
+def find_pools(
+    cluster: Cluster, settings: Settings, vendor_defaults: bool = False, known: Iterable[str] = ()
+) -> list[Pool]:
+    """Every pool. One with no cap given gets Berth's default or, with `vendor_defaults`, its own updater's.
+
+    `known` names pools that exist even if they have no node just now.
+    """
+    members = defaultdict[str, list[Node]](list, {name: [] for name in known})
     for node in cluster.in_order(Node):
-        members[_pool_name(node, settings, config_pools)].append(node)
+        members[pool_name(cluster, node, settings)].append(node)
     named = {*settings.pools, *settings.max_unavailable.amounts, *settings.max_surge.amounts} - {""}
     if unknown := sorted(named - members.keys()):
         raise InputError(f"There is no pool {unknown[0]}; there are: {', '.join(sorted(members)) or 'none'}.")
@@ -73,8 +78,8 @@ def _default_cap(config_pool: MachineConfigPool | None, size: int, vendor_defaul
         raise InputError(f"{config_pool and config_pool.ref}: spec.maxUnavailable: {error}") from None
 
 
-def _pool_name(node: Node, settings: Settings, config_pools: list[MachineConfigPool]) -> str:
-    labels = node.metadata.labels
+def pool_name(cluster: Cluster, node: Node, settings: Settings) -> str:
+    labels, config_pools = node.metadata.labels, cluster.in_order(MachineConfigPool)
     if node.is_control_plane:
         return CONTROL_PLANE
     if settings.pool_label:

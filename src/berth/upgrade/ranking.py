@@ -1,9 +1,9 @@
 """The order in which nodes are offered a slot: the profile's, within the tiers that users mark."""
 
+from berth.disruption.drain_simulator import DrainSimulator
 from berth.errors import InputError
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
-from berth.upgrade.drain_simulator import DrainSimulator
 from berth.upgrade.strategies.strategy import Strategy
 
 _ORDER = "berth.dev/upgrade-order"
@@ -30,7 +30,7 @@ class Ranking:
     """Sorting reads every node's pods. To do so for each start would take time by the square of a large cluster."""
 
     def __init__(self, simulator: DrainSimulator, profile: Strategy) -> None:
-        self._simulator, self._profile = simulator, profile
+        self._simulator, self._strategy = simulator, profile
         self._order: list[str] = []
         self._ranked: set[str] = set()
 
@@ -41,8 +41,8 @@ class Ranking:
     def of(self, names: set[str]) -> list[str]:
         gone = len(self._ranked) - len(names)
         if len(names) <= _ALWAYS_AFRESH or gone >= _STALE_SHARE * len(names) or not names <= self._ranked:
-            self._order, self._ranked = self._profile.order(self._simulator, sorted(names)), names
-            if not self._profile.vendor:
+            self._order, self._ranked = self._strategy.order(self._simulator, sorted(names)), names
+            if not self._strategy.vendor:
                 nodes = self._simulator.cluster.all(Node)
                 self._order.sort(key=lambda name: tier(nodes[name]))
         return list(filter(names.__contains__, self._order))

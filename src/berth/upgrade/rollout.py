@@ -1,187 +1,204 @@
 """The state machine of an upgrade: events in, instructions out. It reads no clock and changes nothing itself."""
 
-from collections import Counter
+from collections import deque
 
-from berth.cluster.state import Cluster
-from berth.disruption.drain import Drain, grace
-from berth.disruption.policy import DrainRules
-from berth.kube.objects.meta import KubeObject
+from berth.cluster.pdb_status import pods_under
+from berth.disruption.pdb_blockers import is_starting
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
-from berth.upgrade.drain_simulator import DrainSimulator
-from berth.upgrade.instructions import Cordon, Evict, Instruction, Provision, RollBack, SoftTaint, Update
+from berth.kube.objects.policy import PodDisruptionBudget
+from berth.kube.well_known import HELD_BY
+from berth.upgrade import events
+from berth.upgrade.context import RolloutContext
+from berth.upgrade.gate import Gate
+from berth.upgrade.instructions import Finish, Instruction, Release, SoftTaint
+from berth.upgrade.node_steps import NodeSteps
+from berth.upgrade.not_updated import not_updated
 from berth.upgrade.picker import Picker
-from berth.upgrade.pools import Pool, cluster_cap, find_pools
 from berth.upgrade.ranking import Ranking
-from berth.upgrade.settings import Settings
-from berth.upgrade.state import NodeInProgress, Phase, RolloutState
-from berth.upgrade.strategies.strategy import Strategy, Vendor
+from berth.upgrade.result import Blocked
+from berth.upgrade.state import RUNNING, Phase, update_failure
+from berth.upgrade.stored_gaps import fill_gaps
+from berth.upgrade.verdicts import blockers_of, pods_down_together
 
-_MOST_TRIES = 2
-_EVICTION_RETRY_SECONDS = 2
-_AS_VENDORS_DRAIN = DrainRules(force=True, heed_annotations=False)
+_LOG_LENGTH = 200
+_RETRY_SECONDS = 30  # between tries of blocked nodes, with --wait
 
 
 class Rollout:
-    def __init__(
-        self, cluster: Cluster, settings: Settings, profile: Strategy, pools: list[Pool] | None = None
-    ) -> None:
-        self.settings = settings
-        self.profile = profile
-        self.pools = pools or find_pools(cluster, settings, vendor_defaults=profile.vendor is not None)
-        self.cluster_cap = len(cluster.nodes.names) if profile.vendor else cluster_cap(self.pools, settings)
-        self.simulator = DrainSimulator(cluster, _AS_VENDORS_DRAIN if profile.vendor else settings.rules)
-        self.state = RolloutState(cluster, self.pools, self.cluster_cap, settings.retire)
-        self._ranking = Ranking(self.simulator, profile)
-        self.rolled_back: Counter[str] = Counter()
-        self.stuck_on: dict[str, list[str]] = {}  # the pods that were left when a node was rolled back
-        self.failed_pools: set[Pool] = set()
-        self._backed_off: set[str] = set()  # rolled back since a node last finished
-        self._refused_until: dict[str, float] = {}  # by pod
-        self._tried: set[str] = set()
-        self._steered = False
+    """Decides every step of an upgrade. The plan's simulation and the live run both drive it.
 
-    def notice(self, old: KubeObject | None, new: KubeObject | None, now: float) -> None:
-        """Takes every change to the cluster, after it is made."""
-        for part in (self.simulator, self.state, self._ranking):
-            part.notice(old, new)
-        in_progress = self.state.in_progress
-        if isinstance(old, Pod) and (entry := in_progress.get(old.node_name)):
-            if not isinstance(new, Pod) or new.terminating != old.terminating:
-                entry.last_progress = now
-        elif isinstance(old, Node) and (new is None or new.metadata.uid != old.metadata.uid):
-            self.state.left.pop(old.name, None)
-            if old.name in in_progress and in_progress[old.name].phase is not Phase.UPDATING:
-                del in_progress[old.name]
+    All that it remembers is in `state`. A rollout made from that state and the same cluster goes on in the same way.
+    """
 
-    def adopt(self, node: str, updating: bool, now: float) -> None:
-        """Takes up a node that an earlier process had cordoned."""
-        entry = self.state.start(node, False, now)
-        if node in self.simulator.cluster.all(Node):
-            self._cordon(entry, {pod.key for pod in self.simulator.alone(node).pinned})
-        if updating:
-            entry.phase = Phase.UPDATING
+    def __init__(self, context: RolloutContext) -> None:
+        self.context, self.state = context, context.state
+        self.gate = Gate(context.cluster, context.settings, context.state)
+        self.log: deque[tuple[events.Event, list[Instruction]]] = deque(maxlen=_LOG_LENGTH)
+        self._steps = NodeSteps(context)
+        self._ranking = Ranking(context.simulator, context.strategy)
 
-    def eviction_refused(self, pod: Pod, now: float) -> None:
-        self.simulator.pdbs.not_evicted(pod.key)
-        self._refused_until = {key: until for key, until in self._refused_until.items() if until > now}
-        self._refused_until[pod.key] = now + _EVICTION_RETRY_SECONDS
-
-    def not_empty(self, node: str) -> None:
-        """Answers an Update: a pod has arrived that the cluster did not show yet."""
-        self.state.in_progress[node].phase = Phase.DRAINING
-
-    def put_back(self, node: str) -> None:
-        """The node goes back among those that are left, and rests until another has finished."""
-        if entry := self.state.in_progress.pop(node, None):
-            if node in self.simulator.cluster.all(Node):
-                self.state.left[node] = entry.pool
-            self._backed_off.add(node)
-
-    def drop(self, node: str) -> None:
-        """Its update failed, so it takes no further part, but keeps its slot."""
-        self.state.failed[node] = self.state.in_progress.pop(node).pool
-
-    def try_all_again(self) -> None:
-        self._backed_off.clear()
-
-    def provisioned(self, node: str, now: float) -> None:
-        entry = self.state.in_progress[node]
-        entry.phase, entry.since, entry.last_progress = Phase.DRAINING, now, now
-
-    def updated(self, node: str, successor: str | None = None) -> None:
-        pool = self.state.in_progress.pop(node).pool
-        if successor and successor not in pool.members:
-            pool.members.append(successor)
-        self.state.updated.append(node)
-        self._backed_off = {name for name in self._backed_off if self.rolled_back[name] >= _MOST_TRIES}
-
-    def step(self, now: float, most_starts: int | None = None) -> list[Instruction]:
-        """Call it after any event, and again once its instructions are carried out, until it gives none."""
-        state = self.state
-        if not self._steered:
-            self._steered = True
-            return [SoftTaint(name) for name in state.left] or self.step(now, most_starts)
-        draining = [entry for entry in state.in_progress.values() if entry.phase is Phase.DRAINING]
-        instructions = [each for entry in draining for each in self._advance(entry, now)]
-        return instructions or (self._start_more(now, most_starts) if most_starts != 0 else [])
+    def handle(self, event: events.Event) -> list[Instruction]:
+        if isinstance(event, events.Changed):
+            self._notice(event)
+            return []
+        self.context.simulator.now = self.gate.moment(event.now)
+        instructions = self._dispatch(event)
+        if instructions or not isinstance(event, events.Tick):
+            self.log.append((event, instructions))
+        return instructions
 
     def wake_at(self, now: float) -> float | None:
-        """The next time at which a step could differ with no event before it."""
-        draining = (entry for entry in self.state.in_progress.values() if entry.phase is Phase.DRAINING)
-        return min((time for entry in draining for time in self._deadlines(entry) if time > now), default=None)
+        """The next time at which a Tick could give instructions with no other event before it."""
+        draining = (name for name, entry in self.state.in_progress.items() if entry.phase is Phase.DRAINING)
+        times = [time for name in draining for time in self._steps.deadlines(name)]
+        if self.context.left and (opens := self.gate.wake_at(now)) is not None:
+            times.append(opens)
+        return min((time for time in times if time > now), default=None)
 
-    def _deadlines(self, entry: NodeInProgress) -> list[float]:
-        if vendor := self.profile.vendor:
-            waits = (vendor.degraded_after, vendor.forces_after, vendor.fails_after)
-            return [entry.since + wait for wait in waits if wait is not None]
-        pods = entry.drain.remaining() if entry.drain else ()
-        stopping = max((grace(pod) for pod in pods if pod.terminating), default=0)
-        return [entry.trial_until or entry.last_progress + stopping + self.settings.times.drain_timeout]
+    def _notice(self, event: events.Changed) -> None:
+        now, old, new = event
+        self.context.notice(old, new)
+        if isinstance(old, Pod):
+            entry = self.state.in_progress.get(old.node_name)
+            if entry and (not isinstance(new, Pod) or new.terminating != old.terminating):
+                entry.last_progress = now
+        elif isinstance(new, Node):
+            self._ranking.notice(old, new)
+            entry = self.state.in_progress.get(new.name)
+            # Seen here, and not at the next Tick, so that an uncordon just after it is not taken for a slow watch.
+            if entry and entry.phase is Phase.CORDONING and self.context.drain(new.name).is_owned:
+                entry.phase = Phase.DRAINING
 
-    def _start_more(self, now: float, most: int | None) -> list[Instruction]:
-        stopped = {name for pool in self.failed_pools for name in pool.targets}
-        picker = Picker(self.simulator, self.state, self.profile, self.settings)
-        instructions: list[Instruction] = []
-        for start in picker.pick(self._ranking, self._backed_off | stopped)[:most]:
-            entry = self.state.start(start.node, start.surges, now)
-            instructions.append(Provision(start.node) if start.surges else self._cordon(entry, start.pinned))
-        return instructions if self.state.in_progress or not self.settings.times.trial_cordon else self._try_one(now)
-
-    def _try_one(self, now: float) -> list[Instruction]:
-        """Some operators release a budget only once the node is cordoned."""
-        slots = self.state.free_slots()
-        for node, pool in sorted(self.state.left.items()):
-            if node not in self._tried and slots.open(pool):
-                codes = {reason.code for reason in self.simulator.blockers(node, self.settings, pool)}
-                if codes == {"budget-allows-nothing"}:
-                    self._tried.add(node)
-                    entry = self.state.start(node, False, now)
-                    entry.trial_until = now + self.settings.times.trial_cordon
-                    return [self._cordon(entry, {pod.key for pod in self.simulator.alone(node).pinned})]
+    def _dispatch(self, event: events.Event) -> list[Instruction]:
+        match event:
+            case events.Tick(now):
+                return self._tick(now) if self.state.phase == RUNNING else []
+            case events.Started(now, control):
+                return self._start_process(now, control)
+            case events.ControlChanged(_, control):
+                self.state.control = control
+            case events.EvictionRefused(now, pod):
+                self._steps.eviction_refused(pod, now)
+            case _ if not isinstance(event, events.Changed) and (entry := self.state.in_progress.get(event.node)):
+                return self._take_answer(event, entry.phase)
         return []
 
-    def _cordon(self, entry: NodeInProgress, pinned: set[str]) -> Cordon:
-        entry.drain = Drain(
-            self.simulator.cluster, self.simulator.pdbs, entry.node, pinned, self.profile.vendor is None
+    def _take_answer(self, event: events.Event, phase: Phase) -> list[Instruction]:
+        """An answer that comes after its node has moved on is ignored."""
+        steps = self._steps
+        match event, phase:
+            case events.Provisioned(now, node), Phase.PROVISIONING:
+                return steps.cordon(node, now)
+            case events.CordonRefused(_, node), Phase.CORDONING if self.context.exists(node):
+                return steps.give_up(node)
+            case events.Checked() as checked, Phase.CHECKING:
+                return steps.checked(checked, stopping=bool(self.gate.stopped()))
+            case events.CheckFailed(_, node), Phase.CHECKING:
+                self.state.in_progress[node].phase = Phase.DRAINING
+            case events.SuccessorFound(_, node, successor), Phase.UPDATING:
+                if update := self.state.in_progress[node].update:
+                    update.successor = successor
+            case events.Updated(now, node), Phase.UPDATING:
+                instructions = steps.updated(node)
+                self.gate.node_updated(now)
+                return instructions
+            case events.UpdateFailed(_, node, cause), Phase.CHECKING | Phase.UPDATING:
+                return steps.fail(node, update_failure(node, cause))
+        return []
+
+    def _start_process(self, now: float, control: str) -> list[Instruction]:
+        """Makes up for what an earlier process left undone. Nodes that it gave up on get another chance."""
+        context, state = self.context, self.state
+        state.phase, state.control, state.ended_after, state.idle_since = RUNNING, control, None, None
+        state.blocked, state.failed_canaries, state.rollbacks, state.rollback_reasons = [], [], {}, {}
+        state.backed_off, state.uncordoned, state.tried_cordon = set(), set(), set()
+        fill_gaps(context)
+        for key in sorted(state.evicting):
+            if (pod := context.cluster.get(Pod, key)) and not pod.terminating and pod.node_name in state.in_progress:
+                self._steps.eviction_refused(pod, now)
+        state.evicting.clear()
+        context.replacements.catch_up()
+        instructions: list[Instruction] = [
+            Release(name, name in state.updated, keep_cordon=name in state.updated and context.settings.retire)
+            for name, node in sorted(context.cluster.all(Node).items())
+            if node.metadata.annotations.get(HELD_BY) == context.owner and name not in state.in_progress
+        ]
+        for name, entry in list(state.in_progress.items()):
+            if entry.phase in (Phase.FAILED, Phase.RETRY):
+                entry.phase = Phase.RETRY
+            else:
+                instructions += self._steps.resume(name, now)
+        return [*instructions, SoftTaint((*context.left, *filter(context.exists, state.in_progress)))]
+
+    def _tick(self, now: float) -> list[Instruction]:
+        state, gate = self.state, self.gate
+        gate.judge_canaries(now)
+        stopped = gate.stopped()
+        instructions = [
+            each for name in list(state.in_progress) for each in self._steps.advance(name, now, bool(stopped))
+        ]
+        most = 0 if stopped else gate.most_starts(now)
+        if not (instructions or stopped):
+            instructions = self._retry_failed(now) or (self._start_more(now, most) if most != 0 else [])
+        is_at_work = any(entry.phase is not Phase.FAILED for entry in state.in_progress.values())
+        if instructions or is_at_work or (most == 0 and self.context.left and not stopped):
+            state.idle_since = None
+            return instructions
+        return self._finish(now, stopped) if stopped or not self.context.left or self._waited_enough(now) else []
+
+    def _retry_failed(self, now: float) -> list[Instruction]:
+        names = [name for name, entry in self.state.in_progress.items() if entry.phase is Phase.RETRY]
+        return [each for name in names if self.gate.is_open(now) for each in self._steps.resume(name, now)]
+
+    def _start_more(self, now: float, most: int | None) -> list[Instruction]:
+        context, state = self.context, self.state
+        in_failed_pools = (name for pool in context.pools if pool.name in state.failed_pools for name in pool.targets)
+        starts = Picker(context).pick(self._ranking, state.backed_off.union(state.uncordoned, in_failed_pools))
+        instructions = [each for start in starts[:most] for each in self._steps.start(*start, now)]
+        return instructions if not context.settings.times.trial_cordon or state.active else self._cordon_on_trial(now)
+
+    def _cordon_on_trial(self, now: float) -> list[Instruction]:
+        """Cordons one node that only a budget blocks, because some operators relax theirs when they see a cordon."""
+        context, state, slots = self.context, self.state, self.context.free_slots()
+        for name, pool in sorted(context.left.items()):
+            is_candidate = name not in state.tried_cordon and name not in state.uncordoned and slots.open(pool)
+            if is_candidate and context.simulator.budget_blockers(name):
+                codes = {reason.code for reason in blockers_of(context, [name])[name]}
+                if codes == {"budget-allows-nothing"}:
+                    state.tried_cordon.add(name)
+                    fate = context.settings.fate(pool.max_surge, surges=False)
+                    together = pods_down_together(context, name, fate)
+                    return self._steps.start(name, fate, together, now, context.settings.times.trial_cordon)
+        return []
+
+    def _waited_enough(self, now: float) -> bool:
+        """Whether to give up on the nodes that are left, none of which can start."""
+        state, settings = self.state, self.context.settings
+        state.idle_since = now if state.idle_since is None else state.idle_since
+        idle = now - state.idle_since
+        if settings.wait and idle > _RETRY_SECONDS:
+            state.backed_off, state.idle_since = set(), now
+        if settings.wait or idle < settings.times.quiet:
+            return False
+        return idle > settings.times.drain_timeout or not self._awaits_pods()
+
+    def _awaits_pods(self) -> bool:
+        """Whether a pod that is still starting could let one of the nodes that are left start."""
+        context = self.context
+        cluster, starts = context.cluster, context.replacements.is_starting
+        to_evict = [context.simulator.to_evict(name) for name in context.left]
+        budgets = (
+            cluster.all(PodDisruptionBudget)[key] for key in {key for each in to_evict for key in each.by_budget}
         )
-        return Cordon(entry.node)
+        under_budgets = (pod for budget in budgets for pod in pods_under(cluster, budget))
+        return any(starts(pod) for each in to_evict for pod in each.doubtful) or any(
+            pod.node_name and not pod.ready and (starts(pod) or is_starting(pod)) for pod in under_budgets
+        )
 
-    def _advance(self, entry: NodeInProgress, now: float) -> list[Instruction]:
-        if entry.drain is None:
-            return [self._cordon(entry, set())]
-        if not entry.drain.remaining():
-            entry.phase, entry.degraded = Phase.UPDATING, False
-            return [Update(entry.node, entry.surges)]
-        if entry.trial_until is not None:
-            if not self.simulator.can_begin(entry.node, Counter()):
-                return self._roll_back(entry.node) if now >= entry.trial_until else []
-            entry.trial_until = None
-
-        def is_spared(pod: Pod) -> bool:
-            return self._refused_until.get(pod.key, now) > now or self.simulator.is_spared(pod)
-
-        if entry.pool not in self.failed_pools and (going := entry.drain.evict(is_spared)):
-            for pod in going:
-                self.simulator.evicted(pod)
-            return [Evict(pod) for pod in going]
-        if self.profile.vendor:
-            return self._as_vendor_would(entry, entry.drain, self.profile.vendor, now)
-        return self._roll_back(entry.node) if now >= self._deadlines(entry)[0] else []
-
-    def _roll_back(self, node: str) -> list[Instruction]:
-        drain = self.state.in_progress[node].drain
-        staying = [pod.key for pod in drain.remaining()] if drain else []
-        self.put_back(node)
-        self.rolled_back[node] += 1
-        self.stuck_on[node] = staying
-        return [RollBack(node)]
-
-    def _as_vendor_would(self, entry: NodeInProgress, drain: Drain, vendor: Vendor, now: float) -> list[Instruction]:
-        def passed(wait: float | None) -> bool:
-            return wait is not None and now >= entry.since + wait
-
-        entry.degraded = passed(vendor.degraded_after)
-        if passed(vendor.fails_after):
-            self.failed_pools.add(entry.pool)
-        return [Evict(drain.take(pod), forced=True) for pod in (drain.staying() if passed(vendor.forces_after) else ())]
+    def _finish(self, now: float, stopped: str | None) -> list[Instruction]:
+        state = self.state
+        failed = [Blocked(name, [entry.failure]) for name, entry in state.in_progress.items() if entry.failure]
+        state.blocked = failed + state.failed_canaries + ([] if stopped else not_updated(self.context))
+        state.phase, state.ended_after = stopped or ("incomplete" if state.blocked else "complete"), now
+        return [Finish(tuple(filter(self.context.exists, sorted(state.targets.keys() - set(state.updated)))))]

@@ -1,11 +1,14 @@
-"""What an upgrade was told."""
+"""The settings of an upgrade, as its flags give them."""
 
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from berth.disruption.policy import DrainRules
+from berth.disruption.policy import EvictionPolicy, Fate
 from berth.kube.selectors import Selector
+from berth.upgrade.window import Window
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _AMOUNT = re.compile(r"[0-9]{1,6}%?")
 
 
@@ -36,17 +39,31 @@ class Caps:
 
 @dataclass(frozen=True)
 class Times:
-    """In seconds."""
+    """Durations, in seconds."""
 
-    node: float = 300
-    ready: float = 30
+    node: float = 300  # from empty until the node is back
+    ready: float = 30  # from placed until a pod is ready
     volume_move: float = 60
     drain_timeout: float = 600  # how long a drain may go without progress
-    trial_cordon: float = 0  # how long a node that a budget blocks is cordoned, once, to see whether that frees it
+    trial_cordon: float = 0  # how long a node that a budget blocks is cordoned, once, to see whether the budget relaxes
+    update_timeout: float = 3600
+    quiet: float = 3  # for controllers and watches to show the effects of the last step, before a run gives up
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    """What keeps further nodes from starting, besides caps and budgets."""
+
+    canaries: int = 0
+    soak: float = 600  # seconds
+    window: Window | None = None
+    most_failures: int = 1
 
 
 @dataclass(frozen=True)
 class Settings:
+    name: str = "plan"
+    start: datetime = _EPOCH
     pools: tuple[str, ...] = ()
     selector: Selector = ()
     only: frozenset[str] | None = None  # of the nodes that the rest selects
@@ -57,5 +74,13 @@ class Settings:
     max_total: Caps = field(default_factory=Caps)
     replace: bool = False  # nodes are deleted and made anew, as they always are with a surge
     retire: bool = False  # nodes are only emptied, and stay cordoned
-    rules: DrainRules = field(default_factory=DrainRules)
+    wait: bool = False  # blocked nodes are tried again without end
+    policy: EvictionPolicy = field(default_factory=EvictionPolicy)
     times: Times = field(default_factory=Times)
+    safeguards: Safeguards = field(default_factory=Safeguards)
+
+    def fate(self, max_surge: int, surges: bool = True) -> Fate:
+        """What becomes of a node in a pool with this maxSurge. `surges` says whether it gets one of those slots."""
+        if max_surge and surges:
+            return Fate.SURGED
+        return Fate.DELETED if self.retire else Fate.REPLACED if self.replace or max_surge else Fate.REBOOTED

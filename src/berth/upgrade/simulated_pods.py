@@ -1,21 +1,22 @@
-"""What controllers, the scheduler and kubelets do with evicted pods."""
+"""Plays the workload controllers, the scheduler and the kubelets in a simulated upgrade."""
 
 from collections import defaultdict
 from functools import partial
+from itertools import count
 
 from msgspec.structs import replace
 
-from berth.cluster.admission.workloads.factory import ensure_ephemeral_claims
+from berth.cluster.admission.workloads.replacement import renew_ephemeral_claims, replacement_for
 from berth.cluster.index.arrays import Mask
 from berth.disruption.drain import grace
+from berth.disruption.simulate import AddNode
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.storage import PersistentVolumeClaim, VolumeAttachment
+from berth.kube.objects.storage import VolumeAttachment
 from berth.kube.objects.volume_sources import VolumeId
-from berth.nodegroups.headroom import Headroom
 from berth.scheduling.choice import best_row, place
 from berth.scheduling.engine import evaluate
-from berth.scheduling.plugins.node_resources import Scoring
+from berth.scheduling.framework import Filters
 from berth.scheduling.queue_sort import queue_key
 from berth.upgrade.result import Move
 from berth.upgrade.settings import Times
@@ -23,8 +24,8 @@ from berth.upgrade.timeline import Timeline
 
 
 class SimulatedPods:
-    def __init__(self, timeline: Timeline, times: Times, headroom: Headroom) -> None:
-        self._timeline, self._times, self._headroom = timeline, times, headroom
+    def __init__(self, timeline: Timeline, times: Times, add_node: AddNode) -> None:
+        self._timeline, self._times, self._add_node = timeline, times, add_node
         cluster = self._cluster = timeline.cluster
         self.moves: list[Move] = []
         self.added_nodes: list[str] = []
@@ -32,13 +33,14 @@ class SimulatedPods:
         self._move_of: dict[str, Move] = {}  # by the replacement
         self._waiting: dict[str, Pod] = {}
         self._never_ready: set[str] = set()
+        self._serials = count(1)
         self._coming_at: dict[str, float] = {}  # nodes that an autoscaler is adding
         self._attachments: defaultdict[tuple[str, VolumeId], list[str]] = defaultdict(list)
         for found in cluster.all(VolumeAttachment).values():
             self._attachments[found.spec.node_name, cluster.volumes.attachment_id(found)].append(found.name)
         for pod in cluster.in_order(Pod):
             if pod.holds_place and pod.terminating:
-                timeline.after(grace(pod), partial(self._end, pod))
+                self._replace_and_end(pod, Move(pod.key, pod.node_name))
             elif pod.holds_place and pod.phase in ("", "Pending") and not pod.ready:
                 timeline.after(times.ready, partial(self._become_ready, pod))
 
@@ -48,18 +50,23 @@ class SimulatedPods:
         move = Move(name, pod.node_name, at=timeline.now, empty_dir=pod.has_empty_dir, forced=forced)
         self.moves.append(move)
         timeline.put(replace(pod, metadata=replace(pod.metadata, deletion_timestamp=END_OF_TIME)))
-        timeline.after(grace(pod), partial(self._end, pod))
-        if pod.keeps_its_name:
-            timeline.after(grace(pod), partial(self._recreate, pod, move, len(self.moves)))
-        elif pod.metadata.controller:
-            self._recreate(pod, move, len(self.moves))
+        self._replace_and_end(pod, move)
+
+    def _replace_and_end(self, pod: Pod, move: Move) -> None:
+        self._timeline.after(grace(pod), partial(self._end, pod))
+        if replacement := replacement_for(self._cluster, pod):
+            create = partial(self._create, pod, replacement.pod, move, next(self._serials))
+            if replacement.waits_for_end:
+                self._timeline.after(grace(pod), create)
+            else:
+                create()
 
     def schedule(self) -> None:
         usable = None
         for pod in sorted(self._waiting.values(), key=queue_key):
             if self._place(pod, usable := self._usable(usable)):
                 continue
-            if node := self._headroom.grow(pod):
+            if node := self._add_node(pod):
                 self.added_nodes.append(node)
                 self._coming_at[node] = self._timeline.now + self._times.node
                 self._place(pod, self._usable(usable))
@@ -70,9 +77,15 @@ class SimulatedPods:
         return earlier if earlier is not None and len(earlier) == nodes.size else ~nodes.named(*self.absent)
 
     def _place(self, pod: Pod, usable: Mask) -> bool:
-        timeline, fit = self._timeline, evaluate(self._cluster, pod)
+        # A pod whose template sets nodeName passes no scheduler, so no cordon keeps it off that node.
+        timeline, fit = (
+            self._timeline,
+            evaluate(self._cluster, pod, Filters.CAPACITY if pod.requested_node else Filters.ALL),
+        )
+        if pod.requested_node:
+            usable = usable & self._cluster.nodes.named(pod.requested_node)
         fit.feasible = fit.feasible & usable
-        if (row := best_row(fit, Scoring.SPREAD)) is None:
+        if (row := best_row(fit)) is None:
             return False
         node, move = place(fit, row), self._move_of[pod.key]
         placed = self._cluster.all(Pod)[pod.key]
@@ -85,17 +98,13 @@ class SimulatedPods:
         timeline.after(booting + moving + self._times.ready, partial(self._become_ready, placed))
         return True
 
-    def _recreate(self, pod: Pod, move: Move, serial: int) -> None:
+    def _create(self, old: Pod, replacement: Pod, move: Move, serial: int) -> None:
         # No real name has a tilde.
-        name = pod.name if pod.keeps_its_name else f"{move.pod.partition('/')[2]}~{serial}"
-        metadata = replace(pod.metadata, name=name, uid=f"~{serial}")
-        new = replace(pod, metadata=metadata, node_name="", phase="Pending", ready=False, started=False)
-        if pod.phase == "Running" and not pod.ready:
-            self._never_ready.add(metadata.uid)
-        for volume in new.volumes:
-            if volume.ephemeral and (key := new.claim_key(volume)):
-                self._cluster.delete(PersistentVolumeClaim, key)  # a namesake's claim went with it
-        ensure_ephemeral_claims(self._cluster, new)
+        name = old.name if old.keeps_its_name else f"{move.pod.partition('/')[2]}~{serial}"
+        new = replace(replacement, metadata=replace(replacement.metadata, name=name, uid=f"~{serial}"))
+        if old.phase == "Running" and not (old.ready or old.terminating):
+            self._never_ready.add(new.metadata.uid)
+        renew_ephemeral_claims(self._cluster, new)
         self._move_of[new.key], self._waiting[new.key] = move, new
         self._timeline.put(new)
 

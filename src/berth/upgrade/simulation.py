@@ -1,18 +1,21 @@
-"""Drives a rollout through simulated time."""
+"""Drives a rollout through simulated time, playing the API server and the updater."""
 
 from functools import partial
 
 from msgspec.structs import replace
 
 from berth.cluster.state import Cluster
-from berth.disruption.policy import must_leave
-from berth.kube.objects.meta import ObjectMeta
+from berth.disruption.drain import unused_attachments
+from berth.disruption.policy import Fate, must_leave
+from berth.kube.objects.meta import KubeObject, ObjectMeta
 from berth.kube.objects.node import CORDON, HOSTNAME, Node, Taint
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.storage import CSINode
-from berth.kube.well_known import OUTDATED
+from berth.kube.objects.storage import CSINode, VolumeAttachment
+from berth.kube.well_known import HELD_BY, OUTDATED, SHIELDED
 from berth.progress import Progress
-from berth.upgrade.instructions import Cordon, Evict, Instruction, Provision, RollBack, SoftTaint, Update
+from berth.upgrade import events
+from berth.upgrade.context import RolloutContext
+from berth.upgrade.instructions import Check, Cordon, Evict, Instruction, Provision, Release, SoftTaint, Update
 from berth.upgrade.result import Step
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Settings
@@ -24,81 +27,105 @@ _OUTDATED = Taint(OUTDATED, "PreferNoSchedule")
 
 
 class Simulation:
-    """Changes the cluster, so run it in a what-if."""
+    """One simulated upgrade, in which every update succeeds. It changes the cluster, so run it in a what-if."""
 
-    def __init__(self, cluster: Cluster, settings: Settings, profile: Strategy) -> None:
-        self._cluster, self._times, self._profile = cluster, settings.times, profile
-        self._retire = settings.retire
-        self.rollout = Rollout(cluster, settings, profile)
-        self._timeline = Timeline(cluster, self.rollout.notice)
-        self.pods = SimulatedPods(self._timeline, settings.times, self.rollout.simulator.headroom)
+    def __init__(self, cluster: Cluster, settings: Settings, strategy: Strategy) -> None:
+        self._cluster, self._times, self._name = cluster, settings.times, strategy.name
+        self.rollout = Rollout(RolloutContext(cluster, settings, strategy))
+        self.timeline = Timeline(cluster, self._notice)
+        self.pods = SimulatedPods(self.timeline, settings.times, self._add_node)
         self.steps: list[Step] = []
         self._cordoned_at: dict[str, float] = {}
         self._provisioned: set[str] = set()
 
     def run(self, progress: Progress) -> None:
-        rollout, timeline, total = self.rollout, self._timeline, len(self.rollout.state.left)
+        """Goes on until nothing more can happen."""
+        timeline, total = self.timeline, len(self.rollout.context.left)
+        self.pods.schedule()
+        self.send(events.Started(0))
         while True:
-            progress(f"Simulating {self._profile.name}", len(self.steps), total)
+            progress(f"Simulating {self._name}", len(self.steps), total)
             self.pods.schedule()
-            while instructions := rollout.step(timeline.now):
-                for instruction in instructions:
-                    self._carry_out(instruction)
+            while self.send(events.Tick(timeline.now)):
                 self.pods.schedule()
-            if not timeline.advance(rollout.wake_at(timeline.now)):
+            if not timeline.advance(self.rollout.wake_at(timeline.now)):
                 return
 
-    def _carry_out(self, instruction: Instruction) -> None:
-        timeline = self._timeline
+    def send(self, event: events.Event) -> bool:
+        """Carries out what the rollout makes of the event. False if that is nothing."""
+        instructions = self.rollout.handle(event)
+        for instruction in instructions:
+            self.carry_out(instruction)
+        return bool(instructions)
+
+    def carry_out(self, instruction: Instruction) -> None:
+        timeline = self.timeline
         match instruction:
-            case SoftTaint(node):
-                self._mark(node, outdated=True)
+            case SoftTaint(nodes):
+                for node in nodes:
+                    self._edit(node, outdated=True)
             case Provision(node):
                 timeline.after(0 if node in self._provisioned else self._times.node, partial(self._add_successor, node))
             case Cordon(node):
                 self._cordoned_at[node] = timeline.now
-                self._mark(node, outdated=True, cordoned=True)
+                self._edit(node, outdated=True, cordoned=True, owned=True)
+                for attachment in unused_attachments(self._cluster, node):  # it is taken to be detaching already
+                    timeline.remove(VolumeAttachment, attachment.name)
             case Evict(pod, forced):
                 self.pods.evict(pod, forced)
-            case Update(node, has_successor):
+            case Check(node):
+                self.send(events.Checked(timeline.now, node))
+            case Update(node):
                 self.pods.absent.add(node)
-                finish = partial(self._finish, node, timeline.now, has_successor)
-                timeline.after(0 if has_successor or self._retire else self._times.node, finish)
-            case RollBack(node):
-                self._mark(node, outdated=True, cordoned=False)
+                is_instant = self.rollout.state.in_progress[node].fate in (Fate.SURGED, Fate.DELETED)
+                timeline.after(0 if is_instant else self._times.node, partial(self._finish, node, timeline.now))
+            case Release(node, updated, keep_cordon) if node in self._cluster.all(Node):
+                self._edit(node, outdated=not updated, cordoned=keep_cordon, owned=False)
 
-    def _mark(self, name: str, outdated: bool, cordoned: bool | None = None) -> None:
+    def _notice(self, old: KubeObject | None, new: KubeObject | None, now: float) -> None:
+        self.rollout.handle(events.Changed(now, old, new))
+
+    def _add_node(self, pod: Pod) -> str | None:
+        return self.rollout.context.headroom.add_node(pod)
+
+    def _edit(self, name: str, outdated: bool, cordoned: bool | None = None, owned: bool | None = None) -> None:
+        """None leaves the cordon, or the owner, as it is."""
         node = self._cluster.all(Node)[name]
+        metadata = node.metadata
+        if owned is not None:
+            others = {key: value for key, value in metadata.annotations.items() if key not in (HELD_BY, SHIELDED)}
+            own = {HELD_BY: self.rollout.context.owner, SHIELDED: ""} if owned else {}
+            metadata = replace(metadata, annotations=others | own)
         cordoned = node.spec.unschedulable if cordoned is None else cordoned
-        others = [taint for taint in node.spec.taints if taint not in (_OUTDATED, CORDON)]
-        taints = (*others, *[_OUTDATED] * outdated, *[CORDON] * cordoned)
-        self._timeline.put(replace(node, spec=replace(node.spec, taints=taints, unschedulable=cordoned)))
+        kept = [taint for taint in node.spec.taints if taint not in (_OUTDATED, CORDON)]
+        taints = (*kept, *[_OUTDATED] * outdated, *[CORDON] * cordoned)
+        spec = replace(node.spec, taints=taints, unschedulable=cordoned)
+        self.timeline.put(replace(node, metadata=metadata, spec=spec))
 
-    def _finish(self, node: str, drained: float, has_successor: bool) -> None:
-        timeline, pool = self._timeline, self.rollout.state.in_progress[node].pool
-        self.steps.append(Step(node, pool.name, self._cordoned_at[node], drained, timeline.now))
+    def _finish(self, node: str, drained: float) -> None:
+        timeline, entry = self.timeline, self.rollout.state.in_progress[node]
+        self.steps.append(Step(node, entry.pool, self._cordoned_at[node], drained, timeline.now))
         self.pods.absent.discard(node)
-        if has_successor:
+        if entry.fate is Fate.SURGED:
             for key in list(self._cluster.nodes.infos[node].pods):
                 timeline.remove(Pod, key)
             timeline.remove(Node, node)
-        else:
-            self._mark(node, outdated=False, cordoned=self._retire)
-        self.rollout.updated(node)
+            self.send(events.SuccessorFound(timeline.now, node, f"{node}-new"))
+        self.send(events.Updated(timeline.now, node))
 
     def _add_successor(self, name: str) -> None:
-        """A copy of the node, with its drivers and its DaemonSet pods."""
-        cluster, timeline, new = self._cluster, self._timeline, f"{name}-new"
+        """Adds a copy of the node, with its drivers and its DaemonSet pods."""
+        cluster, timeline, new = self._cluster, self.timeline, f"{name}-new"
         if name not in self._provisioned:
             self._provisioned.add(name)
             node = cluster.all(Node)[name]
             own_names = (name, node.metadata.labels.get(HOSTNAME))
             labels = {key: new if value in own_names else value for key, value in node.metadata.labels.items()}
             timeline.put(replace(node, metadata=ObjectMeta(new, labels=labels)))
-            self._mark(new, outdated=False)
+            self._edit(new, outdated=False)
             if drivers := cluster.get(CSINode, name):
                 timeline.put(replace(drivers, metadata=ObjectMeta(new)))
             for pod in [pod for pod in cluster.nodes.infos[name].pods.values() if not must_leave(cluster, pod)]:
                 metadata = replace(pod.metadata, name=f"{pod.name}~new")
                 timeline.put(replace(pod, metadata=metadata, node_name=new, volumes=()))
-        self.rollout.provisioned(name, timeline.now)
+        self.send(events.Provisioned(timeline.now, name))

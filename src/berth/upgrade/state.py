@@ -1,84 +1,114 @@
-"""Where each node of a rollout stands, and which slots that leaves."""
+"""All that a rollout remembers. It is stored whole, so that any process can carry on from it."""
 
-from collections import Counter
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum
 
-from berth.cluster.state import Cluster
-from berth.disruption.drain import Drain
-from berth.kube.objects.meta import KubeObject
-from berth.kube.objects.node import ZONE, Node
-from berth.upgrade.pools import Pool, is_down
+from msgspec import Struct, field
 
+from berth.disruption.drain import DrainProgress
+from berth.disruption.policy import Fate
+from berth.reason import Reason
+from berth.upgrade.result import Blocked, RunReport
 
-class Phase(Enum):
-    PROVISIONING = auto()
-    DRAINING = auto()
-    UPDATING = auto()
+VERSION = 2
+RUN, PAUSE, ABORT = "run", "pause", "abort"  # the words that control a run
+RUNNING = "running"
 
 
-@dataclass
-class NodeInProgress:
-    node: str
-    pool: Pool
-    zone: str | None
-    surges: bool
+class Phase(StrEnum):
+    """How far a node has come, in order. A node takes one of its pool's slots in every phase."""
+
+    PROVISIONING = "provisioning"  # its successor is on its way
+    CORDONING = "cordoning"  # the cluster does not show the cordon yet
+    DRAINING = "draining"  # its pods are being evicted, or its volumes detached
+    CHECKING = "checking"
+    UPDATING = "updating"  # from here on it cannot be rolled back
+    FAILED = "failed"
+    RETRY = "retry"  # it failed under an earlier process, and is tried again as soon as nodes may start
+
+
+class UpdateRecord(Struct, omit_defaults=True):
+    """An update that may have begun."""
+
+    mark: str | None = None  # the updater's note of how things stood before; None if a new one is to be taken
+    drivers: tuple[str, ...] = ()  # the CSI drivers that must be listed again afterwards
+    successor: str | None = None
+
+
+class NodeInProgress(Struct, rename="camel", omit_defaults=True):
+    pool: str
+    fate: Fate
     phase: Phase
-    since: float  # when the phase began
-    last_progress: float
-    drain: Drain | None = None
-    degraded: bool = False
-    trial_until: float | None = None  # cordoned only to see whether that frees its budgets
+    zone: str | None = None
+    since: float = 0  # when its drain began
+    last_progress: float = 0
+    empty_since: float | None = None
+    trial_until: float | None = None  # it is cordoned only to see whether that makes its budgets allow evictions
+    degraded: bool = False  # a vendor's updater counts it twice
+    drain: DrainProgress = field(default_factory=DrainProgress)
+    update: UpdateRecord | None = None
+    failure: Reason | None = None  # kept through a retry, until an update succeeds
 
 
-class RolloutState:
-    def __init__(self, cluster: Cluster, pools: list[Pool], cluster_cap: int, retire: bool) -> None:
-        self._cluster = cluster
-        self._pools = pools
-        self._cluster_cap = cluster_cap
-        self._retire = retire
-        self.left = {name: pool for pool in pools for name in pool.targets}
-        self.in_progress: dict[str, NodeInProgress] = {}
-        self.failed: dict[str, Pool] = {}
-        self.updated: list[str] = []
-        self.down = {name for name, node in cluster.all(Node).items() if is_down(node)}
+class RolloutState(Struct, rename="camel", kw_only=True):
+    """`started_at` is in Unix seconds, and every other time is in seconds since then."""
 
-    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if isinstance(old, Node):
-            self.down.discard(old.name)
-        if isinstance(new, Node) and is_down(new):
-            self.down.add(new.name)
+    version: int = VERSION
+    updater: str = ""
+    strategy: str | None = None
+    targets: dict[str, str]  # the UID of each node to update
+    started_at: float
+    planned_seconds: float | None = None
+    phase: str = RUNNING
+    control: str = RUN
+    ended_after: float | None = None
+    idle_since: float | None = None
 
-    def start(self, node: str, surges: bool, now: float) -> NodeInProgress:
-        zone = self._cluster.all(Node)[node].metadata.labels.get(ZONE)
-        phase = Phase.PROVISIONING if surges else Phase.DRAINING
-        entry = self.in_progress[node] = NodeInProgress(node, self.left.pop(node), zone, surges, phase, now, now)
-        return entry
+    in_progress: dict[str, NodeInProgress] = {}
+    updated: list[str] = []
+    successors: dict[str, str] = {}  # by updated node, where that is another node
+    soak_until: float | None = None
+    failed_canaries: list[Blocked] = []
+    failed_pools: set[str] = set()  # whose update a vendor's updater has given up
 
-    def free_slots(self) -> "Slots":
-        """Nodes that are down for any other reason count against the caps too."""
-        out, surging = Counter[Pool](), Counter[Pool]()
-        if others := self.down.difference(self.in_progress, self.failed, self.updated if self._retire else ()):
-            out.update({pool: len(others.intersection(pool.members)) for pool in self._pools})
-        out.update(self.failed.values())
-        for entry in self.in_progress.values():
-            (surging if entry.surges else out)[entry.pool] += 1 + entry.degraded
-        return Slots(
-            {pool: pool.max_unavailable - out[pool] for pool in self._pools},
-            {pool: pool.max_surge - surging[pool] for pool in self._pools},
-            self._cluster_cap - out.total(),
+    rollbacks: dict[str, int] = {}  # by node
+    rollback_reasons: dict[str, Reason] = {}
+    backed_off: set[str] = set()  # nodes not to try again until another has been updated
+    uncordoned: set[str] = set()  # by someone else during their drain
+    tried_cordon: set[str] = set()
+
+    evicting: set[str] = set()  # pods whose eviction is requested, and that are not terminating yet
+    refused_until: dict[str, float] = {}  # by pod
+    awaited: dict[str, int] = {}  # by workload, the replacements that have not been created yet
+    replacements: set[str] = set()  # pods, until they are first ready
+    never_ready: set[str] = set()  # workloads whose evicted pods were not ready either
+
+    blocked: list[Blocked] = []  # once the run is over
+
+    @property
+    def active(self) -> dict[str, NodeInProgress]:
+        """The nodes that are being worked on."""
+        idle = (Phase.FAILED, Phase.RETRY)
+        return {name: entry for name, entry in self.in_progress.items() if entry.phase not in idle}
+
+    def report(self, name: str, unix_now: float) -> RunReport:
+        seconds = unix_now - self.started_at if self.ended_after is None else self.ended_after
+        return RunReport(
+            name=name,
+            phase=self.phase,
+            updated=self.updated,
+            in_flight=sorted(self.active),
+            left=sorted(self.targets.keys() - {*self.active, *self.updated}),
+            blocked=self.blocked,
+            planned_seconds=self.planned_seconds,
+            seconds=round(seconds, 1),
         )
 
 
-@dataclass
-class Slots:
-    unavailable: dict[Pool, int]
-    surge: dict[Pool, int]
-    total: int  # a node whose successor is already there takes nothing from the cluster
+def update_failure(node: str, cause: str) -> Reason:
+    fix = "It stays cordoned. Repair it, and run the same command again. If it is gone for good, use a new --name."
+    return Reason("update-failed", f"its update failed: {cause}", f"Node/{node}", fix)
 
-    def open(self, pool: Pool) -> bool:
-        return self.surge[pool] > 0 or (self.unavailable[pool] > 0 and self.total > 0)
 
-    def take(self, pool: Pool, surges: bool) -> None:
-        (self.surge if surges else self.unavailable)[pool] -= 1
-        self.total -= not surges
+def unfinished_update(node: str) -> Reason:
+    message = "its update had begun when the run stopped"
+    return Reason("update-unfinished", message, f"Node/{node}", "It stays cordoned. Check on it, and uncordon it.")

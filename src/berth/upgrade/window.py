@@ -27,6 +27,19 @@ class Window(NamedTuple):
         overnight = local.time() < self.closes and (local - timedelta(days=1)).weekday() in self.days
         return overnight or (local.time() >= self.opens and local.weekday() in self.days)
 
+    def next_opening(self, moment: datetime) -> datetime:
+        """The first moment after this one at which the window is open. Call it while the window is closed."""
+        today = moment.astimezone(self.zone).date()
+        days = (today + timedelta(days=ahead) for ahead in range(15))
+        # Clocks that go forward may skip the time at which it opens, so the minutes around it are tried too.
+        openings = (
+            datetime.combine(day, self.opens, self.zone).astimezone(UTC) + timedelta(minutes=minutes)
+            for day in days
+            if day.weekday() in self.days
+            for minutes in range(-60, 61)
+        )
+        return next(each for each in openings if each > moment and self.is_open(each)).astimezone(self.zone)
+
 
 def parse_window(text: str) -> Window:
     """Raises ValueError."""

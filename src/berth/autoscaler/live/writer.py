@@ -12,7 +12,10 @@ from prometheus_client import Counter
 
 from berth.autoscaler.live.actuator import Actuator
 from berth.autoscaler.orders import CancelDeletion, CancelRequests, DeleteNodes, Increase, Orders, Uncordon
-from berth.disruption.drain import Drain, is_detached
+from berth.autoscaler.scale_down.blockers import POLICY
+from berth.autoscaler.scale_down.removals import drain_of
+from berth.disruption.drain import Drain
+from berth.disruption.drain_simulator import DrainSimulator
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroup, NodeGroupStatus
@@ -25,8 +28,7 @@ from berth.nodegroups.provider import ProvidedGroup
 from berth.runtime.client.api import JSON_PATCH, ApiClient, ApiError
 from berth.runtime.client.paths import api_path, object_path
 from berth.runtime.controller import ControllerContext
-from berth.runtime.eviction import evict, is_empty
-from berth.runtime.node_edits import node_path
+from berth.runtime.eviction import confirm_finished, evict
 from berth.runtime.node_ownership import NodeOwner
 
 _EVICTIONS_AT_ONCE = 8
@@ -123,10 +125,10 @@ class Writer:
         self._report_resize(group, len(wanted), order.why)
 
     async def _delete(self, order: DeleteNodes) -> None:
-        for drain in order.drains:
-            if not await self._is_done(drain):
+        for node in order.nodes:
+            if not await confirm_finished(self._client, self._drain(node)):
                 return
-        self._being_deleted = {*(self._being_deleted or ()), *(drain.node for drain in order.drains)}
+        self._being_deleted = {*(self._being_deleted or ()), *order.nodes}
         actuator, group = self._actuator(order.group)
         await actuator.delete_nodes(group, order.instances)
         self._report_resize(group, -len(order.instances), order.why)
@@ -140,10 +142,9 @@ class Writer:
         actuator, group = self._actuator(order.group)
         await actuator.cancel_deletion(group, order.instance)
 
-    async def _is_done(self, drain: Drain) -> bool:
-        node = decode_object(Node, await self._client.request("GET", node_path(drain.node)))
-        cordoned = self._owner.is_held(node) and node.spec.unschedulable
-        return cordoned and await is_empty(self._client, drain) and is_detached(self._cluster, drain.node)
+    def _drain(self, node: str) -> Drain:
+        """On the cluster as it is now, and not as it was when the orders were decided."""
+        return drain_of(DrainSimulator(self._cluster, POLICY, datetime.now(UTC)), node)
 
     def _report_resize(self, group: ProvidedGroup, change: int, why: str) -> None:
         self._resized(group.name, group.target_size, None, datetime.now(UTC))
@@ -161,9 +162,8 @@ class Writer:
 
     async def _evict(self, pod: Pod) -> None:
         async with self._evicting:
-            node = self._cluster.get(Node, pod.node_name)
             try:
-                if node and node.spec.unschedulable and self._owner.is_held(node) and self._context.may_act():
+                if self._context.may_act() and self._drain(pod.node_name).still_may_evict(pod):
                     await evict(self._client, pod)
             except ApiError as error:
                 if error.status not in (404, 409, 429):  # it is gone, or its PodDisruptionBudget allows no eviction now

@@ -6,17 +6,18 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from berth.autoscaler.orders import CancelDeletion, DeleteNodes, Orders, Uncordon
+from berth.autoscaler.scale_down.blockers import POLICY
 from berth.autoscaler.scale_down.plan import ScaleDownPlan
 from berth.autoscaler.timers import Timers
 from berth.cluster.state import Cluster
 from berth.config.autoscaler import AutoscalerSettings
-from berth.disruption.drain import Drain, is_detached
-from berth.disruption.pdb import PdbTracker
-from berth.disruption.policy import must_leave
+from berth.disruption.drain import Drain, DrainProgress
+from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.policy import Fate, pods_to_drain
 from berth.kube.duration import format_duration
 from berth.kube.objects.node import CORDON, Node
 from berth.kube.objects.pod import Pod
-from berth.kube.well_known import HELD_BY, is_held_by_autoscaler, is_marked_unneeded
+from berth.kube.well_known import AUTOSCALER, is_held_by_autoscaler, is_marked_unneeded
 from berth.nodegroups.group import Group
 from berth.nodegroups.provider import InstanceState
 from berth.scheduling.engine import evaluate
@@ -90,19 +91,20 @@ class Removals:
         self, draining: list[Node], scale_down_plan: ScaleDownPlan, waiting: list[Pod], now: datetime, orders: Orders
     ) -> None:
         """Evicts from the draining nodes, deletes those that are empty, and gives up on those that must stay."""
-        ages, pdbs = self._cordoned_for.ages((node.name for node in draining), now), PdbTracker(self._cluster)
-        drains, self._drains = self._drains, {}
+        ages = self._cordoned_for.ages((node.name for node in draining), now)
+        drains, self._drains, simulator = self._drains, {}, DrainSimulator(self._cluster, POLICY, now)
         for node in draining:
             if why := self._obstacle(node, ages[node.name], scale_down_plan):
                 self.give_up(node, why, now, orders)
                 continue
-            drain = self._drains[node.name] = drains.get(node.name) or Drain(self._cluster, pdbs, node.name, set())
-            drain.pdbs = pdbs
-            if not drain.remaining() and (returned := self._to_evict(node.name)):
+            earlier = drains.get(node.name)
+            drain = self._drains[node.name] = drain_of(simulator, node.name, earlier.progress if earlier else None)
+            drain.progress.together = scale_down_plan.together[node.name]
+            if not drain.remaining() and (returned := pods_to_drain(self._cluster, node.name)):
                 del self._drains[node.name]
                 self.give_up(node, f"pods such as {returned[0].key} keep coming back to it", now, orders)
                 continue
-            orders.evict += drain.evict(lambda _: False)
+            orders.evict += drain.evict()
             orders.wake_by(now + _TICK)
         empty = self._empty_for.ages((name for name, drain in self._drains.items() if not drain.remaining()), now)
         done = [node for node in draining if empty.get(node.name, 0) >= _SETTLE_SECONDS]
@@ -110,14 +112,13 @@ class Removals:
         fallbacks = self.useful_to(waiting, done)
         ready: defaultdict[Group, list[str]] = defaultdict(list)
         for node in done:
-            if node.name not in fallbacks and is_detached(self._cluster, node.name):
+            if node.name not in fallbacks and self._drains[node.name].is_finished():
                 ready[scale_down_plan.groups[node.name]].append(node.name)
         for group, names in ready.items():
             if _can_delete_nodes(group):
                 instances = [group.instances[name] for name in names]
-                emptied = tuple(Drain(self._cluster, pdbs, name, set()) for name in names)  # which excuse no pod
                 why = f"No longer needed: {', '.join(names)}."
-                orders.delete.append(DeleteNodes(group, instances, why, emptied))
+                orders.delete.append(DeleteNodes(group, instances, why, tuple(names)))
 
     def begin(self, scale_down_plan: ScaleDownPlan, since_scale_up: float, now: datetime, orders: Orders) -> None:
         """Taints unneeded nodes, and cordons those that have been unneeded for long enough. Times are in seconds."""
@@ -131,18 +132,15 @@ class Removals:
             group = scale_down_plan.groups[name]
             own = group.options.unneeded_time
             wait = (self._settings.unneeded_time if own is None else own) - min(age, since_scale_up)
-            has_pods = bool(self._to_evict(name))
+            has_pods = bool(pods_to_drain(self._cluster, name))
             if wait > 0:
                 orders.wake_by(now + timedelta(seconds=wait))
-            elif HELD_BY in nodes[name].metadata.annotations or not _can_delete_nodes(group):
+            elif is_held_by_autoscaler(nodes[name]) or not _can_delete_nodes(group):
                 continue
             elif started < _MOST_AT_ONCE and with_pods + has_pods <= self._settings.most_drains:
                 started, with_pods = started + 1, with_pods + has_pods
                 orders.cordon.append(nodes[name])
                 orders.wake_by(now + _TICK)
-
-    def _to_evict(self, node: str) -> list[Pod]:
-        return [pod for pod in self._cluster.nodes.infos[node].pods.values() if must_leave(self._cluster, pod)]
 
     def _obstacle(self, node: Node, age: float, scale_down_plan: ScaleDownPlan) -> str | None:
         if not node.spec.unschedulable:
@@ -154,6 +152,12 @@ class Removals:
         return next(
             (reason.message for reason in scale_down_plan.kept.get(node.name, ())), "it is no longer to be removed"
         )
+
+
+def drain_of(simulator: DrainSimulator, node: str, progress: DrainProgress | None = None) -> Drain:
+    """The autoscaler's drain of a node. With no `progress` it is one that begins now."""
+    progress = progress or DrainProgress.at_start(simulator.cluster, node, set())
+    return Drain(simulator, node, AUTOSCALER, Fate.DELETED, progress)
 
 
 def _can_delete_nodes(group: Group) -> bool:

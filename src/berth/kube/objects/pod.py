@@ -35,6 +35,7 @@ class Pod(KubeObject):
     has_empty_dir: bool = False
     local_volumes: tuple[str, ...] = ()  # the names of those whose data is on the node's disk
     # The only node that its node affinity names. Kept out of `shape`, so that a DaemonSet's pods share one.
+    host_paths: tuple[str, ...] = ()  # the names of its hostPath volumes, whose data outlives the pod
     pinned_to: str = ""
     requested_node: str = ""  # the nodeName in the template of a pod that does not exist yet
     nominated_node: str = ""
@@ -121,6 +122,7 @@ def pod_from_document(document: PodDocument) -> Pod:
         pod.volumes = tuple(volume for volume in relevant if not (volume.empty_dir or volume.host_path))
         pod.has_empty_dir = any(volume.empty_dir for volume in relevant)
         pod.local_volumes = tuple(volume.name for volume in relevant if volume.is_on_local_disk)
+        pod.host_paths = tuple(volume.name for volume in relevant if volume.host_path)
     return pod
 
 

@@ -1,33 +1,40 @@
-"""Carries out a rollout's instructions on the live cluster, and tells it what came of them."""
+"""Carries out a rollout's instructions on the live cluster, and tells it what came of them. It decides nothing."""
 
 import asyncio
 import time
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections import deque
+from collections.abc import Callable, Coroutine
+from functools import partial
 
 from berth.kube.duration import format_duration
-from berth.kube.objects.node import Node
+from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
-from berth.reason import Reason
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.eviction import evict, lacks_right_to_evict
 from berth.runtime.informer.cache import InformerCache
 from berth.runtime.node_ownership import NodeOwner
-from berth.upgrade.instructions import Cordon, Evict, Instruction, RollBack, SoftTaint, Update
-from berth.upgrade.live.node_update import NodeUpdates, NotEmptyError
-from berth.upgrade.live.options import RunOptions
-from berth.upgrade.live.record import ABORT, PAUSE, RUN, Record, State
+from berth.upgrade import events
+from berth.upgrade.instructions import (
+    Check,
+    Cordon,
+    Evict,
+    Finish,
+    Instruction,
+    LeaveCordoned,
+    Release,
+    SoftTaint,
+    Update,
+)
+from berth.upgrade.live.node_update import NodeUpdates
+from berth.upgrade.live.record import Record
 from berth.upgrade.live.retry import persist
-from berth.upgrade.live.updaters.updater import UpdateFailedError, Updater
-from berth.upgrade.not_updated import leftovers
-from berth.upgrade.result import Blocked
+from berth.upgrade.live.updaters.updater import Updater
 from berth.upgrade.rollout import Rollout
-from berth.upgrade.state import Phase
+from berth.upgrade.state import ABORT, PAUSE, RUN, RUNNING
 
 _TICK_SECONDS = 0.2
 _CONTROL_SECONDS = 1
-_QUIET_SECONDS = 3  # for controllers and watches to show the effects of the last thing done
-_RETRY_SECONDS = 30
+_CONTROL_MESSAGES = {RUN: "Resumed.", PAUSE: "Paused: nodes in progress will finish.", ABORT: "Aborting."}
 
 
 class Driver:
@@ -38,208 +45,133 @@ class Driver:
         rollout: Rollout,
         updater: Updater,
         record: Record,
-        state: State,
-        options: RunOptions,
+        say: Callable[[str], None],
     ) -> None:
-        self._client, self._cache, self._rollout, self._options = client, cache, rollout, options
-        self._record, self._state = record, state
-        self._owner = NodeOwner.of_upgrade(client, options.name)
-        self._updates = NodeUpdates(client, cache, self._owner, updater, state, self._save)
-        self._saving = asyncio.Lock()
+        self._client, self._cache, self._rollout, self._record, self._say = client, cache, rollout, record, say
+        self._owner = NodeOwner.of_upgrade(client, record.name)
+        self._events: deque[events.Event] = deque()  # answers that the rollout has yet to be given
+        self._updates = NodeUpdates(client, updater, rollout.state, self._now, self._events.append)
+        self._work: dict[str, asyncio.Task[None]] = {}  # each node's check or update
         self._control = RUN
-        self._to_retry: list[str] = []  # failed under an earlier process
-        self._failed: list[Blocked] = []
-        self._last_busy = time.monotonic()
+        self._waits_for_window = False
 
-    async def run(self, holds_leases: Callable[[], bool], say: Callable[[str], None]) -> None:
-        rollout, self._say = self._rollout, say
-        self._cache.assumptions.listeners.append(lambda old, new: rollout.notice(old, new, time.monotonic()))
-        self._control = (await self._record.require())[1]
+    async def run(self, holds_leases: Callable[[], bool]) -> None:
+        rollout = self._rollout
+
+        def notice(old: KubeObject | None, new: KubeObject | None) -> None:
+            rollout.handle(events.Changed(self._now(), old, new))
+
+        self._cache.assumptions.listeners.append(notice)
+        await self._read_control()
+        self._events.appendleft(events.Started(self._now(), self._control))
         async with asyncio.TaskGroup() as self._tasks:
-            await self._resume()
             watcher = self._tasks.create_task(self._follow_control())
-            while not self._is_over():
+            while self._events or rollout.state.phase == RUNNING:
                 await self._cache.current.wait()
                 if holds_leases():
                     await self._step()
                 await asyncio.sleep(_TICK_SECONDS)
             watcher.cancel()
-        await self._wind_up()
 
-    async def _resume(self) -> None:
-        """The nodes themselves say which are held, so a crash between any two writes loses none."""
-        rollout, state, cluster, now = self._rollout, self._state, self._cache.cluster, time.monotonic()
-        state.phase, state.ended_at, state.blocked = "running", None, []
-        rollout.state.updated += state.updated
-        for pod in cluster.all(Pod).values():
-            if not pod.ready and pod.created.timestamp() >= state.started_at - 1:
-                rollout.notice(None, pod, now)
-        nodes = cluster.all(Node)
-        held = {name for name, node in nodes.items() if self._owner.is_held(node)}
-        for name in [
-            name for name in state.updating if name in nodes and not (name in held and nodes[name].spec.unschedulable)
-        ]:
-            del state.updating[name]  # it has been put back to work, so it starts over
-        self._to_retry = sorted(held & set(state.failed) - state.updating.keys())
-        for name in sorted((held | state.updating.keys()) & rollout.state.left.keys() - set(self._to_retry)):
-            rollout.adopt(name, name in state.updating, now)
-            if name in state.updating:
-                self._tasks.create_task(self._update(name))
-        for name in held & set(state.updated):
-            await self._release_updated(name)
-        for name in held & rollout.state.in_progress.keys() - state.updating.keys():
-            await self._carry_out(Cordon(name))
-        await self._save()
+    def _now(self) -> float:
+        return time.time() - self._rollout.state.started_at
 
     async def _step(self) -> None:
-        rollout, in_progress = self._rollout, self._rollout.state.in_progress
-        if self._control == ABORT or self._has_failed():
-            draining = [name for name, entry in in_progress.items() if entry.phase is Phase.DRAINING]
-            instructions: list[Instruction] = [RollBack(name) for name in draining]
-            for name in draining:
-                rollout.put_back(name)
-        else:
-            while self._to_retry and self._most_starts() != 0:
-                if (name := self._to_retry.pop()) in rollout.state.left:
-                    rollout.adopt(name, False, time.monotonic())
-            instructions = rollout.step(time.monotonic(), self._most_starts())
+        instructions, answers = [], len(self._events)
+        while self._events:
+            instructions += self._rollout.handle(self._events.popleft())
+        if answers:
+            await self._store_and_carry_out(instructions)
+        if not self._events and (instructions := self._rollout.handle(events.Tick(self._now()))):
+            await self._store_and_carry_out(instructions)
+        self._mention_window()
+
+    async def _store_and_carry_out(self, instructions: list[Instruction]) -> None:
+        """A process that is killed in between leaves a state from which the next one gives the instructions again."""
+        save = partial(self._record.save, self._rollout.state)
+        is_last = any(isinstance(each, Finish) for each in instructions)
+        if not is_last:
+            await persist(save)
         await asyncio.gather(*map(self._carry_out, instructions))
-        if any(isinstance(each, Cordon | RollBack) for each in instructions):
-            await self._save()
-        if instructions or in_progress or self._most_starts() == 0:
-            self._last_busy = time.monotonic()
+        if is_last:
+            await persist(save)
 
     async def _carry_out(self, instruction: Instruction) -> None:
         match instruction:
-            case SoftTaint(node):
-                await persist(lambda: self._owner.soft_taint([node], away=True))
-            case Cordon(node):
+            case SoftTaint(nodes) | Finish(nodes):
+                await persist(lambda: self._owner.soft_taint(nodes, away=isinstance(instruction, SoftTaint)))
+            case Cordon(node, on_trial):
                 if await persist(lambda: self._owner.cordon(node)):
-                    self._say(f"{node}: draining")
+                    self._say(f"{node}: {'cordoned, to see whether its budgets relax' if on_trial else 'draining'}")
                 else:
-                    self._rollout.put_back(node)
+                    self._events.append(events.CordonRefused(self._now(), node))
             case Evict(pod):
                 self._tasks.create_task(self._evict(pod))
+            case Check(node, needs_mark):
+                self._set_work(
+                    node, self._updates.check(self._rollout.context.drain(node), needs_mark, self._read_control)
+                )
             case Update(node):
-                self._tasks.create_task(self._update(node))
-            case RollBack(node) if node not in self._state.failed:
-                self._state.updating.pop(node, None)
-                await persist(lambda: self._owner.release(node))
-                self._say(f"{node}: uncordoned without an update")
+                self._set_work(node, self._updates.update(instruction))
+            case Release():
+                await self._release(instruction)
+            case LeaveCordoned(node, reason):
+                self._set_work(node, None)
+                self._say(f"{node}: {reason.message}")
+
+    def _set_work(self, node: str, work: Coroutine[None, None, None] | None) -> None:
+        """Any earlier task of the node has answered already, or is a check that is no longer wanted."""
+        if earlier := self._work.pop(node, None):
+            earlier.cancel()
+        if work:
+            self._work[node] = self._tasks.create_task(work)
 
     async def _evict(self, pod: Pod) -> None:
+        context = self._rollout.context
         try:
-            await evict(self._client, pod)
+            if pod.node_name in context.state.active and context.drain(pod.node_name).still_may_evict(pod):
+                await evict(self._client, pod)
+                return
         except ApiError as error:
             if error.status == 403 and await lacks_right_to_evict(self._client, pod):  # that never passes
                 raise
-            self._rollout.eviction_refused(pod, time.monotonic())
+        self._events.append(events.EvictionRefused(self._now(), pod))
 
-    async def _update(self, node: str) -> None:
-        rollout, state = self._rollout, self._state
-        try:
-            successor = await self._updates.update(
-                node, rollout.state.in_progress[node].drain, self._options.update_timeout
-            )
-        except NotEmptyError:
-            rollout.not_empty(node)
-            if not await persist(lambda: self._owner.cordon(node)):  # it is gone, or another has claimed it
-                state.updating.pop(node, None)
-                rollout.put_back(node)
-            return
-        except (UpdateFailedError, ApiError) as error:
-            state.updating.pop(node, None)
-            state.failed = sorted({*state.failed, node})
-            rollout.drop(node)
-            fix = "It stays cordoned. Repair it, and run the same command again."
-            self._failed.append(
-                Blocked(node, [Reason("update-failed", f"its update failed: {error}", f"Node/{node}", fix)])
-            )
-            self._say(f"{node}: failed: {error}")
-            await self._save()
-            return
-        state.failed = [name for name in state.failed if name != node]
-        del state.updating[node]
-        state.updated.append(node)
-        if len(state.updated) == self._options.canaries:
-            state.soak_until = time.time() + self._options.soak
-        await self._save()
-        await self._release_updated(node)
-        rollout.updated(node, successor)
-        self._say(f"{node}: updated; {len(state.updated)} of {len(state.targets)}, about {self._estimate()} left")
-
-    async def _release_updated(self, node: str) -> None:
-        await persist(lambda: self._owner.soft_taint([node], away=False))
-        await persist(lambda: self._owner.release(node, keep_cordon=self._rollout.settings.retire))
-
-    def _most_starts(self) -> int | None:
-        options, state = self._options, self._state
-        if self._control == PAUSE or (options.window and not options.window.is_open(datetime.now(UTC))):
-            return 0
-        if len(state.updated) < options.canaries:
-            started = {*state.updated, *self._rollout.state.in_progress}
-            return max(options.canaries - len(started) - len(self._failed), 0)
-        if state.soak_until is not None:
-            if time.time() < state.soak_until:
-                return 0
-            self._judge_canaries()
-        return 0 if self._has_failed() else None
-
-    def _judge_canaries(self) -> None:
-        canaries = filter(None, (self._cache.cluster.get(Node, name) for name in self._state.updated))
-        sick = [node for node in canaries if node.condition("Ready") != "True"]
-        for node in sick if not self._failed else ():
-            reason = Reason("canary-failed", "it is not ready at the end of the soak", node.ref, "Repair it.")
-            self._failed.append(Blocked(node.name, [reason]))
-        if not sick:
-            self._state.soak_until = None
-
-    def _has_failed(self) -> bool:
-        """One failure among the canaries is enough."""
-        on_trial = len(self._state.updated) < self._options.canaries or self._state.soak_until is not None
-        return len(self._failed) >= (1 if on_trial else self._options.most_failures)
-
-    def _is_over(self) -> bool:
-        rollout, state = self._rollout, self._rollout.state
-        if state.in_progress:
-            return False
-        if self._control == ABORT or self._has_failed() or not state.left:
-            return True
-        idle = time.monotonic() - self._last_busy
-        if self._options.wait and idle > _RETRY_SECONDS:
-            rollout.try_all_again()
-            self._last_busy = time.monotonic()
-        if self._options.wait or idle < _QUIET_SECONDS or not self._cache.current.is_set():
-            return False
-        return idle > rollout.settings.times.drain_timeout or not rollout.simulator.awaits_replacements(state.left)
-
-    async def _wind_up(self) -> None:
-        state, nodes = self._state, self._cache.cluster.all(Node)
-        await persist(
-            lambda: self._owner.soft_taint(state.targets.keys() & nodes.keys() - set(state.updated), away=False)
-        )
-        stopped = "aborted" if self._control == ABORT else "failed" if self._has_failed() else None
-        state.blocked = self._failed + ([] if stopped else leftovers(self._rollout))
-        state.phase, state.ended_at = stopped or ("incomplete" if state.blocked else "complete"), time.time()
-        await self._save()
+    async def _release(self, release: Release) -> None:
+        node, state = release.node, self._rollout.state
+        self._set_work(node, None)
+        if release.updated:
+            await persist(lambda: self._owner.soft_taint([node], away=False))
+        await persist(lambda: self._owner.release(node, release.keep_cordon))
+        if release.updated:
+            self._say(f"{node}: updated; {len(state.updated)} of {len(state.targets)}, about {self._estimate()} left")
+        else:
+            why = state.rollback_reasons.get(node)
+            self._say(f"{node}: released without an update{f': {why.message}' if why else ''}")
 
     async def _follow_control(self) -> None:
         while True:
             await asyncio.sleep(_CONTROL_SECONDS)
-            if (control := (await persist(self._record.require))[1]) != self._control:
-                self._control = control
-                self._say({RUN: "Resumed.", PAUSE: "Paused: nodes in flight will finish."}.get(control, "Aborting."))
+            await self._read_control()
 
-    async def _save(self) -> None:
-        async with self._saving:
-            self._state.draining = sorted(
-                self._rollout.state.in_progress.keys() - self._state.updating.keys() - set(self._state.updated)
+    async def _read_control(self) -> None:
+        if (control := await persist(self._record.control)) != self._control:
+            self._control = control
+            self._events.append(events.ControlChanged(self._now(), control))
+            unknown = f"Paused: the ConfigMap's control is {control[:40]!r}, not {RUN}, {PAUSE} or {ABORT}."
+            self._say(_CONTROL_MESSAGES.get(control, unknown))
+
+    def _mention_window(self) -> None:
+        window, moment = self._rollout.context.settings.safeguards.window, self._rollout.gate.moment(self._now())
+        waited, self._waits_for_window = self._waits_for_window, bool(window and not window.is_open(moment))
+        if window and self._waits_for_window and not waited and self._rollout.context.left:
+            self._say(
+                f"The window is closed. No node starts before {window.next_opening(moment):%a %Y-%m-%d %H:%M %Z}."
             )
-            await persist(lambda: self._record.save(self._state))
 
     def _estimate(self) -> str:
-        """The plan's pace at first, and then the run's own."""
-        state, done = self._state, len(self._state.updated)
+        """The time left, at the plan's pace at first and then at the run's own."""
+        state, done = self._rollout.state, len(self._rollout.state.updated)
         if state.planned_seconds and done * 4 < len(state.targets):
             return format_duration(state.planned_seconds * (1 - done / len(state.targets)))
-        return format_duration((time.time() - state.started_at) / done * (len(state.targets) - done))
+        return format_duration(self._now() / done * (len(state.targets) - done))

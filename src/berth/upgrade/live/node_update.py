@@ -1,79 +1,76 @@
-"""Takes one drained node through its update, until it can take pods again."""
+"""Checks an empty node against the API server, updates it, and waits until it or its successor can take pods."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from berth.disruption.drain import Drain, is_detached
+from berth.disruption.drain import Drain
 from berth.kube.objects.node import Node
 from berth.kube.objects.storage import CSINode
 from berth.kube.read.decode import decode_object
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.paths import collection_path
-from berth.runtime.eviction import is_empty
-from berth.runtime.informer.cache import InformerCache
+from berth.runtime.eviction import confirm_finished
 from berth.runtime.node_edits import node_path
-from berth.runtime.node_ownership import NodeOwner
-from berth.upgrade.live.record import State, Updating
+from berth.upgrade import events
+from berth.upgrade.instructions import Update
 from berth.upgrade.live.retry import persist, poll
 from berth.upgrade.live.updaters.updater import UpdateFailedError, Updater
-
-
-class NotEmptyError(Exception):
-    pass
+from berth.upgrade.state import RolloutState
 
 
 class NodeUpdates:
+    """Each method ends by giving `answer` the event that answers its instruction."""
+
     def __init__(
         self,
         client: ApiClient,
-        cache: InformerCache,
-        owner: NodeOwner,
         updater: Updater,
-        state: State,
-        save: Callable[[], Awaitable[None]],
+        state: RolloutState,
+        now: Callable[[], float],
+        answer: Callable[[events.Event], None],
     ) -> None:
-        self._client, self._cluster, self._owner = client, cache.cluster, owner
-        self._updater, self._state, self._save = updater, state, save
+        self._client, self._updater, self._now, self._answer = client, updater, now, answer
+        stored = (entry.update.successor for entry in state.in_progress.values() if entry.update and not entry.failure)
+        updater.exclude_successors({*state.successors.values(), *filter(None, stored)})
 
-    async def update(self, node: str, drain: Drain | None, timeout: float) -> str | None:
-        """Returns the node that now takes pods. No drain is a node that is gone already. Raises either error."""
-        waiting_for = "its volumes to detach"
+    async def check(self, drain: Drain, needs_mark: bool, read_control: Callable[[], Awaitable[None]]) -> None:
+        """The control word is read last, so that no update begins after an abort."""
+        node = drain.node
         try:
-            async with asyncio.timeout(timeout):
-                if drain:
-                    await poll(lambda: self._may_begin(drain))
-                if node not in self._state.updating:
-                    mark = await persist(lambda: self._updater.mark(node))
-                    info = self._cluster.nodes.infos.get(node)
-                    self._state.updating[node] = Updating(mark, sorted((info and info.attach_limits) or ()))
-                    await self._save()  # before the point of no return
-                before, waiting_for = self._state.updating[node], "the update"
-                if successor := await self._updater.update(node, before.mark):
-                    waiting_for = f"node {successor} to be ready and to list its CSI drivers"
-                    await poll(lambda: self._is_back(successor, before.drivers))
-                return successor
-        except TimeoutError:
-            raise UpdateFailedError(f"it timed out waiting for {waiting_for}") from None
-
-    async def _may_begin(self, drain: Drain) -> bool:
-        """Someone may have uncordoned the node since it was drained, so that is checked last too."""
-        detached = is_detached(self._cluster, drain.node)
-        if not (await self._owner.cordon(drain.node) and await is_empty(self._client, drain)):
-            raise NotEmptyError
-        return detached
-
-    async def _is_back(self, node: str, drivers: list[str]) -> bool:
-        """Read afresh, since the mirror may still show the node as it was before it went down."""
-        try:
-            found = decode_object(Node, await self._client.request("GET", node_path(node)))
-            reported = (
-                decode_object(CSINode, await self._client.request("GET", f"{collection_path(CSINode)}/{node}"))
-                if drivers
-                else None
-            )
+            mark = await persist(lambda: self._updater.mark(node)) if needs_mark else ""
+            is_finished = await persist(lambda: confirm_finished(self._client, drain))
         except ApiError as error:
-            if error.status == 404:
-                return False
-            raise
-        listed = reported.limits.keys() if reported else set()
-        return found.condition("Ready") == "True" and listed >= set(drivers)
+            is_gone = error.status == 404 and await persist(lambda: self._client.read(node_path(node))) is None
+            failed = events.UpdateFailed(self._now(), node, str(error))
+            self._answer(events.CheckFailed(self._now(), node) if is_gone else failed)
+            return
+        await read_control()
+        info = drain.simulator.cluster.nodes.infos.get(node)
+        checked = events.Checked(self._now(), node, mark, tuple(sorted((info and info.attach_limits) or ())))
+        self._answer(checked if is_finished else events.CheckFailed(self._now(), node))
+
+    async def update(self, update: Update) -> None:
+        node, successor, waiting_for = update.node, update.successor, "the update"
+        try:
+            async with asyncio.timeout(update.timeout):
+                if successor is None and (successor := await self._updater.update(node, update.mark)):
+                    self._answer(events.SuccessorFound(self._now(), node, successor))
+                if name := successor:
+                    waiting_for = f"node {name} to be ready and to list its CSI drivers"
+                    await poll(lambda: self._is_back(name, update.drivers))
+        except TimeoutError:
+            cause = f"it timed out waiting for {waiting_for}"
+        except (UpdateFailedError, ApiError) as error:
+            cause = str(error)
+        else:
+            self._answer(events.Updated(self._now(), node))
+            return
+        self._answer(events.UpdateFailed(self._now(), node, cause))
+
+    async def _is_back(self, node: str, drivers: tuple[str, ...]) -> bool:
+        """Asks the API server, since the informer cache may still show the node as it was before it went down."""
+        stored = await self._client.read(node_path(node))
+        if stored is None or decode_object(Node, stored).condition("Ready") != "True":
+            return False
+        reported = await self._client.read(f"{collection_path(CSINode)}/{node}") if drivers else None
+        return set(drivers) <= (decode_object(CSINode, reported).limits.keys() if reported else set())

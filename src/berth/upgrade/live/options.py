@@ -1,15 +1,12 @@
-"""What `berth upgrade run` was told beyond the planning flags."""
+"""The options of `berth upgrade run` that say where it runs and what updates a node."""
 
 from dataclasses import dataclass
 
 from berth.config.target import Target
-from berth.upgrade.window import Window
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Times are in seconds."""
-
     name: str
     target: Target
     namespace: str | None
@@ -17,9 +14,3 @@ class RunOptions:
     command: str | None
     reboots: bool
     management: Target
-    update_timeout: float
-    most_failures: int
-    canaries: int
-    soak: float
-    window: Window | None
-    wait: bool

@@ -1,53 +1,10 @@
-"""An upgrade's state, kept in a ConfigMap so that any process can carry on."""
-
-import time
-
-import msgspec
-from msgspec import Struct
+"""The ConfigMap that holds an upgrade's state, so that any process can carry on."""
 
 from berth.errors import InputError
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.paths import api_path
-from berth.upgrade.result import Blocked, RunReport
-
-VERSION = 1
-RUN, PAUSE, ABORT = "run", "pause", "abort"
-
-
-class Updating(Struct):
-    mark: str  # the updater's note of how things stood before it began
-    drivers: list[str]
-
-
-class State(Struct, rename="camel", kw_only=True):
-    """Times are Unix seconds."""
-
-    version: int = VERSION
-    updater: str
-    targets: dict[str, str]  # each node's UID
-    started_at: float
-    planned_seconds: float | None
-    phase: str = "running"
-    ended_at: float | None = None
-    soak_until: float | None = None
-    draining: list[str] = []
-    updating: dict[str, Updating] = {}
-    updated: list[str] = []
-    failed: list[str] = []  # these stay cordoned until an update of theirs succeeds
-    blocked: list[Blocked] = []
-
-    def report(self, name: str) -> RunReport:
-        in_flight = sorted({*self.draining, *self.updating})
-        return RunReport(
-            name=name,
-            phase=self.phase,
-            updated=self.updated,
-            in_flight=in_flight,
-            left=sorted(self.targets.keys() - {*in_flight, *self.updated}),
-            blocked=self.blocked,
-            planned_seconds=self.planned_seconds,
-            seconds=round((self.ended_at or time.time()) - self.started_at, 1),
-        )
+from berth.upgrade.state import RUN, RolloutState
+from berth.upgrade.stored import decode_state, encode_state
 
 
 class Record:
@@ -59,32 +16,43 @@ class Record:
         self.namespace, self.name = namespace, name
         self.object_name = f"berth-upgrade-{name}"
 
-    async def read(self) -> tuple[State, str] | None:
-        """The state and the control word."""
-        if (stored := await self._client.find(f"{self._collection}/{self.object_name}")) is None:
+    async def read(self) -> RolloutState | None:
+        """The state, with the control word as it is now."""
+        if (data := await self._data()) is None:
             return None
-        data = stored.get("data", {})
         try:
-            if (version := msgspec.json.decode(data.get("state", ""))["version"]) != VERSION:
-                raise ValueError(f"it has version {version}, and this Berth reads {VERSION}")
-            return msgspec.json.decode(data["state"], type=State), data.get("control", RUN)
+            state = decode_state(data.get("state", ""))
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"ConfigMap/{self.namespace}/{self.object_name}: data.state: {error}") from None
+        state.control = data.get("control", RUN)
+        return state
 
-    async def require(self) -> tuple[State, str]:
-        if (found := await self.read()) is None:
-            raise InputError(f"There is no upgrade named {self.name} in namespace {self.namespace}.")
-        return found
+    async def require(self) -> RolloutState:
+        if (state := await self.read()) is None:
+            raise self._missing()
+        return state
 
-    async def create(self, state: State) -> None:
-        data = {"state": msgspec.json.encode(state).decode(), "control": RUN}
+    async def control(self) -> str:
+        if (data := await self._data()) is None:
+            raise self._missing()
+        return data.get("control", RUN)
+
+    async def create(self, state: RolloutState) -> None:
+        data = {"state": encode_state(state), "control": RUN}
         await self._client.create(self._collection, {"metadata": {"name": self.object_name}, "data": data})
 
-    async def save(self, state: State) -> None:
-        await self._write(state=msgspec.json.encode(state).decode())
+    async def save(self, state: RolloutState) -> None:
+        await self._write(state=encode_state(state))
 
     async def set_control(self, word: str) -> None:
         await self._write(control=word)
 
+    async def _data(self) -> dict[str, str] | None:
+        stored = await self._client.find(f"{self._collection}/{self.object_name}")
+        return None if stored is None else stored.get("data", {})
+
     async def _write(self, **data: str) -> None:
         await self._client.patch(f"{self._collection}/{self.object_name}", {"data": data})
+
+    def _missing(self) -> InputError:
+        return InputError(f"There is no upgrade named {self.name} in namespace {self.namespace}.")

@@ -1,4 +1,4 @@
-"""One `berth upgrade run`, from its checks and Leases to its report."""
+"""Runs one `berth upgrade run`: its checks, its Leases, the rollout and the report."""
 
 import asyncio
 import contextlib
@@ -10,27 +10,34 @@ from dataclasses import replace
 from functools import partial
 
 from berth.cluster.state import Cluster
+from berth.config.target import Management
+from berth.disruption.policy import Fate
 from berth.errors import InputError
 from berth.kube.objects.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS
+from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.reason import some_of
 from berth.runtime.client.access import check_reads
-from berth.runtime.client.api import ApiClient
+from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.credentials import find_context
 from berth.runtime.informer.cache import InformerCache
+from berth.runtime.informer.listing import inventory_of
+from berth.runtime.informer.management import list_machine_objects
 from berth.runtime.lease import Lease
+from berth.upgrade.context import RolloutContext
 from berth.upgrade.live.driver import Driver
 from berth.upgrade.live.options import RunOptions
-from berth.upgrade.live.record import ABORT, Record, State
+from berth.upgrade.live.record import Record
 from berth.upgrade.live.updaters.command import CommandUpdater
 from berth.upgrade.live.updaters.drain_only import DrainOnlyUpdater
 from berth.upgrade.live.updaters.machines import MachineUpdater
 from berth.upgrade.live.updaters.mco import MachineConfigUpdater
 from berth.upgrade.live.updaters.updater import Updater
-from berth.upgrade.pools import Pool, find_pools
+from berth.upgrade.pools import find_pools
 from berth.upgrade.result import RunReport
 from berth.upgrade.rollout import Rollout
 from berth.upgrade.settings import Settings
+from berth.upgrade.state import ABORT, RolloutState
 from berth.upgrade.strategies.catalog import STRATEGIES
 
 _STRATEGY_FIELDS = {
@@ -38,8 +45,10 @@ _STRATEGY_FIELDS = {
     "hypershift": "the NodePool's spec.management.replace.strategy",
 }
 
-Approve = Callable[[str, Settings, State | None], tuple[float | None, str]]
-"""Shown the context, and the state if the run resumes. Returns the planned seconds and the profile, or raises."""
+_MACHINES_SECONDS = 30
+
+Approve = Callable[[str, Settings, RolloutState | None], tuple[float | None, str]]
+"""Takes the context's name, and the state of a run that resumes. Returns the planned seconds and the strategy."""
 
 
 async def run_upgrade(
@@ -58,7 +67,7 @@ async def run_upgrade(
             kind for kind in KINDS if kind not in MACHINE_KINDS and (kind not in CUSTOM_KINDS or listed.all(kind))
         ]
         await check_reads(client, "upgrade", watched, tolerant=True)
-        pools = find_pools(listed, settings)
+        pools = find_pools(listed, settings, known=_pools_in_progress(earlier, settings))
         updater = await _updater(stack, client, options, {node: pool.name for pool in pools for node in pool.members})
         nodes = [listed.all(Node)[name] for pool in pools for name in pool.targets]
         if earlier:
@@ -70,40 +79,40 @@ async def run_upgrade(
             targets = earlier.targets
         else:
             targets = {node.name: node.metadata.uid for node in await updater.needing_update(nodes)}
-        settings = replace(settings, replace=updater.replaces or updater.retires, retire=updater.retires)
-        planned, profile = approve(client.context.name, replace(settings, only=frozenset(targets)), earlier)
-        state = earlier or State(
-            updater=options.updater, targets=targets, started_at=time.time(), planned_seconds=planned
-        )
+        settings = replace(settings, replace=updater.replaces, retire=updater.retires)
+        planned, strategy = approve(client.context.name, replace(settings, only=frozenset(targets)), earlier)
+        state = RolloutState(updater=options.updater, targets=targets, started_at=time.time(), planned_seconds=planned)
 
-        names = [record.object_name, *(_lease_name(pool.name) for pool in pools if targets.keys() & pool.members)]
+        covered = {pool.name for pool in pools if targets.keys() & pool.members} | _pools_in_progress(earlier, settings)
+        names = [record.object_name, *map(_lease_name, sorted(covered))]
         leases = [Lease(client, record.namespace, name) for name in names]
         say("Taking the Leases. Those of a run that was killed take 15 s to expire." if earlier else "Starting.")
         await asyncio.gather(*(lease.await_vacancy() for lease in leases))
 
         async def drive() -> RunReport:
-            if found := await record.read():  # an earlier process may have gone on until a moment ago
-                current = found[0]
-            else:
+            if (current := await record.read()) is None:  # an earlier process may have gone on until a moment ago
                 await record.create(current := state)
-            cache = InformerCache(client, watched)
-            for kind in MACHINE_KINDS:  # read once, for the room that an autoscaler could add
+            current.strategy = strategy
+            cache, machines = InformerCache(client, watched), [kind for kind in MACHINE_KINDS if listed.all(kind)]
+            for kind in machines:
                 for each in listed.all(kind).values():
                     cache.cluster.upsert(each)
             async with asyncio.TaskGroup() as tasks:
-                watching = tasks.create_task(cache.run())
+                watching = [
+                    tasks.create_task(each) for each in (cache.run(), _follow_machines(client, cache, machines))
+                ]
                 await cache.current.wait()
-                rollout = Rollout(
-                    cache.cluster, settings, STRATEGIES[profile], _what_is_left(pools, current, cache.cluster)
-                )
-                driver = Driver(client, cache, rollout, updater, record, current, options)
+                rollout = Rollout(RolloutContext(cache.cluster, settings, STRATEGIES[strategy], current, pools))
                 try:
-                    await driver.run(lambda: all(lease.held for lease in leases), say)
+                    await Driver(client, cache, rollout, updater, record, say).run(
+                        lambda: all(each.held for each in leases)
+                    )
                 except BaseException:
                     say("Stopped early. Run the same command to continue, or `berth upgrade abort` to clean up.")
                     raise
-                watching.cancel()
-            return current.report(options.name)
+                for task in watching:
+                    task.cancel()
+            return current.report(options.name, time.time())
 
         work: Callable[[], Awaitable[RunReport]] = drive
         for lease in reversed(leases):
@@ -111,11 +120,28 @@ async def run_upgrade(
         return await work()
 
 
-async def _earlier_state(record: Record, options: RunOptions) -> State | None:
-    if (found := await record.read()) is None:
+async def _follow_machines(client: ApiClient, cache: InformerCache, kinds: list[type[KubeObject]]) -> None:
+    """Lists machine objects now and then, since their replicas decide how many nodes an autoscaler could still add."""
+    while kinds:
+        await asyncio.sleep(_MACHINES_SECONDS)
+        with contextlib.suppress(ApiError, InputError):  # the last list stands until the next succeeds
+            inventory = inventory_of(await list_machine_objects(client, Management(), kinds), [])
+            for kind in kinds:
+                listed = {found.key: found for found in inventory.of(kind)}
+                for key in cache.cluster.all(kind).keys() | listed.keys():
+                    cache.assumptions.observe(kind, key, listed.get(key))
+
+
+def _pools_in_progress(state: RolloutState | None, settings: Settings) -> set[str]:
+    """A pool whose only Machine is being replaced has no node to show that it exists."""
+    stored = {entry.pool for entry in state.in_progress.values()} if state else set()
+    return (stored - {""}).union(settings.pools if "" in stored else ())
+
+
+async def _earlier_state(record: Record, options: RunOptions) -> RolloutState | None:
+    if (state := await record.read()) is None:
         return None
-    state, control = found
-    if control == ABORT:
+    if state.control == ABORT:
         raise InputError(
             f"Upgrade {options.name} was aborted. Run `berth upgrade resume` first, or choose another name."
         )
@@ -124,19 +150,11 @@ async def _earlier_state(record: Record, options: RunOptions) -> State | None:
     return state
 
 
-def _still_to_start(state: State, cluster: Cluster) -> list[Node]:
+def _still_to_start(state: RolloutState, cluster: Cluster) -> list[Node]:
     """A node that has vanished, or been made anew under the same name, needs no update."""
-    nodes = (cluster.get(Node, name) for name in sorted(state.targets.keys() - {*state.updated, *state.updating}))
+    begun = (name for name, entry in state.in_progress.items() if entry.update and entry.fate is Fate.REPLACED)
+    nodes = (cluster.get(Node, name) for name in sorted(state.targets.keys() - {*state.updated, *begun}))
     return [node for node in nodes if node and node.metadata.uid == state.targets[node.name]]
-
-
-def _what_is_left(pools: list[Pool], state: State, cluster: Cluster) -> list[Pool]:
-    left = {node.name for node in _still_to_start(state, cluster)} | state.updating.keys()
-    narrowed = [replace(pool, targets=[name for name in pool.members if name in left]) for pool in pools]
-    # A node that is being replaced may be gone already, and its successor not there yet.
-    homeless = sorted(left.difference(*(pool.members for pool in pools)))
-    max(narrowed, key=lambda pool: len(pool.targets)).targets += homeless
-    return narrowed
 
 
 async def _updater(

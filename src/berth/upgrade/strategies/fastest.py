@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from berth.upgrade.drain_simulator import DrainSimulator
+from berth.disruption.drain_simulator import DrainSimulator
 from berth.upgrade.strategies.skip_blocked import SKIP_BLOCKED
 from berth.upgrade.strategies.strategy import Strategy
 

@@ -1,6 +1,6 @@
 """Moves as few pods twice as it can: the emptiest nodes go first, and make room for the rest."""
 
-from berth.upgrade.drain_simulator import DrainSimulator
+from berth.disruption.drain_simulator import DrainSimulator
 from berth.upgrade.strategies.strategy import Strategy
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from berth.upgrade.drain_simulator import DrainSimulator
+from berth.disruption.drain_simulator import DrainSimulator
 
 Order = Callable[[DrainSimulator, list[str]], list[str]]
 """Sorts the nodes that are left."""

@@ -1,7 +1,7 @@
 """OpenShift's Machine Config Operator as it is today, stalls included: the baseline."""
 
+from berth.disruption.drain_simulator import DrainSimulator
 from berth.kube.objects.node import ZONE, Node
-from berth.upgrade.drain_simulator import DrainSimulator
 from berth.upgrade.strategies.strategy import Strategy, Vendor
 
 

@@ -1,7 +1,7 @@
 """Never two zones at once, across all pools."""
 
+from berth.disruption.drain_simulator import DrainSimulator
 from berth.kube.objects.node import ZONE, Node
-from berth.upgrade.drain_simulator import DrainSimulator
 from berth.upgrade.strategies.fastest import scarcest_first
 from berth.upgrade.strategies.strategy import Strategy
 

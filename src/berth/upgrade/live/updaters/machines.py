@@ -34,7 +34,10 @@ class MachineUpdater(Updater):
         self._management = management
         self._where_to_set_strategy = where_to_set_strategy
         self._version = ""
-        self._successors: set[str] = set()
+        self._successors: set[str] = set()  # the nodes that stand for a deleted Machine already
+
+    def exclude_successors(self, nodes: set[str]) -> None:
+        self._successors |= nodes
 
     async def needing_update(self, nodes: list[Node]) -> list[Node]:
         self._version = (await self._management.get(f"/apis/{_GROUP}"))["preferredVersion"]["groupVersion"]
@@ -73,11 +76,10 @@ class MachineUpdater(Updater):
             machines = {
                 found["metadata"]["uid"]: found for found in await self._machines(before.namespace, before.deployment)
             }
-            for uid in (
-                sorted(machines.keys() - {*before.siblings, *self._successors}) if before.uid not in machines else ()
-            ):
-                if name := machines[uid].get("status", {}).get("nodeRef", {}).get("name"):
-                    self._successors.add(uid)
+            for uid in sorted(machines.keys() - set(before.siblings)) if before.uid not in machines else ():
+                name = machines[uid].get("status", {}).get("nodeRef", {}).get("name")
+                if name and name not in self._successors:
+                    self._successors.add(name)
                     return str(name)
             return None
 

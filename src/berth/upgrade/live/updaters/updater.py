@@ -1,4 +1,4 @@
-"""What an updater must do."""
+"""The interface of an updater, which changes or replaces a node once it is empty."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -18,9 +18,12 @@ class Updater(ABC):
         """Called before anything is touched. Raises InputError if the updater cannot work on these nodes."""
         return nodes
 
+    def exclude_successors(self, nodes: set[str]) -> None:  # noqa: B027 - only updaters that replace nodes need it
+        """Names the nodes that an earlier process took as successors, so that none is counted twice."""
+
     @abstractmethod
     async def mark(self, node: str) -> str:
-        """How things stand before the update. It is stored, and handed to `update`."""
+        """A note of how the node stands before its update, such as its bootID. It is stored, and handed to `update`."""
 
     @abstractmethod
     async def update(self, node: str, mark: str) -> str | None:

@@ -1,0 +1,60 @@
+"""The pod that a controller creates when one of its pods is evicted or deleted."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from berth.cluster.admission.workloads.factory import ensure_ephemeral_claims
+from berth.cluster.owners import controller_of
+from berth.cluster.state import Cluster
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import PersistentVolume, PersistentVolumeClaim
+from berth.kube.objects.workloads import Job, StatefulSet, Workload
+
+
+class Replacement(NamedTuple):
+    pod: Pod  # unbound, and under the old pod's name
+    waits_for_end: bool  # it is created only once the old pod is gone, not when that starts to terminate
+
+
+def replacement_for(cluster: Cluster, pod: Pod) -> Replacement | None:
+    """The replacement that is still to be created if the pod goes. None if there will be none, or it exists already.
+
+    Its spec is the old pod's, which has what admission added to the template. Only nodeName comes from the template,
+    because a bound pod does not show who set it.
+    """
+    owner = controller_of(cluster, pod)
+    if pod.metadata.controller is None or pod.is_daemon or (owner and not _still_wants(owner, pod)):
+        return None
+    waits_for_end = pod.keeps_its_name or (isinstance(owner, Job) and owner.spec.pod_replacement_policy == "Failed")
+    if pod.terminating and not waits_for_end:
+        return None
+    fresh = replace(
+        pod,
+        metadata=replace(pod.metadata, deletion_timestamp=None) if pod.terminating else pod.metadata,
+        node_name="",
+        requested_node=owner.spec.template.spec.node_name if owner else "",
+        phase="Pending",
+        ready=False,
+        started=False,
+    )
+    return Replacement(fresh, waits_for_end)
+
+
+def renew_ephemeral_claims(cluster: Cluster, replacement: Pod) -> None:
+    """Gives a replacement new generic ephemeral claims. Those of an old pod of the same name are deleted with it."""
+    for volume in replacement.volumes:
+        if volume.ephemeral and (claim := cluster.get(PersistentVolumeClaim, replacement.claim_key(volume) or "")):
+            if old := cluster.volumes.volume_of(claim):
+                cluster.delete(PersistentVolume, old.key)
+            cluster.delete(PersistentVolumeClaim, claim.key)
+    ensure_ephemeral_claims(cluster, replacement)
+
+
+def _still_wants(owner: Workload, pod: Pod) -> bool:
+    if owner.metadata.deletion_timestamp:
+        return False
+    ordinal = pod.name.removeprefix(f"{owner.name}-")
+    if isinstance(owner, StatefulSet) and ordinal.isdecimal():
+        return 0 <= int(ordinal) - owner.spec.ordinals.start < owner.spec.replicas
+    return True

@@ -1,0 +1,152 @@
+"""Answers whether a node can be drained, and if not, why. Upgrades, scale-down and the doctor share this verdict."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from berth.cluster.scheduler_config import Scoring
+from berth.cluster.state import Cluster
+from berth.disruption.departures import Departures
+from berth.disruption.local_volumes import LocalVolumes
+from berth.disruption.pdb import AFFECTS_PDB_STATUS, PdbTracker
+from berth.disruption.pdb_blockers import budget_blockers, down_together_blockers
+from berth.disruption.policy import KEEP_NODE_FIX, EvictionPolicy, Fate, must_leave, pods_to_drain, protection_ends
+from berth.disruption.reservations import Reservations
+from berth.disruption.simulate import AddNode, Destinations, Removal
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import HOSTNAME, Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import PodDisruptionBudget
+from berth.kube.objects.storage import PersistentVolume
+from berth.reason import Reason
+
+
+@dataclass(slots=True)
+class PodsToEvict:
+    """The pods that a drain of one node would evict, and what the policy and their budgets say of them."""
+
+    pods: list[Pod]
+    blockers: list[Reason]  # the eviction policy's, whatever becomes of the node
+    by_budget: Counter[str]  # ready pods
+    doubtful: list[Pod]  # unready, or under several budgets, so that the counts do not settle whether they may go
+    expires: datetime | None  # when a do-not-disrupt duration runs out
+
+
+class DrainSimulator:
+    """Judges drains on one cluster. Tell `notice` of each change made outside a what-if, and keep `now` current."""
+
+    def __init__(
+        self, cluster: Cluster, policy: EvictionPolicy, now: datetime, asked_to_leave: set[str] | None = None
+    ) -> None:
+        self.cluster, self.policy, self.now = cluster, policy, now
+        self.pdbs = PdbTracker(cluster, asked_to_leave)
+        self._to_evict: dict[str, PodsToEvict] = {}
+        self._read: set[str] = set()  # nodes whose pods to evict, and the status of their budgets, are cached
+        self._local_volumes: LocalVolumes | None = None
+        self._departures: Departures | None = None
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        self.pdbs.notice(old, new)
+        if self._departures:
+            self._departures.notice(old, new)
+        match found := new or old:
+            case Pod():
+                for node in (found.node_name, old.node_name if isinstance(old, Pod) else ""):
+                    self._to_evict.pop(node, None)
+                    self._read.discard(node)
+            case PersistentVolume():
+                self._local_volumes = None
+            case _ if isinstance(found, AFFECTS_PDB_STATUS):
+                self._read.clear()
+                if isinstance(found, PodDisruptionBudget):
+                    self._to_evict.clear()
+
+    def to_evict(self, node: str) -> PodsToEvict:
+        known = self._to_evict.get(node)
+        if known is None:
+            pdbs, pods = self.pdbs, [pod for pod in pods_to_drain(self.cluster, node) if not pod.terminating]
+            doubtful = [pod for pod in pods if not pod.ready or len(pdbs.of(pod)) > 1]
+            known = self._to_evict[node] = PodsToEvict(pods, [], pdbs.ready_pods_by_budget(pods), doubtful, self.now)
+        if known.expires and known.expires <= self.now:
+            known.blockers = [reason for pod in known.pods for reason in self.policy.pod_blockers(pod, self.now)]
+            ends = (protection_ends(pod, self.now) for pod in known.pods) if known.blockers else ()
+            known.expires = min(filter(None, ends), default=None)
+        return known
+
+    def read_before_moving(self, nodes: set[str]) -> None:
+        """Caches the nodes' pods and budgets. Read first inside a what-if, they would include simulated moves."""
+        for node in nodes - self._read:
+            for key in self.to_evict(node).by_budget:
+                self.pdbs.status(key)
+            self._read.add(node)
+        if self._local_volumes is None:
+            self._local_volumes = LocalVolumes(self.cluster)
+
+    def reserve(
+        self,
+        leaving: Iterable[str] = (),
+        *,
+        closed: Iterable[str] = (),
+        to_judge: Collection[str] = (),
+        pending: Iterable[Pod] = (),
+        add_node: AddNode | None = None,
+        scoring: Scoring | None = None,
+    ) -> Reservations:
+        """Keeps room for every pod that is on the move. It changes the cluster, so call it inside a what-if.
+
+        `leaving` adds to the nodes that the cluster shows as leaving, and `to_judge` are those of them that the caller
+        will try itself. `closed` nodes take no pods, nor do unready ones.
+        """
+        cluster = self.cluster
+        departures = self._departures = self._departures or Departures(cluster)
+        destinations = Destinations(cluster, cluster.nodes.named(*closed, *departures.unready), (), add_node, scoring)
+        terminating = (pod for pod in departures.terminating.values() if pod.node_name not in to_judge)
+        waiting = [*pending, *(pod for pod in terminating if must_leave(cluster, pod))]
+        return Reservations(destinations, sorted(departures.leaving.union(leaving).difference(to_judge)), waiting)
+
+    def policy_blockers(self, node: str, fate: Fate) -> list[Reason]:
+        """Why the eviction policy forbids the drain, whatever the budgets and the other nodes are like."""
+        own = self.policy.node_blockers(self.cluster.all(Node)[node])
+        return [*own, *self.to_evict(node).blockers, *self.deletion_blockers(node, fate)]
+
+    def deletion_blockers(self, node: str, fate: Fate) -> list[Reason]:
+        """The data that would be lost with the node, and the pods whose templates name it."""
+        if fate is Fate.REBOOTED or self.policy.force:
+            return []
+        cluster, pods = self.cluster, self.to_evict(node).pods
+        volumes = self._local_volumes = self._local_volumes or LocalVolumes(cluster)
+        of_pods = (reason for pod in pods for reason in self.policy.deletion_blockers(cluster, pod))
+        return [*volumes.blockers(cluster.all(Node)[node], pods), *of_pods]
+
+    def budget_blockers(self, node: str) -> list[Reason]:
+        pods = self.to_evict(node).pods
+        return [reason for pod in pods for reason in budget_blockers(self.cluster, self.pdbs, pod)]
+
+    def removal_blockers(self, removal: Removal, fate: Fate) -> list[Reason]:
+        """What the simulated removal of one node shows to be in its way."""
+        # A successor that has joined already has the node's room, and takes its place in every rule.
+        reasons = [] if fate is Fate.SURGED else removal.unplaced[:1] + removal.unknown[:1]
+        for pod in removal.pinned if fate is Fate.DELETED else ():
+            message = f"pod {pod.key} can run on no node that stays"
+            reasons.append(Reason("no-room", message, pod.ref, "Add a node that suits it."))
+        reasons += self.selecting_blockers(removal) if fate is not Fate.REBOOTED else ()
+        return reasons or list(down_together_blockers(self.cluster, self.pdbs, down_together(removal, fate)))
+
+    def selecting_blockers(self, removal: Removal) -> Iterator[Reason]:
+        """The pods that select their node by name, and so could not follow it to a successor."""
+        for pod in () if self.policy.force else filter(selects_node_by_name, removal.pinned):
+            yield Reason("names-its-node", f"pod {pod.key} asks for this node by name", pod.ref, KEEP_NODE_FIX)
+
+
+def down_together(removal: Removal, fate: Fate) -> list[Pod]:
+    """The pods whose replacements cannot start until all of them have been evicted."""
+    return removal.together if fate is Fate.SURGED else removal.together + removal.pinned
+
+
+def selects_node_by_name(pod: Pod) -> bool:
+    shape, required = pod.shape, pod.shape.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    requirements = [*shape.node_selector, *(each for term in terms for each in term.match_expressions)]
+    by_label = any(each.key == HOSTNAME and each.operator == "In" for each in requirements)
+    return by_label or bool(pod.pinned_to or shape.named_nodes)

@@ -1,0 +1,69 @@
+"""Keeps room for the pods that are already on the move, before any further node is considered for removal."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from berth.cluster.scheduler_config import Scoring
+from berth.cluster.state import WhatIf
+from berth.disruption.policy import Fate
+from berth.disruption.simulate import Destinations, Removal, simulate_removal
+from berth.kube.objects.pod import Pod
+from berth.scheduling.engine import evaluate
+from berth.scheduling.framework import Filters
+
+
+class Reservations:
+    """Places the pods of nodes that are leaving, the replacements of terminating pods, and pending pods.
+
+    It changes the cluster, so make and use it inside one what-if. A pending pod that is too large for every node
+    competes only for nodes that an autoscaler could add. Trying those is slow, so it waits until another pod needs one.
+    """
+
+    def __init__(self, destinations: Destinations, leaving: Iterable[str], waiting: list[Pod]) -> None:
+        cluster = self._cluster = destinations.cluster
+        fates = dict.fromkeys(leaving, Fate.DELETED)
+        self._cordoned = set(fates)
+        closed = ~destinations.open_nodes() | cluster.nodes.named(*fates)
+        self._destinations = replace(destinations, closed=closed, cordoned=self._cordoned)
+        samples = {pod.shape: pod for pod in waiting if not pod.node_name}
+        too_large = {shape for shape, pod in samples.items() if self._is_too_large(pod)}
+        self._deferred = [pod for pod in waiting if not pod.node_name and pod.shape in too_large]
+        with cluster.what_if() as trial:
+            others = [pod for pod in waiting if pod.node_name or pod.shape not in too_large]
+            self.reserved = simulate_removal(self._destinations, fates, others)
+            if not (self._deferred and self.reserved.new_nodes):
+                trial.keep()
+        if not trial.kept:
+            self._deferred, self.reserved = [], simulate_removal(self._destinations, fates, waiting)
+
+    @contextmanager
+    def trial(
+        self, node: str, fate: Fate, avoid: Iterable[str] = (), stop_early: bool = False, scoring: Scoring | None = None
+    ) -> Iterator[tuple[WhatIf, Removal]]:
+        """Simulates the removal of one more node, with no pod going to `avoid`. Keep the what-if to let it stand."""
+        cluster, destinations = self._cluster, self._destinations
+        if scoring:
+            destinations = replace(destinations, scoring=scoring)
+        if avoid:
+            destinations = replace(destinations, closed=~destinations.open_nodes() | cluster.nodes.named(*avoid))
+        if self._deferred and self._needs_new_node(destinations, node, fate):
+            simulate_removal(self._destinations, {}, self._deferred)
+            self._deferred = []
+        with cluster.what_if() as trial:
+            # While no node is out, room that was only promised here must not stop every drain.
+            for key, target in () if self._cordoned else self.reserved.moves.items():
+                if target == node:
+                    cluster.delete(Pod, key)
+            yield trial, simulate_removal(destinations, {node: fate}, stop_early=stop_early)
+        if trial.kept:
+            self._cordoned.add(node)
+            closed = ~self._destinations.open_nodes() | cluster.nodes.named(node)
+            self._destinations = replace(self._destinations, closed=closed)
+
+    def _needs_new_node(self, destinations: Destinations, node: str, fate: Fate) -> bool:
+        with self._cluster.what_if():
+            return bool(simulate_removal(replace(destinations, add_node=None), {node: fate}, stop_early=True).unplaced)
+
+    def _is_too_large(self, pod: Pod) -> bool:
+        return not (evaluate(self._cluster, pod, Filters.CAPACITY).feasible & self._destinations.open_nodes()).any()

@@ -1,0 +1,95 @@
+"""What the parts of a rollout share: its settings and stored state, and the indexes that follow from the cluster."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from berth.cluster.state import Cluster
+from berth.disruption.drain import Drain
+from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.policy import EvictionPolicy
+from berth.disruption.reservations import Reservations
+from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.well_known import UPGRADE
+from berth.nodegroups.headroom import Headroom
+from berth.upgrade.pools import Pool, cluster_cap, find_pools, is_down, pool_name
+from berth.upgrade.replacements import Replacements
+from berth.upgrade.settings import Settings
+from berth.upgrade.slots import Slots, free_slots
+from berth.upgrade.state import Phase, RolloutState
+from berth.upgrade.strategies.strategy import Strategy
+
+_AS_VENDORS_DRAIN = EvictionPolicy(force=True, heed_annotations=False)
+
+
+class RolloutContext:
+    """All but `state` is worked out from the cluster and the state, so a restored rollout has the same."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        strategy: Strategy,
+        state: RolloutState | None = None,
+        pools: list[Pool] | None = None,
+    ) -> None:
+        """With no state, the upgrade is new, and begins at `settings.start`."""
+        self.cluster, self.settings, self.strategy = cluster, settings, strategy
+        self.owner = UPGRADE + settings.name
+        self.pools = pools or find_pools(cluster, settings, vendor_defaults=strategy.vendor is not None)
+        self.cluster_cap = len(cluster.nodes.names) if strategy.vendor else cluster_cap(self.pools, settings)
+        nodes = cluster.all(Node)
+        self.state = state = state or RolloutState(
+            targets={name: nodes[name].metadata.uid for pool in self.pools for name in pool.targets},
+            started_at=settings.start.timestamp(),
+        )
+        policy = _AS_VENDORS_DRAIN if strategy.vendor else settings.policy
+        self.simulator = DrainSimulator(cluster, policy, datetime.fromtimestamp(state.started_at, UTC), state.evicting)
+        self.replacements = Replacements(self.simulator, state)
+        self.headroom = Headroom(cluster)
+        self.pool_of = {name: pool for pool in self.pools for name in pool.members}
+        started = {*state.updated, *state.in_progress}
+        # The nodes that have yet to start.
+        self.left = {name: pool for name, pool in self.pool_of.items() if name not in started and self.exists(name)}
+        self.down = {name: pool_name(cluster, node, settings) for name, node in nodes.items() if is_down(node)}
+
+    def exists(self, name: str) -> bool:
+        """Whether the node to update is still there. One that was made anew under its name is another node."""
+        node = self.cluster.get(Node, name)
+        return node is not None and node.metadata.uid == self.state.targets.get(name)
+
+    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        self.simulator.notice(old, new)
+        found = new or old
+        if isinstance(found, Pod):
+            self.replacements.notice(old if isinstance(old, Pod) else None, found if new else None)
+            return
+        self.headroom.notice(old, new)
+        if isinstance(found, Node):
+            self.down.pop(found.name, None)
+            if new and is_down(found):
+                self.down[found.name] = pool_name(self.cluster, found, self.settings)
+            if not self.exists(found.name):
+                self.left.pop(found.name, None)
+
+    def drain(self, name: str) -> Drain:
+        entry = self.state.in_progress[name]
+        return Drain(self.simulator, name, self.owner, entry.fate, entry.drain, self.strategy.vendor is None)
+
+    def free_slots(self) -> Slots:
+        return free_slots(self.state, self.pools, self.cluster_cap, self.down, self.settings.retire)
+
+    def reserve(self, to_judge: Iterable[str] = ()) -> Reservations:
+        """Keeps room for pending pods and for the pods of every drain under way. Call it inside a what-if."""
+        draining = (name for name, entry in self.state.active.items() if entry.phase is not Phase.PROVISIONING)
+        pending, add_node = self.cluster.pending.values(), self.headroom.add_node
+        return self.simulator.reserve(draining, to_judge=set(to_judge), pending=pending, add_node=add_node)
+
+    def budgets_allow_start(self, name: str, promised: Counter[str]) -> bool:
+        """Whether each of the node's budgets has a disruption to spare, beyond those that other drains still need."""
+        to_evict, pdbs = self.simulator.to_evict(name), self.simulator.pdbs
+        return all(pdbs.allowed(key) > promised[key] for key in to_evict.by_budget) and all(
+            pdbs.may_evict(pod) and not self.replacements.is_starting(pod) for pod in to_evict.doubtful
+        )

@@ -1,0 +1,218 @@
+"""Takes each node of a rollout from its cordon to the end of its update, or back."""
+
+from collections import Counter
+
+from berth.disruption.drain import Drain, DrainProgress, grace
+from berth.disruption.policy import Fate
+from berth.kube.objects.node import ZONE, Node
+from berth.kube.objects.pod import Pod
+from berth.reason import Reason, some_of
+from berth.upgrade.context import RolloutContext
+from berth.upgrade.events import Checked
+from berth.upgrade.instructions import Check, Cordon, Evict, Instruction, LeaveCordoned, Provision, Release, Update
+from berth.upgrade.state import NodeInProgress, Phase, UpdateRecord, unfinished_update, update_failure
+from berth.upgrade.strategies.strategy import Vendor
+from berth.upgrade.verdicts import pods_down_together
+
+_MOST_TRIES = 2
+_EVICTION_RETRY_SECONDS = 2
+
+
+class NodeSteps:
+    """The transitions of one node's phase. It keeps nothing itself: each node's record is in the rollout's state."""
+
+    def __init__(self, context: RolloutContext) -> None:
+        self._context, self._state, self._times = context, context.state, context.settings.times
+        self._vendor = context.strategy.vendor
+
+    def start(self, name: str, fate: Fate, together: set[str], now: float, trial: float = 0) -> list[Instruction]:
+        """Gives the node a slot. With `trial`, it is cordoned that long to see whether its budgets relax."""
+        context = self._context
+        zone = context.cluster.all(Node)[name].metadata.labels.get(ZONE)
+        entry = NodeInProgress(context.left.pop(name).name, fate, Phase.PROVISIONING, zone)
+        entry.drain.together, entry.trial_until = together, now + trial if trial else None
+        self._state.in_progress[name] = entry
+        return [Provision(name)] if fate is Fate.SURGED else self.cordon(name, now)
+
+    def cordon(self, name: str, now: float) -> list[Instruction]:
+        entry = self._state.in_progress[name]
+        entry.phase, entry.since, entry.last_progress, entry.empty_since = Phase.CORDONING, now, now, None
+        entry.drain = DrainProgress.at_start(self._context.cluster, name, entry.drain.together)
+        return [Cordon(name, on_trial=entry.trial_until is not None)]
+
+    def resume(self, name: str, now: float) -> list[Instruction]:
+        """Takes up a node that an earlier process left part-way, or whose update failed."""
+        context, entry = self._context, self._state.in_progress[name]
+        update, replaced = entry.update, entry.fate is Fate.REPLACED
+        entry.empty_since = None
+        if update and entry.failure and entry.phase is Phase.RETRY:
+            # A Machine's deletion is only waited for again. Any other update is repeated, from a new mark.
+            update.successor, update.mark = None, update.mark if replaced or not context.exists(name) else None
+        if not context.exists(name):
+            return self._node_is_gone(name, now)
+        if update and update.successor:
+            return self._update(name, now)
+        if not (context.drain(name).is_owned or (update and replaced)):
+            self._put_back(name)  # someone has put it back to work, so it starts over
+            return [Release(name)]
+        if entry.trial_until == 0:  # a drain from a state of version 1, which has no deadline
+            entry.trial_until = now + self._times.drain_timeout
+        entry.drain.together = pods_down_together(context, name, entry.fate)
+        return self.cordon(name, now)
+
+    def advance(self, name: str, now: float, stopping: bool) -> list[Instruction]:
+        entry = self._state.in_progress[name]
+        if entry.phase in (Phase.UPDATING, Phase.FAILED):
+            return []
+        if stopping:
+            return self.give_up(name)
+        if entry.phase in (Phase.PROVISIONING, Phase.RETRY):
+            return []
+        if not self._context.exists(name):
+            return self._node_is_gone(name, now)
+        drain = self._context.drain(name)
+        if not drain.is_owned:
+            if entry.phase is Phase.CORDONING:
+                return self.give_up(name) if now >= entry.since + self._times.drain_timeout else []
+            self._state.uncordoned.add(name)
+            return self.give_up(name, _uncordoned(name))
+        if entry.phase is Phase.CORDONING:
+            entry.phase = Phase.DRAINING
+        if drain.remaining():
+            entry.phase, entry.empty_since = Phase.DRAINING, None
+            return self._evict_more(entry, drain, now)
+        return self._await_update(entry, drain, now)
+
+    def deadlines(self, name: str) -> list[float]:
+        """The times at which `advance` would act on a draining node though nothing had changed."""
+        entry = self._state.in_progress[name]
+        if entry.empty_since is not None:
+            return [entry.empty_since + self._times.update_timeout]
+        if vendor := self._vendor:
+            waits = (vendor.degraded_after, vendor.forces_after, vendor.fails_after)
+            return [entry.since + wait for wait in waits if wait is not None]
+        stopping = max((grace(pod) for pod in self._context.drain(name).remaining() if pod.terminating), default=0)
+        return [entry.trial_until or entry.last_progress + stopping + self._times.drain_timeout]
+
+    def eviction_refused(self, pod: Pod, now: float) -> None:
+        state = self._state
+        if pod.key in state.evicting:
+            self._context.simulator.pdbs.not_evicted(pod.key)
+            self._context.replacements.not_evicted(pod)
+        state.refused_until = {key: until for key, until in state.refused_until.items() if until > now}
+        state.refused_until[pod.key] = now + _EVICTION_RETRY_SECONDS
+
+    def checked(self, event: Checked, stopping: bool) -> list[Instruction]:
+        """Begins the update, unless something has changed while the node was being checked."""
+        entry = self._state.in_progress[event.node]
+        if stopping or not self._context.drain(event.node).is_finished():
+            entry.phase = Phase.DRAINING
+            return []
+        if entry.update is None or entry.update.mark is None:
+            entry.update = UpdateRecord(event.mark, event.drivers or (entry.update.drivers if entry.update else ()))
+        return self._update(event.node, event.now)
+
+    def updated(self, name: str) -> list[Instruction]:
+        state = self._state
+        entry = state.in_progress.pop(name)
+        state.updated.append(name)
+        if entry.update and entry.update.successor not in (None, name):
+            state.successors[name] = entry.update.successor or name
+        state.rollback_reasons.pop(name, None)
+        state.backed_off = {each for each in state.backed_off if state.rollbacks.get(each, 0) >= _MOST_TRIES}
+        return [Release(name, updated=True, keep_cordon=entry.fate is Fate.DELETED)]
+
+    def fail(self, name: str, reason: Reason) -> list[Instruction]:
+        """The node stays cordoned and keeps its slot."""
+        entry = self._state.in_progress[name]
+        entry.phase, entry.failure, entry.trial_until = Phase.FAILED, reason, None
+        return [LeaveCordoned(name, reason)]
+
+    def give_up(self, name: str, why: Reason | None = None) -> list[Instruction]:
+        """Rolls the node back, unless an update of it may have begun."""
+        state, entry = self._state, self._state.in_progress[name]
+        if entry.failure or entry.update:
+            return self.fail(name, entry.failure or unfinished_update(name))
+        self._put_back(name)
+        state.backed_off.add(name)
+        if why:
+            state.rollback_reasons[name] = why
+        return [Release(name)]
+
+    def _put_back(self, name: str) -> None:
+        del self._state.in_progress[name]
+        if self._context.exists(name):
+            self._context.left[name] = self._context.pool_of[name]
+
+    def _node_is_gone(self, name: str, now: float) -> list[Instruction]:
+        """A node that vanishes before its update needs none. Afterwards it keeps its slot until a node is back."""
+        entry = self._state.in_progress[name]
+        if entry.update is None:
+            self._put_back(name)
+            return []
+        if entry.fate is Fate.REBOOTED:
+            entry.update.successor = name
+        elif entry.fate is Fate.REPLACED and entry.update.mark is None:
+            return self.give_up(name)  # nothing is left by which to find its successor
+        return self._update(name, now)
+
+    def _update(self, name: str, now: float) -> list[Instruction]:
+        entry = self._state.in_progress[name]
+        update = entry.update or UpdateRecord()
+        timeout = self._times.update_timeout - (0 if entry.empty_since is None else now - entry.empty_since)
+        entry.phase, entry.degraded, entry.trial_until = Phase.UPDATING, False, None
+        return [Update(name, update.mark or "", update.drivers, update.successor, timeout)]
+
+    def _await_update(self, entry: NodeInProgress, drain: Drain, now: float) -> list[Instruction]:
+        if reasons := self._context.simulator.deletion_blockers(drain.node, entry.fate):
+            return self.give_up(drain.node, reasons[0])
+        entry.empty_since = now if entry.empty_since is None else entry.empty_since
+        if now >= entry.empty_since + self._times.update_timeout:
+            return self.fail(drain.node, update_failure(drain.node, "it timed out waiting for its volumes to detach"))
+        if entry.phase is Phase.CHECKING or not drain.is_finished():
+            return []
+        entry.phase = Phase.CHECKING
+        return [Check(drain.node, needs_mark=entry.update is None or entry.update.mark is None)]
+
+    def _evict_more(self, entry: NodeInProgress, drain: Drain, now: float) -> list[Instruction]:
+        context, name = self._context, drain.node
+        if entry.trial_until is not None:
+            if context.simulator.to_evict(name).blockers or not context.budgets_allow_start(name, Counter()):
+                return self._roll_back(drain) if now >= entry.trial_until else []
+            entry.trial_until, entry.last_progress = None, now
+
+        def is_spared(pod: Pod) -> bool:
+            return self._state.refused_until.get(pod.key, now) > now or context.replacements.is_starting(pod)
+
+        if entry.pool not in self._state.failed_pools and (going := drain.evict(is_spared)):
+            return self._evictions(going)
+        if self._vendor:
+            return self._as_vendor_would(entry, drain, self._vendor, now)
+        return self._roll_back(drain) if now >= self.deadlines(name)[0] else []
+
+    def _evictions(self, pods: list[Pod], forced: bool = False) -> list[Instruction]:
+        for pod in pods:
+            self._context.replacements.evicted(pod)
+        return [Evict(pod, forced) for pod in pods]
+
+    def _roll_back(self, drain: Drain) -> list[Instruction]:
+        self._state.rollbacks[drain.node] = self._state.rollbacks.get(drain.node, 0) + 1
+        pods = [pod.key for pod in drain.remaining()]
+        message = f"its drain made no progress and was rolled back; these pods would not leave: {some_of(pods)}"
+        fix = "See what keeps them there: a webhook, a finalizer, or a toleration of the cordon."
+        return self.give_up(drain.node, Reason("drain-rolled-back", message, f"Pod/{pods[0]}", fix))
+
+    def _as_vendor_would(self, entry: NodeInProgress, drain: Drain, vendor: Vendor, now: float) -> list[Instruction]:
+        def passed(wait: float | None) -> bool:
+            return wait is not None and now >= entry.since + wait
+
+        entry.degraded = passed(vendor.degraded_after)
+        if passed(vendor.fails_after):
+            self._state.failed_pools.add(entry.pool)
+        forced = drain.not_evicted() if passed(vendor.forces_after) else []
+        return self._evictions([drain.take(pod) for pod in forced], forced=True)
+
+
+def _uncordoned(name: str) -> Reason:
+    message = "someone uncordoned it during its drain, so this run leaves it alone"
+    return Reason("node-uncordoned", message, f"Node/{name}", "Run the same command again once it may be drained.")

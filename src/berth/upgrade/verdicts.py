@@ -1,0 +1,45 @@
+"""Says why nodes of an upgrade cannot drain, however long the upgrade waits for their budgets."""
+
+from collections.abc import Collection
+
+from berth.disruption.drain_simulator import down_together
+from berth.disruption.policy import Fate
+from berth.kube.objects.node import Node
+from berth.reason import Reason
+from berth.upgrade.context import RolloutContext
+from berth.upgrade.pools import is_down
+
+
+def blockers_of(context: RolloutContext, names: Collection[str]) -> dict[str, list[Reason]]:
+    """For each of these nodes that have yet to start, what blocks it as the cluster stands. Empty if nothing does."""
+    simulator, cluster = context.simulator, context.cluster
+    fates = {name: context.settings.fate(context.left[name].max_surge) for name in names}
+    simulator.read_before_moving(set(names))
+    found = {
+        name: [
+            *down_reasons(cluster.all(Node)[name]),
+            *simulator.policy_blockers(name, fate),
+            *simulator.budget_blockers(name),
+        ]
+        for name, fate in fates.items()
+    }
+    with cluster.what_if():
+        reservations = context.reserve()
+        for name, fate in fates.items():
+            with reservations.trial(name, fate, context.left if fate is Fate.DELETED else ()) as (_, removal):
+                reasons = simulator.removal_blockers(removal, fate)
+            # Pods that other reasons name already would only be listed a second time.
+            found[name] += [each for each in reasons if not (found[name] and each.code == "pinned-past-budget")]
+    return {name: list(dict.fromkeys(reasons)) for name, reasons in found.items()}
+
+
+def pods_down_together(context: RolloutContext, name: str, fate: Fate) -> set[str]:
+    """The keys of the node's pods that its drain must evict last, all at once."""
+    with context.cluster.what_if(), context.reserve(to_judge=[name]).trial(name, fate) as (_, removal):
+        return {pod.key for pod in down_together(removal, fate)}
+
+
+def down_reasons(node: Node) -> list[Reason]:
+    fix = "Berth undoes only its own cordons. Repair or uncordon it, or update it by hand."
+    state = "cordoned" if node.spec.unschedulable else "not ready"
+    return [Reason("node-down", f"node {node.name} is already {state}", node.ref, fix)] if is_down(node) else []
