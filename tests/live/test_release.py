@@ -106,10 +106,7 @@ def test_aborting_a_half_finished_upgrade_leaves_only_the_failed_and_the_updatin
     assert {node: "cordon" in found for node, found in up.marks(live).items()} == {"halfway-2": True, "halfway-3": True}
 
 
-CRASHES = pytest.mark.xfail(strict=True, reason="a resumed run looks up the zone of a Node that is gone, and exits 4")
-
-
-@pytest.mark.parametrize("node_is_gone", [False, pytest.param(True, marks=CRASHES)])
+@pytest.mark.parametrize("node_is_gone", [False, True])
 def test_a_deleted_machines_successor_is_awaited_before_the_next_machine_is_deleted(live, node_is_gone):
     restore(live, "machines")
     if node_is_gone:
