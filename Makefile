@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-live test-long lint format benchmark benchmark-live oracle soak crds
+.PHONY: demo test test-live test-long lint format benchmark benchmark-live oracle soak crds rbac
 
 # Exit 1 means that some pods wait, which is what the example shows.
 demo: .venv/installed
@@ -51,6 +51,9 @@ soak: .venv/installed-dev
 
 crds: .venv/installed
 	$(BIN)/berth crds > charts/berth/crds/berth.yaml
+
+rbac: .venv/installed
+	$(BIN)/python -m hack.rbac
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

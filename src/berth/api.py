@@ -9,6 +9,7 @@ from berth.autoscaler.plan import make_plan
 from berth.autoscaler.result import Plan
 from berth.cluster.load import newest_timestamp
 from berth.cluster.prepare import prepare_cluster
+from berth.cluster.scheduler_config import Scoring
 from berth.errors import InputError
 from berth.kube.read.files import read_inventory
 from berth.kube.read.inventory import Inventory
@@ -16,7 +17,6 @@ from berth.progress import silent
 from berth.reason import Reason
 from berth.scheduling import explain as explaining
 from berth.scheduling.explain import Explanation
-from berth.scheduling.plugins.node_resources import Scoring
 from berth.upgrade import plan as upgrading
 from berth.upgrade.platforms import detect_platform
 from berth.upgrade.result import UpgradePlan

@@ -1,4 +1,4 @@
-from berth.scheduling.plugins.node_resources import Scoring
+from berth.cluster.scheduler_config import Scoring
 from tests import builders as make
 from tests.builders import HOSTNAME, bound, budget, claim, csi_node, node, node_group, owner, pod, storage_class
 from tests.scheduling.cases import apart, cases, taint, term

@@ -19,6 +19,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from berth.cluster.load import load_cluster
+from berth.cluster.scheduler_config import Scoring
 from berth.config.target import Target
 from berth.kube.objects.pod import Pod
 from berth.progress import silent
@@ -27,7 +28,6 @@ from berth.sandbox.control_plane import ControlPlane, remove_sandbox
 from berth.sandbox.load import Loader
 from berth.sandbox.up import client_of
 from berth.scheduling.engine import describe, evaluate
-from berth.scheduling.plugins.node_resources import Scoring
 from tests.api import HANG_SECONDS, Api, eventually, scheduled_condition
 from tests.builders import claim
 from tests.random_cluster import RandomCluster

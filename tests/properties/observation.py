@@ -4,13 +4,13 @@ import random
 
 from msgspec.structs import replace
 
+from berth.cluster.scheduler_config import Scoring
 from berth.kube.objects.kinds import KINDS
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import Namespace
 from berth.scheduling.choice import best_row
 from berth.scheduling.engine import evaluate
-from berth.scheduling.plugins.node_resources import Scoring
 from tests.builders import typed
 from tests.random_cluster import RandomCluster
 

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from berth.cluster.scheduler_config import Scoring
 from berth.kube.quantity import parse_quantity
-from berth.scheduling.plugins.node_resources import Scoring
 from tests.builders import EBS, ZONE, node_group, plan
 from tests.random_cluster import GPU, OTHER_DRIVER, RandomCluster
 

@@ -6,10 +6,10 @@ import pytest
 
 from berth.autoscaler.plan import make_plan
 from berth.cluster.load import newest_timestamp
+from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.kinds import KINDS
 from berth.scheduling.engine import evaluate
-from berth.scheduling.plugins.node_resources import Scoring
 from tests.builders import EBS, cluster_of, node_group, stateful_set
 from tests.properties.observation import observe, versions
 from tests.random_cluster import RandomCluster

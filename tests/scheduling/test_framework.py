@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from berth.cluster.scheduler_config import SchedulerConfig, Scoring
+from berth.disruption.simulate import possible_nodes
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.reason import Reason
@@ -144,7 +145,7 @@ def test_placing_a_pod_writes_what_it_reserves(with_toy):
 def test_it_says_that_it_is_about_capacity(with_toy):
     cluster = with_toy(node("a"), licensed("user", on="a"), licensed("p"))
     assert names(cluster, fit_of(cluster, filters=Filters.CAPACITY).feasible) == []
-    assert names(cluster, ~fit_of(cluster).blocked_for_good()) == ["a"]
+    assert names(cluster, possible_nodes(fit_of(cluster))) == ["a"]
 
 
 def test_the_configured_scoring_strategy_applies_unless_it_is_overridden():
@@ -197,7 +198,6 @@ def test_a_subset_of_the_filters(one_obstacle_each, filters, expected):
     assert set(names(one_obstacle_each, fit_of(one_obstacle_each, filters=filters).feasible)) == expected
 
 
-def test_a_node_that_is_only_full_is_not_blocked_for_good(one_obstacle_each):
+def test_a_node_that_is_only_full_could_take_the_pod(one_obstacle_each):
     cluster = one_obstacle_each
-    assert set(names(cluster, ~fit_of(cluster).blocked_for_good())) == {"fits", "small", "no-slot"}
-    assert fit_of(cluster, "gated").blocked_for_good().all()
+    assert set(names(cluster, possible_nodes(fit_of(cluster)))) == {"fits", "small", "no-slot"}

@@ -11,7 +11,7 @@ from berth.autoscaler.provisioning import ProvisioningTracker
 from berth.autoscaler.replica_drift import ReplicaDrift
 from berth.autoscaler.result import NewNode, Plan
 from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
-from berth.autoscaler.scale_down.plan import ScaleDownPlan, ScaleDownRules, scale_down
+from berth.autoscaler.scale_down.plan import ScaleDownPlan, scale_down
 from berth.autoscaler.scale_down.removals import Removals
 from berth.autoscaler.status import group_status, to_remember
 from berth.cluster.state import Cluster
@@ -54,7 +54,6 @@ class Autoscaler:
 
     def __init__(self, cluster: Cluster, settings: AutoscalerSettings) -> None:
         self._cluster, self._settings = cluster, settings
-        self._rules = ScaleDownRules(cluster.scheduler_config.scoring, settings.removable_below)
         self._batch = Batch(cluster, settings.batch_window)
         self._provisioning = ProvisioningTracker(settings)
         self._removals = Removals(cluster, settings)
@@ -165,7 +164,7 @@ class Autoscaler:
             kind = group.provided.instance_kind if group.provided else "Machine"
             needed |= dict.fromkeys(unlinked, Reason("machine-unknown", f"it has no {kind}"))
         unsettled, first = unsettled_in(plan, groups, booting), self._removals.unneeded.since
-        return scale_down(self._cluster, groups, unsettled, needed, now, self._rules, first)
+        return scale_down(self._cluster, groups, unsettled, needed, now, self._settings.removable_below, first)
 
     def _idle_new_nodes(self, groups: list[Group], booting: dict[str, Template], now: datetime) -> dict[str, str]:
         """By group, a new node that the plan leaves empty. More of its kind would stay empty too."""

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from berth.autoscaler.result import Kept, NewNode, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
 from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
-from berth.autoscaler.scale_down.plan import ScaleDownPlan, ScaleDownRules, scale_down
+from berth.autoscaler.scale_down.plan import ScaleDownPlan, scale_down
 from berth.autoscaler.scale_up.caps import ClusterCaps
 from berth.autoscaler.scale_up.plan import scale_up
 from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.cluster.owners import owner_ref
 from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
-from berth.kube.objects.node import INSTANCE_TYPE, ZONE
+from berth.kube.objects.node import INSTANCE_TYPE, ZONE, Node
 from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
 from berth.nodegroups.group import Group, find_groups
@@ -49,11 +49,11 @@ def make_plan(
     booting = {} if shrink_below is None else booting_nodes(cluster, usable_templates(cluster, groups, now, []), now)
     with cluster.scored_by(scoring):
         plan = _place_and_grow(cluster, now, groups if grow else [], caps or {}, progress)
+        if shrink_below is not None:
+            unsettled, needed = unsettled_in(plan, groups, booting), needed_by(plan, groups, booting)
+            removals = scale_down(cluster, groups, unsettled, needed, now, shrink_below, progress=progress)
+            _add_removals(cluster, plan, removals)
     plan.warnings += group_warnings
-    if shrink_below is not None:
-        unsettled, needed = unsettled_in(plan, groups, booting), needed_by(plan, groups, booting)
-        rules = ScaleDownRules(scoring or cluster.scheduler_config.scoring, shrink_below)
-        _add_removals(plan, scale_down(cluster, groups, unsettled, needed, now, rules, progress=progress))
     return plan
 
 
@@ -92,14 +92,12 @@ def _place_and_grow(
     )
 
 
-def _add_removals(plan: Plan, scale_down_plan: ScaleDownPlan) -> None:
+def _add_removals(cluster: Cluster, plan: Plan, scale_down_plan: ScaleDownPlan) -> None:
     groups = scale_down_plan.groups
     plan.scale_down = [ScaleDown(node, groups[node].name, moves) for node, moves in scale_down_plan.going.items()]
     plan.kept = [Kept(node, groups[node].name, reasons) for node, reasons in sorted(scale_down_plan.kept.items())]
-    prices = [price for node in scale_down_plan.going if (price := groups[node].spec.price_per_hour) is not None]
-    plan.saved_cost_per_hour = (
-        round(math.fsum(prices), 9) if prices and len(prices) == len(scale_down_plan.going) else None
-    )
+    prices = [groups[node].price_of(cluster.all(Node)[node]) for node in scale_down_plan.going]
+    plan.saved_cost_per_hour = _sum_of_prices(prices)
 
 
 def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending], list[Pod]]:
@@ -128,7 +126,6 @@ def _expect(entry: Pending, node: str, reason: Reason) -> None:
 def _scale_ups(scale_up_plan: ScaleUpPlan) -> list[ScaleUp]:
     scale_ups = []
     for group, added in sorted(scale_up_plan.added.items(), key=lambda entry: entry[0].name):
-        price = group.spec.price_per_hour
         details = [
             NewNode(
                 name,
@@ -140,17 +137,22 @@ def _scale_ups(scale_up_plan: ScaleUpPlan) -> list[ScaleUp]:
             for name, each in added.items()
         ]
         if added:
-            cost = None if price is None else round(price * len(added), 9)
+            cost = _sum_of_prices([each.price_per_hour for each in added.values()])
             scale_ups.append(
                 ScaleUp(group.name, len(added), list(added), cost, details, scale_up_plan.limited_by.get(group))
             )
     return scale_ups
 
 
+def _sum_of_prices(prices: list[float | None]) -> float | None:
+    """None unless there are some, and all are known."""
+    return round(math.fsum(filter(None, prices)), 9) if prices and None not in prices else None
+
+
 def _total_cost(cluster: Cluster, scale_ups: list[ScaleUp]) -> float | None:
     costs = [entry.cost_per_hour for entry in scale_ups if entry.cost_per_hour is not None]
     has_prices = any(group.spec.price_per_hour is not None for group in cluster.all(NodeGroup).values())
-    return round(math.fsum(costs), 9) if has_prices and len(costs) == len(scale_ups) else None
+    return round(math.fsum(costs), 9) if (has_prices or costs) and len(costs) == len(scale_ups) else None
 
 
 def _victims_warning(schedule: Schedule) -> list[Reason]:

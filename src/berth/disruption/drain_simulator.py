@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.disruption.departures import Departures
 from berth.disruption.local_volumes import LocalVolumes
@@ -91,7 +90,7 @@ class DrainSimulator:
         to_judge: Collection[str] = (),
         pending: Iterable[Pod] = (),
         add_node: AddNode | None = None,
-        scoring: Scoring | None = None,
+        exact: bool = False,
     ) -> Reservations:
         """Keeps room for every pod that is on the move. It changes the cluster, so call it inside a what-if.
 
@@ -100,7 +99,9 @@ class DrainSimulator:
         """
         cluster = self.cluster
         departures = self._departures = self._departures or Departures(cluster)
-        destinations = Destinations(cluster, cluster.nodes.named(*closed, *departures.unready), (), add_node, scoring)
+        destinations = Destinations(
+            cluster, cluster.nodes.named(*closed, *departures.unready), (), add_node, exact=exact
+        )
         terminating = (pod for pod in departures.terminating.values() if pod.node_name not in to_judge)
         waiting = [*pending, *(pod for pod in terminating if must_leave(cluster, pod))]
         return Reservations(destinations, sorted(departures.leaving.union(leaving).difference(to_judge)), waiting)

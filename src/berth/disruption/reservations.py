@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import WhatIf
 from berth.disruption.policy import Fate
 from berth.disruption.simulate import Destinations, Removal, simulate_removal
@@ -39,31 +38,36 @@ class Reservations:
 
     @contextmanager
     def trial(
-        self, node: str, fate: Fate, avoid: Iterable[str] = (), stop_early: bool = False, scoring: Scoring | None = None
+        self, node: str, fate: Fate, avoid: Iterable[str] = (), stop_early: bool = False, pack: bool = False
     ) -> Iterator[tuple[WhatIf, Removal]]:
         """Simulates the removal of one more node, with no pod going to `avoid`. Keep the what-if to let it stand."""
         cluster, destinations = self._cluster, self._destinations
-        if scoring:
-            destinations = replace(destinations, scoring=scoring)
+        if pack:
+            destinations = replace(destinations, pack=True)
         if avoid:
             destinations = replace(destinations, closed=~destinations.open_nodes() | cluster.nodes.named(*avoid))
-        if self._deferred and self._needs_new_node(destinations, node, fate):
+        while True:
+            add_node = None if self._deferred else destinations.add_node
+            with cluster.what_if() as trial:
+                self._withdraw_promises(node)
+                removal = simulate_removal(
+                    replace(destinations, add_node=add_node), {node: fate}, stop_early=stop_early
+                )
+                if not (self._deferred and removal.unplaced):
+                    yield trial, removal
+                    break
             simulate_removal(self._destinations, {}, self._deferred)
             self._deferred = []
-        with cluster.what_if() as trial:
-            # While no node is out, room that was only promised here must not stop every drain.
-            for key, target in () if self._cordoned else self.reserved.moves.items():
-                if target == node:
-                    cluster.delete(Pod, key)
-            yield trial, simulate_removal(destinations, {node: fate}, stop_early=stop_early)
         if trial.kept:
             self._cordoned.add(node)
             closed = ~self._destinations.open_nodes() | cluster.nodes.named(node)
             self._destinations = replace(self._destinations, closed=closed)
 
-    def _needs_new_node(self, destinations: Destinations, node: str, fate: Fate) -> bool:
-        with self._cluster.what_if():
-            return bool(simulate_removal(replace(destinations, add_node=None), {node: fate}, stop_early=True).unplaced)
+    def _withdraw_promises(self, node: str) -> None:
+        """While no node is out, room that is only promised to pending pods must not stop every drain."""
+        for key, target in () if self._cordoned else self.reserved.moves.items():
+            if target == node:
+                self._cluster.delete(Pod, key)
 
     def _is_too_large(self, pod: Pod) -> bool:
         return not (evaluate(self._cluster, pod, Filters.CAPACITY).feasible & self._destinations.open_nodes()).any()

@@ -1,5 +1,6 @@
 """Answers where the pods of a node would go if the node were removed. Upgrades, scale-down and the doctor ask here."""
 
+import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -31,7 +32,8 @@ class Destinations:
     closed: Mask  # nodes that take no pods
     cordoned: Collection[str] = ()  # those of the closed nodes that are being drained
     add_node: AddNode | None = None
-    scoring: Scoring | None = None  # in place of the scheduler's own
+    pack: bool = False  # fill the fullest nodes first, whatever the scheduler would do
+    exact: bool = False  # use all of the scheduler's scores even for a pod that has plenty of nodes to go to
 
     def open_nodes(self) -> Mask:
         """A new mask over the cluster's rows as they are now, which adding a node can extend."""
@@ -93,13 +95,16 @@ def possible_nodes(fit: Fit) -> Mask:
 
 class _Mover:
     def __init__(self, destinations: Destinations, closed: Mask, stop_early: bool) -> None:
-        self._cluster, self._add_node, self._scoring = destinations.cluster, destinations.add_node, destinations.scoring
-        self._destinations = Destinations(self._cluster, closed)
+        self._cluster, self._add_node = destinations.cluster, destinations.add_node
+        self._destinations = dataclasses.replace(destinations, closed=closed)
+        self._scoring = Scoring.PACK if destinations.pack else None
+        self._plenty, self._open = 0, ~closed
         self._stop_early = stop_early
         self.result = Removal()
 
     def move(self, pods: list[Pod]) -> None:
         """One pod at a time, as budgets would have it. Pods that cannot move that way then leave all at once."""
+        self._plenty = len(pods)
         stuck = self._one_by_one(pods)
         while 0 < len(stuck) < len(pods):  # a pod may be able to follow one that has moved
             pods, stuck = stuck, self._one_by_one(stuck)
@@ -109,19 +114,15 @@ class _Mover:
             left = {pod.key for pod in self._one_by_one(stuck)}
             self.result.together = [pod for pod in stuck if pod.key not in left]
             stuck = [pod for pod in stuck if pod.key in left]
-            for pod in stuck:
-                self._cluster.upsert(pod)
         self.result.pinned += stuck
 
     def _one_by_one(self, pods: list[Pod]) -> list[Pod]:
         """Returns the pods that no other node could take as things stand. Those are left as they were."""
         stuck = []
         for pod in pods:
-            with self._cluster.what_if() as trial:
-                if self._move(pod):
-                    trial.keep()
-                else:
-                    stuck.append(pod)
+            if not self._move(pod):
+                self._cluster.upsert(pod)
+                stuck.append(pod)
             if self._stop_early and self.result.unplaced:
                 return []
         return stuck
@@ -133,7 +134,8 @@ class _Mover:
             if (replacement := replacement_for(cluster, pod)) is None:
                 return True
             unbound = replacement.pod
-            renew_ephemeral_claims(cluster, unbound)
+            if unbound.volumes:
+                renew_ephemeral_claims(cluster, unbound)
         fit = evaluate(cluster, unbound)
         if fit.hold:
             result.unknown += [_cannot_tell(pod, fit.hold)] if pod.node_name else []
@@ -148,19 +150,24 @@ class _Mover:
                 result.unplaced += reasons
         return True
 
+    def _open_nodes(self) -> Mask:
+        if len(self._open) != self._cluster.nodes.size:
+            self._open = self._destinations.open_nodes()
+        return self._open
+
     def _place(self, fit: Fit) -> bool:
-        fit.feasible = fit.feasible & self._destinations.open_nodes()
-        if (row := best_row(fit, self._scoring)) is None:
+        fit.feasible &= self._open_nodes()
+        # With more nodes to go to than there are pods to move, the choice matters only for the room that it uses up.
+        is_easy = not self._destinations.exact and int(np.count_nonzero(fit.feasible)) > self._plenty
+        if (row := best_row(fit, self._scoring, resources_only=is_easy)) is None:
             return False
         self.result.moves[fit.state.pod.key] = place(fit, row)
         return True
 
     def _no_room(self, fit: Fit) -> Reason:
-        pod, open_nodes = fit.state.pod, self._destinations.open_nodes() & fit.state.nodes.present
+        pod, open_nodes = fit.state.pod, self._open_nodes() & fit.state.nodes.present
         count = int(np.count_nonzero(open_nodes))
-        on_open_nodes = [(plugin, replace(each, nodes=each.nodes & open_nodes)) for plugin, each in fit.rejections]
-        reasons = Fit(fit.state, fit.profile, fit.plugins, None, on_open_nodes).summary()
-        summary = describe(reasons, count) if count else "no other node is available."
+        summary = describe(fit.summary(among=open_nodes), count) if count else "no other node is available."
         message = f"pod {pod.key} has nowhere to go: {summary}"
         return Reason("no-room", message, pod.ref, "Add a node first, or replace nodes with --max-surge.")
 

@@ -16,7 +16,7 @@ from berth.kube.objects.node_group import NodeGroup, NodeGroupSpec, Remembered
 from berth.kube.read.input_limits import MAX_ADDED_NODES
 from berth.kube.selectors import compile_selector
 from berth.nodegroups.offering import NodeDescription, Offering
-from berth.nodegroups.pool_labels import pool_of as pool_of
+from berth.nodegroups.pool_labels import pool_of
 from berth.nodegroups.provider import (
     Instance,
     InstanceState,
@@ -25,8 +25,6 @@ from berth.nodegroups.provider import (
     ScalingOptions,
     name_taken,
 )
-from berth.nodegroups.providers.machine_api import MachineGroup
-from berth.nodegroups.providers.pool import MachinePool
 from berth.nodegroups.providers.registry import PROVIDERS
 from berth.reason import Reason, some_of
 
@@ -128,24 +126,6 @@ class Group:
     def _is_being_deleted(self, node: Node) -> bool:
         instance = self.instances.get(node.name)
         return bool(node.metadata.deletion_timestamp or (instance and instance.state is InstanceState.DELETING))
-
-    # Older names, for the callers that still use them.
-
-    @property
-    def hold(self) -> Reason | None:
-        return self.scaling_blocker
-
-    @property
-    def given_up(self) -> frozenset[str]:
-        return self.boot_timed_out
-
-    @property
-    def machines(self) -> dict[str, Instance]:
-        return self.instances
-
-    @property
-    def pool(self) -> MachinePool | None:
-        return self.provided.pool if isinstance(self.provided, MachineGroup) else None
 
 
 _Provided = dict[str, tuple[NodeGroupProvider, ProvidedGroup]]

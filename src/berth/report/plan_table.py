@@ -46,7 +46,7 @@ def _summary(page: Page, plan: Plan) -> None:
     expected = sum(entry.expected_node is not None for entry in plan.pending)
     page.line(
         f"{counted(placed + waiting, 'pod')}: {placed:,} placed{f' ({on_new:,} on new nodes)' if on_new else ''}, "
-        f"{waiting:,} waiting{f' ({expected:,} for room that is on its way)' if expected else ''}.",
+        f"{waiting:,} waiting{f' ({expected:,} for capacity that is on its way)' if expected else ''}.",
         style="bold",
     )
     if new_nodes:

@@ -19,6 +19,7 @@ from berth.kube.objects.node_group import NodeGroup
 from berth.kube.quantity import quantity_text
 from berth.nodegroups.group import Group, find_groups
 from berth.nodegroups.providers.hypershift import NODE_POOL
+from berth.nodegroups.providers.machine_api import MachineGroup
 from berth.nodegroups.providers.pool import MachinePool
 from berth.nodegroups.template import Template, usable_templates
 from berth.runtime.client.api import ApiClient, ApiError
@@ -61,10 +62,10 @@ class Machines:
         }
         for node_pool in cluster.in_order(openshift.NodePool):
             await keep_pool_under(client, node_pool, pools_by_node_pool.get(node_pool.key))
-        groups = [group for group in find_groups(cluster) if group.pool] if documents else []
+        groups = [group for group in find_groups(cluster) if group.provided] if documents else []
         templates = {each.group: each for each in reversed(usable_templates(cluster, groups, now, []))}
         for group in groups:
-            pool = group.pool
+            pool = group.provided.pool if isinstance(group.provided, MachineGroup) else None
             target = pool and (
                 pools_by_node_pool.get(pool.target.key) if isinstance(pool.target, openshift.NodePool) else pool.target
             )
@@ -89,7 +90,7 @@ class Machines:
         for machine in standing[: max(len(standing) - pool.replicas, 0)]:
             await self._client.delete(object_path(machine))
         # A dump may hold a pool and its nodes, but no Machines.
-        for _ in range(pool.replicas - len(standing) - sum(each.name not in group.machines for each in group.members)):
+        for _ in range(pool.replicas - len(standing) - sum(each.name not in group.instances for each in group.members)):
             await self._make_machine(target)
 
     async def _make_machine(self, target: MachineApiObject) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from berth.cluster.scheduler_config import SchedulerConfig, Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
@@ -17,7 +16,7 @@ from berth.scheduling.engine import Fit, evaluate
 from berth.scheduling.framework import Filters, Plugin
 from berth.scheduling.preemption import Preemptor
 from berth.scheduling.queue_sort import in_queue_order
-from berth.scheduling.registry import build_profile, profile_of
+from berth.scheduling.registry import profile_of
 from berth.scheduling.victims import Eviction, importance
 
 
@@ -31,12 +30,12 @@ class Schedule:
 
 
 def until_settled(
-    pods: list[Pod], try_to_place: Callable[[Pod], bool], task: str, progress: Progress, cluster: Cluster | None = None
+    cluster: Cluster, pods: list[Pod], try_to_place: Callable[[Pod], bool], task: str, progress: Progress
 ) -> None:
     """Tries each pod in order, and then again those that may fit beside the pods placed since, until none does."""
 
     def may_fit_now(pod: Pod) -> bool:
-        profile = profile_of(cluster, pod) if cluster else build_profile(SchedulerConfig())
+        profile = profile_of(cluster, pod)
         return any(plugin.may_pass_after_placements(pod) for plugin in profile.active_for(pod).filters[Filters.ALL])
 
     while pods:
@@ -107,12 +106,11 @@ class _Batch:
         return eviction.victims if eviction else []
 
 
-def schedule_pending(cluster: Cluster, scoring: Scoring | None = None, progress: Progress = silent) -> Schedule:
+def schedule_pending(cluster: Cluster, progress: Progress = silent) -> Schedule:
     """Places the pending pods, with preemption. It changes the cluster: those pods are bound, and victims deleted."""
     batch = _Batch(cluster)
     while True:
         batch.freed_capacity = False
-        with cluster.scored_by(scoring):
-            until_settled(in_queue_order(cluster), batch.try_to_place, "Placing pods", progress, cluster)
+        until_settled(cluster, in_queue_order(cluster), batch.try_to_place, "Placing pods", progress)
         if not batch.freed_capacity:
             return batch.schedule

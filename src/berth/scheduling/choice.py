@@ -8,10 +8,10 @@ from berth.kube.objects.meta import KubeObject
 from berth.scheduling.engine import Fit
 
 
-def best_row(fit: Fit, scoring: Scoring | None = None) -> int | None:
+def best_row(fit: Fit, scoring: Scoring | None = None, resources_only: bool = False) -> int | None:
     """The row of the pod's nominated node if it fits, else of the highest score, with ties broken by name.
 
-    `scoring` overrides the profile's resource scoring strategy.
+    `scoring` and `resources_only` are as for `Fit.ranking`.
     """
     nodes, feasible = fit.state.nodes, fit.feasible
     choices = np.count_nonzero(feasible)
@@ -20,7 +20,7 @@ def best_row(fit: Fit, scoring: Scoring | None = None) -> int | None:
     nominated = nodes.infos.get(fit.state.pod.nominated_node)
     if nominated and feasible[nominated.row]:
         return nominated.row
-    scores = fit.ranking(scoring)
+    scores = fit.ranking(scoring, resources_only)
     (best,) = (scores == scores[scores.argmax()]).nonzero()
     return int(best[nodes.name_rank[best].argmin()])
 

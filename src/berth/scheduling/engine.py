@@ -12,13 +12,9 @@ from berth.kube.objects.pod import Pod
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.framework import NO_NODES, ActivePlugins, Filters, Plugin, Profile, Reach
-from berth.scheduling.registry import REGISTRY, profile_of
+from berth.scheduling.registry import profile_of
 
 Rejections = list[tuple[Plugin, Rejection]]
-
-# Old names, for callers that do not use the plugins' attributes yet.
-TAINTS, RESOURCES = REGISTRY["TaintToleration"], REGISTRY["NodeResourcesFit"]
-ATTACH_LIMITS = REGISTRY["NodeVolumeLimits"]
 
 
 class Fit:
@@ -37,30 +33,18 @@ class Fit:
             rejected |= rejection.nodes
         self.feasible: Mask = state.nodes.marking([]) if hold else ~rejected
 
-    def blocked_for_good(self) -> Mask:
-        """The rows that reject the pod for a reason other than being full: all of them if it has a `hold`.
-
-        A row that has no node counts as blocked, so the inverse is the nodes that fit or only lack capacity.
-        """
-        if self.hold:
-            return ~self.state.nodes.marking([])
-        blocked = ~self.state.nodes.present
-        for plugin, rejection in self.rejections:
-            if rejection.reason.code not in plugin.capacity_codes:
-                blocked |= rejection.nodes
-        return blocked
-
-    def ranking(self, scoring: Scoring | None = None) -> Scores:
+    def ranking(self, scoring: Scoring | None = None, resources_only: bool = False) -> Scores:
         """Positive numbers that order the feasible rows as their summed scores do, and 0 for all other rows.
 
-        At least one row must be feasible. `scoring` overrides the profile's resource scoring strategy.
+        At least one row must be feasible. `scoring` overrides the profile's resource scoring strategy, and
+        `resources_only` leaves out all other scores, which take most of the time.
         """
         state, feasible, sum_type = self.state.with_scoring(scoring), self.feasible, self.profile.sum_type
         ones: Scores = feasible.astype(sum_type)
         total = ones
         for joint_scorer, weights in self.plugins.joint_scorers.items():
             total = total + joint_scorer(state, weights)
-        for plugin, weight in self.plugins.lone_scorers:
+        for plugin, weight in () if resources_only else self.plugins.lone_scorers:
             score = plugin.score(state, feasible)
             if not isinstance(score, int):
                 total = total + (score if weight == 1 else np.multiply(score, weight, dtype=sum_type))
@@ -90,12 +74,12 @@ class Fit:
         found = {rejection.reason.code for _, rejection in self.rejections if (rejection.nodes & present).any()}
         return {self.hold.code} if self.hold else found or {NO_NODES}
 
-    def summary(self) -> list[Reason]:
+    def summary(self, among: Mask | None = None) -> list[Reason]:
         """The reasons with their node counts. As in kube-scheduler, a node counts under the first filter it fails."""
         if self.hold:
             return [self.hold]
         ruled_out: dict[Reason, Mask] = {}
-        unexplained = before_plugin = self.state.nodes.present
+        unexplained = before_plugin = self.state.nodes.present if among is None else among
         current = None
         for plugin, rejection in self.rejections:
             if plugin is not current:

@@ -10,7 +10,7 @@ from berth.errors import InputError
 from berth.kube.objects.machine_config import MachineConfigPool
 from berth.kube.objects.node import Node
 from berth.kube.selectors import compile_selector, matches
-from berth.nodegroups.group import pool_of
+from berth.nodegroups.pool_labels import pool_of
 from berth.upgrade.settings import Caps, Settings
 
 CONTROL_PLANE = "control-plane"

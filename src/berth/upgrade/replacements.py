@@ -29,7 +29,7 @@ class Replacements:
         is_new = new is not None and (old is None or old.metadata.uid != new.metadata.uid)
         if old and (new is None or new.ready or is_new):
             state.replacements.discard(old.key)
-        if new and is_new and self._workload(new) in state.awaited:
+        if new and is_new and state.awaited and self._workload(new) in state.awaited:
             self._count(new, -1)
             if not new.ready:
                 state.replacements.add(new.key)

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from berth.kube.objects.kinds import KINDS, plural
+from berth.kube.objects.kind_spec import plural
+from berth.kube.objects.kinds import KINDS
 from berth.runtime.informer.watch import list_all
 from berth.sandbox.up import client_of
 from tests import builders as make

@@ -191,10 +191,10 @@ def test_after_the_soak_the_rest_follow_and_wait_outlasts_a_blocker(live):
 
 
 def test_state_of_a_later_version_is_refused_and_left_whole(live):
-    data = {"state": json.dumps({"version": 2})}
+    data = {"state": json.dumps({"version": 3})}
     live.api.create(make.manifest("v1", "ConfigMap", "berth-upgrade-future", data=data))
     result = live.berth("upgrade", "abort", "--name", "future")
-    assert (result.returncode, "it has version 2" in result.stderr) == (2, True)
+    assert (result.returncode, "it has version 3" in result.stderr) == (2, True)
     assert live.api.get("ConfigMap", "berth-upgrade-future")["data"] == data
 
 

@@ -34,7 +34,7 @@ def test_drain_empties_an_old_pool_into_a_new_one_and_leaves_it_cordoned(live):
     report = up.run(live, "move", "--pool", "old", "--updater", "drain")
     assert report["phase"] == "complete"
     eventually(lambda: up.nodes_of(live, "shop") == ["new-0"] * 4)
-    assert up.marks(live, "old") == {f"old-{number}": ["berth.dev/held-by", "cordon"] for number in range(3)}
+    assert up.marks(live, "old") == {f"old-{number}": ["cordon"] for number in range(3)}
     for name in report["updated"]:
         live.api.delete("Node", name)  # or they would count against the next test's cap
 

@@ -1,7 +1,7 @@
 """Finds the nodes that can all be removed together, and says what keeps each of the others."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from berth.autoscaler.scale_down.blockers import POLICY, ScaleDownBlockers
 from berth.cluster.admission.workloads.replacement import replacement_for
-from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import Fate, pods_to_drain
@@ -22,12 +21,6 @@ from berth.kube.well_known import is_held_by_autoscaler
 from berth.nodegroups.group import Group
 from berth.progress import Progress, silent
 from berth.reason import Reason
-
-
-@dataclass(frozen=True)
-class ScaleDownRules:
-    scoring: Scoring | None = None  # in place of the scheduler's own
-    below: float = 1  # a node that is fuller than this stays
 
 
 @dataclass
@@ -44,23 +37,26 @@ def scale_down(
     unsettled: Collection[str],
     needed: Mapping[str, Reason],
     now: datetime,
-    rules: ScaleDownRules,
+    threshold: float,
     first: Collection[str] = (),
     progress: Progress = silent,
 ) -> ScaleDownPlan:
-    """`unsettled` nodes take no pods, `needed` ones stay, and `first` are tried first. Leaves the cluster as it is.
+    """Chooses the nodes to remove, and leaves the cluster as it is.
+
+    `unsettled` nodes take no pods. `needed` ones stay, as do those whose utilization is above `threshold`. Those in
+    `first` are tried first.
 
     Packing finds the nodes that can go. Their pods are then placed again as the scheduler would place them, which
     can strand room, and a node whose pods no longer fit stays after all.
     """
     result, simulator = ScaleDownPlan(), DrainSimulator(cluster, POLICY, now)
-    candidates = _candidates(simulator, groups, needed, rules, result)
+    candidates = _candidates(simulator, groups, needed, threshold, result)
     prices = {name: result.groups[name].price_of(cluster.all(Node)[name]) for name in candidates}
     priced = None not in prices.values()
 
     def most_wasteful_first(name: str) -> tuple[object, ...]:
         idle = (1 - candidates[name]) * ((prices[name] or 0) if priced else 1)
-        is_held, has_pods = is_held_by_autoscaler(cluster.all(Node)[name]), bool(_needing_a_node(cluster, name))
+        is_held, has_pods = is_held_by_autoscaler(cluster.all(Node)[name]), any(_needing_a_node(cluster, name))
         return not is_held, has_pods, name not in first, -round(idle, 9), name
 
     staying = {node.name for group in groups for node in group.staying}
@@ -69,10 +65,10 @@ def scale_down(
     ordered = sorted(candidates, key=most_wasteful_first)
     simulator.read_before_moving(set(candidates))
     with cluster.what_if():
-        packed = reserve(scoring=rules.scoring)
+        packed = reserve()
         chosen = _pack(simulator, packed, groups, ordered, result, progress)
     with cluster.what_if():
-        reservations = reserve(closed=[*unsettled, *chosen], scoring=rules.scoring)
+        reservations = reserve(closed=[*unsettled, *chosen], exact=True)
         # The scheduler's own choices may leave a pod that is already on the move without the room that packing found.
         stranded = reservations.reserved.unplaced[:1] * (
             len(reservations.reserved.unplaced) > len(packed.reserved.unplaced)
@@ -90,7 +86,7 @@ def _candidates(
     simulator: DrainSimulator,
     groups: list[Group],
     needed: Mapping[str, Reason],
-    rules: ScaleDownRules,
+    threshold: float,
     result: ScaleDownPlan,
 ) -> dict[str, float]:
     """The utilization of each node that can go if its pods fit elsewhere. Enters the others in the result."""
@@ -106,7 +102,7 @@ def _candidates(
         reasons = [found[name] for found in (of_group, needed) if name in found] + list(blockers.of_node(node))
         if not is_held_by_autoscaler(node):
             reasons += blockers.budgets_on(node)
-            if share > (rules.below if own is None else own):
+            if share > (threshold if own is None else own):
                 reasons.append(Reason("node-busy", f"it is {share:.0%} full", node.ref))
         if node.is_unready and name not in group.boot_timed_out:
             reasons.append(Reason("node-not-ready", "it is not ready, so it cannot be drained", node.ref))
@@ -137,7 +133,7 @@ def _pack(
             message = f"group {least.name} is at its minimum size of {least.spec.min_size}"
             result.kept[name] = [Reason("group-at-min-size", message, least.ref)]
             continue
-        removal, reasons = _remove(simulator, reservations, name, Scoring.PACK)
+        removal, reasons = _remove(simulator, reservations, name, pack=True)
         if reasons and removal.moves:  # packing its first pods may have taken room that only a later one could use
             _, reasons = _remove(simulator, reservations, name)
         if reasons:
@@ -149,18 +145,18 @@ def _pack(
 
 
 def _remove(
-    simulator: DrainSimulator, reservations: Reservations, node: str, scoring: Scoring | None = None
+    simulator: DrainSimulator, reservations: Reservations, node: str, pack: bool = False
 ) -> tuple[Removal, list[Reason]]:
     """Moves all of the node's pods, or else none and returns why."""
-    with reservations.trial(node, Fate.DELETED, stop_early=True, scoring=scoring) as (trial, removal):
+    with reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack) as (trial, removal):
         if not (reasons := simulator.removal_blockers(removal, Fate.DELETED)):
             trial.keep()
     # The fixes for a lack of room are an upgrade's: nobody adds a node in order to remove one.
     return removal, [replace(each, fix=None) if each.code == "no-room" else each for each in reasons[:1]]
 
 
-def _needing_a_node(cluster: Cluster, node: str) -> list[Pod]:
-    return [pod for pod in pods_to_drain(cluster, node) if replacement_for(cluster, pod)]
+def _needing_a_node(cluster: Cluster, node: str) -> Iterator[Pod]:
+    return (pod for pod in pods_to_drain(cluster, node) if replacement_for(cluster, pod))
 
 
 def _utilization(cluster: Cluster, node: str) -> float:

@@ -126,7 +126,7 @@ class _Chooser:
                 search = self._start_over()
                 for name, template in first_nodes.items():
                     search.add_node(template, name)
-                until_settled(self._pod_groups.pods, search.find_node, "Choosing nodes", self._progress)
+                until_settled(self._cluster, self._pod_groups.pods, search.find_node, "Choosing nodes", self._progress)
                 if not search.spread_is_broken:
                     search.drop_empty_nodes()
                     trial.keep()
@@ -144,6 +144,6 @@ class _Chooser:
             self._progress("Checking the mix", done, len(proposal.placed))
             search.place_on(pods[key], names.get(node, node))
         left = [pod for key, pod in pods.items() if key not in scale_up_plan.placed]
-        until_settled(left, search.find_node, "Choosing nodes", self._progress)
+        until_settled(self._cluster, left, search.find_node, "Choosing nodes", self._progress)
         search.drop_empty_nodes()
         return not search.spread_is_broken

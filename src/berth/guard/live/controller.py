@@ -13,12 +13,11 @@ from berth.guard.live.gate import Gate
 from berth.guard.live.rescue import Rescuer
 from berth.guard.live.tainter import set_levels
 from berth.guard.taints import Level, TaintPlanner, level_of
-from berth.kube.objects.kinds import STORAGE_KINDS
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.policy import Namespace
-from berth.kube.objects.workloads import WORKLOAD_KINDS, Deployment
 from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.waiting import wait_at_most
 
@@ -29,7 +28,7 @@ _log = structlog.get_logger()
 
 
 class Guard(Controller):
-    kinds = (Namespace, Node, *STORAGE_KINDS, *(kind for kind in WORKLOAD_KINDS if kind is not Deployment), Pod)
+    kinds = REGISTRY.watched_by(Reader.GUARD)
 
     def __init__(self, context: ControllerContext) -> None:
         super().__init__(context)

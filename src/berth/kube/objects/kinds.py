@@ -5,8 +5,6 @@ from functools import partial
 from berth.kube.objects import cluster_api, openshift, policy, storage, workloads
 from berth.kube.objects.fleet import FleetWorkload
 from berth.kube.objects.kind_spec import KindSpec, LoadStep, Reader
-from berth.kube.objects.kind_spec import api_group as api_group
-from berth.kube.objects.kind_spec import plural as plural
 from berth.kube.objects.machine_config import MachineConfigPool
 from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroup
@@ -152,5 +150,3 @@ REGISTRY = KindRegistry(
 
 KINDS = REGISTRY.kinds
 MACHINE_KINDS = REGISTRY.machine_kinds
-CUSTOM_KINDS = tuple(kind for kind in KINDS if REGISTRY[kind].optional)
-STORAGE_KINDS = tuple(kind for kind in KINDS if kind.__module__ == storage.__name__)

@@ -10,12 +10,10 @@ from msgspec.structs import replace
 from prometheus_client import Counter, Gauge, Histogram
 
 from berth.cluster.scheduler_config import Scoring
-from berth.kube.objects.kinds import STORAGE_KINDS
+from berth.kube.objects.kind_spec import Reader
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
-from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.policy import Namespace, PodDisruptionBudget, Service
-from berth.kube.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 from berth.runtime.client.api import ApiError
 from berth.runtime.controller import Controller, ControllerContext
 from berth.runtime.waiting import wait_at_most
@@ -47,17 +45,7 @@ _log = structlog.get_logger()
 
 
 class Scheduler(Controller):
-    kinds = (
-        Namespace,
-        Node,
-        *STORAGE_KINDS,
-        Service,
-        PodDisruptionBudget,
-        ReplicaSet,
-        ReplicationController,
-        StatefulSet,
-        Pod,
-    )
+    kinds = REGISTRY.watched_by(Reader.SCHEDULER)
 
     async def lead(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from berth.cluster.index.arrays import Floats, Mask, Rows, Scores
-from berth.cluster.scheduler_config import Scoring as Scoring
+from berth.cluster.scheduler_config import Scoring
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.shape import Shape
 from berth.reason import Reason
@@ -61,15 +61,6 @@ class NodeResourcesBalancedAllocation(Plugin):
 
     def score(self, state: CycleState, feasible: Mask) -> Scores | int:
         return _scores(state.nodes.columns.load, _asked(state.shape), state.config.scoring)[1]
-
-
-# Old names, for callers that do not use the engine yet.
-reject = NodeResourcesFit().filter
-
-
-def score(state: CycleState, scoring: Scoring) -> Scores:
-    weights = {NodeResourcesFit.name: 1, NodeResourcesBalancedAllocation.name: 1}
-    return _weighted_sum(state.with_scoring(scoring), weights)
 
 
 @lru_cache(maxsize=256)

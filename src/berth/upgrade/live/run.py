@@ -13,7 +13,7 @@ from berth.cluster.state import Cluster
 from berth.config.target import Management
 from berth.disruption.policy import Fate
 from berth.errors import InputError
-from berth.kube.objects.kinds import CUSTOM_KINDS, KINDS, MACHINE_KINDS
+from berth.kube.objects.kinds import KINDS, MACHINE_KINDS, REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.reason import some_of
@@ -64,7 +64,7 @@ async def run_upgrade(
         record = Record(client, options.namespace or client.context.namespace, options.name)
         earlier = await _earlier_state(record, options)
         watched = [
-            kind for kind in KINDS if kind not in MACHINE_KINDS and (kind not in CUSTOM_KINDS or listed.all(kind))
+            kind for kind in KINDS if kind not in MACHINE_KINDS and (not REGISTRY[kind].optional or listed.all(kind))
         ]
         await check_reads(client, "upgrade", watched, tolerant=True)
         pools = find_pools(listed, settings, known=_pools_in_progress(earlier, settings))

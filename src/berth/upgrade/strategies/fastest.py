@@ -1,6 +1,6 @@
 """Starts the scarcest budgets first, since their pods can only go a few at a time."""
 
-from collections import Counter
+from collections import defaultdict
 
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.upgrade.strategies.skip_blocked import SKIP_BLOCKED
@@ -9,9 +9,10 @@ from berth.upgrade.strategies.strategy import Strategy
 
 def scarcest_first(simulator: DrainSimulator, names: list[str]) -> list[str]:
     by_node = {name: simulator.to_evict(name).by_budget for name in names}
-    left: Counter[str] = Counter()
+    left: defaultdict[str, int] = defaultdict(int)
     for counts in by_node.values():
-        left.update(counts)
+        for key, count in counts.items():
+            left[key] += count
     # How many rounds of evictions each budget still needs.
     status = {key: simulator.pdbs.status(key) for key in left}
     rounds = {key: count / max(status[key].expected - status[key].desired, 1) for key, count in left.items()}
