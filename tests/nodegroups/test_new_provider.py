@@ -85,7 +85,7 @@ def carried_out(scene, orders):
     """What the writer asks of the actuator for the orders that resize a group."""
     cache = SimpleNamespace(cluster=scene.cluster)
     context, calls = SimpleNamespace(client=None, cache=cache, may_act=lambda: True), []
-    deletions = [each._replace(drains=()) for each in orders.delete]  # checking those takes an API server
+    deletions = [each._replace(nodes=()) for each in orders.delete]  # checking those takes an API server
     resizing = Orders(increase=orders.increase, cancel_requests=orders.cancel_requests, delete=deletions)
     asyncio.run(Writer(context, calls, scene.autoscaler.resized).carry_out(resizing, {}))
     return calls

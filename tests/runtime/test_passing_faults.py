@@ -19,10 +19,13 @@ from berth.runtime.client.access import check_reads
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.informer.custom_kinds import served_versions
 from berth.runtime.lease import Lease, LeaseTiming
+from berth.upgrade.events import Updated
+from berth.upgrade.instructions import Update
 from berth.upgrade.live.node_update import NodeUpdates
 from berth.upgrade.live.updaters.command import CommandUpdater
 from berth.upgrade.live.updaters.machines import MachineUpdater
 from berth.upgrade.live.updaters.mco import MachineConfigUpdater
+from berth.upgrade.state import RolloutState
 from tests import builders as make
 
 MCO = "machineconfiguration.openshift.io/"
@@ -80,10 +83,10 @@ def test_an_upgrade_goes_on_waiting_for_its_lease(status):
 
 @passing
 def test_a_node_is_updated_although_it_could_not_be_read_at_first(status):
-    client, state = Client(status, NODE), SimpleNamespace(updating={})
-    updater = CommandUpdater(client, "true", reboots=False)
-    updates = NodeUpdates(client, controller_context(client).cache, None, updater, state, lambda: asyncio.sleep(0))
-    assert asyncio.run(updates.update("n", None, 60)) == "n"
+    client, answers = Client(status, NODE), []
+    updater, state = CommandUpdater(client, "true", reboots=False), RolloutState(targets={}, started_at=0)
+    asyncio.run(NodeUpdates(client, updater, state, lambda: 0, answers.append).update(Update("n", "", (), None, 60)))
+    assert answers[-1] == Updated(0, "n")
 
 
 @passing

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 from berth.cluster.state import Cluster
 from berth.disruption.drain import Drain
@@ -46,7 +45,7 @@ class RolloutContext:
             started_at=settings.start.timestamp(),
         )
         policy = _AS_VENDORS_DRAIN if strategy.vendor else settings.policy
-        self.simulator = DrainSimulator(cluster, policy, datetime.fromtimestamp(state.started_at, UTC), state.evicting)
+        self.simulator = DrainSimulator(cluster, policy, state.moment(0), state.evicting)
         self.replacements = Replacements(self.simulator, state)
         self.headroom = Headroom(cluster)
         self.pool_of = {name: pool for pool in self.pools for name in pool.members}

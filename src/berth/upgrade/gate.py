@@ -1,7 +1,5 @@
 """Decides whether more nodes may start, from the pause, the window, the canaries and the failure limit."""
 
-from datetime import UTC, datetime
-
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import Node
 from berth.reason import Reason
@@ -15,13 +13,10 @@ class Gate:
         self._cluster, self._state = cluster, state
         self._safeguards, self._retire = settings.safeguards, settings.retire
 
-    def moment(self, now: float) -> datetime:
-        return datetime.fromtimestamp(self._state.started_at + now, UTC)
-
     def is_open(self, now: float) -> bool:
         """False while the run is paused or outside its window. A control word that is not known pauses it too."""
         window = self._safeguards.window
-        return self._state.control == RUN and (window is None or window.is_open(self.moment(now)))
+        return self._state.control == RUN and (window is None or window.is_open(self._state.moment(now)))
 
     def most_starts(self, now: float) -> int | None:
         """How many more nodes may start now, where None leaves it to the caps."""
@@ -46,8 +41,8 @@ class Gate:
         window = self._safeguards.window
         if self._state.soak_until is not None and self._state.soak_until > now:
             return self._state.soak_until
-        if window and not window.is_open(moment := self.moment(now)):
-            return window.next_opening(moment).timestamp() - self._state.started_at
+        if window and not window.is_open(moment := self._state.moment(now)):
+            return (window.next_opening(moment) - self._state.moment(0)).total_seconds()
         return None
 
     def node_updated(self, now: float) -> None:

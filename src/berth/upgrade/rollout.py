@@ -33,7 +33,7 @@ class Rollout:
 
     def __init__(self, context: RolloutContext) -> None:
         self.context, self.state = context, context.state
-        self.gate = Gate(context.cluster, context.settings, context.state)
+        self._gate = Gate(context.cluster, context.settings, context.state)
         self.log: deque[tuple[events.Event, list[Instruction]]] = deque(maxlen=_LOG_LENGTH)
         self._steps = NodeSteps(context)
         self._ranking = Ranking(context.simulator, context.strategy)
@@ -42,7 +42,7 @@ class Rollout:
         if isinstance(event, events.Changed):
             self._notice(event)
             return []
-        self.context.simulator.now = self.gate.moment(event.now)
+        self.context.simulator.now = self.state.moment(event.now)
         instructions = self._dispatch(event)
         if instructions or not isinstance(event, events.Tick):
             self.log.append((event, instructions))
@@ -52,7 +52,7 @@ class Rollout:
         """The next time at which a Tick could give instructions with no other event before it."""
         draining = (name for name, entry in self.state.in_progress.items() if entry.phase is Phase.DRAINING)
         times = [time for name in draining for time in self._steps.deadlines(name)]
-        if self.context.left and (opens := self.gate.wake_at(now)) is not None:
+        if self.context.left and (opens := self._gate.wake_at(now)) is not None:
             times.append(opens)
         return min((time for time in times if time > now), default=None)
 
@@ -93,7 +93,7 @@ class Rollout:
             case events.CordonRefused(_, node), Phase.CORDONING if self.context.exists(node):
                 return steps.give_up(node)
             case events.Checked() as checked, Phase.CHECKING:
-                return steps.checked(checked, stopping=bool(self.gate.stopped()))
+                return steps.checked(checked, stopping=bool(self._gate.stopped()))
             case events.CheckFailed(_, node), Phase.CHECKING:
                 self.state.in_progress[node].phase = Phase.DRAINING
             case events.SuccessorFound(_, node, successor), Phase.UPDATING:
@@ -101,7 +101,7 @@ class Rollout:
                     update.successor = successor
             case events.Updated(now, node), Phase.UPDATING:
                 instructions = steps.updated(node)
-                self.gate.node_updated(now)
+                self._gate.node_updated(now)
                 return instructions
             case events.UpdateFailed(_, node, cause), Phase.CHECKING | Phase.UPDATING:
                 return steps.fail(node, update_failure(node, cause))
@@ -132,7 +132,7 @@ class Rollout:
         return [*instructions, SoftTaint((*context.left, *filter(context.exists, state.in_progress)))]
 
     def _tick(self, now: float) -> list[Instruction]:
-        state, gate = self.state, self.gate
+        state, gate = self.state, self._gate
         gate.judge_canaries(now)
         stopped = gate.stopped()
         instructions = [
@@ -149,7 +149,7 @@ class Rollout:
 
     def _retry_failed(self, now: float) -> list[Instruction]:
         names = [name for name, entry in self.state.in_progress.items() if entry.phase is Phase.RETRY]
-        return [each for name in names if self.gate.is_open(now) for each in self._steps.resume(name, now)]
+        return [each for name in names if self._gate.is_open(now) for each in self._steps.resume(name, now)]
 
     def _start_more(self, now: float, most: int | None) -> list[Instruction]:
         context, state = self.context, self.state

@@ -1,5 +1,6 @@
 """All that a rollout remembers. It is stored whole, so that any process can carry on from it."""
 
+from datetime import UTC, datetime
 from enum import StrEnum
 
 from msgspec import Struct, field
@@ -12,6 +13,7 @@ from berth.upgrade.result import Blocked, RunReport
 VERSION = 2
 RUN, PAUSE, ABORT = "run", "pause", "abort"  # the words that control a run
 RUNNING = "running"
+_LATEST_START = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 
 
 class Phase(StrEnum):
@@ -89,6 +91,10 @@ class RolloutState(Struct, rename="camel", kw_only=True):
         """The nodes that are being worked on."""
         idle = (Phase.FAILED, Phase.RETRY)
         return {name: entry for name, entry in self.in_progress.items() if entry.phase not in idle}
+
+    def moment(self, now: float) -> datetime:
+        """A time of the rollout as a date. The newest timestamp of a dump may be too extreme to count on from."""
+        return datetime.fromtimestamp(min(max(self.started_at, 0), _LATEST_START) + now, UTC)
 
     def report(self, name: str, unix_now: float) -> RunReport:
         seconds = unix_now - self.started_at if self.ended_after is None else self.ended_after

@@ -162,7 +162,7 @@ class Driver:
             self._say(_CONTROL_MESSAGES.get(control, unknown))
 
     def _mention_window(self) -> None:
-        window, moment = self._rollout.context.settings.safeguards.window, self._rollout.gate.moment(self._now())
+        window, moment = self._rollout.context.settings.safeguards.window, self._rollout.state.moment(self._now())
         waited, self._waits_for_window = self._waits_for_window, bool(window and not window.is_open(moment))
         if window and self._waits_for_window and not waited and self._rollout.context.left:
             self._say(
