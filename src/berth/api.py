@@ -51,7 +51,7 @@ def plan(
     scale_down: bool = False,
     scoring: Literal["spread", "pack"] = "spread",
 ) -> Plan:
-    """As `berth plan`."""
+    """Places pending pods, and plans the nodes to add or remove, as `berth plan` does."""
     with snapshot._cluster.what_if():
         result = make_plan(
             snapshot._cluster, snapshot.now, Scoring(scoring), scale_up, shrink_below=1 if scale_down else None
@@ -61,7 +61,7 @@ def plan(
 
 
 def explain(snapshot: Snapshot, pod: str, *, scoring: Literal["spread", "pack"] = "spread") -> Explanation:
-    """As `berth explain`. Raises InputError if there is no such pod."""
+    """Gives each node's verdict on one pod, as `berth explain` does. Raises InputError if there is no such pod."""
     return explaining.explain(snapshot._cluster, pod, Scoring(scoring), list(snapshot.warnings))
 
 
@@ -76,7 +76,7 @@ def plan_upgrade(
     node_time: timedelta = timedelta(seconds=Times.node),
     ready_time: timedelta = timedelta(seconds=Times.ready),
 ) -> UpgradePlan:
-    """As `berth upgrade plan`, with caps written as for its flags. Raises InputError."""
+    """Plans a node upgrade as `berth upgrade plan` does, with caps written as for its flags. Raises InputError."""
     try:
         if not profiles or not STRATEGIES.keys() >= set(profiles):
             raise ValueError(f"profiles: choose from {', '.join(STRATEGIES)}")

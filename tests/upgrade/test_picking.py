@@ -48,7 +48,7 @@ def test_a_node_that_is_put_back_takes_its_place_in_the_order(counted_ranking):
     assert ranking.of(set(NAMES[1:]))[0] == NAMES[-1]
 
 
-def test_a_mark_that_is_set_while_a_large_upgrade_runs_counts_at_once():
+def test_an_order_that_is_set_while_a_large_upgrade_runs_counts_at_once():
     run = rollout_of(nodes(*NAMES), safeguards=Safeguards(canaries=2))
     assert run.tick() == [Cordon("n0000")]
     run.timeline.put(run.cluster.get(Node, "n0777").annotated(ORDER, "early"))
@@ -56,7 +56,7 @@ def test_a_mark_that_is_set_while_a_large_upgrade_runs_counts_at_once():
     assert run.tick() == [Cordon("n0777")]
 
 
-def test_a_mistyped_mark_stops_a_plan_but_not_a_run():
+def test_a_mistyped_order_stops_a_plan_but_not_a_run():
     with pytest.raises(InputError, match=f"Node/a: {ORDER} must be early or late"):
         upgrade(make.node("a", labels={ORDER: "first"}))
     run = rollout_of(nodes("a", "b"))

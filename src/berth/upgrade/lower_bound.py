@@ -1,4 +1,4 @@
-"""A time that no order can beat for the same nodes, under the same caps, budgets and durations."""
+"""Computes a duration that no order of the same nodes can beat, under the same caps, budgets and durations."""
 
 import math
 from collections import defaultdict
@@ -15,7 +15,7 @@ from berth.upgrade.settings import Times
 def lower_bound(
     simulator: DrainSimulator, updated: dict[str, Pool], cluster_cap: int, times: Times, minds_budgets: bool
 ) -> float:
-    """Takes the cluster as it is before the upgrade. Each part counts only pods that are there from the start."""
+    """The bound in seconds, for the cluster as it is before the upgrade. Only pods that are there then count."""
     by_pool, everywhere = defaultdict(list), []
     for node, pool in updated.items():
         pods = simulator.to_evict(node).pods
@@ -37,12 +37,12 @@ def lower_bound(
 
 
 def _through_slots(durations: list[float], slots: int) -> float:
-    """Some slot takes at least its share of the work, and at least its share of the nodes."""
+    """The least time for these updates: some slot gets at least its share of the time, and of the nodes."""
     return max(sum(durations) / slots, max(durations), sum(sorted(durations)[: math.ceil(len(durations) / slots)]))
 
 
 def _through_budgets(simulator: DrainSimulator, pods: list[Pod], times: Times) -> float:
-    """Until the last of these pods is gone, where each round of evictions waits for replacements to be ready."""
+    """The least time to evict these pods, when each round of evictions waits for its replacements to be ready."""
     under = defaultdict(list)
     for pod in pods:
         for key in simulator.pdbs.of(pod) if pod.ready else ():

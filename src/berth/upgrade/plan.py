@@ -19,7 +19,7 @@ from berth.scheduling.batch import schedule_pending
 from berth.upgrade import platforms
 from berth.upgrade.context import RolloutContext
 from berth.upgrade.pools import CONTROL_PLANE, Pool, find_pools
-from berth.upgrade.ranking import check_mark
+from berth.upgrade.ranking import check_order
 from berth.upgrade.result import Advice, NodeOutlook, Step, StrategyResult, UpgradePlan
 from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.strategies.fastest import FASTEST
@@ -31,25 +31,25 @@ from berth.upgrade.verdicts import blockers_of
 def plan_upgrade(
     cluster: Cluster,
     settings: Settings,
-    profiles: list[Strategy],
+    strategies: list[Strategy],
     platform: str | None = None,
     grace_period: float = 0,
     progress: Progress = silent,
 ) -> UpgradePlan:
-    """Pending pods are placed first, and stay so in the cluster."""
+    """Simulates the upgrade under each strategy. Pending pods are placed first, and stay placed in the cluster."""
     pools = [pool for pool in find_pools(cluster, settings) if pool.targets]
     if not pools:
         raise InputError("No node is selected. Control-plane nodes are left out unless you pass --control-plane.")
     for node in cluster.in_order(Node):
-        check_mark(node)
+        check_order(node)
     settle(cluster, progress)
     context = RolloutContext(cluster, settings, FASTEST)
     blockers = blockers_of(context, context.left)
     outlooks = [_outlook(context.simulator, pool, node, blockers[node]) for pool in pools for node in pool.targets]
     warnings = [*_warnings(context), *(_platform_warnings(context) if platform else ())]
-    outcomes = [simulate(cluster, settings, profile, progress) for profile in profiles]
+    outcomes = [simulate(cluster, settings, strategy, progress) for strategy in strategies]
     # On a platform the caps that were given are its settings, and say nothing of what would be safe.
-    basis = next((each for each, profile in zip(outcomes, profiles, strict=True) if not profile.vendor), None)
+    basis = next((each for each, strategy in zip(outcomes, strategies, strict=True) if not strategy.vendor), None)
     if basis is None or (platform and (settings.max_unavailable.amounts or settings.max_surge.amounts)):
         basis = simulate(cluster, replace(settings, max_unavailable=Caps(), max_surge=Caps()), FASTEST, progress)
     advice = _advice(basis, pools, outlooks, managed=platform is not None)
@@ -60,7 +60,7 @@ def plan_upgrade(
 
 
 def settle(cluster: Cluster, progress: Progress) -> None:
-    """Manifests stand for what runs, so pods that fit are taken to be ready before the upgrade begins."""
+    """Places the pending pods that fit and makes them ready, since manifests stand for what runs."""
     for key in schedule_pending(cluster, progress=progress).placed:
         cluster.upsert(msgspec.structs.replace(cluster.all(Pod)[key], phase="Running", ready=True, started=True))
 
@@ -108,7 +108,7 @@ def _platform_warnings(context: RolloutContext) -> list[Reason]:
 
 
 def _advice(outcome: StrategyResult, pools: list[Pool], outlooks: list[NodeOutlook], managed: bool) -> list[Advice]:
-    """The control plane first, then pools with nothing blocked, the quickest first."""
+    """The settings for each pool, in the order to update them: control plane, then fewest blocked, then quickest."""
     blocked = Counter(each.pool for each in outlooks if each.verdict == "blocked")
     advice = []
     for pool in pools:
@@ -129,7 +129,7 @@ def _most_at_once(steps: list[Step]) -> int:
 def _platform_advice(
     cluster: Cluster, settings: Settings, platform: str, grace_period: float, advice: list[Advice], progress: Progress
 ) -> list[Advice]:
-    """Each time is for that pool updated by itself, by the platform, under the recommended values."""
+    """The advice in the platform's terms, each pool with the time that the platform would take for it alone."""
     result = []
     for each in advice:
         at_once = each.recommended_max_unavailable + each.recommended_max_surge

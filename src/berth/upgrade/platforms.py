@@ -1,4 +1,4 @@
-"""Managed platforms that keep the order of nodes to themselves."""
+"""Models of the updaters of managed platforms, which choose the order of nodes themselves."""
 
 import shlex
 from dataclasses import replace
@@ -19,7 +19,7 @@ def detect_platform(cluster: Cluster) -> str | None:
 
 
 def as_platform(platform: str, settings: Settings, grace_period: float) -> tuple[Settings, Strategy]:
-    """Its own updater under the user's settings. The true order is its secret, so name order stands in for it."""
+    """The settings and strategy that model the platform's updater. Its order is not published, so names stand in."""
     unavailable, surge = settings.max_unavailable.amounts, settings.max_surge.amounts
     if platform == EKS:
         # It starts new nodes first, and then drains maxUnavailable old ones at a time.

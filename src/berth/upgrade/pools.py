@@ -1,4 +1,4 @@
-"""Which nodes an upgrade covers, in which pools, and how many of each may be out at once."""
+"""Finds the nodes that an upgrade covers, their pools, and how many of each pool may be unavailable at once."""
 
 import math
 from collections import defaultdict
@@ -62,7 +62,7 @@ def find_pools(
 
 
 def cluster_cap(pools: list[Pool], settings: Settings) -> int:
-    """Caps that are given for the pools are taken as meant, and get no ceiling over them."""
+    """How many nodes may be unavailable across all pools. With caps given for the pools, only --max-total sets one."""
     size = sum(len(pool.members) for pool in pools)
     if (given := settings.max_total.of("", size)) is not None:
         return given

@@ -1,4 +1,4 @@
-"""The order in which nodes are offered a slot: the profile's, within the tiers that users mark."""
+"""Orders the nodes that have yet to start: by their berth.dev/upgrade-order, and then as the strategy says."""
 
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.errors import InputError
@@ -12,25 +12,25 @@ _ALWAYS_AFRESH = 500  # nodes
 _STALE_SHARE = 0.01
 
 
-def _mark(node: Node) -> str | None:
+def _written_order(node: Node) -> str | None:
     return node.metadata.annotations.get(_ORDER, node.metadata.labels.get(_ORDER))
 
 
-def check_mark(node: Node) -> None:
-    if _mark(node) not in _TIERS:
+def check_order(node: Node) -> None:
+    if _written_order(node) not in _TIERS:
         raise InputError(f"{node.ref}: {_ORDER} must be early or late")
 
 
 def tier(node: Node) -> int:
-    """A mark that is mistyped while an upgrade runs counts as none."""
-    return _TIERS.get(_mark(node), 0)
+    """-1 for an early node, 1 for a late one, or 0. A value that is mistyped while an upgrade runs counts as none."""
+    return _TIERS.get(_written_order(node), 0)
 
 
 class Ranking:
-    """Sorting reads every node's pods. To do so for each start would take time by the square of a large cluster."""
+    """Caches the order of a large cluster. Sorting reads every node's pods, which is too slow to do for each start."""
 
-    def __init__(self, simulator: DrainSimulator, profile: Strategy) -> None:
-        self._simulator, self._strategy = simulator, profile
+    def __init__(self, simulator: DrainSimulator, strategy: Strategy) -> None:
+        self._simulator, self._strategy = simulator, strategy
         self._order: list[str] = []
         self._ranked: set[str] = set()
 

@@ -72,7 +72,7 @@ class SimulatedPods:
                 self._place(pod, self._usable(usable))
 
     def _usable(self, earlier: Mask | None) -> Mask:
-        """Within one moment it changes only when a new node, or a trial of one, adds rows."""
+        """The nodes that are not being updated. Within one moment the mask changes only when rows are added."""
         nodes = self._cluster.nodes
         return earlier if earlier is not None and len(earlier) == nodes.size else ~nodes.named(*self.absent)
 

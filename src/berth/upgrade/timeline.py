@@ -22,7 +22,7 @@ class Timeline:
         heapq.heappush(self._events, (self.now + seconds, next(self._order), happen))
 
     def advance(self, wake_at: float | None) -> bool:
-        """Goes to the next moment and lets all of it happen. False if there is none."""
+        """Moves on to the next scheduled time, and runs all that is due then. False if nothing is scheduled."""
         moments = [time for time in (wake_at, self._events[0][0] if self._events else None) if time is not None]
         self.now = min(moments, default=self.now)
         while self._events and self._events[0][0] <= self.now:
@@ -35,7 +35,7 @@ class Timeline:
         self._listener(old, found, self.now)
 
     def tell(self, old: KubeObject, new: KubeObject) -> None:
-        """Of a change that was made straight to the cluster."""
+        """Tells the listener of a change that the caller has made to the cluster itself."""
         self._listener(old, new, self.now)
 
     def remove(self, kind: type[KubeObject], key: str) -> None:

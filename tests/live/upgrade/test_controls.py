@@ -204,3 +204,16 @@ def test_a_kind_that_it_may_not_watch_stops_it_before_any_change(live):
     result = live.berth("upgrade", "run", "--name", "blind", *up.QUICK, *flags, kubeconfig=live.account("blind", rules))
     assert (result.returncode, "cannot read runtimeclasses" in result.stderr) == (3, True)
     assert up.marks(live, "blind") == {}
+
+
+def test_an_uncordon_ends_the_drain_of_its_node(live):
+    flags, ran = add_pool(live, "wanted", 1), live.folder / "wanted-ran"
+    slow = make.pod("slow", "wanted-0", {"app": "slow"}, {"finalizers": ["example.com/wait"]})
+    live.api.create(slow)
+    running = up.start(live, "wanted", *flags, "--exec", f"touch {ran}", "--force")
+    eventually(lambda: "deletionTimestamp" in live.api.get("Pod", "slow")["metadata"])
+    live.api.patch("Node", "wanted-0", {"spec": {"unschedulable": None}})
+    live.api.patch("Pod", "slow", {"metadata": {"finalizers": None}})
+    eventually(lambda: running.process.poll() == 1)
+    (blocked,) = up.status(live, "wanted")["blocked"]
+    assert (blocked["reasons"][0]["code"], ran.exists(), up.marks(live, "wanted")) == ("node-uncordoned", False, {})

@@ -8,6 +8,8 @@ from tests.live import upgrading as up
 
 MCO, CAPI = "machineconfiguration.openshift.io", "cluster.x-k8s.io"
 OF_MCO, OF_CAPI = {"api_version": f"{MCO}/v1"}, {"api_version": f"{CAPI}/v1beta2"}
+REFERENCE = {"apiGroup": f"infrastructure.{CAPI}", "kind": "ExampleMachine", "name": "any"}
+MACHINE = {"clusterName": "guest", "bootstrap": {"dataSecretName": "none"}, "infrastructureRef": REFERENCE}
 
 
 def definition(api_version, kind, scope):
@@ -79,25 +81,25 @@ def test_mco_points_only_empty_nodes_at_the_new_config_of_a_paused_pool(live):
     assert (result.returncode, sorted(seen), up.marks(live, "worker")) == (0, [("worker-0", []), ("worker-1", [])], {})
 
 
+def add_machine(api, name, pool):
+    notes = {f"{CAPI}/machine": name, f"{CAPI}/cluster-namespace": "default"}
+    machine = make.manifest(f"{CAPI}/v1beta2", "Machine", name, {f"{CAPI}/deployment-name": pool}, spec=MACHINE)
+    api.create(machine, make.node(name, labels={"pool": pool}, meta={"annotations": notes}))
+    api.call("PATCH", path_of("Machine", name, **OF_CAPI) + "/status", {"status": {"nodeRef": {"name": name}}})
+
+
+def add_deployment(api, name, **spec):
+    spec |= {"clusterName": "guest", "selector": {"matchLabels": {"pool": name}}, "template": {"spec": MACHINE}}
+    spec["paused"] = True  # keeps the sandbox's controller off it, since the test plays that part
+    api.create(make.manifest(f"{CAPI}/v1beta2", "MachineDeployment", name, spec=spec))
+
+
 @pytest.mark.parametrize(("updater", "advice"), [("cluster-api", "its rollout strategy"), ("hypershift", "NodePool")])
 def test_machines_are_deleted_once_empty_and_their_successors_awaited(live, updater, advice):
-    reference = {"apiGroup": f"infrastructure.{CAPI}", "kind": "ExampleMachine", "name": "any"}
-    machine_spec = {"clusterName": "guest", "bootstrap": {"dataSecretName": "none"}, "infrastructureRef": reference}
-
-    def add_machine(api, name):
-        notes = {f"{CAPI}/machine": name, f"{CAPI}/cluster-namespace": "default"}
-        machine = make.manifest(
-            f"{CAPI}/v1beta2", "Machine", name, {f"{CAPI}/deployment-name": updater}, spec=machine_spec
-        )
-        api.create(machine, make.node(name, labels={"pool": updater}, meta={"annotations": notes}))
-        api.call("PATCH", path_of("Machine", name, **OF_CAPI) + "/status", {"status": {"nodeRef": {"name": name}}})
-
-    spec = {"clusterName": "guest", "selector": {"matchLabels": {"pool": updater}}, "template": {"spec": machine_spec}}
-    spec["paused"] = True  # keeps the sandbox's controller off it, since this test plays that part
-    live.api.create(make.manifest(f"{CAPI}/v1beta2", "MachineDeployment", updater, spec=spec))
+    add_deployment(live.api, updater)
     old = [f"{updater}-{number}" for number in range(2)]
     for name in old:
-        add_machine(live.api, name)
+        add_machine(live.api, name, updater)
     live.api.create(up.deployment(updater, 2, [updater], maxUnavailable=1))
     up.await_running(live, updater, 2)
     up.await_nodes(live, updater)
@@ -111,7 +113,7 @@ def test_machines_are_deleted_once_empty_and_their_successors_awaited(live, upda
         for name in set(old) - deleted.keys() - {found["metadata"]["name"] for found in api.list("Machine", **OF_CAPI)}:
             deleted[name] = [pod for pod in api.list("Pod") if pod["spec"].get("nodeName") == name]
             api.delete("Node", name)
-            add_machine(api, f"{name}-next")
+            add_machine(api, f"{name}-next", updater)
 
     with up.meanwhile(live, controller):
         report = up.run(
@@ -119,3 +121,27 @@ def test_machines_are_deleted_once_empty_and_their_successors_awaited(live, upda
         )
     assert (report["phase"], deleted) == ("complete", {name: [] for name in old})
     eventually(lambda: set(up.nodes_of(live, updater)) <= {f"{name}-next" for name in old})
+
+
+def test_while_no_successor_joins_no_rerun_deletes_another_machine(live):
+    add_deployment(live.api, "barren", rollout={"strategy": {"type": "OnDelete"}})
+    names = [f"barren-{number}" for number in range(3)]
+    for name in names:
+        add_machine(live.api, name, "barren")
+    up.await_nodes(live, "barren")
+
+    def machines(api):
+        return sorted({each["metadata"]["name"] for each in api.list("Machine", **OF_CAPI)} & set(names))
+
+    def controller(api):
+        for node in api.list("Node"):
+            if (name := node["metadata"]["name"]) in names and name not in machines(api):
+                api.delete("Node", name)
+
+    flags = ["--pool", "barren", "--updater", "cluster-api", "--update-timeout", "10s"]
+    with up.meanwhile(live, controller):
+        reports = [up.run(live, "barren", *flags) for _ in range(3)]
+    assert {(each["phase"], each["blocked"][0]["node"], len(each["updated"])) for each in reports} == {
+        ("failed", "barren-0", 0)
+    }
+    assert machines(live.api) == names[1:]

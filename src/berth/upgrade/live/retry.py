@@ -1,4 +1,4 @@
-"""Rides out an API server that is away, as it may be when its own node is the one being updated."""
+"""Retries calls while the API server is unavailable, as it may be when its own node is being updated."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,7 +11,7 @@ _POLL_SECONDS = 0.5
 
 
 async def persist(call: Callable[[], Awaitable[T]]) -> T:
-    """For calls that are safe to repeat. The loss of the Lease is what ends it."""
+    """Repeats a call that is safe to repeat until it has no transient error. Losing the Lease cancels it."""
     failures = 0
     while True:
         try:

@@ -1,4 +1,4 @@
-"""The profiles by name, the default first."""
+"""The strategies by name, the default first."""
 
 from berth.upgrade.strategies.fastest import FASTEST
 from berth.upgrade.strategies.least_disruption import LEAST_DISRUPTION

@@ -1,4 +1,4 @@
-"""Starts the scarcest budgets first, since their pods can only go a few at a time."""
+"""The `fastest` strategy: first the nodes whose PodDisruptionBudgets need the most rounds of evictions."""
 
 from collections import defaultdict
 

@@ -1,4 +1,4 @@
-"""Moves as few pods twice as it can: the emptiest nodes go first, and make room for the rest."""
+"""The `least-disruption` strategy: the emptiest nodes first, so that few pods have to move twice."""
 
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.upgrade.strategies.strategy import Strategy

@@ -1,4 +1,4 @@
-"""What a profile decides."""
+"""What a strategy decides: the order of nodes, and when they may start together."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ Order = Callable[[DrainSimulator, list[str]], list[str]]
 
 @dataclass(frozen=True)
 class Vendor:
-    """How another updater treats a drain. None of these looks ahead or rolls back."""
+    """How another product's updater treats a drain that is stuck. None of them simulates it first or rolls it back."""
 
     degraded_after: float | None = None  # a stuck drain then takes a second slot
     forces_after: float | None = None

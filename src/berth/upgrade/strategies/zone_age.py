@@ -1,4 +1,4 @@
-"""OpenShift's Machine Config Operator as it is today, stalls included: the baseline."""
+"""The `zone-age` strategy, as a baseline: a model of OpenShift's Machine Config Operator, stalls included."""
 
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.kube.objects.node import ZONE, Node
@@ -6,7 +6,7 @@ from berth.upgrade.strategies.strategy import Strategy, Vendor
 
 
 def by_zone_and_age(simulator: DrainSimulator, names: list[str]) -> list[str]:
-    """Nodes with no zone go last."""
+    """Sorts by zone and then oldest first. Nodes with no zone go last."""
     nodes = simulator.cluster.all(Node)
     zones = {name: nodes[name].metadata.labels.get(ZONE) for name in names}
     return sorted(names, key=lambda name: (zones[name] is None, zones[name], nodes[name].created, name))

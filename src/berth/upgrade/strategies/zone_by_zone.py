@@ -1,4 +1,4 @@
-"""Never two zones at once, across all pools."""
+"""The `zone-by-zone` strategy: never nodes of two zones at once, across all pools."""
 
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.kube.objects.node import ZONE, Node

@@ -1,4 +1,4 @@
-"""DaemonSet pods."""
+"""The pods that a DaemonSet would create, and the nodes that it would create them on."""
 
 from msgspec.structs import replace
 

@@ -7,7 +7,7 @@ from berth.kube.objects.workloads import Deployment, Job, Workload
 
 
 def members(cluster: Cluster, workload: Workload) -> list[Pod]:
-    """Errs towards counting a pod, so that one in a trimmed dump is never doubled."""
+    """The workload's pods. A doubtful one counts, so that a pod of a partial dump is never created a second time."""
     selector = workload.spec.pod_selector()
     found = cluster.pods.in_namespace(workload.metadata.namespace, selector)
     return [pod for pod in found if _belongs(cluster, pod, workload, adopts=bool(selector))]

@@ -56,7 +56,7 @@ def add_missing_pods(cluster: Cluster, inventory: Inventory) -> None:
 
 
 def _active_workloads(cluster: Cluster) -> list[Workload]:
-    """StatefulSets first, since their pods' names are not free to choose."""
+    """The workloads that create pods. StatefulSets come first, since their pods' names are fixed."""
     workloads = [found for kind in WORKLOAD_KINDS for found in cluster.in_order(kind) if isinstance(found, Workload)]
     return [
         workload
@@ -111,7 +111,7 @@ def _controller_labels(workload: Workload, pods: list[Pod]) -> Labels:
 
 
 def _stateful(cluster: Cluster, admission: PodAdmission, workload: StatefulSet) -> Shortfall:
-    """A terminating pod still holds its name, so it is not replaced yet."""
+    """The StatefulSet's missing pods. A terminating pod still has its name, so it is not replaced yet."""
     spec, namespace = workload.spec, workload.metadata.namespace
     ordinals = range(spec.ordinals.start, spec.ordinals.start + spec.replicas)
     if len(ordinals) > MAX_MADE_UP_PODS + len(cluster.all(Pod)):

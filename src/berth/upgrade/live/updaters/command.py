@@ -31,7 +31,7 @@ class CommandUpdater(Updater):
         return node
 
     async def _run(self, node: str) -> None:
-        """The name travels in the environment, so nothing in it is ever read as shell."""
+        """Runs the command. The node's name is passed in the environment, so the shell never interprets it."""
         process = await asyncio.create_subprocess_shell(
             self._command,
             env=os.environ | {"BERTH_NODE": node},

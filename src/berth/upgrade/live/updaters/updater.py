@@ -15,7 +15,7 @@ class Updater(ABC):
     retires: ClassVar[bool] = False  # the node stays cordoned, and none comes
 
     async def needing_update(self, nodes: list[Node]) -> list[Node]:
-        """Called before anything is touched. Raises InputError if the updater cannot work on these nodes."""
+        """Those of the nodes that are outdated. Raises InputError, before any change, if it cannot update them."""
         return nodes
 
     def exclude_successors(self, nodes: set[str]) -> None:  # noqa: B027 - only updaters that replace nodes need it
@@ -27,4 +27,4 @@ class Updater(ABC):
 
     @abstractmethod
     async def update(self, node: str, mark: str) -> str | None:
-        """Returns the node that is then to take pods. After a crash it is called again with the same mark."""
+        """Updates the node, and returns the node that is then to take pods. After a crash it is called again with the same mark."""
