@@ -27,4 +27,4 @@ class Updater(ABC):
 
     @abstractmethod
     async def update(self, node: str, mark: str) -> str | None:
-        """Updates the node, and returns the node that is then to take pods. After a crash it is called again with the same mark."""
+        """Updates the node, and returns the one that then takes pods. A restart calls it again with the same mark."""
