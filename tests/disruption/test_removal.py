@@ -10,7 +10,7 @@ from berth.disruption.simulate import Destinations, simulate_removal
 from berth.kube.objects.pod import Pod
 from tests import builders as make
 from tests.scheduling.cases import cases, taint
-from tests.upgrade.scenes import app, blocked, nodes, outcome, steps
+from tests.upgrade.scenes import CRASHING, app, blocked, nodes, outcome, steps
 
 START = "2026-01-01T00:00:00Z"
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -231,3 +231,15 @@ def test_scale_down_keeps_the_nodes_that_an_upgrade_may_drain_into():
     outdated = nodes("a", labels=OLD, taints=[taint("berth.dev/upgrade-pending", "PreferNoSchedule")])
     others = [nodes("b", "c", labels=NEW), make.node("gpu", labels=NEW, taints=[taint("gpu")]), make.node_group("new")]
     assert kept(outdated, others, app("web", "a")) == {"b": ["in-upgrade"], "c": ["in-upgrade"]}
+
+
+def test_a_group_s_node_that_another_autoscaler_is_removing_keeps_room_for_its_pods():
+    leaving = make.node("leaving", labels=OLD, taints=[taint("karpenter.sh/disrupted")])
+    scene = [make.node_group("old"), leaving, nodes("b", "c", labels=OLD), app("big", "leaving", cpu=4)]
+    assert set(kept(scene, app("web", "b", "c", cpu=3))) == {"leaving", "b", "c"}
+
+
+def test_a_budget_is_counted_before_any_of_its_pods_is_moved_in_a_simulation():
+    owner, pods, limit = app("web", "gone", "gone", "a", budget={"minAvailable": 2})
+    pods[2]["status"] |= CRASHING
+    assert upgrade_of_a(PAIR, make.node("gone", meta={"deletionTimestamp": START}), owner, pods, limit, cap=2) == []

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from berth.kube.objects.node import Node
 from berth.upgrade import events
 from berth.upgrade.instructions import Check, Cordon, Evict, Release, Update
 from berth.upgrade.settings import Caps, Safeguards, Times
@@ -149,3 +150,14 @@ def test_a_released_run_that_lost_a_machine_is_never_called_complete():
     lost = {"version": 1, "updater": "cluster-api", "startedAt": 0, "plannedSeconds": 1, "failed": ["gone"]}
     run = Run(nodes("b"), replace=True, stored=json.dumps(lost | {"targets": {"gone": "", "b": ""}}))
     assert (run.ending(), run.state.updated) == (("failed", {"gone": ["update-failed"]}), [])
+
+
+def test_a_node_that_is_back_at_work_after_a_failed_deletion_is_drained_again_only_if_it_can_be():
+    run = Run(nodes("a", "b"), app("full", "b", cpu=5), replace=True, only=frozenset("a"))
+    run.tick()
+    run.begin_update("a")
+    run.send(events.UpdateFailed, "a", "403")
+    run.uncordon("a")
+    run.put(app("web", "a", cpu=5))
+    run.restart()
+    assert (run.ending(), run.cluster.get(Node, "a").spec.unschedulable) == (("failed", {"a": ["no-room"]}), False)

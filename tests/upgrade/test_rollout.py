@@ -6,7 +6,7 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.storage import VolumeAttachment
 from berth.upgrade import events
 from berth.upgrade.instructions import Check, Cordon, Evict, LeaveCordoned, Release, Update
-from berth.upgrade.settings import Caps, Safeguards
+from berth.upgrade.settings import Caps
 from tests import builders as make
 from tests.upgrade.runs import START, Run
 from tests.upgrade.scenes import CRASHING, app, nodes
@@ -86,8 +86,16 @@ def test_a_node_that_gains_a_local_volume_is_not_replaced(when):
     run = draining(replace=True)
     assert when == "draining" or run.tick() == [Check("a")]
     run.put(make.bound("late", **LOCAL))
-    assert (run.send(events.Checked, "a"), run.tick()) == ([], [Release("a")])
+    assert (run.send(events.Checked, "a"), run.tick(599), run.tick(600)) == ([], [], [Release("a")])
     assert run.ending() == ("incomplete", {"a": ["local-volume"]})
+
+
+def test_the_volume_of_an_ephemeral_claim_that_has_just_gone_is_waited_for():
+    run, (_, volume) = draining(replace=True), make.bound("scratch", persistentVolumeReclaimPolicy="Delete", **LOCAL)
+    run.put(volume)
+    assert run.tick(1) == []
+    run.put(volume | {"status": {"phase": "Released"}})
+    assert run.tick(2) == [Check("a")]
 
 
 def test_a_node_that_is_deleted_by_its_update_keeps_its_slot():
@@ -129,7 +137,7 @@ def test_no_update_begins_after_an_abort_or_the_failure_limit(stop, waits_for):
 
 @pytest.mark.parametrize("when", ["draining", "checking"])
 def test_an_uncordon_stops_the_drain_and_the_update_for_the_rest_of_the_run(when):
-    run = draining(app("web", "a") if when == "draining" else [], safeguards=Safeguards())
+    run = draining(app("web", "a") if when == "draining" else [], wait=True)
     assert when == "draining" or run.tick() == [Check("a")]
     run.uncordon("a")
     assert (run.send(events.Checked, "a"), run.tick()) == ([], [Release("a")])

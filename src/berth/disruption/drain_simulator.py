@@ -76,7 +76,8 @@ class DrainSimulator:
     def read_before_moving(self, nodes: set[str]) -> None:
         """Caches the nodes' pods and budgets. Read first inside a what-if, they would include simulated moves."""
         for node in nodes - self._read:
-            for key in self.to_evict(node).by_budget:
+            to_evict = self.to_evict(node)
+            for key in (*to_evict.by_budget, *(key for pod in to_evict.doubtful for key in self.pdbs.of(pod))):
                 self.pdbs.status(key)
             self._read.add(node)
         if self._local_volumes is None:

@@ -22,7 +22,7 @@ class LocalVolumes:
         self._cluster = cluster
         self._by_value: defaultdict[str | None, dict[str, PersistentVolume]] = defaultdict(dict)
         for volume in cluster.all(PersistentVolume).values():
-            for value in _affinity_values(volume) if volume.claim_key else ():
+            for value in _affinity_values(volume) if volume.claim_key and not _is_being_reclaimed(volume) else ():
                 self._by_value[value][volume.name] = volume
 
     def blockers(self, node: Node, pods: list[Pod]) -> Iterator[Reason]:
@@ -53,6 +53,10 @@ class LocalVolumes:
         """A generic ephemeral volume is deleted with its pod, wherever the pod goes."""
         claim = self._cluster.get(PersistentVolumeClaim, volume.claim_key or "")
         return bool(claim and (owner := claim.metadata.controller) and owner.kind == "Pod")
+
+
+def _is_being_reclaimed(volume: PersistentVolume) -> bool:
+    return volume.status.phase == "Released" and volume.spec.persistent_volume_reclaim_policy == "Delete"
 
 
 def _affinity_values(volume: PersistentVolume) -> Iterator[str | None]:

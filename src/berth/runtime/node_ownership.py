@@ -42,7 +42,7 @@ class NodeOwner:
         return node.metadata.annotations.get(HELD_BY) == self._holder
 
     async def cordon(self, name: str) -> bool:
-        """False if the node is gone, or someone else has cordoned it. An owner whose cordon was lifted loses it."""
+        """False if the node is gone, or someone else has cordoned it. An uncordoned node may be taken from its owner."""
 
         def claim(stored: Json) -> Json | None:
             annotations = stored["metadata"].get("annotations", {})

@@ -55,20 +55,18 @@ class Gate:
         if state.soak_until is None or now < state.soak_until:
             return
         faults = ((name, self._fault(name)) for name in (() if self._retire else state.updated))
-        state.failed_canaries = [
-            Blocked(name, [Reason("canary-failed", f"{fault} at the end of the soak", f"Node/{name}", "Repair it.")])
-            for name, fault in faults
-            if fault
-        ]
+        state.failed_canaries = [Blocked(name, [fault]) for name, fault in faults if fault]
         if not state.failed_canaries:
             state.soak_until = None
 
-    def _fault(self, canary: str) -> str | None:
+    def _fault(self, canary: str) -> Reason | None:
         name = self._state.successors.get(canary, canary)
-        subject = "it" if name == canary else f"its successor {name}"
-        if (node := self._cluster.get(Node, name)) is None:
-            return f"{subject} is gone"
-        return f"{subject} is not ready" if node.is_unready else None
+        subject, node = "it" if name == canary else f"its successor {name}", self._cluster.get(Node, name)
+        if node and not node.is_unready:
+            return None
+        message = f"{subject} is {'not ready' if node else 'gone'} at the end of the soak"
+        fix = "Repair it, and run the same command again." if node else "Find out why, and go on under a new --name."
+        return Reason("canary-failed", message, f"Node/{canary}", fix)
 
     def _failure_limit(self) -> int:
         """One failure among the canaries is enough."""

@@ -12,7 +12,7 @@ from berth.upgrade.events import Checked
 from berth.upgrade.instructions import Check, Cordon, Evict, Instruction, LeaveCordoned, Provision, Release, Update
 from berth.upgrade.state import NodeInProgress, Phase, UpdateRecord, unfinished_update, update_failure
 from berth.upgrade.strategies.strategy import Vendor
-from berth.upgrade.verdicts import pods_down_together
+from berth.upgrade.verdicts import judge_started
 
 _MOST_TRIES = 2
 _EVICTION_RETRY_SECONDS = 2
@@ -52,12 +52,15 @@ class NodeSteps:
             return self._node_is_gone(name, now)
         if update and update.successor:
             return self._update(name, now)
-        if not (context.drain(name).is_owned or (update and replaced)):
+        is_owned = context.drain(name).is_owned
+        if not (is_owned or (update and replaced)):
             self._put_back(name)  # someone has put it back to work, so it starts over
             return [Release(name)]
         if entry.trial_until == 0:  # a drain from a state of version 1, which has no deadline
             entry.trial_until = now + self._times.drain_timeout
-        entry.drain.together = pods_down_together(context, name, entry.fate)
+        blockers, entry.drain.together = judge_started(context, name, entry.fate)
+        if blockers and not is_owned:  # its Machine may have been deleted, so it keeps its slot
+            return self.fail(name, blockers[0])
         return self.cordon(name, now)
 
     def advance(self, name: str, now: float, stopping: bool) -> list[Instruction]:
@@ -165,7 +168,9 @@ class NodeSteps:
 
     def _await_update(self, entry: NodeInProgress, drain: Drain, now: float) -> list[Instruction]:
         if reasons := self._context.simulator.deletion_blockers(drain.node, entry.fate):
-            return self.give_up(drain.node, reasons[0])
+            entry.phase, entry.empty_since = Phase.DRAINING, None
+            # The volume of an evicted pod's ephemeral claim is there for a moment after the pod.
+            return self.give_up(drain.node, reasons[0]) if now >= self.deadlines(drain.node)[0] else []
         entry.empty_since = now if entry.empty_since is None else entry.empty_since
         if now >= entry.empty_since + self._times.update_timeout:
             return self.fail(drain.node, update_failure(drain.node, "it timed out waiting for its volumes to detach"))

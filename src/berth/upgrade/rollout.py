@@ -19,7 +19,7 @@ from berth.upgrade.ranking import Ranking
 from berth.upgrade.result import Blocked
 from berth.upgrade.state import RUNNING, Phase, update_failure
 from berth.upgrade.stored_gaps import fill_gaps
-from berth.upgrade.verdicts import blockers_of, pods_down_together
+from berth.upgrade.verdicts import blockers_of, judge_started
 
 _LOG_LENGTH = 200
 _RETRY_SECONDS = 30  # between tries of blocked nodes, with --wait
@@ -168,7 +168,7 @@ class Rollout:
                 if codes == {"budget-allows-nothing"}:
                     state.tried_cordon.add(name)
                     fate = context.settings.fate(pool.max_surge, surges=False)
-                    together = pods_down_together(context, name, fate)
+                    _, together = judge_started(context, name, fate)
                     return self._steps.start(name, fate, together, now, context.settings.times.trial_cordon)
         return []
 
@@ -177,9 +177,10 @@ class Rollout:
         state, settings = self.state, self.context.settings
         state.idle_since = now if state.idle_since is None else state.idle_since
         idle = now - state.idle_since
-        if settings.wait and idle > _RETRY_SECONDS:
+        waits = settings.wait and not self.context.left.keys() <= state.uncordoned
+        if waits and idle > _RETRY_SECONDS:
             state.backed_off, state.idle_since = set(), now
-        if settings.wait or idle < settings.times.quiet:
+        if waits or idle < settings.times.quiet:
             return False
         return idle > settings.times.drain_timeout or not self._awaits_pods()
 

@@ -33,10 +33,13 @@ def blockers_of(context: RolloutContext, names: Collection[str]) -> dict[str, li
     return {name: list(dict.fromkeys(reasons)) for name, reasons in found.items()}
 
 
-def pods_down_together(context: RolloutContext, name: str, fate: Fate) -> set[str]:
-    """The keys of the node's pods that its drain must evict last, all at once."""
+def judge_started(context: RolloutContext, name: str, fate: Fate) -> tuple[list[Reason], set[str]]:
+    """For a node that is not left to the picker: what blocks it but budgets, and the pods to evict all at once."""
+    simulator = context.simulator
+    simulator.read_before_moving({name})
     with context.cluster.what_if(), context.reserve(to_judge=[name]).trial(name, fate) as (_, removal):
-        return {pod.key for pod in down_together(removal, fate)}
+        reasons = simulator.policy_blockers(name, fate) + simulator.removal_blockers(removal, fate)
+    return reasons, {pod.key for pod in down_together(removal, fate)}
 
 
 def down_reasons(node: Node) -> list[Reason]:

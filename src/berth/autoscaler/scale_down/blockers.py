@@ -11,7 +11,7 @@ from berth.disruption.simulate import possible_nodes
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import SELECTED_NODE, PersistentVolumeClaim
-from berth.kube.well_known import SCALE_DOWN_DISABLED, is_held_by_autoscaler, is_in_upgrade, is_set_by_user
+from berth.kube.well_known import SCALE_DOWN_DISABLED, is_held_by_autoscaler, is_in_upgrade, is_leaving, is_set_by_user
 from berth.nodegroups.group import Group
 from berth.reason import Reason
 from berth.scheduling.engine import evaluate
@@ -54,6 +54,8 @@ class ScaleDownBlockers:
             yield Reason("control-plane", "it is part of the control plane", node.ref)
         if node.spec.unschedulable and not is_held_by_autoscaler(node):
             yield Reason("node-cordoned", "someone else has cordoned it", node.ref)
+        elif is_leaving(node) and not is_held_by_autoscaler(node):
+            yield Reason("node-cordoned", "another autoscaler is removing it", node.ref)
         for key in _SCALE_DOWN_ANNOTATIONS:
             if is_set_by_user(node, key):
                 yield Reason("do-not-disrupt", f"it has {key}=true", node.ref, "Remove the annotation.")

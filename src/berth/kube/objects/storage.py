@@ -72,6 +72,7 @@ class PersistentVolumeSpec(VolumeSources):
     capacity: ResourceList = {}
     claim_ref: ClaimReference | None = None
     node_affinity: VolumeNodeAffinity | None = None
+    persistent_volume_reclaim_policy: str = "Retain"
     storage_class_name: str = ""
     volume_attributes_class_name: str = ""
     volume_mode: VolumeMode = "Filesystem"

@@ -77,11 +77,11 @@ class Driver:
         return time.time() - self._rollout.state.started_at
 
     async def _step(self) -> None:
-        instructions, answers = [], len(self._events)
-        while self._events:
-            instructions += self._rollout.handle(self._events.popleft())
+        # A Checked begins an update, so an abort or a failure that has come in the meantime must be heard first.
+        answers = sorted(self._events, key=lambda event: isinstance(event, events.Checked))
+        self._events.clear()
         if answers:
-            await self._store_and_carry_out(instructions)
+            await self._store_and_carry_out([each for event in answers for each in self._rollout.handle(event)])
         if not self._events and (instructions := self._rollout.handle(events.Tick(self._now()))):
             await self._store_and_carry_out(instructions)
         self._mention_window()

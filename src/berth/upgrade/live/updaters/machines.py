@@ -23,7 +23,7 @@ class _Mark(Struct):
     machine: str
     uid: str
     deployment: str
-    siblings: list[str]  # the UIDs of the deployment's Machines before this one was deleted
+    siblings: list[str]  # the UIDs of the deployment's Machines that cannot be its successor
 
 
 class MachineUpdater(Updater):
@@ -35,6 +35,7 @@ class MachineUpdater(Updater):
         self._where_to_set_strategy = where_to_set_strategy
         self._version = ""
         self._successors: set[str] = set()  # the nodes that stand for a deleted Machine already
+        self._awaiting: dict[str, _Mark] = {}  # by node, the deletions that have no successor yet
 
     def exclude_successors(self, nodes: set[str]) -> None:
         self._successors |= nodes
@@ -60,11 +61,20 @@ class MachineUpdater(Updater):
         annotations = (await self._client.get(node_path(node)))["metadata"].get("annotations", {})
         meta = (await self._machine_of(node, annotations))["metadata"]
         namespace, deployment = meta["namespace"], meta["labels"][_DEPLOYMENT]
-        siblings = [found["metadata"]["uid"] for found in await self._machines(namespace, deployment)]
+        # Successors join in any order, so one that an earlier deletion has yet to take may end up as this node's.
+        earlier = [
+            each for each in self._awaiting.values() if (each.namespace, each.deployment) == (namespace, deployment)
+        ]
+        siblings = [
+            found["metadata"]["uid"]
+            for found in await self._machines(namespace, deployment)
+            if _node_name(found) in self._successors
+            or all(found["metadata"]["uid"] in each.siblings for each in earlier)
+        ]
         return msgspec.json.encode(_Mark(namespace, meta["name"], meta["uid"], deployment, siblings)).decode()
 
     async def update(self, node: str, mark: str) -> str:
-        before = msgspec.json.decode(mark, type=_Mark)
+        before = self._awaiting[node] = msgspec.json.decode(mark, type=_Mark)
         path = api_path(self._version, "Machine", before.namespace, before.machine)
         try:
             await persist(lambda: self._management.delete(path, before.uid))
@@ -77,10 +87,11 @@ class MachineUpdater(Updater):
                 found["metadata"]["uid"]: found for found in await self._machines(before.namespace, before.deployment)
             }
             for uid in sorted(machines.keys() - set(before.siblings)) if before.uid not in machines else ():
-                name = machines[uid].get("status", {}).get("nodeRef", {}).get("name")
+                name = _node_name(machines[uid])
                 if name and name not in self._successors:
                     self._successors.add(name)
-                    return str(name)
+                    del self._awaiting[node]
+                    return name
             return None
 
         return await poll(successor)
@@ -90,7 +101,7 @@ class MachineUpdater(Updater):
         if not (namespace and name):
             raise InputError(f"Node {node} has no {_GROUP}/machine annotation, so its Machine is unknown.")
         machine: Json = await self._management.get(api_path(self._version, "Machine", namespace, name))
-        if machine.get("status", {}).get("nodeRef", {}).get("name") != node:
+        if _node_name(machine) != node:
             raise InputError(f"Machine {namespace}/{name} is not node {node}'s. Is this the right management cluster?")
         if _DEPLOYMENT not in machine["metadata"].get("labels", {}):
             raise InputError(f"Machine {namespace}/{name} has no MachineDeployment, so nothing would replace it.")
@@ -99,3 +110,7 @@ class MachineUpdater(Updater):
     async def _machines(self, namespace: str, deployment: str) -> list[Json]:
         path = api_path(self._version, "Machine", namespace)
         return list((await self._management.get(path, labelSelector=f"{_DEPLOYMENT}={deployment}"))["items"])
+
+
+def _node_name(machine: Json) -> str:
+    return str(machine.get("status", {}).get("nodeRef", {}).get("name", ""))
