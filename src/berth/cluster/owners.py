@@ -13,7 +13,9 @@ def controller_of(store: Store, owned: KubeObject) -> Workload | None:
     reference = owned.metadata.controller
     if reference is None or (kind := _KINDS.get(reference.kind)) is None:
         return None
-    if reference.api_version and api_group(reference.api_version) != api_group(kind.api_version):
+    if reference.api_version not in ("", kind.api_version) and api_group(reference.api_version) != api_group(
+        kind.api_version
+    ):
         return None
     owner = store.get(kind, f"{owned.metadata.namespace}/{reference.name}")
     return owner if isinstance(owner, WORKLOAD_KINDS) else None

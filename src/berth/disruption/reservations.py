@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from berth.cluster.state import WhatIf
 from berth.disruption.policy import Fate
-from berth.disruption.simulate import Destinations, Removal, simulate_removal
+from berth.disruption.simulate import Destinations, Removal, has_plenty_of_room, simulate_removal
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import evaluate
 from berth.scheduling.framework import Filters
@@ -62,6 +62,14 @@ class Reservations:
             self._cordoned.add(node)
             closed = ~self._destinations.open_nodes() | cluster.nodes.named(node)
             self._destinations = replace(self._destinations, closed=closed)
+
+    def outcome(self, node: str, fate: Fate, avoid: Iterable[str] = ()) -> Removal:
+        """What a trial that is not kept would show to be in the way. Its `moves` may be left out."""
+        open_nodes = self._destinations.open_nodes() & ~self._cluster.nodes.named(node, *avoid)
+        if fate is not Fate.LOST and has_plenty_of_room(self._cluster, node, open_nodes):
+            return Removal()
+        with self.trial(node, fate, avoid) as (_, removal):
+            return removal
 
     def _withdraw_promises(self, node: str) -> None:
         """While no node is out, room that is only promised to pending pods must not stop every drain."""

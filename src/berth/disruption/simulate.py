@@ -76,6 +76,23 @@ def simulate_removal(
     return mover.result
 
 
+def has_plenty_of_room(cluster: Cluster, node: str, open_nodes: Mask) -> bool:
+    """Whether the node's pods are sure to fit elsewhere, in whatever order, so that none needs to be moved to find out.
+
+    That is so if each fits on as many nodes as there are pods, and nothing ties it to the places of the others.
+    """
+    pods = pods_to_drain(cluster, node)
+    if any(pod.volumes or pod.shape.terms for pod in pods):
+        return False
+    for replacement in filter(None, (replacement_for(cluster, pod) for pod in pods)):
+        fit = evaluate(cluster, replacement.pod)
+        if np.count_nonzero(fit.feasible & open_nodes) < len(pods) or any(
+            each.cross_node for each, _ in fit.rejections
+        ):
+            return False
+    return True
+
+
 def possible_nodes(fit: Fit) -> Mask:
     """The nodes that would take the pod if they had room, were uncordoned and were healthy."""
     nodes, tolerations = fit.state.nodes, fit.state.shape.spec.tolerations

@@ -42,7 +42,7 @@ class NodeOwner:
         return node.metadata.annotations.get(HELD_BY) == self._holder
 
     async def cordon(self, name: str) -> bool:
-        """False if the node is gone, or someone else has cordoned it. An uncordoned node may be taken from its owner."""
+        """False if the node is gone, or someone else has cordoned it. An uncordoned node has no owner to keep it."""
 
         def claim(stored: Json) -> Json | None:
             annotations = stored["metadata"].get("annotations", {})

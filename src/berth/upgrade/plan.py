@@ -99,8 +99,9 @@ def _platform_warnings(context: RolloutContext) -> list[Reason]:
         for node in context.left:
             found += [(node, reason) for reason in simulator.deletion_blockers(node, Fate.SURGED)]
             if any(map(selects_node_by_name, simulator.to_evict(node).pods)):
-                with reservations.trial(node, Fate.SURGED) as (_, removal):
-                    found += [(node, reason) for reason in simulator.selecting_blockers(removal)]
+                found += [
+                    (node, each) for each in simulator.selecting_blockers(reservations.outcome(node, Fate.SURGED))
+                ]
     return [
         Reason(each.code, f"The platform replaces node {node}, and {each.message}.", each.object, "Move it first.")
         for node, each in found

@@ -26,8 +26,8 @@ def blockers_of(context: RolloutContext, names: Collection[str]) -> dict[str, li
     with cluster.what_if():
         reservations = context.reserve()
         for name, fate in fates.items():
-            with reservations.trial(name, fate, context.left if fate is Fate.DELETED else ()) as (_, removal):
-                reasons = simulator.removal_blockers(removal, fate)
+            removal = reservations.outcome(name, fate, context.left if fate is Fate.DELETED else ())
+            reasons = simulator.removal_blockers(removal, fate)
             # Pods that other reasons name already would only be listed a second time.
             found[name] += [each for each in reasons if not (found[name] and each.code == "pinned-past-budget")]
     return {name: list(dict.fromkeys(reasons)) for name, reasons in found.items()}
