@@ -35,7 +35,7 @@ async def clean_up(target: Target, management: Management) -> None:
         all_written = await set_levels(client, dict.fromkeys(guarded, Level.NONE))
         await owner.soft_taint(unneeded, away=False)
 
-        cordoned = [node for node in nodes if owner.is_held(node)]
+        cordoned = [node for node in nodes if owner.owns(node)]
         deleting = await _being_deleted(client, management, cordoned) if cordoned else set()
         released = [node.name for node in cordoned if node.name not in deleting]
         for name in released:

@@ -67,6 +67,17 @@ def removal_of_a(*manifests, fate=Fate.DELETED):
             ["local-volume"],
             ["local-volume"],
         ),
+        **{
+            f"a local volume under the key {key}": (
+                [
+                    make.node("a", labels=OLD | {key: "a"}),
+                    make.bound("c", driver=None, nodeAffinity={"required": make.in_values(key, "a")}),
+                ],
+                [],
+                *[["local-volume"]] * 2,
+            )
+            for key in ("ozone.example.com/node", make.ZONE)
+        },
         "a zone that has the node's name": (make.bound("c", zone="a"), [], [], []),
         "a hostPath": (app("web", "a", volumes=HOST_PATH), [], ["local-storage"], ["local-storage"]),
         "a hostPath that may be lost": (annotated({f"{SAFE}-local-volumes": "d"}, volumes=HOST_PATH), [], [], []),

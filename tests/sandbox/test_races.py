@@ -36,8 +36,8 @@ class Server:
 
 def writes_for_a_claim_on_an_unseen_node(server):
     (claim,) = make.typed(make.claim("default/c", meta={"resourceVersion": "7", "annotations": {SELECTED_NODE: "n"}}))
-    (chore,) = Cloud(server, make.cluster_of(make.storage_class()), Delays()).claim_chores(claim)
-    asyncio.run(chore.do())
+    (action,) = Cloud(server, make.cluster_of(make.storage_class()), Delays()).claim_chores(claim)
+    asyncio.run(action.do())
     return server.writes
 
 
@@ -56,7 +56,7 @@ def test_a_driver_that_restarts_twice_in_a_row_is_due_to_register_twice():
     def due_at(version):
         emptied = make.csi_node("n", drivers={}) | {"metadata": {"name": "n", "resourceVersion": version}}
         cluster = make.cluster_of(csi_node("n", 2), emptied)
-        return {each.identity for each in Kubelets(Server(), cluster, Delays()).chores(cluster.get(Node, "n"), [])}
+        return {each.identity for each in Kubelets(Server(), cluster, Delays()).actions(cluster.get(Node, "n"), [])}
 
     assert [identity[0] for identity in due_at("3") - due_at("1")] == ["drivers"]
 

@@ -38,7 +38,7 @@ class OneLicensePerNode(Plugin):
 
     def filter(self, state):
         users = [info.row for info in state.nodes.infos.values() if any(map(is_licensed, info.pods.values()))]
-        yield Rejection(state.nodes.marking(users), IN_USE, resolvable=True)
+        yield Rejection(state.nodes.mask_of(users), IN_USE, resolvable=True)
 
     def score(self, state, feasible):
         return (state.nodes.label("discount").codes > 0) * np.int16(100)

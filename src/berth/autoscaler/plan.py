@@ -94,9 +94,9 @@ def _place_and_grow(
 
 def _add_removals(cluster: Cluster, plan: Plan, scale_down_plan: ScaleDownPlan) -> None:
     groups = scale_down_plan.groups
-    plan.scale_down = [ScaleDown(node, groups[node].name, moves) for node, moves in scale_down_plan.going.items()]
+    plan.scale_down = [ScaleDown(node, groups[node].name, moves) for node, moves in scale_down_plan.removable.items()]
     plan.kept = [Kept(node, groups[node].name, reasons) for node, reasons in sorted(scale_down_plan.kept.items())]
-    prices = [groups[node].price_of(cluster.all(Node)[node]) for node in scale_down_plan.going]
+    prices = [groups[node].price_of(cluster.all(Node)[node]) for node in scale_down_plan.removable]
     plan.saved_cost_per_hour = _sum_of_prices(prices)
 
 
@@ -113,7 +113,7 @@ def _diagnose(cluster: Cluster, progress: Progress) -> tuple[dict[str, Pending],
         if awaits_victims(fit):
             node = pod.nominated_node
             _expect(entry, node, Reason("awaiting-preemption", f"waiting for preempted pods to leave node {node}"))
-        elif not fit.hold:
+        elif not fit.pre_filter_reason:
             unschedulable.append(pod)
     return pending, unschedulable
 
@@ -145,7 +145,7 @@ def _scale_ups(scale_up_plan: ScaleUpPlan) -> list[ScaleUp]:
 
 
 def _sum_of_prices(prices: list[float | None]) -> float | None:
-    """None unless there are some, and all are known."""
+    """The total price, or None if there are no prices or any is unknown."""
     return round(math.fsum(filter(None, prices)), 9) if prices and None not in prices else None
 
 
@@ -157,6 +157,6 @@ def _total_cost(cluster: Cluster, scale_ups: list[ScaleUp]) -> float | None:
 
 def _victims_warning(schedule: Schedule) -> list[Reason]:
     victims = [victim for eviction in schedule.evictions.values() for victim in eviction.victims]
-    returning = [victim.key for victim in victims if victim.metadata.controller and not victim.terminating]
-    message = f"Controllers will replace preempted pods, and this plan holds no room for that: {some_of(returning)}."
-    return [Reason("victims-will-return", message, fix="Plan again after the preemptions.")] if returning else []
+    recreated = [victim.key for victim in victims if victim.metadata.controller and not victim.terminating]
+    message = f"This plan reserves no capacity for the replacements of preempted pods: {some_of(recreated)}."
+    return [Reason("victims-will-return", message, fix="Plan again after the preemptions.")] if recreated else []

@@ -4,7 +4,7 @@ from berth.cluster.state import Cluster
 from berth.kube.objects.meta import Condition
 from berth.kube.objects.node_group import BackOff, DeclaredDriver, NodeGroupStatus, Remembered
 from berth.kube.objects.storage import CSIDriver, StorageClass
-from berth.kube.well_known import is_held_by_autoscaler
+from berth.kube.well_known import is_owned_by_autoscaler
 from berth.nodegroups.attach_limits import lowest_limits, stated_limits
 from berth.nodegroups.group import Group
 from berth.nodegroups.template import Template
@@ -14,7 +14,7 @@ from berth.reason import Reason
 def group_status(
     group: Group, booting: int, blocker: Reason | None, back_off: BackOff | None, remembered: Remembered | None
 ) -> NodeGroupStatus:
-    draining = sum(map(is_held_by_autoscaler, group.staying))
+    draining = sum(map(is_owned_by_autoscaler, group.staying))
     cause = group.shrink_blocker
     scaling = Condition("Scaling", "True", "Active", f"No node is removed for now: {cause}." if cause else "")
     if blocker:

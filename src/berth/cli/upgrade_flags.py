@@ -39,13 +39,15 @@ Force = Annotated[
     bool, typer.Option("--force", help="Evict pods that have no controller, and delete nodes that hold data.")
 ]
 KeepEmptyDir = Annotated[bool, typer.Option("--keep-emptydir", help="Pods with emptyDir block their nodes.")]
-NodeTime = Annotated[float, duration("How long a node takes from empty until it is back.")]
+NodeTime = Annotated[float, duration("How long a node takes to be Ready again after its drain.")]
 ReadyTime = Annotated[float, duration("How long a pod takes from placed until ready.")]
 VolumeTime = Annotated[float, duration("What moving a volume adds to --ready-time.")]
-DrainTimeout = Annotated[float, duration("Roll a drain back after this long without progress.")]
+DrainTimeout = Annotated[float, duration("Uncordon a node whose drain makes no progress for this long.")]
 Canary = Annotated[int, typer.Option(min=0, help="Update this many nodes first, and then wait for --soak.")]
 Soak = Annotated[float, duration("How long to wait after the canaries. They must be Ready at its end.")]
-MaintenanceWindow = Annotated[str | None, typer.Option(help="Start nodes only then: 'Sat,Sun 22:00-06:00 [ZONE]'.")]
+MaintenanceWindow = Annotated[
+    str | None, typer.Option(help="Start draining nodes only in this maintenance window: 'Sat,Sun 22:00-06:00 [ZONE]'.")
+]
 
 
 def settings_from(flags: dict[str, Any]) -> "Settings":

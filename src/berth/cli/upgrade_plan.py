@@ -23,7 +23,7 @@ def plan(
     files: Files = None,
     output: PageOutput = PageFormat.TABLE,
     profile: Annotated[
-        list[ProfileName] | None, typer.Option(help="An order of nodes to simulate. Repeatable. Defaults to all.")
+        list[ProfileName] | None, typer.Option(help="A strategy that orders the nodes. Repeatable. Defaults to all.")
     ] = None,
     platform: Annotated[
         Platform | None, typer.Option(help="The managed platform. Defaults to what node labels show.")
@@ -41,10 +41,12 @@ def plan(
     ready_time: flags.ReadyTime = written("30s"),
     volume_time: flags.VolumeTime = written("1m"),
     drain_patience: flags.DrainTimeout = written("10m"),
-    replace: Annotated[bool, typer.Option("--replace", help="Nodes are deleted and made anew.")] = False,
-    node_drain_grace_period: Annotated[float, duration("ROSA HCP forces pods out after this; 0 is never.")] = written(
-        "0"
-    ),
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Assume that nodes are deleted and recreated, not updated in place.")
+    ] = False,
+    node_drain_grace_period: Annotated[
+        float, duration("After this, ROSA HCP evicts despite PodDisruptionBudgets. 0 is never.")
+    ] = written("0"),
     canary: flags.Canary = 0,
     soak: flags.Soak = written("10m"),
     window: flags.MaintenanceWindow = None,
@@ -52,7 +54,7 @@ def plan(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Say which nodes can drain, how long each order would take, and what to set.
+    """Say which nodes can be drained, how long each strategy would take, and which settings to use.
 
     Changes nothing. Exits 1 if the first profile leaves nodes behind.
 

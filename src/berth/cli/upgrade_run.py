@@ -57,7 +57,7 @@ def run(
     no_reboot: Annotated[bool, typer.Option("--no-reboot", help="Do not wait for a new bootID.")] = False,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask for confirmation.")] = False,
     output: Output = Format.TABLE,
-    profile: Annotated[ProfileName, typer.Option(help="The order of nodes.")] = ProfileName.FASTEST,
+    profile: Annotated[ProfileName, typer.Option(help="The strategy that orders the nodes.")] = ProfileName.FASTEST,
     pool: flags.Pools = None,
     selector: flags.NodeSelector = "",
     pool_label: flags.PoolLabel = None,
@@ -73,10 +73,15 @@ def run(
     drain_patience: flags.DrainTimeout = written("10m"),
     trial_cordon: Annotated[
         float,
-        duration("If only budgets that allow nothing block a node, cordon it this long to see whether they relax."),
+        duration(
+            "If every remaining node is blocked by a PodDisruptionBudget that allows no disruptions, "
+            "cordon each for this long. Some operators relax their budget when they see a cordon."
+        ),
     ] = written("0"),
     wait: Annotated[bool, typer.Option("--wait", help="Keep trying blocked nodes.")] = False,
-    update_timeout: Annotated[float, duration("How long a node may take from empty until it is back.")] = written("1h"),
+    update_timeout: Annotated[
+        float, duration("Fail a node that is not Ready again this long after its drain.")
+    ] = written("1h"),
     max_failures: Annotated[int, typer.Option(min=1, help="Stop after this many failed updates.")] = 1,
     canary: flags.Canary = 0,
     soak: flags.Soak = written("10m"),
@@ -87,7 +92,7 @@ def run(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Cordon, drain, update and uncordon nodes, within budgets. Exits 1 if nodes are left.
+    """Cordon, drain, update and uncordon nodes, respecting PodDisruptionBudgets. Exits 1 if any is not updated.
 
     Example: berth upgrade run --name june --updater exec --exec './patch.sh "$BERTH_NODE"'
     """

@@ -109,7 +109,7 @@ class Cluster(Store):
 
     def _count_pod(self, key: str, pod: Pod, change: int) -> None:
         self.pods.count_pod(key, pod, change)
-        if pod.holds_place:
+        if pod.occupies_node:
             info = self._nodes.change(pod.node_name)
             info.count_pod(key, pod, change)
             self.occupancy.count_pod(pod, info.row, change)

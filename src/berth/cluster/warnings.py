@@ -32,7 +32,7 @@ def _missing_objects(cluster: Cluster) -> Iterator[Reason]:
         message = f"Pods run on nodes that are not in the input: {some_of(sorted(absent))}."
         yield Reason("nodes-missing", message, fix=_DUMP.format("nodes"))
     claims = cluster.all(PersistentVolumeClaim)
-    if lacking := {key for pod in with_volumes if pod.holds_place for key in pod.claim_keys if key not in claims}:
+    if lacking := {key for pod in with_volumes if pod.occupies_node for key in pod.claim_keys if key not in claims}:
         names = some_of(sorted(lacking))
         message = f"Running pods use claims that are not in the input, so their attach slots may look free: {names}."
         yield Reason("claims-missing", message, fix=_DUMP.format("pvc,pv,storageclasses"))

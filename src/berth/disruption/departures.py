@@ -11,13 +11,13 @@ class Departures:
     def __init__(self, cluster: Cluster) -> None:
         self.leaving = {name for name, node in cluster.all(Node).items() if is_leaving(node)}
         self.unready = {name for name, node in cluster.all(Node).items() if node.is_unready}
-        self.terminating = {key: pod for key, pod in cluster.all(Pod).items() if pod.terminating and pod.holds_place}
+        self.terminating = {key: pod for key, pod in cluster.all(Pod).items() if pod.terminating and pod.occupies_node}
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         found = new or old
         if isinstance(found, Pod):
             self.terminating.pop(found.key, None)
-            if new and found.terminating and found.holds_place:
+            if new and found.terminating and found.occupies_node:
                 self.terminating[found.key] = found
         elif isinstance(found, Node):
             (self.leaving.add if new and is_leaving(found) else self.leaving.discard)(found.name)

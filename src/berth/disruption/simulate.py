@@ -154,8 +154,8 @@ class _Mover:
             if unbound.volumes:
                 renew_ephemeral_claims(cluster, unbound)
         fit = evaluate(cluster, unbound)
-        if fit.hold:
-            result.unknown += [_cannot_tell(pod, fit.hold)] if pod.node_name else []
+        if fit.pre_filter_reason:
+            result.unknown += [_cannot_tell(pod, fit.pre_filter_reason)] if pod.node_name else []
         elif not self._place(fit):
             if pod.node_name and not (possible_nodes(fit) & ~cluster.nodes.named(pod.node_name)).any():
                 return False

@@ -17,7 +17,7 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
     pdbs = PdbTracker(cluster)
     for budget in cluster.in_order(PodDisruptionBudget):
-        pods = sorted((pod for pod in pods_under(cluster, budget) if pod.holds_place), key=lambda pod: pod.key)
+        pods = sorted((pod for pod in pods_under(cluster, budget) if pod.occupies_node), key=lambda pod: pod.key)
         # One pod for each set of budgets and state gives every answer.
         samples = {
             (pdbs.of(pod), pod.ready, pod.phase): pod

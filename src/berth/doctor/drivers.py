@@ -36,7 +36,7 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
             "csinode-missing", Severity.WARNING if is_schedulable else Severity.INFO, f"Node/{name}", message, fix
         )
     for pod in cluster.in_order(Pod):
-        if pod.holds_place and pod.volumes and (absent := absent_drivers(cluster, pod)):
+        if pod.occupies_node and pod.volumes and (absent := absent_drivers(cluster, pod)):
             outlook = "It runs, but its volumes cannot be unmounted" if pod.started else "It cannot start"
             message = f"Pod {pod.key} is on node {pod.node_name}, whose CSINode lacks {absent[0]}. {outlook}."
             elsewhere = "" if pod.started else ", or cordon the node and then delete the pod"

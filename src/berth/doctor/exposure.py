@@ -26,7 +26,7 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
         pod for pod in cluster.all(Pod).values() if pod.volumes and pod.shape.spec.scheduler_name != "berth"
     ]
     used = {
-        volume.driver for pod in other_schedulers_pods if pod.holds_place for volume in cluster.slots.volumes_of(pod)
+        volume.driver for pod in other_schedulers_pods if pod.occupies_node for volume in cluster.slots.volumes_of(pod)
     }
     claims = (
         cluster.get(PersistentVolumeClaim, key)

@@ -18,7 +18,7 @@ from berth.reason import counted, some_of
 Objects = Callable[[], list[KubeObject]]
 
 
-class Attempt(NamedTuple):
+class FilterPass(NamedTuple):
     """One try at placing an instance: the filters to pass and, to rank by it, each member's distance from the data."""
 
     filters: list[Filter]
@@ -47,7 +47,7 @@ class Chooser:
         # others. Fallback attempts have no zone affinity, so they are tracked separately.
         self._full: dict[bool, dict[int, str]] = {False: {}, True: {}}
 
-    def choose(self, attempt: Attempt, objects: Callable[[Member], list[KubeObject]]) -> Member | list[Cause]:
+    def choose(self, attempt: FilterPass, objects: Callable[[Member], list[KubeObject]]) -> Member | list[Cause]:
         """Chooses a member that passes the filters and fits the pods, or returns why there is none.
 
         It prefers the nearest, then the fewest of this workload's instances, then the fewest of any, then the name.

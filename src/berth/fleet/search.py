@@ -6,7 +6,7 @@ from functools import partial
 
 from berth.fleet.capacity import typed_manifests
 from berth.fleet.cause import Cause, RefusedError
-from berth.fleet.chooser import Attempt, Chooser
+from berth.fleet.chooser import Chooser, FilterPass
 from berth.fleet.instance import has_own_volumes, needs_own_cluster
 from berth.fleet.members import Member
 from berth.fleet.resolved import ResolvedWorkload
@@ -70,7 +70,7 @@ class Search:
             return [refused.cause]
         return causes
 
-    def _attempts(self, ordinal: int, failed: Decision | None) -> list[tuple[Attempt, str | None]]:
+    def _attempts(self, ordinal: int, failed: Decision | None) -> list[tuple[FilterPass, str | None]]:
         """The attempts to make, in order, each with the Region that it is limited to, if any."""
         fleet, rules = self._fleet, self._rules
         own = self._resolved.claim_regions(ordinal) | (
@@ -79,7 +79,7 @@ class Search:
         hard, last = rules.hard + [self._with_claims(region) for region in sorted(own)], list(self.policy.usable)
         last += [(self._chooser.siblings == 0, _SAME_NAMES)] if self._needs_cluster_alone else []
         turn = failed.region if failed else rules.rotation.region_of(ordinal) if rules.rotation else None
-        attempts: list[tuple[Attempt, str | None]] = []
+        attempts: list[tuple[FilterPass, str | None]] = []
         if self.policy.spec.regions and turn and not own:
             if turn not in fleet.regions and not failed:
                 raise RefusedError(Cause("region-missing", "the policy is not complete", f"there is no Region {turn}"))
@@ -87,11 +87,11 @@ class Search:
                 fleet.in_region.get(turn, fleet.named(frozenset())),
                 rejection("other-region", f"outside Region {turn}, which this ordinal is assigned to"),
             )
-            attempts.append((Attempt([*hard, rules.beside, in_turn, *last]), turn))
+            attempts.append((FilterPass([*hard, rules.beside, in_turn, *last]), turn))
         if failed or not attempts:
-            attempts.append((Attempt([*hard, *self._weighted(own), rules.beside, *last]), None))
+            attempts.append((FilterPass([*hard, *self._weighted(own), rules.beside, *last]), None))
         if rules.is_preferred and rules.common.sites is not None:
-            attempts.append((Attempt([*hard, *self._weighted(own), *last], rules.distances), None))
+            attempts.append((FilterPass([*hard, *self._weighted(own), *last], rules.distances), None))
         return attempts
 
     def _weighted(self, own: set[str]) -> list[Filter]:

@@ -15,12 +15,12 @@ from berth.cluster.state import Cluster
 from berth.kube.objects.node import Node, Taint, Toleration, untolerated
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.workloads import DaemonSet
-from berth.kube.well_known import BARRED
+from berth.kube.well_known import ATTACH_LIMIT_TAINT
 from berth.scheduling.engine import evaluate
 from berth.scheduling.plugins.node_volume_limits import NodeVolumeLimits
 
 DISCOURAGE = Taint("berth.dev/attach-limit", "PreferNoSchedule")
-BAR = Taint(BARRED, "NoSchedule")
+BAR = Taint(ATTACH_LIMIT_TAINT, "NoSchedule")
 GUARD_TAINTS = (DISCOURAGE, BAR)
 
 
@@ -87,7 +87,7 @@ class TaintPlanner:
     def _unsafe_and_useful(self, needed: bool) -> tuple[Mask, Mask]:
         """The nodes that the guard would refuse to some pending pod, and those on which some pending pod fits."""
         cluster = self._cluster
-        unsafe, useful = cluster.nodes.marking([]), cluster.nodes.marking([])
+        unsafe, useful = cluster.nodes.mask_of([]), cluster.nodes.mask_of([])
         refused = self._refused_pods = {
             key: uid
             for key, uid in self._refused_pods.items()
@@ -101,7 +101,7 @@ class TaintPlanner:
         }
         for pod in unschedulable.values() if needed else ():
             fit = evaluate(cluster, _tolerating_the_guard(pod))
-            slots, others = cluster.nodes.marking([]), cluster.nodes.marking([])
+            slots, others = cluster.nodes.mask_of([]), cluster.nodes.mask_of([])
             for plugin, rejection in fit.rejections:
                 (slots if isinstance(plugin, NodeVolumeLimits) else others)[rejection.nodes] = True
             # A pod that the taint itself keeps away is never refused, but is waiting all the same.

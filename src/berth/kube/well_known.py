@@ -8,7 +8,7 @@ UPGRADE = "upgrade/"  # followed by the upgrade's name
 OUTDATED = "berth.dev/upgrade-pending"  # the soft taint on nodes that an upgrade has yet to update
 UNNEEDED = "berth.dev/unneeded"  # the soft taint on nodes that the autoscaler is going to remove
 # The guard's taint. cluster-autoscaler leaves taints with this prefix out of its templates, and counts the node ready.
-BARRED = "status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit"
+ATTACH_LIMIT_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit"
 
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -40,7 +40,7 @@ def is_set_by_user(node: Node, annotation: str) -> bool:
     return node.metadata.annotations.get(annotation) == "true" and annotation not in added_by_owner(node)
 
 
-def is_held_by_autoscaler(node: Node) -> bool:
+def is_owned_by_autoscaler(node: Node) -> bool:
     return node.metadata.annotations.get(HELD_BY) == AUTOSCALER
 
 
@@ -69,4 +69,6 @@ def is_in_upgrade(node: Node) -> bool:
 
 def is_temporary_taint(taint: Taint) -> bool:
     """Whether the taint says that a node is cordoned, unhealthy or leaving, and not what the node is for."""
-    return taint.key.startswith("node.kubernetes.io/") or taint.key == BARRED or taint.key in _DELETION_TAINTS
+    return (
+        taint.key.startswith("node.kubernetes.io/") or taint.key == ATTACH_LIMIT_TAINT or taint.key in _DELETION_TAINTS
+    )

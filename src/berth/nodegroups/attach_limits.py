@@ -116,7 +116,7 @@ def _overstated(group: Group, stated: Limits, seen: Limits) -> Iterator[Reason]:
     for driver, limit in stated.items():
         if (real := seen.get(driver)) is not None and (limit is None or limit > real):
             message = f"Group {group.name} declares more slots of {driver} than the {real} that a node of it reports."
-            fix = "Lower the declared limit, or this plan may buy too few nodes."
+            fix = "Lower the declared limit, or this plan may add too few nodes."
             yield Reason("declared-limit-too-high", message, group.ref, fix)
 
 

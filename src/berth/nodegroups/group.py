@@ -173,7 +173,9 @@ def _ask_providers(cluster: Cluster, now: datetime | None, warnings: list[Reason
                     replace(first, error=name_taken(found.name, first.ref, found.ref)),
                 )
     errors = (found.error for _, found in provided.values() if found.error)
-    warnings += [structs.replace(each, message=f"Left as it is, since {each.message}.") for each in errors]
+    warnings += [
+        structs.replace(each, message=f"The node group is not scaled, because {each.message}.") for each in errors
+    ]
     return provided
 
 

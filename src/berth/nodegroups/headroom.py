@@ -5,16 +5,15 @@ from functools import cached_property
 from itertools import count
 
 from berth.cluster.state import Cluster
-from berth.kube.objects.kinds import MACHINE_KINDS
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
-from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
 from berth.kube.quantity import scheduler_units
 from berth.nodegroups.attach_limits import group_drivers, zone_keys
 from berth.nodegroups.builder import NodeBuilder
 from berth.nodegroups.group import find_groups, nodes_left_now
-from berth.nodegroups.template import group_templates
+from berth.nodegroups.template import Template, group_templates
 from berth.scheduling.engine import evaluate
 
 
@@ -33,7 +32,7 @@ class Headroom:
         if isinstance(found, Node):
             if not (old and new) or old.metadata.labels != new.metadata.labels:
                 self._groups = None
-        elif isinstance(found, NodeGroup) or type(found) in MACHINE_KINDS:
+        elif found and REGISTRY[type(found)].optional:  # NodeGroups, and the kinds that providers read
             self._groups = None
 
     def add_node(self, pod: Pod) -> str | None:
@@ -53,7 +52,9 @@ class _GrowableGroups:
             for group in groups
             for template in group_templates(cluster, group, group_drivers(cluster, group), keys)
         }
-        self._added: defaultdict[str, list[str]] = defaultdict(list)  # by group, since `_left` was read
+        self._added: defaultdict[str, list[tuple[str, Template]]] = defaultdict(
+            list
+        )  # by group, since `_left` was read
 
     @cached_property
     def _builder(self) -> NodeBuilder:
@@ -64,18 +65,27 @@ class _GrowableGroups:
         for template, allocatable in self._allocatable.items():
             # A trial node empties every cache over the nodes, so one that is plainly too small is not tried.
             is_large_enough = all(allocatable.get(name, 0) >= amount for name, amount in pod.shape.requests.items())
-            if is_large_enough and (name := self._next_name(template.group.name)):
+            if is_large_enough and self._within_limits(template) and (name := self._next_name(template.group.name)):
                 with cluster.what_if() as trial:
                     self._builder.add(template, name)
                     if evaluate(cluster, pod).feasible[cluster.nodes.infos[name].row]:
-                        self._added[template.group.name].append(name)
+                        self._added[template.group.name].append((name, template))
                         trial.keep()
                         return name
         return None
 
-    def _next_name(self, group: str) -> str | None:
-        nodes, added = self._cluster.all(Node), self._added[group]
-        while added and added[-1] not in nodes:  # what-ifs undo the newest node first
+    def _added_to(self, group: str) -> list[tuple[str, Template]]:
+        added = self._added[group]
+        while added and added[-1][0] not in self._cluster.all(Node):  # what-ifs undo the newest node first
             added.pop()
-        names = (f"{group}-new-{number}" for number in count(len(added) + 1))
-        return next(name for name in names if name not in nodes) if len(added) < self._left[group] else None
+        return added
+
+    def _within_limits(self, template: Template) -> bool:
+        limits = template.group.resources_left.items()
+        wanted = [template, *(each for _, each in self._added_to(template.group.name))] if limits else []
+        return all(sum(self._allocatable[each].get(name, 0) for each in wanted) <= left for name, left in limits)
+
+    def _next_name(self, group: str) -> str | None:
+        nodes, added = self._cluster.all(Node), len(self._added_to(group))
+        names = (f"{group}-new-{number}" for number in count(added + 1))
+        return next(name for name in names if name not in nodes) if added < self._left[group] else None

@@ -12,7 +12,7 @@ from berth.kube.objects.node import HOSTNAME, INSTANCE_TYPE, NOT_READY_TAINT, ZO
 from berth.kube.objects.storage import CSIStorageCapacity
 from berth.kube.quantity import ResourceList, parse_quantity
 from berth.kube.selectors import LabelSelector, compile_selector
-from berth.kube.well_known import BARRED
+from berth.kube.well_known import ATTACH_LIMIT_TAINT
 from berth.nodegroups.attach_limits import GroupDrivers, group_drivers, zone_keys
 from berth.nodegroups.group import Group, overlap_warnings
 from berth.nodegroups.offering import CAPACITY_TYPE, NodeDescription, Offering
@@ -28,7 +28,7 @@ _STARTUP_TAINTS = (
     "node.cluster.x-k8s.io/uninitialized",
     "karpenter.sh/unregistered",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
-    BARRED,  # the guard lifts it once the driver is there
+    ATTACH_LIMIT_TAINT,  # the guard lifts it once the driver is there
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 )
 _TRANSIENT_TAINTS = (

@@ -100,7 +100,7 @@ def print_run(page: Page, run: RunReport) -> None:
     )
     page.line(f"It has taken {format_duration(run.seconds)}; the plan said {format_duration(run.planned_seconds)}.")
     if run.in_flight:
-        page.line(f"In flight: {some_of(run.in_flight, 10)}.")
+        page.line(f"In progress: {some_of(run.in_flight, 10)}.")
     if run.blocked:
         page.heading("Blocked")
         page.table(

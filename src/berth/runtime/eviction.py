@@ -12,7 +12,7 @@ from berth.runtime.node_edits import node_path
 
 
 async def evict(client: ApiClient, pod: Pod, **preconditions: str) -> None:
-    """For this very pod, never a later one of the same name. Raises ApiError."""
+    """Evicts this very pod, never a later one of the same name. Raises ApiError."""
     options = {"preconditions": {"uid": pod.metadata.uid} | preconditions}
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
     await client.request("POST", f"{object_path(pod)}/eviction", body)

@@ -18,11 +18,11 @@ from berth.kube.well_known import (
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.node_edits import Json, edit_node, taints_patch
 
-_SHIELDS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT)
+_PROTECTING_ANNOTATIONS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT)
 
 
 class NodeOwner:
-    """A node has one owner at a time, and each owner undoes only what it did itself."""
+    """Cordons, taints and releases nodes for one owner, which undoes only what it did itself."""
 
     def __init__(self, client: ApiClient, holder: str, taint: Json) -> None:
         self._client = client
@@ -38,11 +38,11 @@ class NodeOwner:
     def of_autoscaler(cls, client: ApiClient) -> Self:
         return cls(client, AUTOSCALER, {"key": UNNEEDED})
 
-    def is_held(self, node: Node) -> bool:
+    def owns(self, node: Node) -> bool:
         return node.metadata.annotations.get(HELD_BY) == self._holder
 
     async def cordon(self, name: str) -> bool:
-        """False if the node is gone, or someone else has cordoned it. An uncordoned node has no owner to keep it."""
+        """Cordons the node and becomes its owner. False if it is gone, or someone else has cordoned it."""
 
         def claim(stored: Json) -> Json | None:
             annotations = stored["metadata"].get("annotations", {})
@@ -54,22 +54,22 @@ class NodeOwner:
             if stored["spec"].get("unschedulable"):
                 return None
             inherited = annotations.get(SHIELDED, "").split(",")
-            added = [key for key in _SHIELDS if key not in annotations or key in inherited]
+            added = [key for key in _PROTECTING_ANNOTATIONS if key not in annotations or key in inherited]
             own = dict.fromkeys(added, "true") | {HELD_BY: self._holder, SHIELDED: ",".join(added)}
             return {"metadata": {"annotations": own}, "spec": {"unschedulable": True}}
 
         return await self._edit(name, claim)
 
     async def release(self, name: str, keep_cordon: bool = False) -> None:
-        def let_go(stored: Json) -> Json | None:
+        def undo(stored: Json) -> Json | None:
             annotations = stored["metadata"].get("annotations", {})
             if annotations.get(HELD_BY) != self._holder:
                 return None
-            shields = [key for key in annotations.get(SHIELDED, "").split(",") if key in _SHIELDS]
+            shields = [key for key in annotations.get(SHIELDED, "").split(",") if key in _PROTECTING_ANNOTATIONS]
             gone = dict.fromkeys([*shields, SHIELDED, HELD_BY])
             return {"metadata": {"annotations": gone}, "spec": {} if keep_cordon else {"unschedulable": None}}
 
-        await self._edit(name, let_go)
+        await self._edit(name, undo)
 
     async def soft_taint(self, names: Iterable[str], away: bool) -> None:
         taint = self._taint

@@ -15,7 +15,7 @@ from berth.kube.read.decode import decode_object
 from berth.runtime.client.api import ApiClient, ApiError, timestamp
 from berth.runtime.client.paths import collection_path, object_path
 from berth.runtime.node_edits import node_path
-from berth.sandbox.chores import Chore
+from berth.sandbox.delayed_actions import DelayedAction
 from berth.sandbox.settings import Delays, installed_drivers
 
 _FINALIZER = "sandbox.berth.dev/attacher"
@@ -32,30 +32,30 @@ class Cloud:
         self._granted: dict[str, set[str]] = {}  # by node, the UIDs of attachments whose status may not show it yet
         self._reported: dict[str, dict[str, int | None]] = {}  # by node, the last limits in its CSINode
 
-    def attachment_chores(self, name: str, attachments: list[VolumeAttachment]) -> list[Chore]:
+    def attachment_chores(self, name: str, attachments: list[VolumeAttachment]) -> list[DelayedAction]:
         limits = self._true_limits(name)
         before = self._granted.get(name, set())
         using_slots = [found for found in attachments if found.status.attached or found.metadata.uid in before]
-        chores = []
+        actions = []
         for found in sorted(attachments, key=lambda found: (found.created, found.name)):
             uid, limit = found.metadata.uid, limits.get(found.spec.attacher)
             if found.metadata.deletion_timestamp:
-                chores.append(Chore(("detach", uid), self._delays.detach, partial(self._detach, found)))
+                actions.append(DelayedAction(("detach", uid), self._delays.detach, partial(self._detach, found)))
             elif not found.status.attached and found.spec.attacher not in limits:
                 if found.status.attach_error is None:
-                    chores.append(Chore(("refuse", uid), 0, partial(self._refuse, found, _NO_DRIVER)))
+                    actions.append(DelayedAction(("refuse", uid), 0, partial(self._refuse, found, _NO_DRIVER)))
             elif not found.status.attached:
                 taken = sum(other.spec.attacher == found.spec.attacher for other in using_slots)
                 if uid not in before and (limit is None or taken < limit):
                     using_slots.append(found)
                 if found in using_slots:
-                    chores.append(Chore(("attach", uid), 0, partial(self._attach, found)))
+                    actions.append(DelayedAction(("attach", uid), 0, partial(self._attach, found)))
                 elif found.status.attach_error is None:
-                    chores.append(Chore(("refuse", uid), 0, partial(self._refuse, found, _NO_SLOT)))
+                    actions.append(DelayedAction(("refuse", uid), 0, partial(self._refuse, found, _NO_SLOT)))
         self._granted[name] = {found.metadata.uid for found in using_slots}
-        return chores
+        return actions
 
-    def claim_chores(self, claim: PersistentVolumeClaim) -> list[Chore]:
+    def claim_chores(self, claim: PersistentVolumeClaim) -> list[DelayedAction]:
         catalog = self._cluster.volumes
         storage_class = catalog.class_of(claim)
         if claim.spec.volume_name or catalog.volume_of(claim) or not (storage_class and storage_class.can_provision):
@@ -64,13 +64,15 @@ class Cloud:
         node = self._cluster.get(Node, selected)
         if node is None and storage_class.volume_binding_mode != "Immediate":
             look_up = partial(self._look_up_node, claim, storage_class, selected)
-            return [Chore(("look up", claim.metadata.resource_version), 0, look_up)] if selected else []
-        return [Chore(("provision", claim.metadata.uid), 0, partial(self._provision, claim, storage_class, node))]
+            return [DelayedAction(("look up", claim.metadata.resource_version), 0, look_up)] if selected else []
+        return [
+            DelayedAction(("provision", claim.metadata.uid), 0, partial(self._provision, claim, storage_class, node))
+        ]
 
-    def volume_chores(self, volume: PersistentVolume) -> list[Chore]:
+    def volume_chores(self, volume: PersistentVolume) -> list[DelayedAction]:
         if volume.status.phase != "Released" or _PROVISIONED not in volume.metadata.annotations:
             return []
-        return [Chore(("delete", volume.metadata.uid), 0, partial(self._client.delete, object_path(volume)))]
+        return [DelayedAction(("delete", volume.metadata.uid), 0, partial(self._client.delete, object_path(volume)))]
 
     def _true_limits(self, name: str) -> dict[str, int | None]:
         """The attach limits that the cloud enforces on the node, by driver.

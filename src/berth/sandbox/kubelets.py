@@ -9,7 +9,7 @@ from berth.kube.objects.storage import CSIDriver, CSINode, PersistentVolumeClaim
 from berth.kube.objects.volume_sources import VolumeId
 from berth.runtime.client.api import STRATEGIC_MERGE, ApiClient, timestamp
 from berth.runtime.client.paths import collection_path, object_path
-from berth.sandbox.chores import Chore
+from berth.sandbox.delayed_actions import DelayedAction
 from berth.sandbox.settings import Delays, driver_delay, installed_drivers
 
 _MANAGED_ATTACH = "volumes.kubernetes.io/controller-managed-attach-detach"
@@ -23,25 +23,29 @@ class Kubelets:
         self._cluster = cluster
         self._delays = delays
 
-    def chores(self, node: Node, attachments: list[VolumeAttachment]) -> list[Chore]:
+    def actions(self, node: Node, attachments: list[VolumeAttachment]) -> list[DelayedAction]:
         """What the node's kubelet has left to do."""
-        info, chores = self._cluster.nodes.infos[node.name], []
+        info, actions = self._cluster.nodes.infos[node.name], []
         if _MANAGED_ATTACH not in node.metadata.annotations or node.condition("Ready") is None:
-            chores.append(Chore(("register", node.metadata.uid), 0, lambda: self._register_node(node)))
+            actions.append(DelayedAction(("register", node.metadata.uid), 0, lambda: self._register_node(node)))
         if installed_drivers(node).keys() - (info.attach_limits or {}).keys():
             delay, known = driver_delay(node, self._delays), self._cluster.get(CSINode, node.name)
             # The CSINode's resourceVersion tells a second driver restart from the first, if both arrive at once.
             identity = ("drivers", node.metadata.uid, delay, known and known.metadata.resource_version)
-            chores.append(Chore(identity, delay, lambda: self._register_drivers(node)))
+            actions.append(DelayedAction(identity, delay, lambda: self._register_drivers(node)))
         if node.condition("Ready") != "True":
-            return chores
+            return actions
         attached = {self._cluster.volumes.attachment_id(found) for found in attachments if found.status.attached}
         for pod in info.pods.values():
             if pod.terminating:
-                chores.append(Chore(("stop", pod.metadata.uid), self._delays.pod_stop, partial(self._stop, pod)))
+                actions.append(
+                    DelayedAction(("stop", pod.metadata.uid), self._delays.pod_stop, partial(self._stop, pod))
+                )
             elif pod.phase == "Pending" and self._can_mount(pod, attached):
-                chores.append(Chore(("start", pod.metadata.uid), self._delays.pod_start, partial(self._start, pod)))
-        return chores
+                actions.append(
+                    DelayedAction(("start", pod.metadata.uid), self._delays.pod_start, partial(self._start, pod))
+                )
+        return actions
 
     def _can_mount(self, pod: Pod, attached: set[VolumeId]) -> bool:
         cluster = self._cluster

@@ -79,18 +79,20 @@ class Machines:
 
         Those with a delete-machine annotation are deleted first, then those with no node, then the oldest.
         """
-        standing = sorted(
-            pool.standing,
+        active_machines = sorted(
+            pool.active_machines,
             key=lambda each: (
                 not any(key in each.metadata.annotations for key in pool.delete_keys),
                 bool(each.status.node_ref.name),
                 each.created,
             ),
         )
-        for machine in standing[: max(len(standing) - pool.replicas, 0)]:
+        for machine in active_machines[: max(len(active_machines) - pool.replicas, 0)]:
             await self._client.delete(object_path(machine))
         # A dump may hold a pool and its nodes, but no Machines.
-        for _ in range(pool.replicas - len(standing) - sum(each.name not in group.instances for each in group.members)):
+        for _ in range(
+            pool.replicas - len(active_machines) - sum(each.name not in group.instances for each in group.members)
+        ):
             await self._make_machine(target)
 
     async def _make_machine(self, target: MachineApiObject) -> None:

@@ -23,8 +23,8 @@ from berth.kube.objects.storage import (
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.credentials import find_context
 from berth.runtime.informer.cache import InformerCache
-from berth.sandbox.chores import Chore, Chores
 from berth.sandbox.cloud import Cloud
+from berth.sandbox.delayed_actions import DelayedAction, DelayedActions
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.machines import Machines
 from berth.sandbox.settings import Delays
@@ -49,7 +49,7 @@ class Simulator:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._cache.run())
             tasks.create_task(self._machines.run())
-            chores = Chores(tasks)
+            actions = DelayedActions(tasks)
             while True:
                 await self._work.wait()
                 await self._cache.current.wait()
@@ -57,7 +57,7 @@ class Simulator:
                 while self._touched:
                     subject = self._touched.pop()
                     try:
-                        chores.set(subject, self._due(*subject))
+                        actions.set(subject, self._due(*subject))
                     except ValueError as error:
                         _log.error("bad annotation", node=subject[1], error=str(error))
                 await asyncio.sleep(_PAUSE_SECONDS)
@@ -84,7 +84,7 @@ class Simulator:
                 self._touched.update((PersistentVolumeClaim, key) for key in self._cluster.all(PersistentVolumeClaim))
         self._work.set()
 
-    def _due(self, kind: type[KubeObject], key: str) -> list[Chore]:
+    def _due(self, kind: type[KubeObject], key: str) -> list[DelayedAction]:
         found = self._cluster.get(kind, key)
         if isinstance(found, PersistentVolumeClaim):
             return self._cloud.claim_chores(found)
@@ -93,7 +93,7 @@ class Simulator:
         if kind is not Node:
             return []
         attachments = list(self._attachments.get(key, {}).values())
-        on_node = self._kubelets.chores(found, attachments) if isinstance(found, Node) else []
+        on_node = self._kubelets.actions(found, attachments) if isinstance(found, Node) else []
         return on_node + self._cloud.attachment_chores(key, attachments)
 
 

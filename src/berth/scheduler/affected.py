@@ -11,7 +11,7 @@ def affected_refs(old: KubeObject | None, new: KubeObject | None) -> list[str]:
     """The refs of the pods, nodes and claims whose placements must be checked again after this change."""
     match found := new or old:
         case Pod():
-            takes_more = new and found.holds_place and not (isinstance(old, Pod) and _taken(old) == _taken(found))
+            takes_more = new and found.occupies_node and not (isinstance(old, Pod) and _taken(old) == _taken(found))
             claims = [f"PersistentVolumeClaim/{key}" for key in found.claim_keys] if takes_more else []
             return [found.ref, f"Node/{found.node_name}", *claims] if takes_more else [found.ref]
         case Node() | CSINode():

@@ -21,17 +21,22 @@ class Fit:
     """The nodes that one pod fits on, and why not on the others. Evaluate again after each change to the cluster."""
 
     def __init__(
-        self, state: CycleState, profile: Profile, plugins: ActivePlugins, hold: Reason | None, rejections: Rejections
+        self,
+        state: CycleState,
+        profile: Profile,
+        plugins: ActivePlugins,
+        pre_filter_reason: Reason | None,
+        rejections: Rejections,
     ) -> None:
         self.state = state
         self.profile = profile
         self.plugins = plugins
-        self.hold = hold  # what keeps the pod off all nodes; then no filter has run
+        self.pre_filter_reason = pre_filter_reason  # what keeps the pod off all nodes; then no filter has run
         self.rejections = rejections  # in filter order
         rejected = ~state.nodes.present
         for _, rejection in rejections:
             rejected |= rejection.nodes
-        self.feasible: Mask = state.nodes.marking([]) if hold else ~rejected
+        self.feasible: Mask = state.nodes.mask_of([]) if pre_filter_reason else ~rejected
 
     def ranking(self, scoring: Scoring | None = None, resources_only: bool = False) -> Scores:
         """Positive numbers that order the feasible rows as their summed scores do, and 0 for all other rows.
@@ -64,20 +69,20 @@ class Fit:
 
     def reasons_on(self, row: int) -> list[Reason]:
         """Every reason against one node."""
-        if self.hold:
-            return [self.hold]
+        if self.pre_filter_reason:
+            return [self.pre_filter_reason]
         return list(dict.fromkeys(rejection.reason for _, rejection in self.rejections if rejection.nodes[row]))
 
     def codes(self) -> set[str]:
         """The code of every reason against any node. Resolving one that a summary hides may let the pod preempt."""
         present = self.state.nodes.present
         found = {rejection.reason.code for _, rejection in self.rejections if (rejection.nodes & present).any()}
-        return {self.hold.code} if self.hold else found or {NO_NODES}
+        return {self.pre_filter_reason.code} if self.pre_filter_reason else found or {NO_NODES}
 
     def summary(self, among: Mask | None = None) -> list[Reason]:
         """The reasons with their node counts. As in kube-scheduler, a node counts under the first filter it fails."""
-        if self.hold:
-            return [self.hold]
+        if self.pre_filter_reason:
+            return [self.pre_filter_reason]
         ruled_out: dict[Reason, Mask] = {}
         unexplained = before_plugin = self.state.nodes.present if among is None else among
         current = None
@@ -115,8 +120,8 @@ def evaluate(cluster: Cluster, pod: Pod, filters: Filters = Filters.ALL) -> Fit:
     if pod.refusal:
         return Fit(state, profile, plugins, pod.refusal, [])
     for plugin in plugins.pre_filters:
-        if hold := plugin.pre_filter(state):
-            return Fit(state, profile, plugins, hold, [])
+        if pre_filter_reason := plugin.pre_filter(state):
+            return Fit(state, profile, plugins, pre_filter_reason, [])
     chosen = plugins.filters[filters]
     rejections = _run(state, chosen)
     if cluster.nominees:

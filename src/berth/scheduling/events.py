@@ -36,7 +36,7 @@ def events_of(old: KubeObject | None, new: KubeObject | None) -> list[Event]:
 
 def placement_of(pod: Pod | None) -> tuple[str, str, bool] | None:
     """The pod's UID, the node whose resources it takes, and whether it is bound there or only nominated."""
-    if pod and pod.holds_place:
+    if pod and pod.occupies_node:
         return pod.metadata.uid, pod.node_name, True
     return (pod.metadata.uid, pod.nominated_node, False) if pod and pod.needs_node and pod.nominated_node else None
 

@@ -58,6 +58,8 @@ class Plugin:
     capacity_codes: ClassVar[Collection[str]] = ()
     # The filter looks at the pods of a whole topology domain, so it cannot judge a node by itself.
     cross_node: ClassVar[bool] = False
+    # The reason codes of a cross-node filter that no further placement can lift.
+    lasting_codes: ClassVar[Collection[str]] = ()
     # The filter only compares summed requests with allocatable, so preemption does the sums and does not call it.
     sums_requests: ClassVar[bool] = False
     # A summary counts a node under each of the filter's reasons, and not only under the first.

@@ -36,7 +36,7 @@ class Preemptor:
         """The node and the victims that would let the pod fit, if there are any. It evicts nothing."""
         state = fit.state
         priority = state.shape.priority
-        if fit.hold or state.shape.spec.preemption_policy == "Never" or awaits_victims(fit):
+        if fit.pre_filter_reason or state.shape.spec.preemption_policy == "Never" or awaits_victims(fit):
             return None
         if min(self._cluster.occupancy.priorities, default=priority) >= priority:
             return None
@@ -119,7 +119,7 @@ def awaits_victims(fit: Fit) -> bool:
     """Whether the pod has already preempted, and its victims are still on their way out."""
     pod = fit.state.pod
     info = fit.state.nodes.infos.get(pod.nominated_node)
-    if info is None or fit.hold or not _resolvable(fit)[info.row]:
+    if info is None or fit.pre_filter_reason or not _resolvable(fit)[info.row]:
         return False
     return any(
         other.terminating and other.preempted and other.shape.priority < pod.shape.priority
@@ -139,7 +139,7 @@ def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
     state = fit.state
     lowest_priority, *free = _free_without_lower(state)
     candidates = _resolvable(fit) & (lowest_priority < state.shape.priority) & _enough(state, free)
-    other_reasons = state.nodes.marking([])
+    other_reasons = state.nodes.mask_of([])
     for plugin, rejection in fit.rejections:
         if not plugin.sums_requests:
             other_reasons |= rejection.nodes

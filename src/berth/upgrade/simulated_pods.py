@@ -39,9 +39,9 @@ class SimulatedPods:
         for found in cluster.all(VolumeAttachment).values():
             self._attachments[found.spec.node_name, cluster.volumes.attachment_id(found)].append(found.name)
         for pod in cluster.in_order(Pod):
-            if pod.holds_place and pod.terminating:
+            if pod.occupies_node and pod.terminating:
                 self._replace_and_end(pod, Move(pod.key, pod.node_name))
-            elif pod.holds_place and pod.phase in ("", "Pending") and not pod.ready:
+            elif pod.occupies_node and pod.phase in ("", "Pending") and not pod.ready:
                 timeline.after(times.ready, partial(self._become_ready, pod))
 
     def evict(self, pod: Pod, forced: bool) -> None:

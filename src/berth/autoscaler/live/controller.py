@@ -42,6 +42,7 @@ class AutoscalerController(Controller):
     def __init__(self, context: ControllerContext) -> None:
         super().__init__(context)
         self._snapshot: ClusterSnapshot | None = None
+        self._writer: Writer | None = None
         self._pod_unschedulable = asyncio.Event()
         self._failed_reads = 0
         self._logged: set[tuple[str, str]] = set()
@@ -50,6 +51,8 @@ class AutoscalerController(Controller):
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if self._snapshot:
             self._snapshot.notice(old, new)
+        if self._writer:
+            self._writer.simulator.notice(old, new)
         if isinstance(new, Pod) and new.unscheduled and not (isinstance(old, Pod) and old.unscheduled):
             self._pod_unschedulable.set()
 
@@ -61,12 +64,12 @@ class AutoscalerController(Controller):
             cluster = snapshot.cluster
             cluster.scheduler_config = replace(cluster.scheduler_config, scoring=Scoring(settings.scoring))
             decider = Autoscaler(cluster, settings.autoscaler)
-            writer = Writer(self.context, management, decider.resized)
+            writer = self._writer = Writer(self.context, management, decider.resized)
             try:
                 while True:
                     await self._step(management, snapshot, decider, writer)
             finally:
-                self._snapshot = None
+                self._snapshot = self._writer = None
                 if self.context.holds_lease() and not settings.dry_run:
                     await self._hand_over(writer)
 

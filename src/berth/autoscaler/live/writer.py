@@ -52,6 +52,7 @@ class Writer:
         self._actuators: dict[str, Actuator[ProvidedGroup]] = {}
         self._touched: set[str] = set()  # nodes whose taint or cordon the watch may not show yet
         self._being_deleted: set[str] | None = None  # nodes; unknown before the first orders
+        self.simulator = DrainSimulator(self._cluster, POLICY, datetime.now(UTC))  # the controller tells it of changes
         self._evicting = asyncio.Semaphore(_EVICTIONS_AT_ONCE)
 
     async def carry_out(self, orders: Orders, groups: dict[str, NodeGroup]) -> None:
@@ -77,7 +78,7 @@ class Writer:
         """Removes the autoscaler's taints, and its cordons but on nodes being deleted. No other leader may come."""
         nodes = self._cluster.all(Node).values()
         tainted = {node.name for node in nodes if is_marked_unneeded(node)}
-        cordoned = {node.name for node in nodes if self._owner.is_held(node)} | self._touched
+        cordoned = {node.name for node in nodes if self._owner.owns(node)} | self._touched
         await self._owner.soft_taint(tainted | self._touched, away=False)
         for name in () if self._being_deleted is None else cordoned - self._being_deleted:
             await self._owner.release(name)
@@ -143,8 +144,9 @@ class Writer:
         await actuator.cancel_deletion(group, order.instance)
 
     def _drain(self, node: str) -> Drain:
-        """On the cluster as it is now, and not as it was when the orders were decided."""
-        return drain_of(DrainSimulator(self._cluster, POLICY, datetime.now(UTC)), node)
+        """The node's drain on the informer cache as it is now, not as it was when the orders were decided."""
+        self.simulator.now = datetime.now(UTC)
+        return drain_of(self.simulator, node)
 
     def _report_resize(self, group: ProvidedGroup, change: int, why: str) -> None:
         self._resized(group.name, group.target_size, None, datetime.now(UTC))

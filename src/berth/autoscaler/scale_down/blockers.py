@@ -11,7 +11,7 @@ from berth.disruption.simulate import possible_nodes
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import SELECTED_NODE, PersistentVolumeClaim
-from berth.kube.well_known import SCALE_DOWN_DISABLED, is_held_by_autoscaler, is_in_upgrade, is_leaving, is_set_by_user
+from berth.kube.well_known import SCALE_DOWN_DISABLED, is_in_upgrade, is_leaving, is_owned_by_autoscaler, is_set_by_user
 from berth.nodegroups.group import Group
 from berth.reason import Reason
 from berth.scheduling.engine import evaluate
@@ -42,19 +42,19 @@ class ScaleDownBlockers:
         if group.scaling_blocker:
             return group.scaling_blocker
         if cause := group.shrink_blocker:
-            return Reason("group-unsteady", f"no Machine of group {group.name} can be singled out: {cause}", group.ref)
+            return Reason("group-unsteady", f"group {group.name} cannot be scaled down safely: {cause}", group.ref)
         if upgrading := next(filter(is_in_upgrade, group.members), None):
             # The nodes that an upgrade has just emptied or added are the room for its next drain.
             return Reason("in-upgrade", f"group {group.name} is being upgraded", upgrading.ref)
         return None
 
     def of_node(self, node: Node) -> Iterator[Reason]:
-        """All but those of its pods' budgets."""
+        """Why the node must stay, apart from PodDisruptionBudgets."""
         if node.is_control_plane:
             yield Reason("control-plane", "it is part of the control plane", node.ref)
-        if node.spec.unschedulable and not is_held_by_autoscaler(node):
+        if node.spec.unschedulable and not is_owned_by_autoscaler(node):
             yield Reason("node-cordoned", "someone else has cordoned it", node.ref)
-        elif is_leaving(node) and not is_held_by_autoscaler(node):
+        elif is_leaving(node) and not is_owned_by_autoscaler(node):
             yield Reason("node-cordoned", "another autoscaler is removing it", node.ref)
         for key in _SCALE_DOWN_ANNOTATIONS:
             if is_set_by_user(node, key):
@@ -68,7 +68,7 @@ class ScaleDownBlockers:
             yield replace(reason, code=_CODES[reason.code], fix=None) if reason.code in _CODES else reason
 
     def budgets_on(self, node: Node) -> Iterator[Reason]:
-        """A drain can wait for a budget, but scale-down begins none on a budget that allows nothing now."""
+        """The PodDisruptionBudgets that allow no eviction from the node now. Scale-down does not wait for them."""
         pdbs = self._simulator.pdbs
         for pod in self._simulator.to_evict(node.name).pods:
             for key in () if pdbs.may_evict(pod) else pdbs.of(pod):

@@ -17,7 +17,7 @@ from berth.disruption.reservations import Reservations
 from berth.disruption.simulate import Removal
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
-from berth.kube.well_known import is_held_by_autoscaler
+from berth.kube.well_known import is_owned_by_autoscaler
 from berth.nodegroups.group import Group
 from berth.progress import Progress, silent
 from berth.reason import Reason
@@ -25,7 +25,7 @@ from berth.reason import Reason
 
 @dataclass
 class ScaleDownPlan:
-    going: dict[str, dict[str, str]] = field(default_factory=dict)  # by node, where each of its pods goes
+    removable: dict[str, dict[str, str]] = field(default_factory=dict)  # by node, where each of its pods goes
     together: dict[str, set[str]] = field(default_factory=dict)  # by node, the pods to evict all at once
     kept: dict[str, list[Reason]] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)  # of the nodes in either
@@ -56,7 +56,7 @@ def scale_down(
 
     def most_wasteful_first(name: str) -> tuple[object, ...]:
         idle = (1 - candidates[name]) * ((prices[name] or 0) if priced else 1)
-        is_held, has_pods = is_held_by_autoscaler(cluster.all(Node)[name]), any(_needing_a_node(cluster, name))
+        is_held, has_pods = is_owned_by_autoscaler(cluster.all(Node)[name]), any(_needing_a_node(cluster, name))
         return not is_held, has_pods, name not in first, -round(idle, 9), name
 
     staying = {node.name for group in groups for node in group.staying}
@@ -78,7 +78,7 @@ def scale_down(
             if reasons:
                 result.kept[name] = reasons
             else:
-                result.going[name], result.together[name] = removal.moves, {pod.key for pod in removal.together}
+                result.removable[name], result.together[name] = removal.moves, {pod.key for pod in removal.together}
     return result
 
 
@@ -100,7 +100,7 @@ def _candidates(
     for name, group in sorted(result.groups.items()):
         node, own, share = cluster.all(Node)[name], group.options.removable_below, _utilization(cluster, name)
         reasons = [found[name] for found in (of_group, needed) if name in found] + list(blockers.of_node(node))
-        if not is_held_by_autoscaler(node):
+        if not is_owned_by_autoscaler(node):
             reasons += blockers.budgets_on(node)
             if share > (threshold if own is None else own):
                 reasons.append(Reason("node-busy", f"it is {share:.0%} full", node.ref))

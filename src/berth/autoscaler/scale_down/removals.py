@@ -17,7 +17,7 @@ from berth.disruption.policy import Fate, pods_to_drain
 from berth.kube.duration import format_duration
 from berth.kube.objects.node import CORDON, Node
 from berth.kube.objects.pod import Pod
-from berth.kube.well_known import AUTOSCALER, is_held_by_autoscaler, is_marked_unneeded
+from berth.kube.well_known import AUTOSCALER, is_marked_unneeded, is_owned_by_autoscaler
 from berth.nodegroups.group import Group
 from berth.nodegroups.provider import InstanceState
 from berth.scheduling.engine import evaluate
@@ -48,7 +48,7 @@ class Removals:
         return [
             node
             for node in self._cluster.in_order(Node)
-            if is_held_by_autoscaler(node) and not (node.name in being_deleted or node.metadata.deletion_timestamp)
+            if is_owned_by_autoscaler(node) and not (node.name in being_deleted or node.metadata.deletion_timestamp)
         ]
 
     def cancel_orphaned_deletions(self, groups: list[Group], now: datetime, orders: Orders) -> None:
@@ -122,7 +122,7 @@ class Removals:
 
     def begin(self, scale_down_plan: ScaleDownPlan, since_scale_up: float, now: datetime, orders: Orders) -> None:
         """Taints unneeded nodes, and cordons those that have been unneeded for long enough. Times are in seconds."""
-        nodes, ages = self._cluster.all(Node), self.unneeded.ages(scale_down_plan.going, now)
+        nodes, ages = self._cluster.all(Node), self.unneeded.ages(scale_down_plan.removable, now)
         for name, node in nodes.items():
             if (name in ages) != is_marked_unneeded(node):
                 orders.soft_taint[name] = name in ages
@@ -135,7 +135,7 @@ class Removals:
             has_pods = bool(pods_to_drain(self._cluster, name))
             if wait > 0:
                 orders.wake_by(now + timedelta(seconds=wait))
-            elif is_held_by_autoscaler(nodes[name]) or not _can_delete_nodes(group):
+            elif is_owned_by_autoscaler(nodes[name]) or not _can_delete_nodes(group):
                 continue
             elif started < _MOST_AT_ONCE and with_pods + has_pods <= self._settings.most_drains:
                 started, with_pods = started + 1, with_pods + has_pods
@@ -147,7 +147,7 @@ class Removals:
             return "someone has uncordoned it"
         if age >= self._settings.drain_timeout:
             return f"it was not empty and detached within {format_duration(self._settings.drain_timeout)}"
-        if node.name in scale_down_plan.going:
+        if node.name in scale_down_plan.removable:
             return None
         return next(
             (reason.message for reason in scale_down_plan.kept.get(node.name, ())), "it is no longer to be removed"

@@ -18,8 +18,8 @@ from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.engine import evaluate
 from berth.scheduling.framework import Filters
 from berth.scheduling.plugins import node_volume_limits
-from berth.scheduling.plugins.inter_pod_affinity import InterPodAffinity
 from berth.scheduling.pod_volumes import PodVolumes
+from berth.scheduling.signature import pod_signature
 
 Amounts = tuple[tuple[str, int], ...]
 
@@ -37,14 +37,14 @@ class EquivalenceClass(NamedTuple):
 
 
 class Classifier:
-    """Finds the class of each pod. It runs the filters once for pods that have the same shape and no volumes."""
+    """Finds the class of each pod. It runs the filters once for pods that have the same signature and no volumes."""
 
     def __init__(self, cluster: Cluster, pods: list[Pod], rows: list[int], templates: int) -> None:
         """`rows` are those of a probe node for each of the `templates`, and then those of the upcoming nodes."""
         self._cluster = cluster
         self._rows: Ints = np.array(rows)
-        self._probes = cluster.nodes.marking(rows[:templates])
-        self._elsewhere = ~cluster.nodes.marking(rows)
+        self._probes = cluster.nodes.mask_of(rows[:templates])
+        self._elsewhere = ~cluster.nodes.mask_of(rows)
         self._known: dict[Hashable, EquivalenceClass] = {}
         self._numbers: defaultdict[Hashable, int] = defaultdict(lambda: len(self._numbers))
         volumes = {pod.key: _volumes(cluster, pod) for pod in pods if pod.volumes}
@@ -62,8 +62,7 @@ class Classifier:
         )
         if pod.volumes or pod.nominated_node:
             return self._classify(pod, conflicts, one_per_node)
-        against = frozenset(term for term, _ in self._cluster.occupancy.terms_selecting(pod))
-        key = (pod.shape, pod.pinned_to, pod.requested_node, conflicts, one_per_node, against)
+        key = (pod_signature(CycleState(self._cluster, pod)), conflicts, one_per_node)
         if key not in self._known:
             self._known[key] = self._classify(pod, conflicts, one_per_node)
         return self._known[key]
@@ -71,10 +70,9 @@ class Classifier:
     def _classify(self, pod: Pod, conflicts: Conflicts, one_per_node: bool) -> EquivalenceClass:
         fit = evaluate(self._cluster, pod, Filters.NODE_LOCAL)
         feasible = fit.feasible
-        # Unlike affinity and spread, anti-affinity is not lifted by placing more pods.
         for plugin in fit.profile.plugins:
-            for rejection in plugin.filter(fit.state) if isinstance(plugin, InterPodAffinity) else ():
-                if rejection.resolvable is True:
+            for rejection in plugin.filter(fit.state) if plugin.lasting_codes else ():
+                if rejection.reason.code in plugin.lasting_codes:
                     feasible = feasible & (self._probes | ~rejection.nodes)
         return EquivalenceClass(
             tuple(pod.shape.requests.items()),

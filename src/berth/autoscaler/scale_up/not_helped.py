@@ -95,8 +95,8 @@ def _why_not_grown(template: Template, drivers: list[str], scale_up_plan: ScaleU
     if scale_up_plan.can_grow(template):
         return _unsuitable(
             group,
-            "the pod's spread or affinity rules bar it, given where its peers are",
-            "Make room near its peers, or relax the rules.",
+            "the pod's topology spread or pod affinity rules out the group's nodes",
+            "Free capacity in the required topology domain, or relax the constraint.",
         )
     if not scale_up_plan.at_max_size(group):
         if limits := ", ".join(scale_up_plan.limits_against(template)):

@@ -86,11 +86,11 @@ class Search:
     def _place_anywhere(self, pod: Pod, sharers: list[Pod]) -> bool:
         """Tries the upcoming nodes, and then for each group priority in turn its new nodes and one more."""
         fit = self._evaluate(pod, sharers)
-        if self._upcoming_rows and self._place_on_known(fit, fit.state.nodes.marking(self._upcoming_rows)):
+        if self._upcoming_rows and self._place_on_known(fit, fit.state.nodes.mask_of(self._upcoming_rows)):
             return True
         for priority in self._priorities:
             lower = [row for other, rows in self._new_rows.items() if other < priority for row in rows]
-            if self._place_on_known(fit, ~fit.state.nodes.marking(lower) if lower else None):
+            if self._place_on_known(fit, ~fit.state.nodes.mask_of(lower) if lower else None):
                 return True
             ruled_out = self._ruled_out[pod_signature(fit.state)]
             templates = self._open_templates(pod, priority, ruled_out)

@@ -16,10 +16,10 @@ def match_labels(nodes: NodeTable, selector: Selector) -> Mask:
 
 def match_term(nodes: NodeTable, term: NodeSelectorTerm) -> Mask:
     if not (term.match_expressions or term.match_fields):
-        return nodes.marking([])
+        return nodes.mask_of([])
     mask = match_labels(nodes, term.match_expressions)
     for field in term.match_fields:
-        named = nodes.named(*field.values) if field.key == "metadata.name" else nodes.marking([])
+        named = nodes.named(*field.values) if field.key == "metadata.name" else nodes.mask_of([])
         mask &= named if field.operator == "In" else ~named
     return mask
 
@@ -30,7 +30,7 @@ def match_any_term(nodes: NodeTable, selector: NodeSelector | None) -> Mask:
     def compute() -> Mask:
         if selector is None:
             return nodes.present.copy()
-        mask = nodes.marking([])
+        mask = nodes.mask_of([])
         for term in selector.node_selector_terms:
             mask |= match_term(nodes, term)
         return mask

@@ -121,14 +121,14 @@ class NodeTable:
             self._name_rank[[self.infos[name].row for name in self.names]] = np.arange(len(self.names))
         return self._name_rank
 
-    def marking(self, rows: Ints | list[int]) -> Mask:
+    def mask_of(self, rows: Ints | list[int]) -> Mask:
         """A mask that is true on exactly these rows."""
         mask = np.zeros(self.size, dtype=np.bool_)
         mask[rows] = True
         return mask
 
     def named(self, *names: str) -> Mask:
-        return self.marking([self.infos[name].row for name in names if name in self.infos])
+        return self.mask_of([self.infos[name].row for name in names if name in self.infos])
 
     def label(self, key: str) -> LabelColumn[str]:
         return self._label_column(key, lambda node: node.metadata.labels.get(key))

@@ -81,7 +81,7 @@ class Occupancy:
         self._query_index.add(entry, queries[0].selector, _only_namespace(queries[0]))
         infos = self._nodes.infos
         for pod in self._search.find(queries[0]):
-            if pod.holds_place and self._counts(entry, pod):
+            if pod.occupies_node and self._counts(entry, pod):
                 counter.add(infos[pod.node_name].row, 1)
         return counter
 

@@ -32,7 +32,7 @@ class Rescuer:
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         if isinstance(old, Pod):
             self._starting.pop(old.key, None)
-        if isinstance(new, Pod) and new.volumes and new.holds_place and not (new.started or new.terminating):
+        if isinstance(new, Pod) and new.volumes and new.occupies_node and not (new.started or new.terminating):
             self._starting[new.key] = new
 
     async def run(self) -> None:

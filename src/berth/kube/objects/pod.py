@@ -56,7 +56,7 @@ class Pod(KubeObject):
         return self.metadata.deletion_timestamp is not None
 
     @property
-    def holds_place(self) -> bool:
+    def occupies_node(self) -> bool:
         """Whether the pod uses resources on a node: it is bound, and has not finished."""
         return bool(self.node_name) and self.phase not in _FINISHED
 

@@ -70,9 +70,9 @@ def _by_machine_set(nodes: list[Node], pools: dict[str, MachinePool]) -> default
 def _group(
     pool: MachinePool, instances: tuple[Instance, ...], unlisted_nodes: frozenset[str], now: datetime | None
 ) -> MachineGroup:
-    standing, shrink_blocker = pool.standing, pool.unsafe_to_shrink()
+    active_machines, shrink_blocker = pool.active_machines, pool.unsafe_to_shrink()
     annotated = tuple(each for each in instances if each.state is InstanceState.DELETION_REQUESTED)
-    is_steady = not (annotated or shrink_blocker) and (len(standing) == pool.replicas or not pool.machines)
+    is_steady = not (annotated or shrink_blocker) and (len(active_machines) == pool.replicas or not pool.machines)
     paused = pool.paused_until and (now is None or now < pool.paused_until)
     return MachineGroup(
         name=pool.name,
@@ -91,9 +91,9 @@ def _group(
         shrink_blocker=shrink_blocker,
         is_steady=is_steady,
         # Some controllers would as soon delete a failed Machine as an annotated one.
-        can_delete_nodes=is_steady and not any(machine.failure for machine in standing),
+        can_delete_nodes=is_steady and not any(machine.failure for machine in active_machines),
         # The replicas were never lowered, as after a crash between the two writes.
-        orphaned_deletions=annotated if pool.replicas >= len(standing) else (),
+        orphaned_deletions=annotated if pool.replicas >= len(active_machines) else (),
         pool=pool,
     )
 

@@ -31,16 +31,16 @@ class MachinePool:
     lists_machines: bool = True
 
     @property
-    def standing(self) -> list[BaseMachine]:
+    def active_machines(self) -> list[BaseMachine]:
         """The Machines that are not being deleted, and so count toward the replicas."""
         return [machine for machine in self.machines if not machine.metadata.deletion_timestamp]
 
     def unsafe_to_shrink(self) -> str | None:
         """Why fewer replicas might delete another Machine than the one that Berth annotates."""
-        standing = self.standing
-        if len({owner.name for machine in standing if (owner := machine.metadata.controller)}) > 1:
+        active_machines = self.active_machines
+        if len({owner.name for machine in active_machines if (owner := machine.metadata.controller)}) > 1:
             return "it is rolling out a change"
-        for machine in standing:
+        for machine in active_machines:
             annotations = machine.metadata.annotations
             if any(annotations.get(key, ANNOTATED_BY_BERTH) != ANNOTATED_BY_BERTH for key in self.delete_keys):
                 return f"someone else has marked {machine.ref} for deletion"

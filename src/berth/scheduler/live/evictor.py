@@ -64,4 +64,4 @@ class Evictor:
 
     def _still_here(self, victim: Pod) -> bool:
         found = self._cluster.get(Pod, victim.key)
-        return found is not None and found.metadata.uid == victim.metadata.uid and found.holds_place
+        return found is not None and found.metadata.uid == victim.metadata.uid and found.occupies_node

@@ -32,6 +32,7 @@ class InterPodAffinity(Plugin):
         "existing-pod-anti-affinity": _EVENTS,
     }
     cross_node = True
+    lasting_codes = ("pod-anti-affinity", "existing-pod-anti-affinity")
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
         if not (state.shape.terms or state.terms_against):

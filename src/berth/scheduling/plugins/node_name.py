@@ -12,7 +12,7 @@ _NOT_PINNED = Reason("node-affinity", "node(s) didn't satisfy plugin(s) [NodeAff
 
 
 class NodeName(Plugin):
-    """Also does the work of kube-scheduler's NodeAffinity pre-filter, whose reason comes before all others."""
+    """Rejects all nodes but those that the pod names, in nodeName or, as kube-scheduler's pre-filter, in affinity."""
 
     name = "NodeName"
     queueing_hints = {code: [Change.NODE_ADDED_OR_UPDATED] for code in ("node-name", "node-affinity")}

@@ -23,7 +23,7 @@ class NodePorts(Plugin):
         for port in state.shape.host_ports:
             for address in ("",) if port.address == ANY_ADDRESS else (port.address, ANY_ADDRESS):
                 if counter := in_use.get(port._replace(address=address)):
-                    yield Rejection(state.nodes.marking(counter.rows), _TAKEN, resolvable=True)
+                    yield Rejection(state.nodes.mask_of(counter.rows), _TAKEN, resolvable=True)
 
     def relevant_pods(self, state: CycleState) -> PodTest:
         return lambda other: bool(other.shape.host_ports)

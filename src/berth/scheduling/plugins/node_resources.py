@@ -41,7 +41,7 @@ class NodeResourcesFit(Plugin):
                 - sum([pod.shape.requests.get(resource, 0) for pod in pods])
                 < amount
             ]
-            rejections.append(Rejection(nodes.marking(short), _shortage(resource), resolvable=True))
+            rejections.append(Rejection(nodes.mask_of(short), _shortage(resource), resolvable=True))
         return rejections
 
     def joint_scorer(self) -> JointScorer:

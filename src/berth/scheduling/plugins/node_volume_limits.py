@@ -63,7 +63,7 @@ class NodeVolumeLimits(VolumePlugin):
             resolvable = driver.free_without_pods >= need.slots
             yield Rejection(full if adds is True else full & adds, reasons.full, resolvable)
             if driver.refusing_on:
-                yield Rejection(state.nodes.marking(list(driver.refusing_on)) & adds, reasons.refusing)
+                yield Rejection(state.nodes.mask_of(list(driver.refusing_on)) & adds, reasons.refusing)
 
 
 def needs(state: CycleState) -> dict[str, Need]:
@@ -92,10 +92,10 @@ def _add(state: CycleState, need: Need, volume: VolumeId | None, where: Mask | b
     ledger, nodes = state.cluster.slots, state.nodes
     new_volume = where
     if volume and (users := ledger.mounted.get(volume)):
-        new_volume = ~nodes.marking(users.rows) & where
+        new_volume = ~nodes.mask_of(users.rows) & where
     new_slot = new_volume
     if volume and (attachments := ledger.attached.get(volume)):
-        new_slot = ~nodes.marking(attachments.rows) & new_volume
+        new_slot = ~nodes.mask_of(attachments.rows) & new_volume
     need.driver = need.driver | where
     need.volumes = need.volumes + new_volume * 1
     need.slots = need.slots + new_slot * 1

@@ -22,7 +22,7 @@ _TAINTED = Reason(
 
 
 class TaintToleration(Plugin):
-    """Also does the work of kube-scheduler's NodeUnschedulable, since a cordon is tolerated as a taint is."""
+    """Rejects nodes whose taints, or cordon, the pod does not tolerate. It stands for NodeUnschedulable too."""
 
     name = "TaintToleration"
     queueing_hints = {code: [Change.NODE_ADDED_OR_UPDATED] for code in ("node-unschedulable", "taint")}

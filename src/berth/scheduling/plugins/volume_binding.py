@@ -36,7 +36,7 @@ _BINDING_EVENTS = (*VOLUME_EVENTS, CSIDriver, CSIStorageCapacity)
 
 
 class VolumeBinding(VolumePlugin):
-    """A pod is also tried again after any change to one of its own claims: the queue sees to that."""
+    """Rejects nodes where a claim has no volume and could get none. The queue retries a pod when its claims change."""
 
     name = "VolumeBinding"
     queueing_hints = {
@@ -126,7 +126,7 @@ def _reject_provisioning(cluster: Cluster, waiting: OpenClaim) -> Iterator[Rejec
 
 def _provisionable(nodes: NodeTable, storage_class: StorageClass) -> Mask:
     if not storage_class.can_provision:
-        return nodes.marking([])
+        return nodes.mask_of([])
     terms = tuple(
         NodeSelectorTerm(tuple(Requirement(label.key, "In", label.values) for label in term.match_label_expressions))
         for term in storage_class.allowed_topologies

@@ -25,7 +25,7 @@ class VolumeMultiAttach(VolumePlugin):
                 # It is the volume's modes that the attach controller goes by.
                 if set((volume and volume.spec.access_modes) or claim.spec.access_modes) == {"ReadWriteOnce"}:
                     reason = Reason("read-write-once", _ONE_NODE, claim.ref, _ONE_NODE_FIX)
-                    yield Rejection(~nodes.marking(users.rows), reason)
+                    yield Rejection(~nodes.mask_of(users.rows), reason)
         for source in state.pod.volumes:
             if (disk := source.single_node_disk()) and (users := cluster.slots.mounted.get(disk)):
-                yield Rejection(~nodes.marking(users.rows), Reason("read-write-once", _ONE_NODE, fix=_ONE_NODE_FIX))
+                yield Rejection(~nodes.mask_of(users.rows), Reason("read-write-once", _ONE_NODE, fix=_ONE_NODE_FIX))

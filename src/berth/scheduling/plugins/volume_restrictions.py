@@ -22,8 +22,8 @@ class VolumeRestrictions(VolumePlugin):
             for disk in volume.inline_disks():
                 for other_read_only in (False,) if disk.read_only else (False, True):
                     if users := cluster.occupancy.disks.get(disk._replace(read_only=other_read_only)):
-                        yield Rejection(nodes.marking(users.rows), _DISK_CONFLICT, resolvable=True)
+                        yield Rejection(nodes.mask_of(users.rows), _DISK_CONFLICT, resolvable=True)
         for claim, volume_id in state.volumes.ids:
             if "ReadWriteOncePod" in claim.spec.access_modes and (users := cluster.slots.mounted.get(volume_id)):
                 reason = Reason("read-write-once-pod", _ONE_POD, claim.ref)
-                yield Rejection(nodes.present, reason, resolvable=nodes.marking(users.rows))
+                yield Rejection(nodes.present, reason, resolvable=nodes.mask_of(users.rows))

@@ -36,7 +36,7 @@ class VolumeZone(VolumePlugin):
 
 def _outside(nodes: NodeTable, key: str, value: str) -> Mask:
     places = [place.strip() for place in value.split("__")]
-    located = nodes.marking([])
+    located = nodes.mask_of([])
     for known in _LABELS if all(places) else ():  # upstream passes over a label that it cannot parse
         located |= nodes.label(known).codes > 0
     own, stand_in = nodes.label(key), nodes.label(_LABELS[key])
