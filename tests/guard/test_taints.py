@@ -58,10 +58,8 @@ def test_no_more_nodes_are_barred_than_the_cap_and_those_barred_already_stay():
     ("template", "level"),
     [
         pytest.param({}, "DISCOURAGED", id="a DaemonSet that it would keep off"),
-        pytest.param(
-            {"tolerations": [{"operator": "Exists"}]}, "ATTACH_LIMIT_TAINT", id="one that tolerates everything"
-        ),
-        pytest.param({"nodeSelector": {"gpu": "yes"}}, "ATTACH_LIMIT_TAINT", id="one for other nodes"),
+        pytest.param({"tolerations": [{"operator": "Exists"}]}, "BARRED", id="one that tolerates everything"),
+        pytest.param({"nodeSelector": {"gpu": "yes"}}, "BARRED", id="one for other nodes"),
     ],
 )
 @pytest.mark.parametrize("taints", [[], BOTH], ids=["not barred yet", "barred before it came"])
@@ -70,7 +68,7 @@ def test_escalation_beside(template, level, taints):
     assert levels(planner, 200) == {"fresh": level}
     not_escalated = [message for _, message in planner.decide(set(), 200).not_escalated]
     assert ["DaemonSet default/driver does not tolerate" in message for message in not_escalated] == [True] * (
-        level != "ATTACH_LIMIT_TAINT"
+        level != "BARRED"
     )
 
 
@@ -82,7 +80,7 @@ def test_a_node_with_a_slot_that_another_waiting_pod_could_take_is_not_barred():
 
 
 @pytest.mark.parametrize(
-    ("cpu", "level"), [("1", "ATTACH_LIMIT_TAINT"), ("99", "NONE")], ids=["kept", "the pod would not fit anyway"]
+    ("cpu", "level"), [("1", "BARRED"), ("99", "NONE")], ids=["kept", "the pod would not fit anyway"]
 )
 def test_taints_that_an_earlier_leader_left(cpu, level):
     _, planner = refusing(node("fresh", taints=BOTH), pod("p", cpu=cpu, claims=["disk"], status=UNSCHEDULABLE), on=())
