@@ -77,6 +77,20 @@ def csi_node(name, limit=25, driver=EBS, drivers=None):
     return manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": listed})
 
 
+def csi_plugin_spec(driver=EBS):
+    """The pod spec of a CSI driver's node plugin."""
+    folders = {"registration-dir": "plugins_registry/", "plugin-dir": f"plugins/{driver}/"}
+    volumes = [{"name": name, "hostPath": {"path": f"/var/lib/kubelet/{path}"}} for name, path in folders.items()]
+    return pod_spec(cpu="0", memory="0", volumes=volumes, tolerations=[{"operator": "Exists"}])
+
+
+def csi_plugin(on, ready=True, driver=EBS, name=None, **ready_condition):
+    """The pod of a CSI driver's node plugin."""
+    status = {"conditions": [{"type": "Ready", "status": str(ready)} | ready_condition]}
+    meta = owner("DaemonSet", "csi-node")
+    return pod(f"kube-system/{name or f'csi-node-{on}'}", on, meta=meta, status=status, **csi_plugin_spec(driver))
+
+
 def storage_class(name="gp3", provisioner=EBS, mode="WaitForFirstConsumer", **fields):
     return manifest(
         "storage.k8s.io/v1", "StorageClass", name, provisioner=provisioner, volumeBindingMode=mode, **fields

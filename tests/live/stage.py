@@ -4,6 +4,7 @@ import base64
 import subprocess
 import sys
 import urllib.request
+import uuid
 from collections import Counter
 
 import yaml
@@ -11,7 +12,7 @@ import yaml
 from berth.sandbox.certificates import write_certificate
 from berth.sandbox.control_plane import free_ports, remove_sandbox
 from berth.sandbox.load import read_manifests
-from berth.sandbox.settings import DRIVER_DELAY, DRIVERS, Delays
+from berth.sandbox.settings import DRIVER_DELAY, DRIVERS, KILLED_DRIVERS, Delays
 from berth.sandbox.up import start_sandbox
 from tests import builders as make
 from tests.api import HANG_SECONDS, Api, eventually, path_of, scheduled_condition
@@ -24,6 +25,11 @@ def csi_node(name, limit, delay="0", **fields):
     """A node whose driver registers after the delay, and whose cloud attaches no more than the limit."""
     annotations = {DRIVERS: f"{make.EBS}={limit}", DRIVER_DELAY: delay}
     return make.node(name, zone="a", meta={"annotations": annotations}, **fields)
+
+
+def csi_daemon_set():
+    """The driver's node plugin. With it, a driver that is killed or whose node has rebooted has an unready pod."""
+    return make.workload("DaemonSet", "kube-system/csi-node", make.csi_plugin_spec())
 
 
 def burst(name, replicas, **pod_fields):
@@ -237,6 +243,28 @@ class Stage:
         eventually(lambda: "Ready" in [each["type"] for each in self.api.get("Node", "later")["status"]["conditions"]])
         self.api.delete("Node", "later")
         self.api.patch("CSINode", node, {"spec": {"drivers": []}})
+
+    def kill_driver(self, node):
+        """Kills the node's CSI driver until `revive_driver`. Its entry in the CSINode stays."""
+        self.api.patch("Node", node, {"metadata": {"annotations": {KILLED_DRIVERS: make.EBS}}})
+
+    def revive_driver(self, node):
+        self.api.patch("Node", node, {"metadata": {"annotations": {KILLED_DRIVERS: None}}})
+
+    def reboot(self, node):
+        """Gives the node a new boot ID. Its drivers come back after their delay."""
+        booted = {"status": {"nodeInfo": {"bootID": str(uuid.uuid4())}}}
+        self.api.call("PATCH", f"{path_of('Node', node)}/status", booted)
+
+    def drivers_ready(self, *nodes):
+        """Waits until the pods of `csi_daemon_set` are ready on exactly these nodes."""
+
+        def check():
+            listed = self.api.list("Pod", namespace="kube-system")
+            pods = make.typed([{"apiVersion": "v1", "kind": "Pod"} | pod for pod in listed])
+            assert {pod.node_name for pod in pods if pod.ready} == set(nodes)
+
+        eventually(check)
 
     def nodes_settled(self, with_driver):
         """Waits until no node is tainted, and exactly these nodes have registered a CSI driver."""

@@ -18,8 +18,7 @@ def sandbox(shared_stage):
 @pytest.fixture
 def stage(sandbox):
     nodes = [csi_node("ready", LIMIT), csi_node("restarting", LIMIT), csi_node("fresh", LIMIT, delay="1h")]
-    driverless = [make.node("driverless", zone="a"), make.csi_node("driverless", drivers={})]
-    sandbox.api.create(nodes, driverless)
+    sandbox.api.create(nodes, make.node("driverless", zone="a"))
     sandbox.nodes_settled(with_driver={"ready", "restarting"})
     yield sandbox
     sandbox.clear()

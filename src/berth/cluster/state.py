@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from berth.cluster.driver_health import drivers_served_by
 from berth.cluster.index.grouped import Grouped
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.index.occupancy import Occupancy
@@ -109,6 +110,8 @@ class Cluster(Store):
 
     def _count_pod(self, key: str, pod: Pod, change: int) -> None:
         self.pods.count_pod(key, pod, change)
+        if pod.host_folders and pod.node_name and drivers_served_by(pod):
+            self._nodes.change(pod.node_name).count_csi_plugin(key, pod, change)
         if pod.occupies_node:
             info = self._nodes.change(pod.node_name)
             info.count_pod(key, pod, change)

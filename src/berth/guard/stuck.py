@@ -25,6 +25,10 @@ def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Rea
             message = f"node {info.name} does not list CSI driver {absent[0]}"
             stuck.append((pod, Reason("csi-driver-absent", message, f"Node/{info.name}")))
             continue
+        if unready := unready_drivers_of(cluster, pod):
+            message = f"node {info.name} has no ready pod of CSI driver {unready[0]}"
+            stuck.append((pod, Reason("csi-driver-unready", message, f"Node/{info.name}")))
+            continue
         for driver in sorted(_drivers_of(cluster, pod) & info.slots.keys() & limits.keys()):
             if counted[info.name, driver] >= _excess(info, driver):
                 continue
@@ -40,7 +44,8 @@ def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Rea
 def may_be_stuck(cluster: Cluster, pod: Pod) -> bool:
     """A quick test that is true for every pod that could change the result of `stuck_pods`."""
     info = cluster.nodes.infos[pod.node_name]
-    return any(_excess(info, driver) for driver in info.slots) or bool(absent_drivers(cluster, pod))
+    is_past_limit = any(_excess(info, driver) for driver in info.slots)
+    return is_past_limit or bool(info.unready_drivers or absent_drivers(cluster, pod))
 
 
 def _excess(info: NodeInfo, driver: str) -> int:
@@ -52,6 +57,12 @@ def absent_drivers(cluster: Cluster, pod: Pod) -> list[str]:
     """The CSI drivers that a bound pod needs and that its node's CSINode does not list."""
     info = cluster.nodes.infos[pod.node_name]
     return sorted(_drivers_of(cluster, pod) - (info.attach_limits or {}).keys()) if info.node else []
+
+
+def unready_drivers_of(cluster: Cluster, pod: Pod) -> list[str]:
+    """The CSI drivers that a bound pod needs and whose node plugin on its node is not ready."""
+    info = cluster.nodes.infos[pod.node_name]
+    return sorted(_drivers_of(cluster, pod) & info.unready_drivers) if info.node and info.unready_drivers else []
 
 
 def _drivers_of(cluster: Cluster, pod: Pod) -> set[str]:

@@ -69,6 +69,8 @@ class NodeBuilder:
                 metadata=replace(node.metadata, labels=template.labels_for(node.name) | node.metadata.labels),
             )
         )
+        for plugin in list(self._cluster.nodes.infos[node.name].csi_plugins.values()):
+            self._cluster.upsert(replace(plugin, host_folders=()))  # so that its state no longer counts
         limits = self._cluster.nodes.infos[node.name].attach_limits or {}
         self._add_drivers_and_daemons(template, node.name, template.drivers.limits | limits)
 

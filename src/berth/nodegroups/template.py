@@ -77,8 +77,8 @@ class Template:
         return self.labels | dict.fromkeys(sorted(self.name_labels), name)
 
     def lacks_drivers(self, cluster: Cluster, node: Node) -> bool:
-        reported = cluster.nodes.infos[node.name].attach_limits or {}
-        return not reported.keys() >= self.drivers.limits.keys() | self.drivers.without_limit
+        working = cluster.nodes.infos[node.name].working_drivers
+        return not working >= self.drivers.limits.keys() | self.drivers.without_limit
 
     def is_booting(self, cluster: Cluster, node: Node, now: datetime) -> bool:
         """Whether a member is still starting: at any age if it lacks CSI drivers, and otherwise only while young."""

@@ -9,6 +9,7 @@ from berth.kube.objects.node import Node
 SANDBOX = "sandbox.berth.dev/"
 DRIVERS = f"{SANDBOX}csi-drivers"
 DRIVER_DELAY = f"{SANDBOX}driver-delay"
+KILLED_DRIVERS = f"{SANDBOX}killed-drivers"
 MACHINES_FAIL = f"{SANDBOX}machines-fail"
 
 
@@ -29,6 +30,10 @@ def installed_drivers(node: Node) -> dict[str, int | None]:
     if not all(limit.isdecimal() for limit in drivers.values() if limit):
         raise ValueError(f"{DRIVERS}: write it like ebs.csi.aws.com=25,efs.csi.aws.com")
     return {name: int(limit) if limit else None for name, limit in drivers.items()}
+
+
+def killed_drivers(node: Node) -> set[str]:
+    return {name.strip() for name in node.metadata.annotations.get(KILLED_DRIVERS, "").split(",")}
 
 
 def driver_delay(node: Node, delays: Delays) -> float:

@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 
+from berth.cluster.driver_health import drivers_served_by, is_serving
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
@@ -16,6 +17,7 @@ class Change(Enum):
     POD_LEFT = auto()  # or was resized
     POD_RELABELLED = auto()  # or began to terminate
     POD_WITH_VOLUMES_MOVED = auto()  # it arrived, left or was resized
+    CSI_PLUGIN_CHANGED = auto()  # a CSI node plugin's pod came, went, or began or ceased to serve
 
 
 Event = Change | type[KubeObject]
@@ -41,6 +43,12 @@ def placement_of(pod: Pod | None) -> tuple[str, str, bool] | None:
     return (pod.metadata.uid, pod.nominated_node, False) if pod and pod.needs_node and pod.nominated_node else None
 
 
+def csi_plugin_state(pod: Pod | None) -> tuple[str, frozenset[str], bool] | None:
+    """For a CSI node plugin's bound pod: its node, its drivers, and whether it is serving."""
+    drivers = drivers_served_by(pod) if pod and pod.host_folders and pod.node_name else None
+    return (pod.node_name, drivers, is_serving(pod)) if pod and drivers else None
+
+
 def _filtered_on(node: Node) -> tuple[object, ...]:
     return node.metadata.labels, node.spec, node.allocatable
 
@@ -54,4 +62,6 @@ def _pod_events(old: Pod | None, new: Pod | None) -> list[Event]:
         events += [Change.POD_ARRIVED, Change.POD_WITH_VOLUMES_MOVED] if new.volumes else [Change.POD_ARRIVED]
     if old and new and after and (old.metadata.labels, old.terminating) != (new.metadata.labels, new.terminating):
         events.append(Change.POD_RELABELLED)
+    if csi_plugin_state(old) != csi_plugin_state(new):
+        events.append(Change.CSI_PLUGIN_CHANGED)
     return events

@@ -13,7 +13,7 @@ from tests import builders as make
 from tests.api import HANG_SECONDS, Api, RefusedError, eventually
 from tests.live.stage import csi_node
 
-UNREPORTED = "have not reported their CSI drivers yet"
+NO_DRIVER = f"do not list CSI driver {make.EBS}"
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def pods_with_disks(live, prefix, count, **volume_fields):
 
 def add_node(live, name, limit):
     live.api.create(csi_node(name, limit))
-    eventually(lambda: live.api.get("CSINode", name) and name not in live.taints())
+    eventually(lambda: live.api.get("CSINode", name)["spec"]["drivers"] and name not in live.taints())
     probe = pods_with_disks(live, f"{name}-probe", 1)[0]
     eventually(lambda: live.bind(probe, name, "?dryRun=All"))  # the guard has seen it all too
 
@@ -120,8 +120,8 @@ def test_only_pods_with_csi_volumes_are_ever_refused_even_by_a_replica_that_stan
     assert standby.stop() == 0
     live.bind("plain", "silent")
     live.bind(local, "silent")
-    eventually(lambda: UNREPORTED in review(live.leader, disk, "silent", dryRun=True)["status"]["message"])
-    with pytest.raises(RefusedError, match=UNREPORTED):
+    eventually(lambda: NO_DRIVER in review(live.leader, disk, "silent", dryRun=True)["status"]["message"])
+    with pytest.raises(RefusedError, match=NO_DRIVER):
         live.bind(disk, "silent")
     live.bind(disk, "roomy")
 
@@ -138,7 +138,7 @@ def test_audit_mode_reports_and_lets_through(live):
     auditor = live.guard("--guard-mode", "audit", "--no-leader-elect").leading()
     answer = review(auditor, disk, "audited")
     assert answer["allowed"]
-    assert answer["warnings"] == ["node audited: node(s) have not reported their CSI drivers yet"]
+    assert answer["warnings"] == [f"node audited: node(s) {NO_DRIVER}"]
     assert eventually(lambda: live.events("UnsafeBinding"))[0]["involvedObject"]["name"] == disk
     assert auditor.stop() == 0
 

@@ -16,12 +16,13 @@ def clamped(amount: int) -> int:
 
 
 class DriverColumns:
-    """For one CSI driver: which nodes' CSINodes list it, and how many attach slots each node has free."""
+    """For one CSI driver: which nodes list it, where it is not ready, and how many attach slots each node has free."""
 
     def __init__(self, driver: str, size: int) -> None:
         self._driver = driver
         self.listed = np.zeros(size, dtype=np.bool_)
         self.unlisted_on: set[int] = set()
+        self.unready_on: set[int] = set()
         self.refusing_on: set[int] = set()
         self.free = np.zeros(size, dtype=np.int64)
         self.free_without_pods = np.zeros(size, dtype=np.int64)
@@ -32,6 +33,7 @@ class DriverColumns:
         limit = UNLIMITED if limit is None else limit
         self.listed[row] = self._driver in limits
         (self.unlisted_on.add if info.node and self._driver not in limits else self.unlisted_on.discard)(row)
+        (self.unready_on.add if self._driver in info.unready_drivers else self.unready_on.discard)(row)
         (self.refusing_on.add if use.refused else self.refusing_on.discard)(row)
         self.free[row] = limit - use.taken
         self.free_without_pods[row] = limit - use.attached

@@ -1,5 +1,6 @@
 """NodeInfo, as in kube-scheduler: a node with its pods, their requests, and its attach slots."""
 
+from berth.cluster.driver_health import unready_drivers
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 
@@ -24,6 +25,8 @@ class NodeInfo:
         self.node: Node | None = None
         self.allocatable: dict[str, int] = {}
         self.attach_limits: dict[str, int | None] | None = None  # None until a CSINode exists
+        self.csi_plugins: dict[str, Pod] = {}  # the pods of CSI node plugins, even finished ones
+        self.unready_drivers: frozenset[str] = frozenset()  # those whose node plugin is not serving
         self.pods: dict[str, Pod] = {}
         self.requested: dict[str, int] = {}
         self.scored_cpu = 0
@@ -33,10 +36,24 @@ class NodeInfo:
 
     @property
     def unused(self) -> bool:
-        return self.node is None and self.attach_limits is None and not self.pods and not self.attachments
+        return (
+            self.node is None and self.attach_limits is None and not (self.pods or self.attachments or self.csi_plugins)
+        )
+
+    @property
+    def working_drivers(self) -> set[str]:
+        """The CSI drivers that the CSINode lists, less those whose node plugin is not serving."""
+        return (self.attach_limits or {}).keys() - self.unready_drivers
 
     def free(self, resource: str) -> int:
         return self.allocatable.get(resource, 0) - self.requested.get(resource, 0)
+
+    def count_csi_plugin(self, key: str, pod: Pod, change: int) -> None:
+        if change > 0:
+            self.csi_plugins[key] = pod
+        else:
+            del self.csi_plugins[key]
+        self.unready_drivers = unready_drivers(self.csi_plugins.values())
 
     def count_pod(self, key: str, pod: Pod, change: int) -> None:
         if change > 0:

@@ -61,6 +61,7 @@ class ContainerImage(Model):
 
 class NodeSystemInfo(Model):
     kubelet_version: str = ""
+    boot_id: str = field(name="bootID", default="")
 
 
 class NodeStatus(Model):

@@ -46,6 +46,8 @@ class Pod(KubeObject):
     preempted: bool = False
     unscheduled: Condition | None = None  # its PodScheduled condition, while that is false
     refusal: Reason | None = None  # why an API server would not accept this hand-written pod
+    unready: Condition | None = None  # its Ready condition, while that is not true
+    host_folders: tuple[str, ...] = ()  # the paths of its hostPath volumes
 
     @property
     def finished(self) -> bool:
@@ -91,9 +93,11 @@ def pod_from_document(document: PodDocument) -> Pod:
     spec, status = document.spec, document.status
     ready = preempted = resize_infeasible = False
     started, unscheduled = status.phase not in ("", "Pending"), None
+    unready = None
     for condition in status.conditions:
         if condition.type == "Ready":
             ready = condition.status == "True"
+            unready = None if ready else condition
         elif condition.type == "PodScheduled":
             unscheduled = None if condition.status == "True" else condition
         elif condition.type == "PodReadyToStartContainers":
@@ -117,12 +121,14 @@ def pod_from_document(document: PodDocument) -> Pod:
         started=started,
         preempted=preempted,
         unscheduled=unscheduled,
+        unready=unready,
     )
     if spec.volumes and (relevant := [volume for volume in spec.volumes if volume != Volume(volume.name)]):
         pod.volumes = tuple(volume for volume in relevant if not (volume.empty_dir or volume.host_path))
         pod.has_empty_dir = any(volume.empty_dir for volume in relevant)
         pod.local_volumes = tuple(volume.name for volume in relevant if volume.is_on_local_disk)
         pod.host_paths = tuple(volume.name for volume in relevant if volume.host_path)
+        pod.host_folders = tuple(volume.host_path.path for volume in relevant if volume.host_path)
     return pod
 
 

@@ -116,6 +116,10 @@ class EmptyDir(Model):
     medium: str = ""
 
 
+class HostPath(Model):
+    path: str = ""
+
+
 class Volume(VolumeSources):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
@@ -123,7 +127,7 @@ class Volume(VolumeSources):
     iscsi: ISCSIDisk | None = None
     rbd: RBDImage | None = None
     empty_dir: EmptyDir | None = None
-    host_path: Model | None = None
+    host_path: HostPath | None = None
 
     @property
     def is_on_local_disk(self) -> bool:

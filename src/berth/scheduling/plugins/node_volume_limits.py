@@ -1,6 +1,7 @@
 """NodeVolumeLimits: the node must run the CSI drivers of the pod's volumes, and have attach slots for them.
 
-Unlike kube-scheduler, it does not take a node that has not reported a driver to have no limit.
+Unlike kube-scheduler, it does not take a node that has not reported a driver to have no limit, and it does
+not believe a CSINode while the driver's pod on that node is not ready.
 """
 
 from collections import defaultdict
@@ -14,6 +15,7 @@ from berth.kube.objects.storage import CSIDriver, CSINode, VolumeAttachment
 from berth.kube.objects.volume_sources import VolumeId
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
+from berth.scheduling.events import Change
 from berth.scheduling.plugins.volume_plugin import VOLUME_EVENTS, VOLUME_USE_EVENTS, VolumePlugin
 
 UNREPORTED = Reason(
@@ -34,6 +36,7 @@ class Need:
 
 class _Reasons(NamedTuple):
     absent: Reason
+    unready: Reason
     full: Reason
     refusing: Reason
 
@@ -43,6 +46,7 @@ class NodeVolumeLimits(VolumePlugin):
     queueing_hints = {
         "csi-node-unreported": (*VOLUME_EVENTS, CSIDriver, CSINode),
         "csi-driver-absent": (*VOLUME_EVENTS, CSIDriver, CSINode),
+        "csi-driver-unready": (*VOLUME_EVENTS, CSIDriver, CSINode, Change.CSI_PLUGIN_CHANGED),
         "attach-slots-full": (*VOLUME_USE_EVENTS, CSIDriver, CSINode, VolumeAttachment),
         "attach-refused": (*VOLUME_USE_EVENTS, CSIDriver, CSINode, VolumeAttachment),
     }
@@ -56,6 +60,9 @@ class NodeVolumeLimits(VolumePlugin):
                 unlisted = ~driver.listed & need.driver
                 yield Rejection(unlisted & ~columns.reported, UNREPORTED)
                 yield Rejection(unlisted & columns.reported, reasons.absent)
+            if driver.unready_on:
+                unready = state.nodes.mask_of(list(driver.unready_on)) & driver.listed
+                yield Rejection(unready & need.driver, reasons.unready)
             # A node that is past its limit still takes a pod that adds nothing to it.
             adds = need.volumes > 0
             full = driver.free < need.slots
@@ -110,6 +117,12 @@ def _reasons(driver: str) -> _Reasons:
             f"node(s) do not list CSI driver {driver}",
             ref,
             "Wait for the driver to register. If it does not, check that its DaemonSet runs on those nodes.",
+        ),
+        Reason(
+            "csi-driver-unready",
+            f"node(s) have no ready pod of CSI driver {driver}",
+            ref,
+            "Wait for the driver to restart. If it does not, check the log of its pod on those nodes.",
         ),
         Reason("attach-slots-full", "node(s) exceed max volume count", ref, "Add nodes with free attach slots."),
         Reason(
