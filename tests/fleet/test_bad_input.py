@@ -4,7 +4,9 @@ import pytest
 
 from berth.errors import InputError
 from tests import builders as make
+from tests.fleet import hubs
 from tests.fleet.hubs import MEMBERS, app, clusters, codes, place, place_labels, policy, profile, region, workload
+from tests.kube.reading import stored
 from tests.scheduling.cases import cases
 
 DUBLIN = profile("dub", "eu-west-1")
@@ -53,3 +55,21 @@ def test_too_many_volumes_are_refused_before_any_is_made():
     big = app(replicas=10_000, claims=["a", "b", "c"])
     (waiting,) = place(DUBLIN, policy(), workload(manifests=[big]), states={"dub": [make.node("a")]})["pending"]
     assert "its pods have more than 20,000 volumes" in waiting["message"]
+
+
+@pytest.mark.parametrize(
+    "odd", [{"replicas": 2 * 10**9}, {"newField": 1}, {"policyName": None}, {"claimPolicy": "New"}]
+)
+def test_a_stored_workload_that_is_not_understood_waits_and_stops_no_other(odd):
+    found = hubs.workload(name="odd", **odd)
+    found["metadata"] |= stored()
+    result = hubs.place(hubs.MEMBERS, hubs.policy(), found, hubs.workload())
+    assert [each["workload"] for each in result["decisions"]] == ["team-a/shop"]
+    assert set(hubs.codes(result)) == {"field-not-understood"}
+    assert [each.code for each in hubs.read(found)[0].unreadable_warnings()] == ["field-unreadable"]
+
+
+@pytest.mark.parametrize("found", [hubs.policy(level="Rack"), hubs.table(newField=1)], ids=["policy", "table"])
+def test_no_decision_rests_on_a_stored_object_that_is_not_understood(found):
+    found["metadata"] |= stored()
+    assert hubs.codes(hubs.place(hubs.MEMBERS, hubs.policy(), found, hubs.workload())) == ["field-not-understood"]

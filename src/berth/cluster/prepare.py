@@ -11,5 +11,5 @@ from berth.reason import Reason
 def prepare_cluster(inventory: Inventory) -> tuple[Cluster, list[Reason]]:
     """Returns the cluster, with the pods that its workloads have yet to create, and the warnings about it."""
     cluster = load_cluster(inventory)
-    add_missing_pods(cluster, inventory)
-    return cluster, inventory.warnings + cluster_warnings(cluster)
+    left_out = add_missing_pods(cluster, inventory)
+    return cluster, inventory.warnings + left_out + cluster_warnings(cluster)

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from berth.cluster.state import Cluster
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
+from berth.kube.unreadable import unreadable_warning
 from berth.reason import Reason, counted, some_of
 
 _DUMP = "Fetch them with `kubectl get {} -A -o json > more.json`, and add `-f more.json`."
@@ -13,11 +15,17 @@ _DUMP = "Fetch them with `kubectl get {} -A -o json > more.json`, and add `-f mo
 
 def cluster_warnings(cluster: Cluster) -> list[Reason]:
     return [
+        *_unreadable_objects(cluster),
         *_missing_objects(cluster),
         *nodes_past_limits(cluster),
         *_nodes_without_drivers(cluster),
         *_overcommitted_nodes(cluster),
     ]
+
+
+def _unreadable_objects(cluster: Cluster) -> list[Reason]:
+    odd = [found for kind in REGISTRY.kinds for found in cluster.all(kind).values() if found.metadata.unreadable]
+    return [unreadable_warning(found.ref, found.metadata) for found in sorted(odd, key=lambda found: found.ref)]
 
 
 def _missing_objects(cluster: Cluster) -> Iterator[Reason]:

@@ -29,6 +29,8 @@ from berth.kube.read.decode import decode_object
 from berth.kube.read.documents import Document
 from berth.kube.read.files import describe
 from berth.kube.read.input_limits import MAX_INSTANCES_IN_FILES
+from berth.kube.unreadable import not_understood, unreadable_warning
+from berth.reason import Reason
 
 CLUSTER_PROFILE = ("multicluster.x-k8s.io/v1alpha1", "ClusterProfile")
 PROVIDER = "berth.dev/provider"
@@ -77,6 +79,15 @@ class Hub:
         values = (entry for region in self.all(Region).values() for entry in region.spec.values.items())
         return dict(sorted((f"values.{key}", len(text)) for key, text in values))
 
+    def unreadable_warnings(self) -> list[Reason]:
+        objects = [*(found for by_key in self._typed.values() for found in by_key.values()), *self.decisions.values()]
+        return [unreadable_warning(found.ref, found.metadata) for found in objects if found.metadata.unreadable]
+
+    def is_understood(self, workload: FleetWorkload) -> bool:
+        """Whether Berth understands the workload's spec and its FleetDecision. If not, it writes to neither."""
+        decision = self.decisions.get(workload.key)
+        return not (not_understood(workload) or (decision and not_understood(decision, under="")))
+
     def newest_timestamp(self) -> datetime:
         """The newest creation time on the hub, which is used as the time at which the files were dumped."""
         stamps = (found.metadata.creation_timestamp for by_key in self._typed.values() for found in by_key.values())
@@ -94,7 +105,7 @@ def hub_from(documents: Iterable[tuple[str, Document]], namespace: str, decision
         add_document(hub, source, document, decision_namespace)
     instances = 0
     for workload in hub.all(FleetWorkload).values():
-        if (instances := instances + workload.spec.replicas) > MAX_INSTANCES_IN_FILES:
+        if not workload.admitted and (instances := instances + workload.spec.replicas) > MAX_INSTANCES_IN_FILES:
             cause = f"takes the instances in the input past the limit of {MAX_INSTANCES_IN_FILES:,}"
             raise InputError(f"{workload.ref}: spec.replicas: {cause}")
     return hub

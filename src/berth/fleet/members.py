@@ -47,7 +47,11 @@ def secret_value(secret: Json, key: str) -> str:
 
 
 def find_members(hub: Hub, geography: Geography, warnings: list[Reason]) -> dict[str, Member]:
-    """The member clusters, sorted by name. A ClusterProfile takes precedence over a Secret of the same name."""
+    """The member clusters, sorted by name. A ClusterProfile takes precedence over a Secret of the same name.
+
+    Every reader of a hub starts here, so the hub's own warnings are added too.
+    """
+    warnings += hub.unreadable_warnings()
     members: dict[str, Member] = {}
     referenced, in_other_namespaces = set(), []
     for key, found in sorted(hub.inventory.items(), key=lambda entry: (entry[0].kind, entry[0])):

@@ -22,6 +22,7 @@ from berth.fleet.search import Search, WorkloadDecision
 from berth.kube.duration import parse_duration
 from berth.kube.objects.fleet import Decision, FleetWorkload, LocationTable, Region
 from berth.kube.objects.meta import KubeObject
+from berth.kube.unreadable import not_understood
 
 
 def geography_of(hub: Hub) -> Geography:
@@ -38,6 +39,9 @@ def decide(
     fleet, locator = Fleet(list(members.values()), geography, hub.all(Region)), Locator(hub, geography, members)
     workloads = sorted(hub.all(FleetWorkload).values(), key=lambda each: (each.created, each.key))
     outcomes = [_with_earlier_decisions(resolve_workload(hub, geography, locator, workload)) for workload in workloads]
+    for table in (*hub.all(Region).values(), *hub.all(LocationTable).values()):
+        if reason := not_understood(table):  # a decision is final, so none is made on a guess
+            pause_cause = Cause(reason.code, "Berth does not understand the hub's locations", reason.message)
     with ExitStack() as undo:
         placer = _Placer(fleet, Chooser(fleet, undo), now, pause_cause)
         for outcome in outcomes:

@@ -22,6 +22,7 @@ from berth.kube.objects.fleet import (
 from berth.kube.objects.meta import Labels
 from berth.kube.read.input_limits import MAX_FLEET_OBJECTS, MAX_FLEET_PODS, MAX_FLEET_VALUES, MAX_NESTING
 from berth.kube.selectors import compile_selector, matches
+from berth.kube.unreadable import not_understood
 
 _POD_COUNTS = ("spec.replicas", "spec.parallelism")
 _BYTES_A_VALUE = 32
@@ -84,8 +85,12 @@ class ResolvedWorkload:
 def resolve_workload(hub: Hub, geography: Geography, locator: Locator, workload: FleetWorkload) -> ResolvedWorkload:
     name, namespace = workload.spec.policy_name, workload.metadata.namespace
     policy, refusal = hub.all(PlacementPolicy).get(name), _too_large(workload.spec, hub.value_lengths)
-    if policy is None:
+    if not hub.is_understood(workload):
+        refusal = Cause("field-not-understood", "Berth does not understand a field of it, or of its FleetDecision")
+    elif policy is None:
         refusal = Cause("policy-missing", f"there is no PlacementPolicy {name}")
+    elif reason := not_understood(policy):
+        refusal = Cause(reason.code, "Berth does not understand a field of its policy", reason.message)
     elif not matches(compile_selector(policy.spec.namespace_selector), hub.namespace_labels(namespace)):
         refusal = Cause("policy-not-allowed", f"namespace {namespace} may not use PlacementPolicy {name}")
     if refusal or policy is None:

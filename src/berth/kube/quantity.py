@@ -2,7 +2,9 @@
 
 import math
 import re
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context, Decimal
 from fractions import Fraction
+from functools import lru_cache
 
 _SUFFIXES: dict[str, Fraction] = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
@@ -13,6 +15,8 @@ _SYNTAX = re.compile(
     r"(?:[eE](?P<exponent>[+-]?\d{1,3})|(?P<suffix>[KMGTPE]i|[numkMGTPE])?)",
     re.ASCII,
 )
+_STORED_SYNTAX = re.compile(r"([+-]?(?:\d++\.?\d*+|\.\d++))(?:([eE][+-]?\d++)|([KMGTPE]i|[numkMGTPE])?)", re.ASCII)
+_ROUNDED_UP = Context(prec=80, rounding=ROUND_UP, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[])
 _MAX_MILLIS = (2**63 - 1) * 1000
 
 
@@ -27,6 +31,7 @@ class Quantity(int):
 
 
 ResourceList = dict[str, Quantity]
+LARGEST = Quantity(_MAX_MILLIS)
 
 
 def parse_quantity(value: object) -> Quantity:
@@ -38,6 +43,24 @@ def parse_quantity(value: object) -> Quantity:
     if amount < 0:
         raise ValueError(f"{value!r} is negative")
     return Quantity(min(math.ceil(amount * 1000), _MAX_MILLIS))
+
+
+_parse_text = lru_cache(maxsize=8192)(parse_quantity)
+
+
+def decode_quantity(_: type, value: object) -> Quantity:
+    """The `dec_hook` for msgspec."""
+    return _parse_text(str(value))
+
+
+def parse_stored_quantity(value: object) -> Quantity:
+    """Parses any quantity that an API server stores: it may be negative, and have any number of digits or exponent."""
+    if (found := _STORED_SYNTAX.fullmatch(str(value).strip())) is None:
+        raise ValueError("not a quantity")
+    scale, number = _SUFFIXES[found[3] or ""] * 1000, _ROUNDED_UP.create_decimal(found[1] + (found[2] or ""))
+    millis = _ROUNDED_UP.divide(_ROUNDED_UP.multiply(number, scale.numerator), scale.denominator)
+    largest = Decimal(_MAX_MILLIS)
+    return Quantity(_ROUNDED_UP.to_integral_value(max(largest.copy_negate(), min(millis, largest))))
 
 
 def quantity_text(amount: Quantity) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from berth.errors import InputError
+from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject, Model, ObjectMeta
 from berth.kube.objects.pod import Pod, PodDocument, pod_from_document
 from berth.kube.objects.pod_spec import PodTemplate
@@ -15,6 +16,7 @@ from berth.kube.read.decode import decode_object
 from berth.kube.read.documents import Document
 from berth.kube.read.files import describe, typed_object
 from berth.kube.read.inventory import Inventory
+from berth.kube.unreadable import unreadable_warning
 from berth.limits.shared_limit import OPT_IN
 from berth.reason import Reason
 
@@ -50,6 +52,7 @@ class Subject(NamedTuple):
     pod: Pod  # for a template, a pod with its workload's name
     path: tuple[str, ...]  # to the template, within its document
     source: str
+    is_stored: bool = False
 
     @property
     def ref(self) -> str:
@@ -68,9 +71,11 @@ def find_subjects(documents: Iterable[tuple[str, Document]]) -> Subjects:
     found = Subjects()
     for number, (source, document) in enumerate(documents):
         typed = typed_object(source, document)
+        if typed is not None and typed.metadata.unreadable:
+            found.warnings.append(unreadable_warning(typed.ref, typed.metadata))
         if isinstance(typed, Pod):
             typed.metadata.name = typed.name or typed.metadata.generate_name
-            found.by_document[number] = Subject("Pod", typed, (), source)
+            found.by_document[number] = Subject("Pod", typed, (), source, typed.admitted)
         elif isinstance(typed, WORKLOAD_KINDS) or (typed is None and _may_hold_a_template(document)):
             if subject := _template_in(source, document, found.warnings):
                 found.by_document[number] = subject
@@ -91,6 +96,8 @@ def _template_in(source: str, document: Document, warnings: list[Reason]) -> Sub
     except ValueError as error:
         raise InputError(f"{source}: {describe(document)}: {error}") from None
     job, ref = owner.spec.job_template, f"{document.kind}/{owner.key}"
+    if owner.metadata.unreadable and REGISTRY.find(document.api_version, document.kind) is None:
+        warnings.append(unreadable_warning(ref, owner.metadata))
     path: tuple[str, ...]
     template, path = (job.spec.template, ("spec", "jobTemplate", "spec")) if job else (owner.spec.template, ("spec",))
     template, path = (owner.template, ()) if owner.template else (template, path)
@@ -109,7 +116,9 @@ def _template_in(source: str, document: Document, warnings: list[Reason]) -> Sub
         namespace=owner.metadata.namespace,
         owner_references=owner.metadata.owner_references,
     )
-    return Subject(document.kind, pod_from_document(PodDocument(meta, template.spec)), (*path, "template"), source)
+    return Subject(
+        document.kind, pod_from_document(PodDocument(meta, template.spec)), (*path, "template"), source, owner.admitted
+    )
 
 
 def about(subject: Subject, warnings: Iterable[Reason]) -> list[Reason]:

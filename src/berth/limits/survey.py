@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from berth.cluster.admission.pods import PodAdmission
+from berth.cluster.admission.pods import PodAdmission, admission_refused
 from berth.cluster.load import load_cluster
 from berth.errors import InputError
 from berth.kube.objects.pod_resources import container_requests, pod_requests
@@ -72,7 +72,10 @@ def survey(subjects: Subjects) -> Survey:
             pod = admission.admit(replace(subject.pod, shape=subject.pod.shape.with_spec(plain)))
         except ValueError as error:
             field = "".join(f"{step}." for step in subject.path)
-            raise InputError(f"{subject.source}: {subject.ref}: {field}{error}") from None
+            if not subject.is_stored:
+                raise InputError(f"{subject.source}: {subject.ref}: {field}{error}") from None
+            result.warnings += about(subject, [admission_refused(f"{field}{error}", subject.ref, "Correct the field.")])
+            continue
         own_ranges = ranges[pod.metadata.namespace]
         entry, warnings = _limits_of(subject._replace(pod=pod), plain is not subject.pod.shape.spec, own_ranges)
         result.pods.append(entry)

@@ -46,6 +46,13 @@ def violation(spec: PodSpec, limit_range: LimitRange) -> str | None:
     return None
 
 
+def negative_resource(spec: PodSpec) -> str | None:
+    """A resource of which a container has a negative request or limit, as a LimitRange's default can give it."""
+    resources = (container.resources for container in spec.init_containers + spec.containers)
+    amounts = (entry for each in resources for side in (each.requests, each.limits) for entry in side.items())
+    return next((name for name, amount in amounts if amount < 0), None)
+
+
 def above_limit(resources: Resources) -> str | None:
     """A resource whose request is above its limit."""
     return next((name for name, limit in resources.limits.items() if resources.requests.get(name, 0) > limit), None)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from berth.cluster.admission import limit_ranges
 from berth.cluster.store import Store
-from berth.kube.objects.meta import AnyKind, Labels
+from berth.kube.objects.meta import AnyKind, KubeObject, Labels
 from berth.kube.objects.node import NOT_READY_TAINT, UNREACHABLE_TAINT, Toleration
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_resources import pod_level_requests
@@ -14,6 +14,7 @@ from berth.kube.objects.pod_spec import PodAffinity, PodAffinityTerm, PodSpec
 from berth.kube.objects.policy import LimitRange, PriorityClass, RuntimeClass
 from berth.kube.objects.shape import Shape
 from berth.kube.selectors import Requirement, same_values
+from berth.kube.unreadable import not_understood
 from berth.reason import Reason
 
 _BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -23,8 +24,17 @@ DEFAULT_TOLERATIONS = tuple(
 
 
 class _RefusedError(Exception):
-    def __init__(self, cause: str, culprit: str, fix: str) -> None:
-        self.reason = Reason("admission-refused", f"the API server would refuse this pod: {cause}", culprit, fix)
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
+
+
+def admission_refused(cause: str, culprit: str, fix: str) -> Reason:
+    return Reason("admission-refused", f"the API server would refuse this pod: {cause}", culprit, fix)
+
+
+def _check_understood(found: KubeObject) -> None:
+    if reason := not_understood(found, under=""):
+        raise _RefusedError(reason)
 
 
 class PodAdmission:
@@ -40,12 +50,12 @@ class PodAdmission:
     def admit(self, pod: Pod) -> Pod:
         """Returns the pod as it would be stored.
 
-        Raises ValueError, naming the field, for a spec that is invalid anywhere.
+        Raises ValueError, naming the field, for a hand-written spec that is invalid anywhere.
         """
         stored = pod.admitted
         if stored and pod.shape.spec.priority is not None:
             return pod
-        if not (pod.shape.spec.containers or pod.node_name):
+        if not (pod.shape.spec.containers or pod.node_name or stored):
             raise ValueError("spec.containers: missing")
         key = (pod.shape, stored)
         if key not in self._admitted_shapes:
@@ -53,7 +63,7 @@ class PodAdmission:
         shape, refusal = self._admitted_shapes[key]
         if shape.terms and not stored:
             shape = _with_label_keys(shape, pod.metadata.labels)
-        return replace(pod, shape=shape, refusal=refusal)
+        return replace(pod, shape=shape, refusal=pod.refusal or refusal)
 
     def _admit_shape(self, shape: Shape, namespace: str, stored: bool) -> tuple[Shape, Reason | None]:
         spec = shape.spec
@@ -92,10 +102,13 @@ class PodAdmission:
         ):
             return spec
         runtime = self._required(RuntimeClass, spec.runtime_class_name)
+        _check_understood(runtime)
         for key, value in runtime.scheduling.node_selector.items():
             if spec.node_selector.get(key, value) != value:
                 cause = f"its nodeSelector and its RuntimeClass disagree on {key}"
-                raise _RefusedError(cause, runtime.ref, "Remove that key from the pod's nodeSelector.")
+                raise _RefusedError(
+                    admission_refused(cause, runtime.ref, "Remove that key from the pod's nodeSelector.")
+                )
         return replace(
             spec,
             overhead=runtime.overhead.pod_fixed or spec.overhead,
@@ -105,19 +118,24 @@ class PodAdmission:
 
     def _within_ranges(self, spec: PodSpec, namespace: str) -> PodSpec:
         for limit_range in self._ranges[namespace]:
-            spec = limit_ranges.apply_defaults(spec, limit_range)
+            _check_understood(limit_range)
+            filled = limit_ranges.apply_defaults(spec, limit_range)
+            if resource := limit_ranges.negative_resource(filled):  # no node may gain capacity from such a pod
+                negative = f"its default for {resource} is negative"
+                raise _RefusedError(admission_refused(negative, limit_range.ref, "Correct the LimitRange."))
+            spec = filled
         for limit_range in self._ranges[namespace]:
             if cause := limit_ranges.violation(spec, limit_range):
-                raise _RefusedError(
-                    cause, limit_range.ref, "Bring the pod's requests and limits within the LimitRange."
-                )
+                fix = "Bring the pod's requests and limits within the LimitRange."
+                raise _RefusedError(admission_refused(cause, limit_range.ref, fix))
         return spec
 
     def _required(self, kind: type[AnyKind], name: str) -> AnyKind:
         found = self._store.get(kind, name)
         if found is None:
             cause = f"{kind.__name__} {name} does not exist"
-            raise _RefusedError(cause, f"{kind.__name__}/{name}", "Create the class, or add it to the input.")
+            fix = "Create the class, or add it to the input."
+            raise _RefusedError(admission_refused(cause, f"{kind.__name__}/{name}", fix))
         return found
 
 

@@ -33,6 +33,8 @@ class HubWriter:
         """
         workload, recorded = delivery.outcome.resolved.workload, False
         is_deleted, has_finalizer = workload.metadata.deletion_timestamp, FINALIZER in workload.metadata.finalizers
+        if not delivery.outcome.resolved.hub.is_understood(workload):
+            return False
         try:
             if not self._context.may_act() or (is_deleted and not has_finalizer):
                 return False

@@ -26,6 +26,14 @@ class OwnerReference(Model):
     controller: bool = False
 
 
+class Unreadable(Struct, frozen=True, gc=False):
+    """A field of a stored object that Berth could not take as written, and gave a safe value."""
+
+    field: str
+    cause: str
+    is_understood: bool = False  # the safe value has the same effect, as a cap that no node reaches does
+
+
 class ObjectMeta(Model):
     name: str = ""
     generate_name: str = ""
@@ -39,6 +47,7 @@ class ObjectMeta(Model):
     annotations: Labels = {}
     finalizers: tuple[str, ...] = ()
     owner_references: tuple[OwnerReference, ...] = ()
+    unreadable: tuple[Unreadable, ...] = field(name="berth.dev/unreadable", default=())  # of the whole object
 
     @property
     def controller(self) -> OwnerReference | None:

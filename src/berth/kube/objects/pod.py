@@ -7,6 +7,7 @@ from berth.kube.objects.meta import Condition, KubeObject, Model, ObjectMeta, Ti
 from berth.kube.objects.pod_resources import ContainerStatus
 from berth.kube.objects.pod_spec import PodSpec, Volume
 from berth.kube.objects.shape import Shape, shape_of
+from berth.kube.unreadable import not_understood
 from berth.reason import Reason
 
 MIRROR = "kubernetes.io/config.mirror"
@@ -45,7 +46,7 @@ class Pod(KubeObject):
     started: bool = False  # its volumes have been mounted
     preempted: bool = False
     unscheduled: Condition | None = None  # its PodScheduled condition, while that is false
-    refusal: Reason | None = None  # why an API server would not accept this hand-written pod
+    refusal: Reason | None = None  # why no node will do: admission would refuse it, or its spec is not understood
     unready: Condition | None = None  # its Ready condition, while that is not true
     host_folders: tuple[str, ...] = ()  # the paths of its hostPath volumes
 
@@ -129,6 +130,8 @@ def pod_from_document(document: PodDocument) -> Pod:
         pod.local_volumes = tuple(volume.name for volume in relevant if volume.is_on_local_disk)
         pod.host_paths = tuple(volume.name for volume in relevant if volume.host_path)
         pod.host_folders = tuple(volume.host_path.path for volume in relevant if volume.host_path)
+    if document.metadata.unreadable:
+        pod.refusal = not_understood(pod)
     return pod
 
 

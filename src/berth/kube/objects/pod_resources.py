@@ -29,13 +29,16 @@ def peak(spec: PodSpec, amounts: Callable[[Container], ResourceList]) -> Resourc
     """The highest sum of `amounts` over containers that run at once. An init container runs beside earlier sidecars."""
     running: ResourceList = {}
     starting: ResourceList = {}
+    # Both change in place: a copy for each container would take quadratic time.
     for container in spec.init_containers:
-        together = add_resources(running, amounts(container))
-        starting = larger(starting, together)
-        if container.is_sidecar:
-            running = together
+        for name, amount in amounts(container).items():
+            together = Quantity(running.get(name, 0) + amount)
+            starting[name] = max(starting.get(name, together), together)
+            if container.is_sidecar:
+                running[name] = together
     for container in spec.containers:
-        running = add_resources(running, amounts(container))
+        for name, amount in amounts(container).items():
+            running[name] = Quantity(running.get(name, 0) + amount)
     return larger(running, starting)
 
 

@@ -1,45 +1,60 @@
-"""Decodes one JSON document into a typed object, or raises an error that names the bad field."""
+"""Decodes one JSON document into a typed object. A bad field of a hand-written one is an error that names it."""
 
 import re
-from functools import cache, lru_cache
 from typing import Any, cast
 
 import msgspec
 
-from berth.kube.objects.meta import AnyKind
+from berth.kube.objects.meta import AnyKind, Model
 from berth.kube.objects.pod import Pod, PodDocument, pod_from_document
-from berth.kube.quantity import Quantity, parse_quantity
+from berth.kube.read.salvage import decoder_for, salvage
 
 Json = bytes | msgspec.Raw
 
 _STRING_MAPS = frozenset({"annotations", "labels", "matchLabels", "nodeSelector", "parameters"})
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
-_parse_text = lru_cache(maxsize=8192)(parse_quantity)
 
 
-def _quantity(_: type, value: object) -> Quantity:
-    return _parse_text(str(value))
+class _Identity(Model):
+    uid: str = ""
+    creation_timestamp: str | None = None
 
 
-@cache
-def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(PodDocument if kind is Pod else kind, dec_hook=_quantity)
+class _Identified(Model):
+    metadata: _Identity
 
 
 def decode_object(kind: type[AnyKind], document: Json) -> AnyKind:
-    """Decodes the document as `kind`. Raises ValueError with the field and the cause."""
-    decoder = _decoder(kind)
+    """Decodes the document as `kind`.
+
+    An object that an API server has stored always decodes: see `metadata.unreadable`. Any other raises ValueError with
+    the field and the cause.
+    """
+    written = PodDocument if kind is Pod else kind
+    decoder = decoder_for(written)
     try:
         decoded = decoder.decode(document)
     except msgspec.ValidationError:
-        # Null means unset in every field, and 3.0 is 3. Both are rare, so they are dealt with here, not in every type.
-        tree = _normalized(msgspec.json.decode(document))
-        if (problem := _problem(decoder, tree)) is not None:
-            raise ValueError(_name_field(problem, decoder, tree)) from None
-        decoded = decoder.decode(msgspec.json.encode(tree))
+        decoded = salvage(written, document) if _is_stored(document) else _decode_hand_written(decoder, document)
     if not decoded.metadata.namespace:
         decoded.metadata.namespace = "default"
     return cast(AnyKind, pod_from_document(decoded) if kind is Pod else decoded)
+
+
+def _is_stored(document: Json) -> bool:
+    try:
+        identity = decoder_for(_Identified).decode(document).metadata
+    except msgspec.ValidationError:
+        return False
+    return bool(identity.uid and identity.creation_timestamp)
+
+
+def _decode_hand_written(decoder: msgspec.json.Decoder[Any], document: Json) -> Any:
+    # Null means unset in every field, and 3.0 is 3. Both are rare, so they are dealt with here, not in every type.
+    tree = _normalized(msgspec.json.decode(document))
+    if (problem := _problem(decoder, tree)) is not None:
+        raise ValueError(_name_field(problem, decoder, tree)) from None
+    return decoder.decode(msgspec.json.encode(tree))
 
 
 def _normalized(value: Any, field: str = "") -> Any:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 import msgspec
 import structlog
@@ -10,7 +11,9 @@ from berth.cluster.assumptions import Assumptions
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import KubeObject
 from berth.kube.read.decode import decode_object
+from berth.kube.unreadable import unreadable_warning
 from berth.runtime.client.api import ApiClient
+from berth.runtime.client.deep_json import decode_shallowly
 from berth.runtime.client.paths import collection_path
 from berth.runtime.informer.watch import follow
 
@@ -67,28 +70,36 @@ class _KindSink:
     async def replace(self, items: list[msgspec.Raw]) -> None:
         gone = set(self._cache.cluster.all(self.kind))
         for number, item in enumerate(items):
-            if found := self._decode(item):
-                gone.discard(found.key)
-                self._cache.assumptions.observe(self.kind, found.key, found)
+            found = self._decode(item)
+            gone.discard(found.key)
+            self._observe(found)
             if not number % _OBJECTS_BETWEEN_YIELDS:
                 await asyncio.sleep(0)  # lets the Lease be renewed during a long list
         for key in gone:
             self._cache.assumptions.observe(self.kind, key, None)
 
     def change(self, item: msgspec.Raw, deleted: bool) -> None:
-        if found := self._decode(item):
-            self._cache.assumptions.observe(self.kind, found.key, None if deleted else found)
+        found = self._decode(item)
+        if deleted:
+            self._cache.assumptions.observe(self.kind, found.key, None)
+        else:
+            self._observe(found)
 
     def connected(self, up: bool) -> None:
         self._cache.set_connected(self.kind, up)
 
-    def _decode(self, item: msgspec.Raw) -> KubeObject | None:
-        try:
-            return decode_object(self.kind, item)
-        except RecursionError:
-            _log.error("object left out", kind=self.kind.__name__, error="nested too deeply")
-            return None
-        except ValueError as error:
-            name = msgspec.json.decode(item).get("metadata", {}).get("name")
-            _log.error("object left out", kind=self.kind.__name__, name=name, error=str(error))
-            return None
+    def _observe(self, found: KubeObject) -> None:
+        if found.metadata.unreadable:
+            log_unreadable(found, self._cache.cluster)
+        self._cache.assumptions.observe(self.kind, found.key, found)
+
+    def _decode(self, item: msgspec.Raw) -> KubeObject:
+        return decode_shallowly(partial(decode_object, self.kind), bytes(item))
+
+
+def log_unreadable(found: KubeObject, before: Cluster) -> None:
+    """Logs the object's unreadable fields, unless its earlier version had the same."""
+    earlier = before.get(type(found), found.key)
+    if found.metadata.unreadable and (earlier is None or earlier.metadata.unreadable != found.metadata.unreadable):
+        warning = unreadable_warning(found.ref, found.metadata)
+        _log.warning(warning.code, message=warning.message, fix=warning.fix)

@@ -8,12 +8,14 @@ import msgspec
 from berth.cluster.state import Cluster
 from berth.config.target import Management
 from berth.kube.objects.kinds import REGISTRY
-from berth.kube.objects.meta import KubeObject, Model, ObjectMeta
+from berth.kube.objects.meta import KubeObject, Model
+from berth.kube.read.decode import decode_object
 from berth.kube.read.documents import Document
 from berth.kube.read.files import typed_object
 from berth.nodegroups.providers.hypershift import NODE_POOL
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.credentials import find_context
+from berth.runtime.informer.cache import log_unreadable
 from berth.runtime.informer.custom_kinds import list_custom, served_versions
 
 
@@ -21,8 +23,7 @@ class _Spec(Model):
     cluster_name: str = ""
 
 
-class _Owned(Model):
-    metadata: ObjectMeta
+class _Owned(KubeObject):
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
@@ -51,16 +52,15 @@ def _may_belong_to(document: Document, cluster_name: str) -> bool:
     HyperShift names the cluster differently in the objects under a NodePool, so those are kept, and count only through
     their NodePool.
     """
-    found = msgspec.json.decode(document.json, type=_Owned)
+    found = decode_object(_Owned, document.json)
     return found.spec.cluster_name in ("", cluster_name) or NODE_POOL in found.metadata.annotations
 
 
 def replace_objects(cluster: Cluster, kinds: Iterable[type[KubeObject]], documents: list[Document]) -> None:
-    """Replaces all the cluster's objects of these kinds with the documents.
-
-    It raises InputError before any change, since a pool without one of its Machines would look short of a node.
-    """
+    """Replaces all the cluster's objects of these kinds with the documents."""
     objects = [found for document in documents if (found := typed_object("the cluster", document))]
+    for found in objects:
+        log_unreadable(found, cluster)
     for kind in kinds:
         for key in list(cluster.all(kind)):
             cluster.delete(kind, key)

@@ -3,13 +3,14 @@
 from msgspec.structs import replace
 
 from berth.cluster.admission.claims import add_claim
-from berth.cluster.admission.pods import PodAdmission
+from berth.cluster.admission.pods import PodAdmission, admission_refused
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import KubeObject, Labels, ObjectMeta, OwnerReference
 from berth.kube.objects.pod import Pod, PodDocument, pod_from_document
 from berth.kube.objects.pod_spec import PodSpec
 from berth.kube.objects.storage import PersistentVolumeClaim, PhaseStatus
 from berth.kube.objects.workloads import Workload
+from berth.kube.unreadable import not_understood
 
 
 def owned_by(owner: KubeObject) -> tuple[OwnerReference, ...]:
@@ -17,7 +18,10 @@ def owned_by(owner: KubeObject) -> tuple[OwnerReference, ...]:
 
 
 def prototype(admission: PodAdmission, workload: Workload, labels: Labels, spec: PodSpec | None = None) -> Pod:
-    """A nameless pod of the workload. Raises ValueError, naming the field, for a template that is not valid."""
+    """A nameless pod of the workload.
+
+    For a template that is not valid, a stored workload's pod has a refusal, and a hand-written one raises ValueError.
+    """
     template = workload.spec.template
     meta = ObjectMeta(
         generate_name=f"{workload.name}-",
@@ -27,9 +31,12 @@ def prototype(admission: PodAdmission, workload: Workload, labels: Labels, spec:
         owner_references=owned_by(workload),
     )
     pod = pod_from_document(PodDocument(meta, spec or template.spec))
+    pod = replace(pod, node_name="", requested_node=pod.node_name, refusal=not_understood(workload))
     try:
-        return admission.admit(replace(pod, node_name="", requested_node=pod.node_name))
+        return admission.admit(pod)
     except ValueError as error:
+        if workload.admitted:
+            return replace(pod, refusal=admission_refused(str(error), workload.ref, "Correct the pod template."))
         raise ValueError(f"spec.template.{error}") from None
 
 

@@ -1,7 +1,7 @@
 """Adds the pods that workloads are short of, with their claims."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -19,8 +19,15 @@ from berth.kube.objects.meta import Labels
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_spec import ClaimSource, Volume
 from berth.kube.objects.workloads import WORKLOAD_KINDS, DaemonSet, Deployment, Job, StatefulSet, Workload
-from berth.kube.read.input_limits import MAX_MADE_UP_PODS, MAX_MADE_UP_VOLUMES
+from berth.kube.read.input_limits import (
+    MAX_MADE_UP_PODS,
+    MAX_MADE_UP_VOLUMES,
+    MAX_PODS_OF_OVERSIZED,
+    MAX_STORED_PODS,
+    MAX_STORED_VOLUMES,
+)
 from berth.kube.read.inventory import Inventory
+from berth.reason import Reason
 
 _TEMPLATE_HASH = "pod-template-hash"
 _JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
@@ -32,27 +39,49 @@ class Shortfall(NamedTuple):
     volumes_each: int = 0
 
 
-def add_missing_pods(cluster: Cluster, inventory: Inventory) -> None:
+def add_missing_pods(cluster: Cluster, inventory: Inventory) -> list[Reason]:
+    """Returns a warning for each stored workload that gets only some of its pods. Raises InputError for other ones."""
     admission = PodAdmission(cluster)
     shortfalls, total, volumes = [], 0, 0
     for workload in _active_workloads(cluster):
         try:
-            shortfalls.append(shortfall(cluster, admission, workload))
-            total += shortfalls[-1].size
-            volumes += shortfalls[-1].size * shortfalls[-1].volumes_each
-            field = {Job: "spec.parallelism", DaemonSet: "spec"}.get(type(workload), "spec.replicas")
-            if total > MAX_MADE_UP_PODS:
-                raise ValueError(f"{field}: takes the pods still to be made past the limit of {MAX_MADE_UP_PODS:,}")
-            if volumes > MAX_MADE_UP_VOLUMES:
-                limit = f"{MAX_MADE_UP_VOLUMES:,}"
-                raise ValueError(f"{field}: takes the volumes of pods still to be made past the limit of {limit}")
+            shortfalls.append((workload, short := shortfall(cluster, admission, workload)))
+            if not workload.admitted:
+                total, volumes = total + short.size, volumes + short.size * short.volumes_each
+                _check_totals(workload, total, volumes)
         except ValueError as error:
             raise InputError(f"{inventory.locate(workload)}: {error}") from None
-    for each in shortfalls:
-        for pod in each.pods:
+    cut = _cut_oversized([entry for entry in shortfalls if entry[0].admitted])
+    warnings = []
+    for workload, short in shortfalls:
+        for pod in islice(short.pods, cut.get(workload.ref)):
             cluster.upsert(pod)
+        if workload.ref in cut:
+            message = f"{workload.ref} lacks {short.size:,} pods, and only {cut[workload.ref]:,} of them are counted."
+            warnings.append(Reason("pods-left-out", message, workload.ref, "Scale it down."))
     for pod in [pod for pod in cluster.all(Pod).values() if pod.volumes and not (pod.finished or pod.terminating)]:
         ensure_ephemeral_claims(cluster, pod)
+    return warnings
+
+
+def _check_totals(workload: Workload, pods: int, volumes: int) -> None:
+    field = {Job: "spec.parallelism", DaemonSet: "spec"}.get(type(workload), "spec.replicas")
+    if pods > MAX_MADE_UP_PODS:
+        raise ValueError(f"{field}: takes the pods still to be made past the limit of {MAX_MADE_UP_PODS:,}")
+    if volumes > MAX_MADE_UP_VOLUMES:
+        limit = f"{MAX_MADE_UP_VOLUMES:,}"
+        raise ValueError(f"{field}: takes the volumes of pods still to be made past the limit of {limit}")
+
+
+def _cut_oversized(stored: list[tuple[Workload, Shortfall]]) -> dict[str, int]:
+    """How many pods each workload gets that does not get all of them. The smallest are served first."""
+    cut, pods_left, volumes_left = {}, MAX_STORED_PODS, MAX_STORED_VOLUMES
+    for workload, short in sorted(stored, key=lambda entry: entry[1].size * (1 + entry[1].volumes_each)):
+        size, room = short.size, min(pods_left, volumes_left // short.volumes_each if short.volumes_each else pods_left)
+        if size > room:
+            size = cut[workload.ref] = min(room, MAX_PODS_OF_OVERSIZED // max(short.volumes_each, 1))
+        pods_left, volumes_left = pods_left - size, volumes_left - size * short.volumes_each
+    return cut
 
 
 def _active_workloads(cluster: Cluster) -> list[Workload]:
@@ -114,11 +143,8 @@ def _stateful(cluster: Cluster, admission: PodAdmission, workload: StatefulSet) 
     """The StatefulSet's missing pods. A terminating pod still has its name, so it is not replaced yet."""
     spec, namespace = workload.spec, workload.metadata.namespace
     ordinals = range(spec.ordinals.start, spec.ordinals.start + spec.replicas)
-    if len(ordinals) > MAX_MADE_UP_PODS + len(cluster.all(Pod)):
-        return Shortfall(len(ordinals), iter(()))
-    existing = ((ordinal, cluster.get(Pod, f"{workload.key}-{ordinal}")) for ordinal in ordinals)
-    missing = [ordinal for ordinal, pod in existing if pod is None or pod.finished]
-    if not missing:
+    taken = _taken_ordinals(cluster, workload, ordinals)
+    if len(taken) == len(ordinals):
         return Shortfall(0, iter(()))
     revision = workload.status.update_revision or workload.name
     replica = prototype(admission, workload, {"controller-revision-hash": revision})
@@ -133,4 +159,15 @@ def _stateful(cluster: Cluster, admission: PodAdmission, workload: StatefulSet) 
         labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
         return replace(named(replica, name, labels), volumes=(*volumes, *own_volumes))
 
-    return Shortfall(len(missing), map(make, missing), len(spec.volume_claim_templates) + len(own_volumes))
+    pods = (make(ordinal) for ordinal in ordinals if ordinal not in taken)
+    return Shortfall(len(ordinals) - len(taken), pods, len(spec.volume_claim_templates) + len(own_volumes))
+
+
+def _taken_ordinals(cluster: Cluster, workload: StatefulSet, ordinals: range) -> set[int]:
+    """The ordinals that have an unfinished pod. It goes through the ordinals or the pods, whichever are fewer."""
+    pods, prefix = cluster.all(Pod), f"{workload.key}-"
+    likely: Iterable[int] = ordinals
+    if len(ordinals) > len(pods):
+        endings = (key.removeprefix(prefix) for key in pods if key.startswith(prefix))
+        likely = (int(ending) for ending in endings if ending.isdecimal() and int(ending) in ordinals)
+    return {ordinal for ordinal in likely if (pod := pods.get(f"{prefix}{ordinal}")) and not pod.finished}
