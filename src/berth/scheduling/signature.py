@@ -12,4 +12,4 @@ def pod_signature(state: CycleState) -> Hashable:
     profile = profile_of(state.cluster, pod)
     parts = [(plugin, plugin.signature(state)) for plugin in profile.active_for(pod).signers]
     # A nominated pod is the only one that need not leave resources free for itself.
-    return profile, pod.shape, pod.nominated_node and pod.key, *parts
+    return profile, pod.shape, pod.refusal, pod.nominated_node and pod.key, *parts

@@ -24,6 +24,7 @@ from berth.kube.objects.storage import (
 )
 from berth.kube.objects.volume_sources import CSISource
 from berth.kube.selectors import NodeSelector, NodeSelectorTerm, Requirement, compile_selector, same_values
+from berth.kube.unreadable import not_understood
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.plugins.volume_plugin import VOLUME_EVENTS, VolumePlugin
@@ -41,6 +42,7 @@ class VolumeBinding(VolumePlugin):
     name = "VolumeBinding"
     queueing_hints = {
         "claim-unbound": VOLUME_EVENTS,
+        "field-not-understood": VOLUME_EVENTS,
         "volume-missing": VOLUME_EVENTS,
         "volume-node-affinity": VOLUME_EVENTS,
         "no-volume-to-bind": _BINDING_EVENTS,
@@ -55,6 +57,9 @@ class VolumeBinding(VolumePlugin):
             return Reason(
                 "claim-unbound", message, state.volumes.open[0].claim.ref, "Use a nodeSelector, not nodeName."
             )
+        for waiting in state.volumes.open:
+            if reason := not_understood(waiting.claim) or not_understood(waiting.storage_class, under=""):
+                return reason
         return state.volumes.unusable
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
