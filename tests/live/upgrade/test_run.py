@@ -17,7 +17,7 @@ def test_a_run_that_is_killed_and_resumed_updates_every_drainable_node_while_emp
     names = [f"n{number}" for number in range(8)]
     nodes = [csi_node(name, 5, labels={"pool": "main"}) for name in names] + up.pool("main", 1, unschedulable=True)
     api = stage.up(nodes, make.storage_class(), make.workload("DaemonSet", "agent"), delays=Delays(1, 1, 0.1, 0.5))
-    eventually(lambda: len(api.list("CSINode")) == 8 and list(stage.taints()) == ["main-0"])
+    eventually(lambda: len(api.list("CSINode")) == 9 and list(stage.taints()) == ["main-0"])
     database = [burst("db", 3, terminationGracePeriodSeconds=1), make.budget("db", {"app": "db"}, maxUnavailable=1)]
     api.create(up.deployment("web", 8, maxUnavailable="25%"), up.deployment("lonely", 1, minAvailable=1), database)
     least = {"web": 8, "db": 3, "lonely": 1}
