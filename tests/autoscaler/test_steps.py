@@ -350,3 +350,40 @@ def test_nothing_is_scaled_while_much_of_the_cluster_is_down():
     old, down = {"creationTimestamp": "2025-01-01T00:00:00Z"}, {"conditions": [{"type": "Ready", "status": "Unknown"}]}
     orders = Scene(deployment(), [node(name, meta=old, status=down) for name in "abcd"], unschedulable(1)).at(0)
     assert (increased(orders), orders.statuses["g"].conditions[0].reason) == ({}, "ClusterUnhealthy")
+
+
+def test_a_workload_whose_replacement_is_refused_loses_one_pod_and_no_further_drain_begins():
+    web = [make.workload("ReplicaSet", "web", replicas=3), replica("p", "a"), replica("q", "a"), replica("r", "b")]
+    scene, evicted = two_nodes(web, a=HELD), []
+    for seconds in range(0, 900, 100):
+        orders = scene.at(seconds)
+        for pod in orders.evict:
+            evicted.append(pod.name)
+            scene.cluster.delete(Pod, pod.key)
+        assert (orders.delete, orders.uncordon) == ([], [])
+    (uncordon,) = scene.at(900).uncordon
+    assert (evicted, "a replacement has not been created" in uncordon.why) == (["p"], True)
+    scene.put(node("a", 4))
+    scene.restart()
+    assert [scene.at(seconds).cordon for seconds in (1000, 2000)] == [[], []]
+
+
+def test_a_group_that_keeps_growing_does_not_stop_scale_down_in_another():
+    busy = deployment("busy", notes=sizes() | ROOM | {f"{api.CAPACITY}labels": "kind=busy"})
+    scene = two_nodes(busy, unschedulable(1, nodeSelector={"kind": "busy"}))
+    steps = [scene.at(seconds) for seconds in (0, 600)]
+    assert ([increased(orders) for orders in steps], len(steps[1].cordon)) == ([{"busy": 1}] * 2, 1)
+
+
+def test_max_drains_has_no_hidden_ceiling():
+    names = [f"n{number:02}" for number in range(12)]
+    members = [[member(name), replica(name, name)] for name in names]
+    scene = Scene(deployment(replicas=12), members, node("spare"), most_drains=12)
+    assert [len(scene.at(seconds).cordon) for seconds in (0, 600)] == [0, 12]
+
+
+@cases("version, deleted", {"before Cluster API 1.9": ("v1beta1", []), "a later one": ("v1beta2", [(["a"], 1)])})
+def test_no_node_is_deleted_while_an_unhealthy_machine_could_go_in_its_place(version, deleted):
+    unhealthy = machine("b", node_name="b", conditions=[{"type": "NodeHealthy", "status": "False"}])
+    scene = two_nodes(unhealthy | {"apiVersion": f"{CAPI}/{version}"}, make.pod("bare", "b"), a=HELD)
+    assert [removed(scene.at(seconds)) for seconds in (0, 2)] == [[], deleted]

@@ -76,6 +76,11 @@ class Run:
         assert Check(name) in self.tick()
         return self.send(events.Checked, name, f"mark of {name}")
 
+    def update(self, name):
+        """Of a node that is being checked."""
+        self.send(events.Checked, name)
+        self.send(events.Updated, name)
+
     def finish(self, name, successor=None):
         self.begin_update(name)
         self.send(events.SuccessorFound, name, successor or name)
@@ -83,6 +88,6 @@ class Run:
 
     def ending(self):
         """The phase, and the codes of each node that is left, once the run has given up waiting."""
-        for _ in range(4):
+        for _ in range(6):
             self.tick(self.timeline.now + self.settings.times.drain_timeout + 1)
         return self.state.phase, {each.node: [reason.code for reason in each.reasons] for each in self.state.blocked}

@@ -97,7 +97,7 @@ def test_an_eviction_that_may_not_have_been_sent_is_sent_again():
     run.tick()
     (eviction,) = run.tick()
     run.restart()
-    assert (run.tick(5), run.state.awaited) == ([Evict(eviction.pod)], {"ReplicaSet/default/web": 1})
+    assert run.tick(5) == [Evict(eviction.pod)]
 
 
 def test_a_release_that_was_stored_but_not_made_is_made():

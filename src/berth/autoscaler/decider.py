@@ -58,7 +58,7 @@ class Autoscaler:
         self._provisioning = ProvisioningTracker(settings)
         self._removals = Removals(cluster, settings)
         self._drift = ReplicaDrift()
-        self._last_scale_up: datetime | None = None
+        self._scaled_up: dict[str, datetime] = {}  # by group
 
     def step(self, now: datetime, other_autoscaler: str | None = None) -> Orders:
         """Decides what to write now.
@@ -102,8 +102,7 @@ class Autoscaler:
         )
         if not orders.uncordon:
             self._increase(groups, plan, offerings, idle, now, orders)
-        since_scale_up = (now - self._last_scale_up).total_seconds() if self._last_scale_up else float("inf")
-        self._removals.begin(scale_down_plan, since_scale_up, now, orders)
+        self._removals.begin(scale_down_plan, self._scaled_up, now, orders)
         self._report(groups, templates, booting, now, orders)
         for resizing in (orders.increase, orders.cancel_requests, orders.delete):
             for order in resizing:
@@ -211,7 +210,7 @@ class Autoscaler:
                 limit = f"; limited by {entry.limited_by.message}" if entry.limited_by else ""
                 requests = [NodeRequest(offerings[name], pods[name]) for name in entry.nodes]
                 orders.increase.append(Increase(group, requests, f"{why}{limit}."))
-                self._last_scale_up = now
+                self._scaled_up[group.name] = now
 
     def _report(
         self,

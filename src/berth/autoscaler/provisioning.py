@@ -79,5 +79,5 @@ def _cancel(
     spare = provided.target_size - max(group.spec.min_size, len(group.staying))
     if (count := min(never_created, uncreated, spare)) > 0:
         orders.cancel_requests.append(CancelRequests(group, [], count, why))
-    elif failed and spare > 0 and provided.is_steady:
+    elif failed and spare > 0 and provided.is_steady and provided.would_delete_only(provided.unregistered_instances):
         orders.cancel_requests.append(CancelRequests(group, failed[:spare], 0, why))

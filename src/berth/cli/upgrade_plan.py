@@ -81,4 +81,4 @@ def plan(
         result = plan_upgrade(cluster, settings, profiles, managed, node_drain_grace_period, progress)
     result.warnings[:0] = warnings
     print_result(result, output, print_upgrade_plan)
-    raise typer.Exit(1 if result.profiles[0].blocked else 0)
+    raise typer.Exit(1 if result.profiles[0].blocked or result.profiles[0].unavailable_workloads else 0)

@@ -7,12 +7,14 @@ from msgspec import Struct
 
 from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
+from berth.disruption.availability import Availability
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import Fate, must_leave, pods_to_drain
 from berth.kube.objects.node import CORDON, Node, untolerated
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import VolumeAttachment
 from berth.kube.well_known import drain_owner
+from berth.reason import Reason
 
 _MOST_RETURNS = 2
 
@@ -39,7 +41,8 @@ class Drain:
     owner: str
     fate: Fate
     progress: DrainProgress
-    minds_budgets: bool = True  # of pods that keep coming back
+    availability: Availability
+    keeps_workloads_up: bool = True  # False to drain as other updaters do, minding only the budgets
 
     @property
     def is_owned(self) -> bool:
@@ -53,7 +56,7 @@ class Drain:
 
     def awaits(self, pod: Pod) -> bool:
         """Whether the pod must go. One that keeps coming back may stay, unless that would get round a budget."""
-        under_budget = self.minds_budgets and self.simulator.pdbs.of(pod)
+        under_budget = self.keeps_workloads_up and self.simulator.pdbs.of(pod)
         may_stay = self._keeps_returning(pod) and not pod.terminating and not under_budget
         return must_leave(self.simulator.cluster, pod) and not may_stay
 
@@ -72,7 +75,8 @@ class Drain:
             return []
 
         def may_go(pod: Pod) -> bool:
-            return not (is_spared(pod) or self._keeps_returning(pod) or self._is_protected(pod))
+            stays = is_spared(pod) or self._keeps_returning(pod) or self._is_protected(pod)
+            return not stays and self._can_spare(pod)
 
         first = sorted((pod for pod in pods if pod.key not in self.progress.together), key=lambda pod: pod.ready)
         going = [self.take(pod) for pod in first if pdbs.may_evict(pod) and may_go(pod)]
@@ -84,6 +88,7 @@ class Drain:
     def take(self, pod: Pod) -> Pod:
         """Records that the pod's eviction is requested."""
         self.simulator.pdbs.evicting(pod)
+        self.availability.evicting(pod, self.simulator.now)
         if self._came_back(pod):
             self.progress.returned.setdefault(_controller_name(pod), set()).add(pod.metadata.uid)
         return pod
@@ -95,11 +100,22 @@ class Drain:
             return False
         return not (self._is_protected(current) or simulator.deletion_blockers(self.node, self.fate))
 
+    def needed_by(self) -> list[Reason]:
+        """The workloads that may have to fall back on a node that nothing is to replace."""
+        return (
+            self.availability.unplaced_from(self.node) if self.keeps_workloads_up and self.fate is Fate.DELETED else []
+        )
+
     def is_finished(self) -> bool:
         """The last check before the node is updated or deleted: it is owned, empty, detached and holds no data."""
         simulator = self.simulator
         is_empty = self.is_owned and not self.remaining() and is_detached(simulator.cluster, self.node)
         return is_empty and not simulator.deletion_blockers(self.node, self.fate)
+
+    def _can_spare(self, pod: Pod) -> bool:
+        if self.keeps_workloads_up:
+            return self.availability.may_evict(pod, self.simulator.now)
+        return not self.availability.is_starting(pod)
 
     def _is_protected(self, pod: Pod) -> bool:
         return any(self.simulator.policy.pod_blockers(pod, self.simulator.now))

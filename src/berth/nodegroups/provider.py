@@ -68,6 +68,7 @@ class ProvidedGroup:
     shrink_blocker: str | None = None  # why deleting a node might take another one, until someone intervenes
     is_steady: bool = True  # whether the provider has caught up with every change, so that instances can be cancelled
     can_delete_nodes: bool = True  # whether a deletion now would take exactly the nodes that are named
+    deleted_as_readily: frozenset[str] = frozenset()  # the refs of instances that might go in place of a named one
     orphaned_deletions: tuple[Instance, ...] = ()  # requested, but left half done, so that they will never happen
 
     @cached_property
@@ -79,6 +80,10 @@ class ProvidedGroup:
     def unregistered_instances(self) -> list[Instance]:
         """The counted instances that have no Node in this cluster."""
         return [each for each in self.counted_instances if each.node is None]
+
+    def would_delete_only(self, instances: Iterable[Instance]) -> bool:
+        """Whether deleting some of these instances could take no other."""
+        return self.deleted_as_readily <= {each.ref for each in instances}
 
     @property
     def has_requested_deletions(self) -> bool:

@@ -5,8 +5,8 @@ from datetime import datetime
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import Node
 from berth.nodegroups.builder import NodeBuilder
-from berth.nodegroups.group import Group
-from berth.nodegroups.template import Template
+from berth.nodegroups.group import Group, find_groups
+from berth.nodegroups.template import Template, is_startup_taint, usable_templates
 
 
 def booting_nodes(cluster: Cluster, templates: list[Template], now: datetime) -> dict[str, Template]:
@@ -36,3 +36,13 @@ def add_upcoming_nodes(cluster: Cluster, builder: NodeBuilder, templates: list[T
             added.add(name)
             builder.add(by_offering.get((group, offering), first), name)
     return added
+
+
+def has_upcoming_nodes(cluster: Cluster, now: datetime) -> bool:
+    """Whether a provider has been asked for a node that has yet to join, or a node that has just joined is booting."""
+    groups = find_groups(cluster, None, now)
+    booting = booting_nodes(cluster, usable_templates(cluster, groups, now, []), now)
+    young = (node for node in cluster.all(Node).values() if node.admitted and node.is_young(now))
+    return any(group.upcoming for group in groups) or any(
+        node.name in booting or node.is_unready or any(map(is_startup_taint, node.spec.taints)) for node in young
+    )

@@ -33,6 +33,7 @@ def print_upgrade_plan(page: Page, plan: UpgradePlan) -> None:
         page.table(
             ("COUNT", "NODES", "BECAUSE"), [(len(nodes), some_of(list(nodes), 2), why.message) for why, nodes in ranked]
         )
+    _unavailable(page, plan.profiles[bool(plan.platform) :][0].unavailable_workloads)
     page.heading("Pools, in the recommended order")
     rows = [
         (
@@ -107,4 +108,14 @@ def print_run(page: Page, run: RunReport) -> None:
             ("NODE", "BECAUSE"),
             [(entry.node, "; ".join(dict.fromkeys(each.message for each in entry.reasons))) for entry in run.blocked],
         )
-    page.next_steps(each.fix for entry in run.blocked for each in entry.reasons)
+    _unavailable(page, run.unavailable_workloads)
+    page.next_steps(
+        each.fix for each in [*(each for entry in run.blocked for each in entry.reasons), *run.unavailable_workloads]
+    )
+
+
+def _unavailable(page: Page, reasons: list[Reason]) -> None:
+    if reasons:
+        page.heading("Workloads left short of ready pods")
+    for reason in reasons:
+        page.line(f"{reason.message}.", indent=2)

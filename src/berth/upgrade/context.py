@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from berth.cluster.state import Cluster
+from berth.disruption.availability import Availability
 from berth.disruption.drain import Drain
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import EvictionPolicy
@@ -14,7 +15,6 @@ from berth.kube.objects.pod import Pod
 from berth.kube.well_known import UPGRADE
 from berth.nodegroups.headroom import Headroom
 from berth.upgrade.pools import Pool, cluster_cap, find_pools, is_down, pool_name
-from berth.upgrade.replacements import Replacements
 from berth.upgrade.settings import Settings
 from berth.upgrade.slots import Slots, free_slots
 from berth.upgrade.state import Phase, RolloutState
@@ -46,7 +46,7 @@ class RolloutContext:
         )
         policy = _AS_VENDORS_DRAIN if strategy.vendor else settings.policy
         self.simulator = DrainSimulator(cluster, policy, state.moment(0), state.evicting)
-        self.replacements = Replacements(self.simulator, state)
+        self.availability = Availability(cluster, self.simulator.pdbs, state.shortages, settings.times.drain_timeout)
         self.headroom = Headroom(cluster)
         self.pool_of = {name: pool for pool in self.pools for name in pool.members}
         started = {*state.updated, *state.in_progress}
@@ -63,7 +63,7 @@ class RolloutContext:
         self.simulator.notice(old, new)
         found = new or old
         if isinstance(found, Pod):
-            self.replacements.notice(old if isinstance(old, Pod) else None, found if new else None)
+            self.availability.notice(old, new)
             return
         self.headroom.notice(old, new)
         if isinstance(found, Node):
@@ -75,7 +75,8 @@ class RolloutContext:
 
     def drain(self, name: str) -> Drain:
         entry = self.state.in_progress[name]
-        return Drain(self.simulator, name, self.owner, entry.fate, entry.drain, self.strategy.vendor is None)
+        keeps_workloads_up = self.strategy.vendor is None
+        return Drain(self.simulator, name, self.owner, entry.fate, entry.drain, self.availability, keeps_workloads_up)
 
     def free_slots(self) -> Slots:
         return free_slots(self.state, self.pools, self.cluster_cap, self.down, self.settings.retire)
@@ -90,5 +91,10 @@ class RolloutContext:
         """Whether each of the node's budgets has a disruption to spare, beyond those that other drains still need."""
         to_evict, pdbs = self.simulator.to_evict(name), self.simulator.pdbs
         return all(pdbs.allowed(key) > promised[key] for key in to_evict.by_budget) and all(
-            pdbs.may_evict(pod) and not self.replacements.is_starting(pod) for pod in to_evict.doubtful
+            map(pdbs.may_evict, to_evict.doubtful)
         )
+
+    def workloads_allow_start(self, name: str) -> bool:
+        if self.strategy.vendor or not self.state.shortages:
+            return True
+        return all(self.availability.may_evict(pod, self.simulator.now) for pod in self.simulator.to_evict(name).pods)

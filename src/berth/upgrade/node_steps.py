@@ -4,8 +4,9 @@ from collections import Counter
 
 from berth.disruption.drain import Drain, DrainProgress, grace
 from berth.disruption.policy import Fate
-from berth.kube.objects.node import ZONE, Node
+from berth.kube.objects.node import LONGEST_BOOT_SECONDS, ZONE, Node
 from berth.kube.objects.pod import Pod
+from berth.nodegroups.upcoming import has_upcoming_nodes
 from berth.reason import Reason, some_of
 from berth.upgrade.context import RolloutContext
 from berth.upgrade.events import Checked
@@ -95,13 +96,23 @@ class NodeSteps:
             waits = (vendor.degraded_after, vendor.forces_after, vendor.fails_after)
             return [entry.since + wait for wait in waits if wait is not None]
         stopping = max((grace(pod) for pod in self._context.drain(name).remaining() if pod.terminating), default=0)
-        return [entry.trial_until or entry.last_progress + stopping + self._times.drain_timeout]
+        if entry.trial_until:
+            return [entry.trial_until]
+        return [entry.last_progress + stopping + wait for wait in (self._times.drain_timeout, LONGEST_BOOT_SECONDS)]
+
+    def _has_timed_out(self, name: str, now: float) -> bool:
+        """A replacement that has no node is given longer while a node is on its way."""
+        context, (usual, *longer) = self._context, self.deadlines(name)
+        if now < usual:
+            return False
+        lacks_node = any(each.code == "replacement-not-placed" for each in context.availability.reasons())
+        return not (
+            lacks_node and now < max(longer, default=0) and has_upcoming_nodes(context.cluster, context.simulator.now)
+        )
 
     def eviction_refused(self, pod: Pod, now: float) -> None:
         state = self._state
-        if pod.key in state.evicting:
-            self._context.simulator.pdbs.not_evicted(pod.key)
-            self._context.replacements.not_evicted(pod)
+        self._context.simulator.pdbs.not_evicted(pod.key)
         state.refused_until = {key: until for key, until in state.refused_until.items() if until > now}
         state.refused_until[pod.key] = now + _EVICTION_RETRY_SECONDS
 
@@ -167,10 +178,10 @@ class NodeSteps:
         return [Update(name, update.mark or "", update.drivers, update.successor, timeout)]
 
     def _await_update(self, entry: NodeInProgress, drain: Drain, now: float) -> list[Instruction]:
-        if reasons := self._context.simulator.deletion_blockers(drain.node, entry.fate):
+        # The volume of an evicted pod's ephemeral claim is there for a moment after the pod, so that is waited for too.
+        if reasons := self._context.simulator.deletion_blockers(drain.node, entry.fate) or drain.needed_by():
             entry.phase, entry.empty_since = Phase.DRAINING, None
-            # The volume of an evicted pod's ephemeral claim is there for a moment after the pod.
-            return self.give_up(drain.node, reasons[0]) if now >= self.deadlines(drain.node)[0] else []
+            return self.give_up(drain.node, reasons[0]) if self._has_timed_out(drain.node, now) else []
         entry.empty_since = now if entry.empty_since is None else entry.empty_since
         if now >= entry.empty_since + self._times.update_timeout:
             return self.fail(drain.node, update_failure(drain.node, "it timed out waiting for its volumes to detach"))
@@ -187,21 +198,18 @@ class NodeSteps:
             entry.trial_until, entry.last_progress = None, now
 
         def is_spared(pod: Pod) -> bool:
-            return self._state.refused_until.get(pod.key, now) > now or context.replacements.is_starting(pod)
+            return self._state.refused_until.get(pod.key, now) > now
 
         if entry.pool not in self._state.failed_pools and (going := drain.evict(is_spared)):
-            return self._evictions(going)
+            return [Evict(pod) for pod in going]
         if self._vendor:
             return self._as_vendor_would(entry, drain, self._vendor, now)
-        return self._roll_back(drain) if now >= self.deadlines(name)[0] else []
-
-    def _evictions(self, pods: list[Pod], forced: bool = False) -> list[Instruction]:
-        for pod in pods:
-            self._context.replacements.evicted(pod)
-        return [Evict(pod, forced) for pod in pods]
+        return self._roll_back(drain) if self._has_timed_out(name, now) else []
 
     def _roll_back(self, drain: Drain) -> list[Instruction]:
         self._state.rollbacks[drain.node] = self._state.rollbacks.get(drain.node, 0) + 1
+        if reasons := self._context.availability.blockers(drain.not_evicted(), drain.simulator.now):
+            return self.give_up(drain.node, reasons[0])
         pods = [pod.key for pod in drain.remaining()]
         message = f"its drain made no progress and was rolled back; these pods would not leave: {some_of(pods)}"
         fix = "See what keeps them there: a webhook, a finalizer, or a toleration of the cordon."
@@ -215,7 +223,7 @@ class NodeSteps:
         if passed(vendor.fails_after):
             self._state.failed_pools.add(entry.pool)
         forced = drain.not_evicted() if passed(vendor.forces_after) else []
-        return self._evictions([drain.take(pod) for pod in forced], forced=True)
+        return [Evict(drain.take(pod), forced=True) for pod in forced]
 
 
 def _uncordoned(name: str) -> Reason:

@@ -41,11 +41,10 @@ def _why_not_started(context: RolloutContext, node: str, slots: Slots) -> Reason
 def _never_recovers(context: RolloutContext, node: str) -> Reason:
     simulator, fix = context.simulator, "Make room for the evicted pods, or repair those that do not start."
     to_evict = simulator.to_evict(node)
+    if short := context.availability.blockers(to_evict.pods, simulator.now):
+        return short[0]
     if spent := sorted(key for key in to_evict.by_budget if not simulator.pdbs.allowed(key)):
         message = f"budget {spent[0]} allows no more disruptions, because other pods under it never become ready"
         return Reason("budget-not-recovering", message, f"PodDisruptionBudget/{spent[0]}", fix)
-    if starting := next(filter(context.replacements.is_starting, to_evict.doubtful), None):
-        message = f"pod {starting.key} replaces one that this upgrade evicted, and has not become ready"
-        return Reason("replacement-not-ready", message, starting.ref, "Repair the pod, or delete it.")
     message = f"the pods of node {node} never all become free to go"
     return Reason("no-progress", message, f"Node/{node}", fix)

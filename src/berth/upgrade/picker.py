@@ -47,7 +47,9 @@ class Picker:
         if self._strategy.vendor:
             return list(self._in_order(ordered))
         self._simulator.read_before_moving(names)
-        recovering = context.replacements.by_budget() if self._strategy.fills_idle_slots else None
+        # The replacements that are starting will each give their budget a disruption back.
+        starting = context.availability.starting() if self._strategy.fills_idle_slots else ()
+        recovering = Counter(key for pod in starting for key in self._simulator.pdbs.of(pod))
         with context.cluster.what_if():
             starts = list(self._those_that_can_drain(ordered))
             if recovering:
@@ -91,7 +93,7 @@ class Picker:
             return None
         if self._strategy.one_zone_at_a_time and self._zones - {zone}:
             return None
-        if self._simulator.deletion_blockers(name, fate := self._fate(name)):
+        if self._simulator.deletion_blockers(name, fate := self._fate(name)) or not context.workloads_allow_start(name):
             return None
         if (together := self._reserve_room(name, fate)) is None:
             self._misses += 1

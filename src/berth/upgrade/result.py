@@ -37,7 +37,8 @@ class StrategyResult(Struct, rename="camel"):
     evictions: list[Move]
     blocked: list[Blocked]
     added_nodes: list[str]  # by an autoscaler
-    order_of: str  # the profile itself, or its rival where that was quicker
+    order_of: str  # the strategy itself, or its alternative where that was quicker
+    unavailable_workloads: list[Reason] = []  # those left with fewer ready pods than before
 
 
 class RunReport(Struct, rename="camel", kw_only=True):
@@ -51,6 +52,7 @@ class RunReport(Struct, rename="camel", kw_only=True):
     blocked: list[Blocked]
     planned_seconds: float | None
     seconds: float
+    unavailable_workloads: list[Reason] = []  # those left with fewer ready pods than before
     warnings: list[Reason] = []
 
 

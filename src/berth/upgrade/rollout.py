@@ -4,10 +4,11 @@ from collections import deque
 
 from berth.cluster.pdb_status import pods_under
 from berth.disruption.pdb_blockers import is_starting
-from berth.kube.objects.node import Node
+from berth.kube.objects.node import LONGEST_BOOT_SECONDS, Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.well_known import HELD_BY
+from berth.nodegroups.upcoming import has_upcoming_nodes
 from berth.upgrade import events
 from berth.upgrade.context import RolloutContext
 from berth.upgrade.gate import Gate
@@ -111,6 +112,7 @@ class Rollout:
         """Makes up for what an earlier process left undone. Nodes that it gave up on get another chance."""
         context, state = self.context, self.state
         state.phase, state.control, state.ended_after, state.idle_since = RUNNING, control, None, None
+        state.unavailable_workloads = []
         state.blocked, state.failed_canaries, state.rollbacks, state.rollback_reasons = [], [], {}, {}
         state.backed_off, state.uncordoned, state.tried_cordon = set(), set(), set()
         fill_gaps(context)
@@ -118,7 +120,7 @@ class Rollout:
             if (pod := context.cluster.get(Pod, key)) and not pod.terminating and pod.node_name in state.in_progress:
                 self._steps.eviction_refused(pod, now)
         state.evicting.clear()
-        context.replacements.catch_up()
+        context.availability.review(context.simulator.now)
         instructions: list[Instruction] = [
             Release(name, name in state.updated, keep_cordon=name in state.updated and context.settings.retire)
             for name, node in sorted(context.cluster.all(Node).items())
@@ -134,6 +136,7 @@ class Rollout:
     def _tick(self, now: float) -> list[Instruction]:
         state, gate = self.state, self._gate
         gate.judge_canaries(now)
+        self.context.availability.review(self.context.simulator.now)
         stopped = gate.stopped()
         instructions = [
             each for name in list(state.in_progress) for each in self._steps.advance(name, now, bool(stopped))
@@ -145,7 +148,8 @@ class Rollout:
         if instructions or is_at_work or (most == 0 and self.context.left and not stopped):
             state.idle_since = None
             return instructions
-        return self._finish(now, stopped) if stopped or not self.context.left or self._waited_enough(now) else []
+        is_done = not (self.context.left or state.shortages)
+        return self._finish(now, stopped) if stopped or is_done or self._waited_enough(now) else []
 
     def _retry_failed(self, now: float) -> list[Instruction]:
         names = [name for name, entry in self.state.in_progress.items() if entry.phase is Phase.RETRY]
@@ -173,7 +177,7 @@ class Rollout:
         return []
 
     def _waited_enough(self, now: float) -> bool:
-        """Whether to give up on the nodes that are left, none of which can start."""
+        """Whether to give up on the nodes that cannot start, and on the workloads that have not recovered."""
         state, settings = self.state, self.context.settings
         state.idle_since = now if state.idle_since is None else state.idle_since
         idle = now - state.idle_since
@@ -182,24 +186,28 @@ class Rollout:
             state.backed_off, state.idle_since = set(), now
         if waits or idle < settings.times.quiet:
             return False
-        return idle > settings.times.drain_timeout or not self._awaits_pods()
+        if idle <= settings.times.drain_timeout and self._awaits_pods():
+            return False
+        return idle > LONGEST_BOOT_SECONDS or not has_upcoming_nodes(self.context.cluster, self.context.simulator.now)
 
     def _awaits_pods(self) -> bool:
-        """Whether a pod that is still starting could let one of the nodes that are left start."""
+        """Whether a replacement is on its way, or a pod that is starting could let one of the other nodes start."""
         context = self.context
-        cluster, starts = context.cluster, context.replacements.is_starting
+        cluster, availability = context.cluster, context.availability
+        if not all(availability.is_refused(each, context.simulator.now) for each in self.state.shortages.values()):
+            return True
         to_evict = [context.simulator.to_evict(name) for name in context.left]
         budgets = (
             cluster.all(PodDisruptionBudget)[key] for key in {key for each in to_evict for key in each.by_budget}
         )
         under_budgets = (pod for budget in budgets for pod in pods_under(cluster, budget))
-        return any(starts(pod) for each in to_evict for pod in each.doubtful) or any(
-            pod.node_name and not pod.ready and (starts(pod) or is_starting(pod)) for pod in under_budgets
-        )
+        return any(pod.node_name and not pod.ready and is_starting(pod) for pod in under_budgets)
 
     def _finish(self, now: float, stopped: str | None) -> list[Instruction]:
         state = self.state
         failed = [Blocked(name, [entry.failure]) for name, entry in state.in_progress.items() if entry.failure]
         state.blocked = failed + state.failed_canaries + ([] if stopped else not_updated(self.context))
-        state.phase, state.ended_after = stopped or ("incomplete" if state.blocked else "complete"), now
+        state.unavailable_workloads = self.context.availability.reasons()
+        is_complete = not (state.blocked or state.unavailable_workloads)
+        state.phase, state.ended_after = stopped or ("complete" if is_complete else "incomplete"), now
         return [Finish(tuple(filter(self.context.exists, sorted(state.targets.keys() - set(state.updated)))))]

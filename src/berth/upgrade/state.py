@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+from berth.disruption.availability import Shortage
 from berth.disruption.drain import DrainProgress
 from berth.disruption.policy import Fate
 from berth.reason import Reason
@@ -80,11 +81,11 @@ class RolloutState(Struct, rename="camel", kw_only=True):
 
     evicting: set[str] = set()  # pods whose eviction is requested, and that are not terminating yet
     refused_until: dict[str, float] = {}  # by pod
-    awaited: dict[str, int] = {}  # by workload, the replacements that have not been created yet
-    replacements: set[str] = set()  # pods, until they are first ready
-    never_ready: set[str] = set()  # workloads whose evicted pods were not ready either
+    shortages: dict[str, Shortage] = {}  # by controller
 
-    blocked: list[Blocked] = []  # once the run is over
+    # Once the run is over:
+    blocked: list[Blocked] = []
+    unavailable_workloads: list[Reason] = []
 
     @property
     def active(self) -> dict[str, NodeInProgress]:
@@ -105,6 +106,7 @@ class RolloutState(Struct, rename="camel", kw_only=True):
             in_flight=sorted(self.active),
             left=sorted(self.targets.keys() - {*self.active, *self.updated}),
             blocked=self.blocked,
+            unavailable_workloads=self.unavailable_workloads,
             planned_seconds=self.planned_seconds,
             seconds=round(seconds, 1),
         )

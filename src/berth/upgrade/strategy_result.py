@@ -36,7 +36,7 @@ def _simulate_order(cluster: Cluster, settings: Settings, strategy: Strategy, pr
         simulation = Simulation(cluster, replace(settings, times=times, safeguards=safeguards, wait=False), strategy)
         simulation.run(progress)
         context = simulation.rollout.context
-        stuck, blocked = sorted(context.state.active), not_updated(context)
+        stuck, blocked, unavailable = sorted(context.state.active), not_updated(context), context.availability.reasons()
     steps, moves = sorted(simulation.steps, key=lambda step: (step.start, step.node)), simulation.pods.moves
     updated = {step.node: context.pool_of[step.node] for step in steps}
     times = replace(times, node=0) if settings.retire else times
@@ -45,5 +45,5 @@ def _simulate_order(cluster: Cluster, settings: Settings, strategy: Strategy, pr
     bound = lower_bound(simulator, updated, context.cluster_cap, times, minds_budgets)
     seconds, name = None if stuck else max((step.end for step in steps), default=0), strategy.name
     return StrategyResult(
-        name, seconds, round(bound, 3), stuck, steps, moves, blocked, simulation.pods.added_nodes, name
+        name, seconds, round(bound, 3), stuck, steps, moves, blocked, simulation.pods.added_nodes, name, unavailable
     )

@@ -1,6 +1,7 @@
 """Taints, drains and deletes unneeded nodes. Their nodes and instances show the progress, so any process can go on."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -9,20 +10,24 @@ from berth.autoscaler.orders import CancelDeletion, DeleteNodes, Orders, Uncordo
 from berth.autoscaler.scale_down.blockers import POLICY
 from berth.autoscaler.scale_down.plan import ScaleDownPlan
 from berth.autoscaler.timers import Timers
+from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
 from berth.config.autoscaler import AutoscalerSettings
+from berth.disruption.availability import Availability, Shortage
 from berth.disruption.drain import Drain, DrainProgress
 from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.pdb import PdbTracker
 from berth.disruption.policy import Fate, pods_to_drain
 from berth.kube.duration import format_duration
 from berth.kube.objects.node import CORDON, Node
 from berth.kube.objects.pod import Pod
+from berth.kube.objects.workloads import Scalable
 from berth.kube.well_known import AUTOSCALER, is_marked_unneeded, is_owned_by_autoscaler
 from berth.nodegroups.group import Group
 from berth.nodegroups.provider import InstanceState
 from berth.scheduling.engine import evaluate
 
-_MOST_AT_ONCE = 10  # empty nodes included
+_MOST_EMPTY = 8  # nodes in removal at once, beyond --max-drains
 _BACK_OFF = 3  # times the unneeded time, after a drain that was given up
 _SETTLE_SECONDS = 2  # for a controller to replace the last pod
 _WRITE_SECONDS = 60  # the longest that an API server works on one
@@ -35,6 +40,7 @@ class Removals:
         self.unneeded, self._cordoned_for, self._empty_for = Timers(), Timers(), Timers()
         self._orphaned_for = Timers()
         self._drains: dict[str, Drain] = {}
+        self._shortages: dict[str, Shortage] = {}
         self._backoff_until: dict[str, datetime] = {}  # by node, until when
 
     def draining(self, groups: list[Group], orders: Orders) -> list[Node]:
@@ -87,18 +93,39 @@ class Removals:
         self._backoff_until = {name: until for name, until in self._backoff_until.items() if now < until}
         return list(self._backoff_until)
 
+    def _protecting_workloads(self, now: datetime) -> set[str]:
+        """The nodes on which no drain may begin, because a workload of theirs is short of pods.
+
+        A controller that has yet to create all its replicas counts too, so that a restart forgets no refused pod.
+        """
+        cluster = self._cluster
+        availability = Availability(cluster, PdbTracker(cluster), self._shortages, self._settings.drain_timeout)
+        pods = [
+            pod for pod in cluster.all(Pod).values() if not pod.finished and (pod.keeps_its_name or not pod.terminating)
+        ]
+        owners = [(pod, owner) for pod in pods if isinstance(owner := controller_of(cluster, pod), Scalable)]
+        created = Counter(owner.ref for _, owner in owners)
+        incomplete = {pod.node_name for pod, owner in owners if created[owner.ref] < owner.spec.replicas}
+        return incomplete | {pod.node_name for pod in pods if not availability.may_evict(pod, now)}
+
     def advance(
         self, draining: list[Node], scale_down_plan: ScaleDownPlan, waiting: list[Pod], now: datetime, orders: Orders
     ) -> None:
         """Evicts from the draining nodes, deletes those that are empty, and gives up on those that must stay."""
         ages = self._cordoned_for.ages((node.name for node in draining), now)
         drains, self._drains, simulator = self._drains, {}, DrainSimulator(self._cluster, POLICY, now)
+        availability = Availability(self._cluster, simulator.pdbs, self._shortages, self._settings.drain_timeout)
+        availability.review(now)
         for node in draining:
             if why := self._obstacle(node, ages[node.name], scale_down_plan):
-                self.give_up(node, why, now, orders)
+                short = availability.unplaced_from(node.name) or availability.blockers(
+                    simulator.to_evict(node.name).pods, now
+                )
+                self.give_up(node, "; ".join([why, *(each.message for each in short[:1])]), now, orders)
                 continue
-            earlier = drains.get(node.name)
-            drain = self._drains[node.name] = drain_of(simulator, node.name, earlier.progress if earlier else None)
+            drain = self._drains[node.name] = drain_of(simulator, node.name, availability)
+            if earlier := drains.get(node.name):
+                drain.progress = earlier.progress
             drain.progress.together = scale_down_plan.together[node.name]
             if not drain.remaining() and (returned := pods_to_drain(self._cluster, node.name)):
                 del self._drains[node.name]
@@ -112,32 +139,42 @@ class Removals:
         fallbacks = self.useful_to(waiting, done)
         ready: defaultdict[Group, list[str]] = defaultdict(list)
         for node in done:
-            if node.name not in fallbacks and self._drains[node.name].is_finished():
+            drain = self._drains[node.name]
+            if node.name not in fallbacks and drain.is_finished() and not drain.needed_by():
                 ready[scale_down_plan.groups[node.name]].append(node.name)
         for group, names in ready.items():
-            if _can_delete_nodes(group):
+            if _can_delete_nodes(group, names):
                 instances = [group.instances[name] for name in names]
                 why = f"No longer needed: {', '.join(names)}."
                 orders.delete.append(DeleteNodes(group, instances, why, tuple(names)))
 
-    def begin(self, scale_down_plan: ScaleDownPlan, since_scale_up: float, now: datetime, orders: Orders) -> None:
-        """Taints unneeded nodes, and cordons those that have been unneeded for long enough. Times are in seconds."""
+    def begin(
+        self, scale_down_plan: ScaleDownPlan, scaled_up: dict[str, datetime], now: datetime, orders: Orders
+    ) -> None:
+        """Taints unneeded nodes, and cordons those that have been unneeded for long enough.
+
+        `scaled_up` has the time at which each group last grew.
+        """
         nodes, ages = self._cluster.all(Node), self.unneeded.ages(scale_down_plan.removable, now)
         for name, node in nodes.items():
             if (name in ages) != is_marked_unneeded(node):
                 orders.soft_taint[name] = name in ages
-        started = len(self._drains)
+        started, keep = len(self._drains), self._protecting_workloads(now) if ages else set()
         with_pods = sum(bool(drain.remaining()) for drain in self._drains.values())
         for name, age in ages.items():
             group = scale_down_plan.groups[name]
             own = group.options.unneeded_time
+            since_scale_up = (now - scaled_up[group.name]).total_seconds() if group.name in scaled_up else age
             wait = (self._settings.unneeded_time if own is None else own) - min(age, since_scale_up)
             has_pods = bool(pods_to_drain(self._cluster, name))
             if wait > 0:
                 orders.wake_by(now + timedelta(seconds=wait))
-            elif is_owned_by_autoscaler(nodes[name]) or not _can_delete_nodes(group):
+            elif is_owned_by_autoscaler(nodes[name]) or name in keep or not _can_delete_nodes(group, ages):
                 continue
-            elif started < _MOST_AT_ONCE and with_pods + has_pods <= self._settings.most_drains:
+            elif (
+                started < self._settings.most_drains + _MOST_EMPTY
+                and with_pods + has_pods <= self._settings.most_drains
+            ):
                 started, with_pods = started + 1, with_pods + has_pods
                 orders.cordon.append(nodes[name])
                 orders.wake_by(now + _TICK)
@@ -154,11 +191,14 @@ class Removals:
         )
 
 
-def drain_of(simulator: DrainSimulator, node: str, progress: DrainProgress | None = None) -> Drain:
-    """The autoscaler's drain of a node. With no `progress` it is one that begins now."""
-    progress = progress or DrainProgress.at_start(simulator.cluster, node, set())
-    return Drain(simulator, node, AUTOSCALER, Fate.DELETED, progress)
+def drain_of(simulator: DrainSimulator, node: str, availability: Availability | None = None) -> Drain:
+    """The autoscaler's drain of a node, beginning now. With no `availability` it knows of no earlier eviction."""
+    availability = availability or Availability(simulator.cluster, simulator.pdbs, {}, 0)
+    progress = DrainProgress.at_start(simulator.cluster, node, set())
+    return Drain(simulator, node, AUTOSCALER, Fate.DELETED, progress, availability)
 
 
-def _can_delete_nodes(group: Group) -> bool:
-    return group.provided is not None and group.provided.can_delete_nodes
+def _can_delete_nodes(group: Group, names: Iterable[str]) -> bool:
+    provided = group.provided
+    instances = (group.instances[name] for name in names if name in group.instances)
+    return provided is not None and provided.can_delete_nodes and provided.would_delete_only(instances)

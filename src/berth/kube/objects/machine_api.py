@@ -34,6 +34,7 @@ class MachineStatus(Model):
     phase: str = ""
     failure_message: str = ""
     error_message: str = ""
+    conditions: tuple[Condition, ...] = ()
 
 
 class BaseMachine(MachineApiObject):

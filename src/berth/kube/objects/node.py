@@ -1,7 +1,7 @@
 """Nodes, taints and tolerations."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct, field
@@ -18,7 +18,7 @@ NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-_LONGEST_BOOT = timedelta(minutes=15)
+LONGEST_BOOT_SECONDS = 900  # as cluster-autoscaler's max-node-provision-time
 
 
 class Taint(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -93,7 +93,7 @@ class Node(KubeObject):
 
     def is_young(self, now: datetime) -> bool:
         """Whether the node was created so recently that it may still be booting."""
-        return now - min(self.created, now) < _LONGEST_BOOT
+        return (now - self.created).total_seconds() < LONGEST_BOOT_SECONDS
 
     def condition(self, condition_type: str) -> str | None:
         return next((found.status for found in self.status.conditions if found.type == condition_type), None)

@@ -92,10 +92,22 @@ def _group(
         is_steady=is_steady,
         # Some controllers would as soon delete a failed Machine as an annotated one.
         can_delete_nodes=is_steady and not any(machine.failure for machine in active_machines),
+        deleted_as_readily=_unhealthy(pool),
         # The replicas were never lowered, as after a crash between the two writes.
         orphaned_deletions=annotated if pool.replicas >= len(active_machines) else (),
         pool=pool,
     )
+
+
+def _unhealthy(pool: MachinePool) -> frozenset[str]:
+    """Before Cluster API 1.9 an unhealthy Machine ties with an annotated one. Only v1beta2 shows a later version."""
+
+    def is_unhealthy(machine: BaseMachine) -> bool:
+        checks = (each for each in machine.status.conditions if each.type in ("NodeHealthy", "HealthCheckSucceeded"))
+        return not machine.status.node_ref.name or any(each.status != "True" for each in checks)
+
+    older = (each for each in pool.active_machines if not each.written_api_version.endswith("/v1beta2"))
+    return frozenset(each.ref for each in older if is_unhealthy(each))
 
 
 PROVIDER = NodeGroupProvider(_find_groups, actuator="berth.autoscaler.live.machine_api:MachineApiActuator")

@@ -1,0 +1,120 @@
+"""A run keeps workloads up when the replacements of their pods are not created, placed or ready."""
+
+import pytest
+
+from berth.upgrade.instructions import Check, Cordon, Evict, Release
+from berth.upgrade.settings import Caps, Times
+from tests import builders as make
+from tests.nodegroups import machines
+from tests.upgrade.runs import START, Run
+from tests.upgrade.scenes import CRASHING, app, nodes, outcome
+
+STARTING = {"phase": "Pending", "conditions": []}
+REPLACEMENTS = {
+    "replacement-not-created": lambda name: [],
+    "replacement-not-placed": lambda name: replica(name, None),
+    "replacement-not-ready": lambda name: replica(name, "spare", status=CRASHING),
+}
+
+
+def replica(name, on, **fields):
+    return make.pod(name, on, {"app": "web"}, make.owner("ReplicaSet", "web"), **fields)
+
+
+def play(run, replacement, seconds=4000, every=10):
+    """Each evicted pod goes at once, and each empty node is updated. Returns the names of the evicted pods."""
+    evicted = []
+    for now in range(0, seconds, every):
+        while instructions := run.tick(now):
+            for each in instructions:
+                if isinstance(each, Evict):
+                    evicted.append(each.pod.name)
+                    run.remove(each.pod.key)
+                    run.put(replacement(f"for-{each.pod.name}"))
+                elif isinstance(each, Check):
+                    run.update(each.node)
+    return evicted
+
+
+def unavailable(run):
+    return [each.code for each in run.state.unavailable_workloads]
+
+
+@pytest.mark.parametrize("code", REPLACEMENTS)
+@pytest.mark.parametrize("placed_on", ["aaaa", "abcd"])
+def test_a_workload_with_no_budget_loses_one_pod_at_most(code, placed_on):
+    scene = [nodes("a", "b", "c", "d", "spare"), app("web", *placed_on)]
+    run = Run(scene, only=frozenset("abcd"), max_unavailable=Caps.parse(["4"]))
+    assert play(run, REPLACEMENTS[code]) == ["web-0"]
+    assert (run.state.phase, unavailable(run)) == ("incomplete", [code])
+    assert {reason.code for entry in run.state.blocked for reason in entry.reasons} == {code}
+    assert "ReplicaSet/default/web has 3 of the 4 ready pods" in run.state.unavailable_workloads[0].message
+
+
+def test_a_large_one_may_lack_a_quarter():
+    run = Run(nodes("a", "spare"), app("web", *"a" * 12), only=frozenset("a"))
+    assert len(play(run, REPLACEMENTS["replacement-not-ready"])) == 3
+
+
+def test_a_generous_budget_is_not_used_up_once_a_replacement_is_overdue():
+    run = Run(nodes("a", "b", "spare"), app("web", "a", "b", budget={"maxUnavailable": 2}), only=frozenset("ab"))
+    run.tick()
+    run.remove(run.tick()[0].pod.key)
+    assert run.tick() == [Check("a")]
+    run.tick(60)
+    run.update("a")
+    assert (run.ending(), unavailable(run)) == (
+        ("incomplete", {"b": ["replacement-not-created"]}),
+        ["replacement-not-created"],
+    )
+
+
+def test_a_run_that_updates_every_node_is_not_complete_until_the_last_replacement_is_ready():
+    run = Run(nodes("a", "spare"), app("web", "a"), only=frozenset("a"))
+    play(run, lambda name: replica(name, "spare", status=STARTING), seconds=500)
+    assert (run.state.updated, run.state.phase, run.restart(), run.tick()) == (["a"], "running", [], [])
+    run.put(replica("for-web-0", "spare"))
+    assert run.ending() == ("complete", {})
+
+
+def test_a_workload_that_is_scaled_down_meanwhile_is_not_waited_for():
+    run = Run(nodes("a", "spare"), app("web", "a", "spare"), only=frozenset("a"))
+    play(run, lambda _: make.workload("ReplicaSet", "web", replicas=1), seconds=20)
+    assert run.state.phase == "complete"
+
+
+def test_with_no_autoscaler_running_a_retired_node_is_given_back_to_its_pod():
+    scene = [nodes("a", labels={"pool": "old"}), make.node("b", cpu=8, labels={"pool": "new"}), make.node_group("new")]
+    run = Run(scene, app("full", "b", cpu=8), app("web", "a", "a", "a"), only=frozenset("a"), retire=True)
+    assert play(run, REPLACEMENTS["replacement-not-placed"]) == ["web-0"]
+    assert (run.state.phase, run.state.updated, run.state.in_progress) == ("incomplete", [], {})
+
+
+@pytest.mark.parametrize(("replicas", "released_at"), [(0, 5), (1, 900)])
+def test_a_replacement_waits_longer_for_a_node_that_has_been_requested(replicas, released_at):
+    scene = [nodes("a", "b"), machines.deployment(), app("web", "a")]
+    run = Run(scene, only=frozenset("a"), retire=True, times=Times(drain_timeout=5))
+    run.tick()
+    run.remove(run.tick()[0].pod.key)
+    run.put(replica("new", None), machines.deployment(replicas=replicas))
+    assert (run.tick(released_at - 1), run.tick(released_at)) == ([], [Release("a")])
+
+
+def test_a_node_that_is_booting_is_waited_for():
+    booting = {"meta": {"uid": "u", "creationTimestamp": START}, "labels": {"pool": "new"}}
+    scene = [nodes("a"), make.node("b", status=CRASHING, **booting), app("web", "a")]
+    run = Run(scene, only=frozenset("a"), retire=True, pool_label="pool")
+    assert (run.tick(0), run.tick(800), run.state.phase) == ([], [], "running")
+    run.put(make.node("b", **booting))
+    assert run.tick(801) == [Cordon("a")]
+
+
+def test_a_plan_waits_for_replacements_as_a_run_does():
+    result = outcome(nodes("a", "b"), app("web", "a", "a"), only=frozenset("a"))
+    assert [(move["at"], move["readyAt"]) for move in result["evictions"]] == [(0, 60), (60, 120)]
+
+
+def test_a_plan_names_a_workload_that_it_leaves_down():
+    pinned = app("web", "a", nodeSelector={make.HOSTNAME: "a"})
+    result = outcome(nodes("a", "b"), pinned, surge=1, rules={"force": True}, only=frozenset("a"))
+    assert [each["code"] for each in result["unavailableWorkloads"]] == ["replacement-not-placed"]
