@@ -109,6 +109,22 @@ def test_kubernetes_61192_and_88197_systemds_properties_are_rounded_up_and_kept_
     assert (apply(tmp_path, cpu=51, memory=64 * MI).written, properties) == (["systemd"], expected)
 
 
+@pytest.mark.parametrize("memory_property", ["MemoryMax", "MemoryLimit"], ids=["v2", "v1"])
+def test_lifting_a_limit_resets_the_slice_so_that_a_reload_does_not_bring_it_back(
+    tmp_path, properties, memory_property
+):
+    if memory_property == "MemoryMax":
+        files_of_v2(tmp_path, SYSTEMD)
+    else:
+        write(tmp_path / "cpu" / SYSTEMD, {"cpu.cfs_quota_us": -1, "cpu.cfs_period_us": 100_000})
+        write(tmp_path / "memory" / SYSTEMD, {"memory.limit_in_bytes": -1, "memory.usage_in_bytes": 0})
+    apply(tmp_path, cpu=500, memory=64 * MI)
+    assert apply(tmp_path, cpu=None, memory=None).written == ["cpu", "memory", "systemd"]
+    cgroup = CgroupTree(tmp_path, "/").find("1-a")
+    assert (cgroup.bandwidth().quota, cgroup.memory_limit()) == (None, None)
+    assert properties == dict.fromkeys(("CPUQuotaPerSecUSec", memory_property), 2**64 - 1)
+
+
 def test_without_a_bus_the_files_are_still_written_and_the_failure_is_told(tmp_path):
     folder = files_of_v2(tmp_path, SYSTEMD)
     assert (list(apply(tmp_path, cpu=500).problems), values_in(folder)[0]) == (["systemd"], "50000 100000")

@@ -1,8 +1,10 @@
 {{- define "berth.agent" -}}
 {{- $own := .Values.agent -}}
+{{- $name := printf "%s-agent" .Release.Name -}}
 args:
 - agent
 - --node=$(NODE_NAME)
+- --daemonset={{ .Release.Namespace }}/{{ $name }}
 - --cgroup-root=/host/cgroup
 - --kubelet-cgroup-root={{ $own.kubeletCgroupRoot }}
 - --metrics-listen={{ .Values.listenHost }}:8080
@@ -20,4 +22,8 @@ mounts:
 rules:
 {{ include "berth.writesEvents" . }}
 {{ include "berth.agent.reads" . }}
+# To tell its removal from a restart.
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [get], resourceNames: [{{ quote $name }}], namespaces: [{{ quote .Release.Namespace }}]}
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [watch], resourceNames: [{{ quote $name }}], namespaces: [{{ quote .Release.Namespace }}]}
 {{- end }}

@@ -1,5 +1,6 @@
-"""The agent between the real API server and the real kernel, in a cgroup subtree of the test's own."""
+"""The agent between the real API server and the real kernel, in a cgroup subtree of the test's own, or on files."""
 
+import os
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 from tests import builders as make
 from tests.api import HANG_SECONDS, eventually
 from tests.limits.pods import BARE, OPT_IN, container, pod
-from tests.limits.trees import make_real, real_v1
+from tests.limits.trees import files_of_v2, make_real, real_v1, write
 from tests.live.stage import Running
 
 MI = 2**20
@@ -122,3 +123,92 @@ def test_it_goes_below_neither_a_childs_quota_nor_the_memory_in_use_and_says_so(
 def test_a_running_pod_with_no_cgroup_becomes_an_event(node):
     node.start("lost", cgroup=False)
     eventually(lambda: ["--kubelet-cgroup-root" in message for message in node.complaints("lost")] == [True])
+
+
+class Installed:
+    """An agent with its own DaemonSet, account and node, all of one name, on files laid out as cgroup v2."""
+
+    SHARED, UNLIMITED = ["20000", str(64 * MI)], ["max", "max"]
+
+    def __init__(self, stage, name):
+        self.stage, self.api, self.name, self.root = stage, stage.api, name, stage.folder / name
+        own = {"resourceNames": [name]}
+        rules = [
+            *stage.rules_of("agent"),
+            {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]},
+            {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["get"], **own},
+            {"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["watch"], **own},
+        ]
+        self.flags = ["agent", "--node", name, "--cgroup-root", self.root]
+        self.account = stage.account(name, rules)
+        template = make.pod_spec(serviceAccountName=name, nodeSelector={"pool": name})
+        self.api.create(make.node(name, labels={"pool": name}), make.workload("DaemonSet", name, template))
+        self.cgroup = self.add_pod(name)
+
+    def add_pod(self, name, **fields):
+        self.api.create(pod([MAIN, BARE], name=name, nodeName=self.name, **fields))
+        return files_of_v2(self.root, f"kubepods/burstable/pod{self.api.get('Pod', name)['metadata']['uid']}")
+
+    def start(self):
+        command = [*self.flags, "--daemonset", f"default/{self.name}", "--kubeconfig", self.account]
+        self.stage.running.append(Running(command, self.stage.folder / f"{self.name}.log"))
+        return self.stage.running[-1]
+
+    def enforcing(self):
+        running = self.start()
+        eventually(lambda: self.limits() == self.SHARED and running.fetch("/readyz"))
+        return running
+
+    def limits(self, cgroup=None):
+        return [((cgroup or self.cgroup) / name).read_text().split()[0] for name in ("cpu.max", "memory.max")]
+
+    def revoke_rights(self):
+        self.api.delete("ClusterRoleBinding", self.name, api_version="rbac.authorization.k8s.io/v1")
+        eventually(lambda: not self.stage._is_allowed(self.name, self.stage.rules_of("agent")[0]))
+
+
+def test_limits_outlive_a_restart_and_an_opt_out_in_between_is_honoured(node):
+    agent = Installed(node.stage, "restarted")
+    assert (agent.enforcing().stop(), agent.limits()) == (0, agent.SHARED)
+    agent.api.patch("Pod", "restarted", {"metadata": {"annotations": dict.fromkeys(OPT_IN)}})
+    agent.start()
+    eventually(lambda: agent.limits() == agent.UNLIMITED and os.listxattr(agent.cgroup) == [])
+
+
+@pytest.mark.parametrize("how", ["deleted", "deselected"])
+def test_an_agent_that_its_daemonset_will_not_replace_restores_the_kubelets_limits(node, how):
+    agent = Installed(node.stage, how)
+    running = agent.enforcing()
+    if how == "deleted":
+        agent.api.delete("DaemonSet", how)
+    else:
+        agent.api.patch("Node", how, {"metadata": {"labels": {"pool": None}}})
+    assert (running.stop(), agent.limits()) == (0, agent.UNLIMITED)
+
+
+def test_an_uninstall_restores_them_though_it_takes_the_agents_rights_first(node):
+    agent = Installed(node.stage, "uninstalled")
+    running = agent.enforcing()
+    agent.revoke_rights()
+    for kind in ("DaemonSet", "ServiceAccount"):
+        agent.api.delete(kind, "uninstalled")
+    assert (running.stop(), agent.limits()) == (0, agent.UNLIMITED)
+
+
+def test_a_refusal_alone_is_not_taken_for_an_uninstall(node):
+    agent = Installed(node.stage, "refused")
+    running = agent.enforcing()
+    agent.revoke_rights()
+    assert (running.stop(), agent.limits()) == (0, agent.SHARED)
+
+
+def test_restore_lifts_a_shared_limit_that_has_no_record_and_no_other_limit(node):
+    agent = Installed(node.stage, "by-hand")
+    others = agent.add_pod("limited-by-another", notes={})
+    for cgroup in (agent.cgroup, others):
+        write(cgroup, {"cpu.max": "20000 100000", "memory.max": 64 * MI})
+    done = node.stage.berth(*agent.flags, "--restore", kubeconfig=agent.account)
+    assert (done.returncode, agent.limits(), agent.limits(others)) == (0, agent.UNLIMITED, agent.SHARED)
+    (agent.cgroup / "cpu.max").unlink()
+    done = node.stage.berth(*agent.flags, "--restore", kubeconfig=agent.account)
+    assert (done.returncode, "restored for these pods: default/by-hand." in done.stderr) == (3, True)

@@ -1,15 +1,19 @@
-"""One pod's cgroup, on v1 or v2. Every method raises OSError."""
+"""One pod's cgroup, on v1 or v2. The methods for its limits and usage raise OSError."""
 
+import contextlib
 import mmap
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Set
 from pathlib import Path, PurePosixPath
 from typing import ClassVar, NamedTuple
 
 from berth.errors import InputError
 from berth.limits.cgroup_values import cgroupfs_path, systemd_path
-from berth.limits.stock import QoS
+from berth.limits.stock import SHAREABLE, QoS
 
 _V1_CPU_FOLDERS = ("cpu", "cpu,cpuacct", "cpuacct,cpu")
+_RECORD = "user.berth.shared-limits"
 _V1_UNLIMITED = 2**62  # it reads as the largest whole number of pages
 
 
@@ -40,6 +44,24 @@ class PodCgroup(ABC):
 
     @abstractmethod
     def _bandwidth_in(self, folder: Path) -> Bandwidth: ...
+
+    def recorded(self) -> set[str]:
+        """The resources that an agent has limited here, as `record` stored them."""
+        try:
+            return set(os.getxattr(self._memory, _RECORD).decode(errors="replace").split(",")).intersection(SHAREABLE)
+        except OSError:
+            return set()
+
+    def record(self, resources: Set[str]) -> None:
+        """Stores which limits are the agent's in an extended attribute, where the next agent finds them.
+
+        Before Linux 5.7 a cgroup has no such attributes, and nothing is stored.
+        """
+        with contextlib.suppress(OSError):
+            if resources:
+                os.setxattr(self._memory, _RECORD, ",".join(sorted(resources)).encode())
+            else:
+                os.removexattr(self._memory, _RECORD)
 
     def bandwidth(self) -> Bandwidth:
         return self._bandwidth_in(self._cpu)

@@ -1,6 +1,9 @@
 """Watches one node's pods, and keeps the cgroups of those that opted in at their shared limits."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +18,11 @@ from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.quantity import format_amount
 from berth.limits.enforced import enforced_limits
-from berth.limits.live.agent.cgroups import CgroupTree
+from berth.limits.live.agent.cgroups import CgroupTree, PodCgroup
 from berth.limits.live.agent.enforcer import Enforcement, Limits, enforce
+from berth.limits.live.agent.removal import Removal
 from berth.limits.live.agent.systemd import Systemd
-from berth.limits.shared_limit import OPT_IN, opts_in
+from berth.limits.shared_limit import OPT_IN
 from berth.limits.stock import summed_limits
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.credentials import find_context
@@ -31,6 +35,7 @@ from berth.runtime.serving import listening
 from berth.runtime.waiting import wait_at_most
 
 _WHILE_STARTING = 0.1  # a container runs without the shared limit until its pod's cgroup is found
+_FLUSH_SECONDS = 5
 _PODS = Gauge("berth_agent_pods", "Pods with a shared limit to enforce.", ["state"])
 _WRITES = Counter("berth_agent_writes", "Limits set or repaired.", ["what"])
 _FAILURES = Counter("berth_agent_failures", "Attempts that left a shared limit unenforced.", ["cause"])
@@ -44,6 +49,8 @@ class AgentSettings(NamedTuple):
     kubelet_root: str
     resync: float
     metrics: Address
+    daemon_set: tuple[str, str] | None = None  # the namespace and name of the one that runs the agent
+    restore: bool = False  # restore the kubelet's limits and exit
 
 
 def run_agent(settings: AgentSettings) -> None:
@@ -59,18 +66,48 @@ async def _run(settings: AgentSettings, tree: CgroupTree) -> None:
             raise ClusterError(f"The agent cannot read pods: {error}") from None
         cache = InformerCache(client, REGISTRY.watched_by(Reader.AGENT), own_pods)
         events = Recorder(client, "berth-agent")
-        async with listening(health_routes(cache), settings.metrics), asyncio.TaskGroup() as tasks:
-            tasks.create_task(cache.run())
-            tasks.create_task(events.run())
-            await _Agent(cache, events, tree).run(settings.resync)
+        agent = _Agent(cache, events, tree)
+        async with (
+            _restoring_on_removal(agent, client, settings),
+            listening(health_routes(cache), settings.metrics),
+            asyncio.TaskGroup() as tasks,
+        ):
+            background = [tasks.create_task(cache.run()), tasks.create_task(events.run())]
+            if not settings.restore:
+                await agent.run(settings.resync)
+            await cache.current.wait()
+            await agent.restore()
+            await events.flush(_FLUSH_SECONDS)
+            for task in background:
+                task.cancel()
+
+
+@contextlib.asynccontextmanager
+async def _restoring_on_removal(agent: "_Agent", client: ApiClient, settings: AgentSettings) -> AsyncIterator[None]:
+    """Restores the kubelet's limits on the way out, if no other agent will follow this one."""
+    if not settings.daemon_set:
+        yield
+        return
+    removal = Removal(client, settings.node, *settings.daemon_set)
+    watching = asyncio.create_task(removal.watch())
+    try:
+        yield
+    finally:
+        removed = await removal.has_happened()
+        watching.cancel()
+        if removed:
+            await agent.restore()
+        else:
+            _log.info("shared limits stay for the next agent")
 
 
 class _Agent:
     def __init__(self, cache: InformerCache, events: Recorder, tree: CgroupTree) -> None:
         self._cluster, self._events, self._tree = cache.cluster, events, tree
         self._systemd = Systemd()
+        self._writer = ThreadPoolExecutor(1)  # so that a write that was under way at a signal cannot follow a restore
         self._changed = asyncio.Event()
-        self._managed: dict[str, Limits] = {}  # by UID, what was last asked of its cgroup
+        self._limited: dict[str, set[str]] = {}  # by UID, the resources whose limit in the pod's cgroup is an agent's
         self._problems: dict[str, dict[str, str]] = {}
         cache.assumptions.listeners.append(self._notice)
 
@@ -85,34 +122,69 @@ class _Agent:
             awaited = await self._reconcile()
             await wait_at_most(self._changed, _WHILE_STARTING if awaited else max(resync, _WHILE_STARTING))
 
+    async def restore(self) -> None:
+        """Gives every pod's cgroup the limits that the kubelet gave it."""
+        failed, pods = [], self._running_pods()
+        for pod in pods:
+            if cgroup := self._tree.find(pod.metadata.uid):
+                # An opted-in pod may have no record: that takes Linux 5.7, and Berth 0.1.0 kept none.
+                self._limited_in(pod, cgroup).update(enforced_limits(pod))
+                if (await self._apply(pod, cgroup, {})).problems:
+                    failed.append(pod.key)
+        if failed:
+            raise ClusterError(f"The kubelet's limits could not be restored for these pods: {', '.join(failed)}.")
+        _log.info("the kubelet's limits are restored", pods=len(pods))
+
+    def _running_pods(self) -> list[Pod]:
+        return [pod for pod in self._cluster.in_order(Pod) if not pod.finished]
+
     async def _reconcile(self) -> bool:
         """Enforces every pod's limits. Returns whether a starting pod's cgroup has yet to appear."""
-        managed: dict[str, Limits] = {}
-        problems, awaited = {}, False
-        for pod in self._cluster.in_order(Pod):
+        problems, awaited, pods = {}, False, self._running_pods()
+        for pod in pods:
             uid, shared = pod.metadata.uid, enforced_limits(pod)
-            # A pod that opts out again gets back what it had. A limit that the kubelet has taken over stays.
-            opted_out = not (pod.finished or opts_in(pod.shape.spec, pod.metadata.annotations))
-            lifted = self._managed.get(uid, {}).keys() - summed_limits(pod.shape.spec).keys() if opted_out else ()
-            limits: Limits = dict.fromkeys(lifted) | shared
-            if not limits:
+            if not shared and self._limited.get(uid) == set():
                 continue
             if cgroup := self._tree.find(uid):
-                result = await asyncio.to_thread(enforce, cgroup, limits, self._systemd)
-                managed[uid] = limits if result.problems else dict(shared)
+                result = await self._apply(pod, cgroup, shared)
+            elif not shared:
+                self._limited[uid] = set()
+                continue
             elif pod.terminating or pod.phase != "Running":
                 awaited |= not pod.terminating
                 continue
             else:
                 where = f"{self._tree.expected(uid)}; check --cgroup-root and --kubelet-cgroup-root"
                 result = Enforcement(problems={"no-cgroup": f"its cgroup is not at {where}"})
-            problems[uid] = result.problems
-            self._report(pod, limits, result)
-        self._managed, self._problems = managed, problems
+                self._report(pod, dict(shared), result)
+            if shared or result.problems:
+                problems[uid] = result.problems
+        present = {pod.metadata.uid for pod in pods}
+        self._limited = {uid: resources for uid, resources in self._limited.items() if uid in present}
+        self._problems = problems
         failing = sum(map(bool, problems.values()))
         _PODS.labels("enforced").set(len(problems) - failing)
         _PODS.labels("failing").set(failing)
         return awaited
+
+    def _limited_in(self, pod: Pod, cgroup: PodCgroup) -> set[str]:
+        if pod.metadata.uid not in self._limited:
+            self._limited[pod.metadata.uid] = cgroup.recorded()
+        return self._limited[pod.metadata.uid]
+
+    async def _apply(self, pod: Pod, cgroup: PodCgroup, shared: dict[str, int]) -> Enforcement:
+        """Sets these shared limits, and lifts any other that an agent set, unless the kubelet has taken it over."""
+        limited = self._limited_in(pod, cgroup)
+        limits: Limits = dict.fromkeys(sorted(limited - summed_limits(pod.shape.spec).keys())) | shared
+        if shared:  # recorded first, so that a crash leaves no limit without its record
+            limited.update(shared)
+            cgroup.record(limited)
+        result = await asyncio.get_running_loop().run_in_executor(self._writer, enforce, cgroup, limits, self._systemd)
+        if not result.problems and limited != shared.keys():
+            limited.intersection_update(shared)
+            cgroup.record(limited)
+        self._report(pod, limits, result)
+        return result
 
     def _report(self, pod: Pod, limits: Limits, result: Enforcement) -> None:
         for what in result.written:
@@ -126,7 +198,8 @@ class _Agent:
         for cause, problem in result.problems.items():
             _FAILURES.labels(cause).inc()
             if cause not in self._problems.get(pod.metadata.uid, ()):
+                state = "in force" if any(limits.values()) else "lifted"
                 self._events.record(
-                    pod, "SharedLimitFailed", f"The shared limit is not fully in force: {problem}.", True
+                    pod, "SharedLimitFailed", f"The shared limit is not fully {state}: {problem}.", True
                 )
-                _log.warning("shared limit not in force", pod=pod.key, cause=problem)
+                _log.warning(f"shared limit not {state}", pod=pod.key, cause=problem)
