@@ -28,7 +28,7 @@ class LeaseLostError(ClusterError):
 class LeaseTiming:
     duration: int = 15  # how long others wait after the last renewal they saw
     give_up_after: float = 10  # how long the leader acts after the start of its last successful renewal
-    retry: float = 2
+    retry: float = 2  # from the start of one renewal to the start of the next
 
 
 class Lease:
@@ -43,6 +43,7 @@ class Lease:
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._last_seen: tuple[object, float] = (None, 0)
         self._valid_until = 0.0
+        self._last_attempt = 0.0
         self.holder = ""
         self.release_on_stop = True  # if False the Lease is left to expire, so that writes in flight can finish
 
@@ -73,7 +74,7 @@ class Lease:
         _log.info("leading", lease=self._name)
         task = asyncio.ensure_future(work())
         try:
-            while not (await asyncio.wait([task], timeout=min(self._timing.retry, self._time_left())))[0]:
+            while not (await asyncio.wait([task], timeout=self._time_to_renewal()))[0]:
                 await self._try_to_hold(self._time_left())
                 if not self.held:
                     raise LeaseLostError(f"Lease {self._name} could not be renewed")
@@ -89,10 +90,14 @@ class Lease:
     def _time_left(self) -> float:
         return max(0, self._valid_until - time.monotonic())
 
+    def _time_to_renewal(self) -> float:
+        return max(0, min(self._last_attempt + self._timing.retry, self._valid_until) - time.monotonic())
+
     async def _try_to_hold(self, within: float) -> bool:
-        started = time.monotonic()
+        started = self._last_attempt = time.monotonic()
         try:
-            async with asyncio.timeout(within):
+            # Half of the renew deadline, as in client-go, so that a hung request leaves time for another.
+            async with asyncio.timeout(min(within, self._timing.give_up_after / 2)):
                 taken = await self._take()
         except (ApiError, TimeoutError) as error:
             _log.warning("lease not taken", lease=self._name, error=str(error) or "timed out")
