@@ -13,8 +13,11 @@ from berth.runtime.client.api import ApiClient, ApiError, backoff, error_from
 from berth.runtime.client.deep_json import decode_shallowly
 
 _PAGE_SIZE = 500
-_WATCH_SECONDS = (240, 360)
-_LONGEST_SILENCE = 100  # a healthy server sends a bookmark about once a minute
+# A server need not send bookmarks, but it ends a watch at timeoutSeconds. Only silence past that is a dead connection.
+_WATCH_SECONDS = (60, 90)
+_OVERDUE_SECONDS = 15
+_SHORT_WATCH_SECONDS = 1.0
+_SHORT_WATCHES_BEFORE_RELIST = 5
 _EXPIRED = 410
 _log = structlog.get_logger()
 
@@ -76,31 +79,72 @@ class Sink(Protocol):
 
 async def follow(client: ApiClient, path: str, sink: Sink, params: Mapping[str, str] | None = None) -> None:
     """Lists and watches into the sink until cancelled. A broken watch resumes; an expired one lists again."""
-    version, failures = None, 0
-    while True:
-        try:
-            if version is None:
-                items, listed = await list_all(client, path, params)
-                await sink.replace(items)
-                version = listed
-                del items
-            query = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": version}
-            query["timeoutSeconds"] = str(random.randint(*_WATCH_SECONDS))
-            async with aclosing(client.stream(path, {**(params or {}), **query}, _LONGEST_SILENCE)) as stream:
+    await _Reflector(client, path, sink, params or {}).run()
+
+
+class _Reflector:
+    """Lists and watches one collection.
+
+    A watch is short if it ends within a second and brings nothing new. That is a failure, and the next watch does not
+    count as connected until it has lasted longer or brought something.
+    """
+
+    def __init__(self, client: ApiClient, path: str, sink: Sink, params: Mapping[str, str]) -> None:
+        self._client, self._path, self._sink, self._params = client, path, sink, params
+        self._version: str | None = None
+        self._failures = 0
+        self._short_watches = 0
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._watch(await self._list() if self._version is None else self._version)
+                pause = 0.05
+            except (ApiError, msgspec.DecodeError) as error:
+                self._sink.connected(False)
+                if self._needs_list(error):
+                    self._version = None
+                self._failures += 1
+                pause = backoff(self._failures, error)
+                _log.warning("watch interrupted", path=self._path, error=str(error), relist=self._version is None)
+            await asyncio.sleep(pause)
+
+    def _needs_list(self, error: Exception) -> bool:
+        # A resourceVersion that is too new, as after an etcd restore, needs a new list too.
+        if not isinstance(error, ApiError) or error.status == _EXPIRED or "ResourceVersionTooLarge" in error.causes:
+            return True
+        return self._short_watches > 0 and self._short_watches % _SHORT_WATCHES_BEFORE_RELIST == 0
+
+    async def _list(self) -> str:
+        items, version = await list_all(self._client, self._path, self._params)
+        await self._sink.replace(items)
+        self._version = version
+        return version
+
+    async def _watch(self, since: str) -> None:
+        seconds = random.randint(*_WATCH_SECONDS)
+        query = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": since, "timeoutSeconds": str(seconds)}
+        lines_of_events = self._client.stream(self._path, {**self._params, **query}, seconds + _OVERDUE_SECONDS)
+        async with aclosing(lines_of_events) as stream:
+            await anext(stream)  # the server has accepted the watch
+            if not self._short_watches:
+                self._sink.connected(True)
+            self._short_watches += 1  # until it shows otherwise
+            timer = asyncio.get_running_loop().call_later(_SHORT_WATCH_SECONDS, self._mark_healthy)
+            try:
                 async for lines in stream:
                     for event in decode_shallowly(_read_events, lines):
-                        version, failures = _deliver(event, sink), 0
-                    sink.connected(True)
-            pause = 0.05  # the server ended it, as it does every few minutes
-        except (ApiError, msgspec.DecodeError) as error:
-            sink.connected(False)
-            # A resourceVersion that is too new, as after an etcd restore, needs a new list too.
-            if not isinstance(error, ApiError) or error.status == _EXPIRED or "ResourceVersionTooLarge" in error.causes:
-                version = None
-            failures += 1
-            pause = backoff(failures, error)
-            _log.warning("watch interrupted", path=path, error=str(error), relist=version is None)
-        await asyncio.sleep(pause)
+                        self._version = _deliver(event, self._sink)
+                    if self._version != since:
+                        self._mark_healthy()
+            finally:
+                timer.cancel()
+        if self._short_watches:
+            raise ApiError(0, "the watch closed at once, with no events")
+
+    def _mark_healthy(self) -> None:
+        self._failures = self._short_watches = 0
+        self._sink.connected(True)
 
 
 def _deliver(event: _Event, sink: Sink) -> str:
