@@ -1,41 +1,13 @@
-import json
 import os
-import sys
 
 import pytest
 
 from berth.config.target import Target
-from berth.errors import ClusterError, InputError
+from berth.errors import InputError
 from berth.runtime.client import credentials
 from berth.runtime.client.credentials import find_context, load_credentials
 from berth.sandbox.certificates import write_certificate
-
-
-def kubeconfig(path, name, current=True, user=None, **cluster):
-    config = {
-        "current-context": name if current else "",
-        "clusters": [{"name": name, "cluster": {"server": f"https://{path.stem}.invalid"} | cluster}],
-        "users": [{"name": name, "user": user or {"token": path.stem}}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": path.stem}}],
-    }
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(config))
-    return str(path)
-
-
-def login(path):
-    return load_credentials(find_context(Target(path)))
-
-
-def plugin(script):
-    return {
-        "exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-c", script]}
-    }
-
-
-def printing(**status):
-    credential = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}
-    return plugin(f"print({json.dumps(credential)!r})")
+from tests.runtime.logins import kubeconfig, login
 
 
 def test_of_several_files_the_first_to_set_a_thing_wins(tmp_path, monkeypatch):
@@ -81,34 +53,36 @@ def test_a_token_file_is_found_beside_its_kubeconfig_and_read_again(tmp_path):
     for token in ("old", "rotated"):
         (tmp_path / "deep" / "token").write_text(f"{token}\n")
         assert load_credentials(context).headers == {"Authorization": f"Bearer {token}"}
-    assert load_credentials(context).good_until < float("inf")
+    assert load_credentials(context).renew_at < float("inf")
 
 
-def test_an_exec_plugin_gives_a_token_that_expires(tmp_path):
-    found = login(
-        kubeconfig(tmp_path / "config", "a", user=printing(token="minted", expirationTimestamp="2099-01-01T00:00:00Z"))
-    )
-    assert (found.headers, found.good_until < float("inf")) == ({"Authorization": "Bearer minted"}, True)
-    assert "minted" not in repr(found)
+@pytest.mark.parametrize(
+    ("user", "header"),
+    [
+        ({"username": "a", "password": "b"}, "Basic YTpi"),
+        ({"token": "static", "exec": {"apiVersion": "v1", "command": "/not-run"}}, "Bearer static"),
+    ],
+)
+def test_static_credentials_come_before_a_plugin(tmp_path, user, header):
+    assert login(kubeconfig(tmp_path / "config", "a", user=user)).headers == {"Authorization": header}
 
 
-def test_an_exec_plugin_may_give_a_certificate(tmp_path):
-    write_certificate(certificate := tmp_path / "crt", key := tmp_path / "key")
-    user = printing(clientCertificateData=certificate.read_text(), clientKeyData=key.read_text())
-    assert login(kubeconfig(tmp_path / "config", "a", user=user)).headers == {}
-
-
-def test_a_failing_exec_plugin_stops_with_its_own_words(tmp_path):
-    with pytest.raises(ClusterError, match=r"credential plugin of context a failed.*session expired"):
-        login(kubeconfig(tmp_path / "config", "a", user=plugin("import sys; sys.exit('session expired')")))
-
-
-def test_the_proxy_comes_from_the_kubeconfig_and_then_from_the_environment(tmp_path, monkeypatch):
-    monkeypatch.setenv("https_proxy", "http://general.invalid:3128")
-    monkeypatch.setenv("no_proxy", "direct.invalid")
-    own = kubeconfig(tmp_path / "own", "a", **{"proxy-url": "http://own.invalid:3128"})
-    paths = [own, kubeconfig(tmp_path / "other", "a"), kubeconfig(tmp_path / "direct", "a")]
-    assert [login(path).proxy for path in paths] == ["http://own.invalid:3128", "http://general.invalid:3128", None]
+@pytest.mark.parametrize(
+    ("user", "cluster", "message"),
+    [
+        ({"token": 5}, {}, r"Expected `str`, got `int` - at `\$.token`"),
+        ({"token": "a\nb"}, {}, "control character"),
+        ({"exec": {"command": "x"}}, {}, "apiVersion"),
+        ({"auth-provider": {"name": "gcp"}}, {}, "gcp is not supported"),
+        ({"client-certificate-data": "YQ=="}, {}, "not a matching, unencrypted PEM pair"),
+        ({}, {"certificate-authority": "absent"}, "No such file"),
+        ({}, {"certificate-authority": os.devnull}, "certificate authority is empty"),
+        ({}, {"proxy-url": "socks5://proxy.invalid"}, "only http and https proxies"),
+    ],
+)
+def test_credentials_that_cannot_be_used_are_bad_input(tmp_path, user, cluster, message):
+    with pytest.raises(InputError, match=f"context a: .*{message}"):
+        login(kubeconfig(tmp_path / "config", "a", user=user, **cluster))
 
 
 def test_in_a_pod_the_service_account_is_used(tmp_path, monkeypatch):

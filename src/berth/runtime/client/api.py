@@ -13,7 +13,8 @@ import msgspec
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
 from berth.errors import BerthError, ClusterError
-from berth.runtime.client.credentials import Credentials, load_credentials
+from berth.runtime.client.credentials import Credentials
+from berth.runtime.client.credentials_cache import CredentialsCache
 from berth.runtime.client.deep_json import decode_shallowly
 from berth.runtime.client.kubeconfig import Context
 from berth.runtime.client.post_pool import PostPool
@@ -25,7 +26,6 @@ STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _ATTEMPTS = 5
 _LONGEST_PAUSE = 5.0
 _LONGEST_RETRY_AFTER = 60.0
-_PLUGIN_TIMEOUT = 120.0
 _CONNECT_TIMEOUT = 10.0
 _STARTING_SECONDS = 15.0
 
@@ -94,14 +94,17 @@ class ApiClient:
     def __init__(self, context: Context, timeout: float = 30) -> None:
         self.context = context
         self._timeout = timeout
-        self._credentials: Credentials | None = None
-        self._renewing = asyncio.Lock()
+        self._credentials = CredentialsCache(context)
         self._headers = {"Accept": "application/json", "User-Agent": "berth"}
         self._pool: PostPool | None = None
         self._may_be_starting_until = 0.0
 
     async def __aenter__(self) -> Self:
-        await self._current_credentials()
+        try:
+            await self._credentials.current()
+        except asyncio.CancelledError:
+            await self._credentials.close()
+            raise
         # Callers bound their own concurrency. A limit here would let a burst of binds starve the Lease.
         connector = aiohttp.TCPConnector(limit=0)
         self._session = aiohttp.ClientSession(
@@ -113,6 +116,7 @@ class ApiClient:
         if self._pool:
             self._pool.close()
         await self._session.close()
+        await self._credentials.close()
 
     def acting_as(self, user: str) -> Self:
         """A client that impersonates the user.
@@ -264,18 +268,8 @@ class ApiClient:
         return self._pool
 
     async def _current_credentials(self, rejected: Credentials | None = None) -> Credentials:
-        async with self._renewing:
-            known = self._credentials
-            if known is None or known is rejected or time.monotonic() > known.good_until:
-                try:
-                    async with asyncio.timeout(_PLUGIN_TIMEOUT):
-                        known = await asyncio.to_thread(load_credentials, self.context)
-                except TimeoutError:
-                    raise ApiError(
-                        401, f"the credential plugin of context {self.context.name} did not finish"
-                    ) from None
-                except BerthError as error:
-                    # Once running, this is one more failed request: the plugin or the file may come back.
-                    raise error if self._credentials is None else ApiError(401, str(error)) from None
-                self._credentials = known
-            return known
+        try:
+            return await self._credentials.current(rejected)
+        except BerthError as error:
+            # Once running, this is one more failed request: the plugin or the file may come back.
+            raise ApiError(401, str(error)) from None

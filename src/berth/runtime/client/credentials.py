@@ -1,24 +1,27 @@
 """Loads the server address, TLS settings and credentials from a kubeconfig or the pod's service account."""
 
-import logging
+import asyncio
+import base64
+import math
 import os
 import ssl
 import time
-import urllib.request
 from dataclasses import dataclass, field
-from datetime import datetime
-from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+
+import msgspec
 
 from berth.config.target import Target
-from berth.errors import ClusterError, InputError
+from berth.errors import InputError
+from berth.runtime.client.exec_plugin import ExecConfig, run_plugin
 from berth.runtime.client.kubeconfig import Context, choose_context
+from berth.runtime.client.login import Login
+from berth.runtime.client.oidc import AuthProvider, oidc_login
+from berth.runtime.client.proxy import proxy_for
+from berth.runtime.client.tls import data_or_file, tls_context, use_client_certificate
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_SECONDS = 60
-_RENEW_EARLY_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,37 @@ class Credentials:
     server: str
     tls: ssl.SSLContext
     server_name: str | None
-    proxy: str | None
+    proxy: str | None = field(repr=False)
     headers: dict[str, str] = field(repr=False)
-    good_until: float  # on the monotonic clock
+    login: Login | None
+    renew_at: float  # in seconds since the epoch
+
+    @property
+    def expired(self) -> bool:
+        return self.login is not None and time.time() > self.login.expires_at
+
+
+class _Cluster(msgspec.Struct, rename="kebab"):
+    server: str
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str | None = None
+    proxy_url: str = ""
+
+
+class _User(msgspec.Struct, rename="kebab"):
+    token: str = ""
+    token_file: str = msgspec.field(name="tokenFile", default="")
+    username: str = ""
+    password: str = ""
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    impersonate: str = msgspec.field(name="as", default="")
+    exec: ExecConfig | None = None
+    auth_provider: AuthProvider | None = None
 
 
 def find_context(target: Target) -> Context:
@@ -47,58 +78,54 @@ def find_context(target: Target) -> Context:
     return Context("in-cluster", namespace, cluster, {"tokenFile": str(_SERVICE_ACCOUNT / "token")})
 
 
-def load_credentials(context: Context) -> Credentials:
-    """Reads the context's credential files and runs its exec plugin. It blocks."""
+async def log_in(context: Context, rejected: Login | None = None) -> Credentials:
+    """Loads the context's credentials, with those of its exec plugin or OIDC provider.
+
+    As in client-go, neither is asked if the user has a token or password, nor is a plugin if it has a certificate.
+    """
     try:
-        settings, expiry = _log_in(context)
-        tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # kubectl takes the looser certificates of older clusters
-        if not settings.verify_ssl:
-            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        if settings.cert_file:
-            tls.load_cert_chain(settings.cert_file, settings.key_file)
+        user, login = msgspec.convert(context.user, _User), None
+        if not (user.token or user.token_file or user.username):
+            if user.auth_provider:
+                # A thread cannot be cancelled between spending a refresh token and saving the next.
+                login = await asyncio.to_thread(oidc_login, context, user.auth_provider)
+            elif user.exec and not (user.client_certificate or user.client_certificate_data):
+                login = await run_plugin(context, user.exec, rejected)
     except (OSError, ValueError) as error:
         raise InputError(f"context {context.name}: {error}") from None
-    headers = {"Authorization": token.strip()} if (token := settings.api_key.get("BearerToken")) else {}
-    if "as" in context.user:
-        headers["Impersonate-User"] = context.user["as"]
-    if expiry:
-        lifetime = max(expiry.timestamp() - time.time() - _RENEW_EARLY_SECONDS, 1)
-    else:
-        lifetime = _REREAD_SECONDS if "tokenFile" in context.user else float("inf")
-    proxy = context.cluster.get("proxy-url") or _proxy_from_environment(settings.host)
-    server_name = context.cluster.get("tls-server-name")
-    return Credentials(settings.host, tls, server_name, proxy, headers, time.monotonic() + lifetime)
+    return await asyncio.to_thread(load_credentials, context, login)
 
 
-def _log_in(context: Context) -> tuple[Any, datetime | None]:
-    from kubernetes.client import Configuration
-    from kubernetes.config import ConfigException
-    from kubernetes.config.kube_config import KubeConfigLoader
-
-    config = {
-        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-        "clusters": [{"name": "chosen", "cluster": context.cluster}],
-        "users": [{"name": "chosen", "user": context.user}],
-    }
-    # The library only logs a plugin's failure, and carries on with no credentials.
-    logged = BufferingHandler(capacity=100)
-    logging.getLogger().addHandler(logged)
+def load_credentials(context: Context, login: Login | None = None) -> Credentials:
+    """Reads the context's certificates and token file, and adds what the login gave. It blocks."""
     try:
-        loader, settings = KubeConfigLoader(config, active_context="chosen"), Configuration()
-        loader.load_and_set(settings)
-    except ConfigException as error:
-        raise ValueError(str(error)) from None
-    finally:
-        logging.getLogger().removeHandler(logged)
-    if context.user.keys() & {"exec", "auth-provider"} and not (settings.api_key or settings.cert_file):
-        cause = "; ".join(record.getMessage() for record in logged.buffer) or "it gave no credentials"
-        raise ClusterError(f"The credential plugin of context {context.name} failed: {cause}")
-    return settings, getattr(loader, "expiry", None)
+        cluster, user = msgspec.convert(context.cluster, _Cluster), msgspec.convert(context.user, _User)
+        tls, headers = _tls(cluster, user, login), _headers(user, login)
+        proxy = proxy_for(cluster.server, cluster.proxy_url)
+    except (OSError, ValueError) as error:
+        raise InputError(f"context {context.name}: {error}") from None
+    renew_at = login.renew_at if login else time.time() + _REREAD_SECONDS if user.token_file else math.inf
+    return Credentials(cluster.server.rstrip("/"), tls, cluster.tls_server_name, proxy, headers, login, renew_at)
 
 
-def _proxy_from_environment(server: str) -> str | None:
-    url = urlsplit(server)
-    if url.hostname in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(url.netloc):
-        return None
-    return urllib.request.getproxies().get(url.scheme)
+def _tls(cluster: _Cluster, user: _User, login: Login | None) -> ssl.SSLContext:
+    tls = tls_context(data_or_file(cluster.certificate_authority_data, cluster.certificate_authority))
+    if cluster.insecure_skip_tls_verify:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if login and login.certificate:
+        use_client_certificate(tls, login.certificate.encode(), login.key.encode())
+    elif certificate := data_or_file(user.client_certificate_data, user.client_certificate):
+        use_client_certificate(tls, certificate, data_or_file(user.client_key_data, user.client_key) or b"")
+    return tls
+
+
+def _headers(user: _User, login: Login | None) -> dict[str, str]:
+    headers = {"Impersonate-User": user.impersonate} if user.impersonate else {}
+    token = login.token if login else Path(user.token_file).read_text() if user.token_file else user.token
+    if token := token.strip():
+        headers["Authorization"] = f"Bearer {token}"
+    elif user.username:
+        headers["Authorization"] = "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+    if not all(value.isprintable() for value in headers.values()):
+        raise ValueError("its token or user name has a control character")
+    return headers

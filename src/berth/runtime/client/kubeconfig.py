@@ -1,9 +1,9 @@
 """Chooses a cluster and a user as kubectl does."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,12 +15,20 @@ from berth.kube.read.yaml_documents import yaml_documents
 FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
+class UserEntry(NamedTuple):
+    """The kubeconfig file that defines a user, and the user's name in it."""
+
+    path: Path
+    name: str
+
+
 @dataclass(frozen=True)
 class Context:
     name: str
     namespace: str
     cluster: dict[str, Any]
     user: dict[str, Any]
+    user_entry: UserEntry | None = field(default=None, kw_only=True)  # None if the user does not come from a file
 
 
 class _Reference(msgspec.Struct):
@@ -48,6 +56,7 @@ def choose_context(target: Target) -> Context | None:
     current = target.context
     clusters: dict[str, dict[str, Any]] = {}
     users: dict[str, dict[str, Any]] = {}
+    user_entries: dict[str, UserEntry] = {}
     contexts: dict[str, _Reference] = {}
     paths = _paths(target)
     for path in paths:
@@ -55,6 +64,7 @@ def choose_context(target: Target) -> Context | None:
         current = current or file.current_context
         clusters = {entry.name: _with_absolute_paths(entry.cluster, path) for entry in file.clusters or ()} | clusters
         users = {entry.name: _with_absolute_paths(entry.user, path) for entry in file.users or ()} | users
+        user_entries = {entry.name: UserEntry(path.absolute(), entry.name) for entry in file.users or ()} | user_entries
         contexts = {entry.name: entry.context or _Reference() for entry in file.contexts or ()} | contexts
     if not (paths or current):
         return None
@@ -65,7 +75,13 @@ def choose_context(target: Target) -> Context | None:
     chosen = contexts[current]
     if not clusters.get(chosen.cluster, {}).get("server"):
         raise InputError(f"{where}: context {current} names cluster {chosen.cluster!r}, which has no server")
-    return Context(current, chosen.namespace or "default", clusters[chosen.cluster], users.get(chosen.user, {}))
+    user, user_entry = users.get(chosen.user, {}), user_entries.get(chosen.user)
+    return Context(current, chosen.namespace or "default", clusters[chosen.cluster], user, user_entry=user_entry)
+
+
+def read_user(entry: UserEntry) -> dict[str, Any]:
+    """The user as its file has it now. Empty if it has been removed."""
+    return {each.name: each.user for each in _read(entry.path).users or ()}.get(entry.name) or {}
 
 
 def context_in(text: str) -> Context:
