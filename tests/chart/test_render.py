@@ -107,9 +107,10 @@ def test_webhooks_fail_open_and_keep_out_of_the_way(helm):
     webhooks = helm.render(on("guard", "limits", webhooks={"excludedNamespaces": ["mine"]})).webhooks()
     assert [(each["failurePolicy"], each["timeoutSeconds"]) for each in webhooks] == [("Ignore", 2)] * 2
     for webhook in webhooks:
-        (selector,) = webhook["namespaceSelector"]["matchExpressions"]
-        assert (selector["operator"], selector["values"]) == ("NotIn", [NAMESPACE, "kube-system", "mine"])
-        assert webhook["matchConditions"][0]["expression"] == "!request.namespace.startsWith('openshift-')"
+        assert [each["expression"] for each in webhook["matchConditions"][:2]] == [
+            f'!(request.namespace in ["{NAMESPACE}","kube-system","mine"])',
+            "!request.namespace.startsWith('openshift-')",
+        ]
 
 
 def test_a_generated_certificate_is_for_the_service_and_from_the_authority_in_the_webhook(full):

@@ -25,7 +25,7 @@ LINUX = {"kubernetes.io/os": "linux"}
 def live(stage):
     """Node b never gets its CSI driver, and the autoscaler's pool has larger nodes than these."""
     nodes = [csi_node("a", 5, cpu=2, labels=LINUX), csi_node("b", 5, delay="1h", cpu=2, labels=LINUX)]
-    namespaces = [make.manifest("v1", "Namespace", name) for name in (hubs.TEAM, "openshift-dns")]
+    namespaces = [make.manifest("v1", "Namespace", name) for name in (hubs.TEAM, "openshift-dns", "excluded")]
     namespaces.append(make.manifest("v1", "Namespace", NAMESPACE, {"pod-security.kubernetes.io/warn": "restricted"}))
     stage.up(nodes, namespaces, make.storage_class())
     return stage
@@ -39,6 +39,15 @@ def own_crds(api):
     return [
         found["metadata"]["name"] for found in api.call("GET", CRDS)["items"] if found["spec"]["group"] == "berth.dev"
     ]
+
+
+def rewrite_selectors_as_aks_does(api):
+    added = {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}
+    for kind in WEBHOOKS.values():
+        (found,) = api.list(kind, **ADMISSION)
+        found["webhooks"][0]["namespaceSelector"].setdefault("matchExpressions", []).append(added)
+        path = f"/apis/{ADMISSION['api_version']}/{kind.lower()}s/{found['metadata']['name']}"
+        api.call("PUT", f"{path}?fieldManager=admissionsenforcer", found)
 
 
 def install(stage, helm):
@@ -66,7 +75,8 @@ def install(stage, helm):
         return bundles, [api.get("Secret", f"berth-{name}-tls", **OWN)["data"] for name in WEBHOOKS]
 
     before = certificates()
-    helm.run("upgrade", values)
+    rewrite_selectors_as_aks_does(api)
+    helm.run("upgrade", values | {"webhooks": {"excludedNamespaces": ["excluded"]}})
     assert certificates() == before
     eventually(lambda: [pod["status"]["phase"] for pod in api.list("Pod", **OWN)] == ["Running"] * 11)
 
@@ -81,7 +91,7 @@ def check_limits(api):
         return "resources" in api.call("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", sharing.pod())["spec"]
 
     eventually(lambda: is_limited("default"))
-    assert [name for name in (NAMESPACE, "kube-system", "openshift-dns") if is_limited(name)] == []
+    assert [name for name in (NAMESPACE, "kube-system", "openshift-dns", "excluded") if is_limited(name)] == []
 
 
 def check_agent(stage):

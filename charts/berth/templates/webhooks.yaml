@@ -56,12 +56,11 @@ webhooks:
     timeoutSeconds: {{ .webhook.timeoutSeconds }}
     {{- toYaml .serves.fields | nindent 4 }}
     {{- /* A Binding lacks its pod's labels, so Berth's own pods can be told only by their namespace. */}}
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ concat (list $namespace "kube-system") $settings.excludedNamespaces | uniq | toJson }}
+    {{- /* No namespaceSelector: AKS rewrites that field, and Helm 4's server-side apply then conflicts with it. */}}
     matchConditions:
+      - name: not-excluded
+        {{- $excluded := concat (list $namespace "kube-system") $settings.excludedNamespaces | uniq }}
+        expression: {{ printf "!(request.namespace in %s)" (toJson $excluded) | quote }}
       - name: not-openshift
         expression: "!request.namespace.startsWith('openshift-')"
       {{- with .serves.conditions }}{{ toYaml . | nindent 6 }}{{ end }}
