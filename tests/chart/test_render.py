@@ -34,7 +34,7 @@ def test_each_is_switched_on_by_itself(helm, name):
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
-        ({}, "Switch something on"),
+        ({}, "Enable at least one component"),
         (on("guard", image={}), "Set image.repository"),
         (on("guard", gaurd={}), "gaurd"),
         (on("guard", guard={"resuce": True}), "resuce"),

@@ -77,6 +77,7 @@ def test_static_credentials_come_before_a_plugin(tmp_path, user, header):
         ({"client-certificate-data": "YQ=="}, {}, "not a matching, unencrypted PEM pair"),
         ({}, {"certificate-authority": "absent"}, "No such file"),
         ({}, {"certificate-authority": os.devnull}, "certificate authority is empty"),
+        ({}, {"proxy-url": "user:pass/word@proxy.invalid"}, "its proxy is not a valid URL$"),
         ({}, {"proxy-url": "socks5://proxy.invalid"}, "only http and https proxies"),
     ],
 )

@@ -243,6 +243,8 @@ class ApiClient:
                         )
                     yield response
                     return
+        except aiohttp.ClientHttpProxyError as error:  # its own text has the proxy's password
+            raise self._no_answer(ConnectionError(f"the proxy answered HTTP {error.status} {error.message}")) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._no_answer(error) from None
 

@@ -16,7 +16,13 @@ def proxy_for(url: str, proxy_url: str = "") -> str | None:
     proxy = proxy_url or _from_environment(url)
     if not proxy:
         return None
-    parts = urlsplit(proxy := proxy if "://" in proxy else f"http://{proxy}")
+    try:
+        parts = urlsplit(proxy := proxy if "://" in proxy else f"http://{proxy}")
+        is_valid = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise ValueError("its proxy is not a valid URL")  # not quoted, since it may have a password
     if parts.scheme not in ("http", "https"):
         raise ValueError(f"its proxy uses {parts.scheme}, and Berth supports only http and https proxies")
     return proxy
