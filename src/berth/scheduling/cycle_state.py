@@ -33,6 +33,7 @@ class CycleState:
         self.nodes = cluster.nodes
         self.pod = pod
         self.shape = pod.shape
+        self.requests = self.nodes.requests_to_check(pod.shape.requests)
         # The affinity terms of other pods that select this one, each with the nodes of those pods.
         self.terms_against: list[tuple[Term, SparseCounter]] = cluster.occupancy.terms_selecting(pod)
         self.volumes = PodVolumes(cluster, pod)

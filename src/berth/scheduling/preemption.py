@@ -148,7 +148,7 @@ def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
 
 
 def _enough(state: CycleState, free: list[Ints]) -> Mask:
-    amounts = state.shape.requests.values()
+    amounts = state.requests.values()
     return np.asarray(np.all([left >= amount for left, amount in zip(free, amounts, strict=True)], axis=0))
 
 
@@ -157,7 +157,7 @@ def _free_without_lower(state: CycleState, key: Hashable = None, may_go: Callabl
 
     `may_go` narrows those pods, and `key` names what its answers depend on.
     """
-    nodes, priority, resources = state.nodes, state.shape.priority, tuple(state.shape.requests)
+    nodes, priority, resources = state.nodes, state.shape.priority, tuple(state.requests)
 
     def compute(rows: Rows) -> Ints:
         table = np.zeros((1 + len(resources), nodes.size if isinstance(rows, slice) else len(rows)), dtype=np.int64)

@@ -42,8 +42,9 @@ class DriverColumns:
 class Columns:
     """The arrays of all resources and CSI drivers. Each is built when a pod first needs it."""
 
-    def __init__(self, size: int, infos: dict[str, NodeInfo]) -> None:
+    def __init__(self, size: int, infos: dict[str, NodeInfo], offered: set[str]) -> None:
         self._size = size
+        self._offered = offered
         self._infos = infos
         self._free: dict[str, Ints] = {}
         self._drivers: dict[str, DriverColumns] = {}
@@ -55,6 +56,8 @@ class Columns:
 
     def free(self, resource: str) -> Ints:
         if resource not in self._free:
+            if resource not in self._offered:  # not kept, since every column costs time at each change to a node
+                return np.zeros(self._size, dtype=np.int64)
             column = self._free[resource] = np.zeros(self._size, dtype=np.int64)
             for info in self._infos.values():
                 column[info.row] = clamped(info.free(resource))

@@ -19,6 +19,7 @@ from berth.kube.quantity import scheduler_units
 
 S = TypeVar("S", bound=np.generic)
 _MAX_LABEL_COLUMNS = 256
+_MAX_UNOFFERED = 16
 
 
 @dataclass(slots=True)
@@ -35,6 +36,7 @@ class NodeTable:
         self.names: list[str] = []  # of the nodes that exist, sorted
         self.memo = Memo(2048)  # cleared when any node comes, goes, or changes labels, taints or images
         self.images: SparseCounters[str] = SparseCounters()  # each image's size on the nodes that hold it
+        self._offered: set[str] = set()  # the resources that any node has, or has had
         self._by_row: list[NodeInfo] = []
         self._spare_rows: list[int] = []
         self._stale: set[NodeInfo] = set()
@@ -44,7 +46,7 @@ class NodeTable:
     def _resize(self, size: int) -> None:
         self.size = size
         self.present: Mask = np.zeros(size, dtype=np.bool_)
-        self.columns = Columns(size, self.infos)
+        self.columns = Columns(size, self.infos, self._offered)
         self._name_rank: NDArray[np.int32] | None = None
         self._recent = np.zeros(size, dtype=np.int64)  # a ring of the rows last written
         self._label_columns: dict[Hashable, tuple[LabelColumn[Any], Callable[[Node], Hashable]]] = {}
@@ -68,6 +70,7 @@ class NodeTable:
         info = self.change(name)
         old, info.node = info.node, node
         info.allocatable = scheduler_units(node.allocatable) if node else {}
+        self._offered.update(info.allocatable)
         if old and node and _layout(old) == _layout(node):
             return
         self.memo.clear()
@@ -105,6 +108,13 @@ class NodeTable:
                 del self.infos[info.name]
                 self._spare_rows.append(info.row)
         self._stale.clear()
+
+    def requests_to_check(self, requests: dict[str, int]) -> dict[str, int]:
+        """The requests, with only the first few of those that no node offers. Any one of them rules out every node."""
+        if len(requests) <= _MAX_UNOFFERED:
+            return requests
+        skipped = set([name for name in requests if name not in self._offered][_MAX_UNOFFERED:])
+        return {name: amount for name, amount in requests.items() if name not in skipped}
 
     def at(self, row: int) -> NodeInfo:
         return self._by_row[row]

@@ -28,12 +28,12 @@ class NodeResourcesFit(Plugin):
         columns = state.nodes.columns
         return [
             Rejection(columns.free(resource) < amount, _shortage(resource), resolvable=True)
-            for resource, amount in state.shape.requests.items()
+            for resource, amount in state.requests.items()
         ]
 
     def filter_with_nominees(self, state: CycleState, nominees: dict[str, list[Pod]]) -> list[Rejection]:
         nodes, rejections = state.nodes, []
-        for resource, amount in state.shape.requests.items():
+        for resource, amount in state.requests.items():
             short = [
                 info.row
                 for name, pods in nominees.items()
