@@ -3,16 +3,16 @@ import pytest
 from berth.guard.taints import BAR, DISCOURAGE, TaintPlanner
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import CSINode
-from tests.builders import bound, cluster_of, csi_node, node, pod, pod_spec, typed, workload
+from tests.builders import REQUIRED, bound, cluster_of, csi_node, csi_plugin, node, pod, pod_spec, typed, workload
 
 BOTH = [{"key": taint.key, "effect": taint.effect} for taint in (DISCOURAGE, BAR)]
 UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
 
 
-def refusing(*manifests, on=("fresh",), most=10):
+def refusing(*manifests, on=("fresh",), most=10, driver_timeout=30):
     """Pod p was refused on these nodes at time 100, and the grace is 30."""
     cluster = cluster_of(node("fresh"), bound("disk"), pod("p", claims=["disk"]), manifests)
-    planner = TaintPlanner(cluster, escalate_after=30, max_escalated=most)
+    planner = TaintPlanner(cluster, escalate_after=30, max_escalated=most, driver_timeout=driver_timeout)
     for name in on:
         planner.refused(cluster.get(Pod, "default/p"), name, 100)
     return cluster, planner
@@ -90,3 +90,95 @@ def test_taints_that_an_earlier_leader_left(cpu, level):
 def test_the_bar_is_lifted_for_a_pod_without_volumes_that_it_shuts_out():
     _, planner = refusing(node("fresh", taints=BOTH), pod("dns", status=UNSCHEDULABLE))
     assert levels(planner, 200, ["fresh"]) == {"fresh": "DISCOURAGED"}
+
+
+def waiting(count, **spec):
+    """With pod p, this many pods wait, each with a disk."""
+    names = [f"w{number}" for number in range(1, count)]
+    return [[bound(name), pod(name, claims=[name], status=UNSCHEDULABLE, **spec)] for name in names]
+
+
+def full_node(name, limit, **spec):
+    pods = [[bound(f"{name}{n}"), pod(f"{name}{n}", name, claims=[f"{name}{n}"], **spec)] for n in range(limit)]
+    return [node(name), csi_node(name, limit), pods]
+
+
+@pytest.mark.parametrize(
+    "late",
+    [[], csi_node("fresh", drivers={}), [csi_node("fresh"), csi_plugin("fresh", ready=False)]],
+    ids=["no CSINode", "not listed", "restarting"],
+)
+def test_a_late_driver_is_waited_for_so_that_no_autoscaler_adds_a_node(late):
+    _, planner = refusing(late, full_node("old", 3), waiting(3), driver_timeout=600)
+    assert planner.decide(set(), 200).wake_at == 700
+    assert [levels(planner, now) for now in (699, 700)] == [{"fresh": "DISCOURAGED"}, {"fresh": "BARRED"}]
+
+
+def test_a_node_that_the_drivers_daemon_set_leaves_out_is_not_waited_for():
+    _, planner = refusing(full_node("old", 1), csi_plugin("old"), driver_timeout=600)
+    assert levels(planner, 130) == {"fresh": "BARRED"}
+
+
+@pytest.mark.parametrize(("pods", "nodes_needed"), [(3, 1), (4, 2), (12, 4), (13, 5)])
+def test_an_autoscaler_that_adds_a_node_for_unschedulable_pods_adds_as_many_as_are_needed(pods, nodes_needed):
+    cluster, planner = refusing(full_node("old", 3), waiting(pods), driver_timeout=600)
+    added = 1
+    for now in range(150, 650, 50):
+        if set(levels(planner, now).values()) == {"BARRED"}:
+            added += 1
+            cluster.upsert(*typed(node(f"new-{added}")))
+            planner.refused(cluster.get(Pod, "default/p"), f"new-{added}", now)
+    assert added == nodes_needed
+
+
+@pytest.mark.parametrize(("pods", "level"), [(5, "DISCOURAGED"), (6, "DISCOURAGED"), (8, "BARRED")])
+def test_late_nodes_that_are_short_of_cpu_are_barred_only_if_as_many_again_are_needed(pods, level):
+    _, planner = refusing(node("second"), waiting(pods, cpu="3900m"), on=("fresh", "second"), driver_timeout=600)
+    assert levels(planner, 200) == {"fresh": level, "second": level}
+
+
+def test_a_replacement_whose_driver_does_not_come_either_is_not_replaced():
+    cluster, planner = refusing()
+    assert levels(planner, 200) == {"fresh": "BARRED"}
+    cluster.upsert(*typed(node("replacement")))
+    planner.refused(cluster.get(Pod, "default/p"), "replacement", 250)
+    assert levels(planner, 9000) == {"fresh": "BARRED", "replacement": "DISCOURAGED"}
+    assert ["more would not help" in why for _, why in planner.decide(set(), 9000).not_escalated] == [True]
+
+
+@pytest.mark.parametrize(("reason", "level"), [("SchedulerError", "BARRED"), ("Unschedulable", "DISCOURAGED")])
+def test_a_full_node_is_barred_only_if_the_scheduler_keeps_choosing_it(reason, level):
+    status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason}]}
+    _, planner = refusing(full_node("fresh", 1), pod("p", claims=["disk"], status=status))
+    assert levels(planner, 200) == {"fresh": level}
+
+
+@pytest.mark.parametrize(
+    ("fields", "level"),
+    [
+        pytest.param({"claims": ["urgent"], "priority": 9}, "DISCOURAGED", id="for a slot"),
+        pytest.param({"cpu": "7", "priority": 9}, "DISCOURAGED", id="for CPU"),
+        pytest.param({"claims": ["urgent"], "priority": 0}, "BARRED", id="no higher than the others"),
+        pytest.param({"claims": ["urgent"], "priority": 9, "preemptionPolicy": "Never"}, "BARRED", id="never"),
+        pytest.param({"claims": ["urgent"], "priority": 9, "cpu": "99"}, "BARRED", id="too large anyway"),
+    ],
+)
+def test_the_bar_is_lifted_for_a_pod_that_could_preempt(fields, level):
+    urgent = [bound("urgent"), pod("urgent", status=UNSCHEDULABLE, **fields)]
+    _, planner = refusing(full_node("fresh", 1, cpu="2"), node("fresh", taints=BOTH), urgent)
+    assert levels(planner, 200, ["fresh"]) == {"fresh": level}
+
+
+def test_the_bar_stays_off_a_node_for_which_a_pod_is_nominated():
+    urgent = [bound("urgent"), pod("urgent", claims=["urgent"], status=UNSCHEDULABLE | {"nominatedNodeName": "fresh"})]
+    assert levels(refusing(full_node("fresh", 1), urgent)[1], 200) == {"fresh": "DISCOURAGED"}
+
+
+def test_pods_of_one_shape_that_name_different_nodes_are_each_considered():
+    def pinned(name):
+        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
+        affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
+        return pod(f"for-{name}", affinity=affinity, status=UNSCHEDULABLE)
+
+    _, planner = refusing(node("other"), pinned("fresh"), pinned("other"), on=("fresh", "other"))
+    assert levels(planner, 200) == {"fresh": "DISCOURAGED", "other": "DISCOURAGED"}

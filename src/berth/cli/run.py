@@ -80,6 +80,9 @@ def run(
     escalate_after: Annotated[
         float, duration("Guard: how long bindings to a node are refused before the node gets a NoSchedule taint.")
     ] = written("30s"),
+    driver_timeout: Annotated[
+        float, duration("Guard: how long a node whose CSI driver is late is spared the NoSchedule taint.")
+    ] = written("10m"),
     max_escalated: Annotated[
         int, typer.Option(min=0, help="Guard: the most nodes that may have its NoSchedule taint at once.")
     ] = 20,
@@ -208,7 +211,9 @@ def run(
         webhook=_webhook(listen, tls_cert, tls_key),
         scheduler_name=scheduler_name,
         scoring=scoring.value,
-        guard=GuardSettings(enforce, escalate_after, max_escalated, rescue, rescue_after, rescue_interval),
+        guard=GuardSettings(
+            enforce, escalate_after, max_escalated, rescue, rescue_after, rescue_interval, driver_timeout
+        ),
     )
     if len(names) == 1:
         from berth.runtime.runner import run_controller

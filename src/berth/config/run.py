@@ -23,6 +23,7 @@ class GuardSettings(Struct):
     rescue: bool
     rescue_after: float
     rescue_interval: float
+    driver_timeout: float
 
 
 class PlacementSettings(Struct):

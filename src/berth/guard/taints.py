@@ -3,21 +3,20 @@
 Refusing bindings is not enough: the scheduler would keep choosing the same empty node that cannot attach the volumes.
 """
 
+import math
 from dataclasses import dataclass, field
 from enum import IntEnum
-
-from msgspec.structs import replace
+from typing import NamedTuple
 
 from berth.cluster.admission.pods import PodAdmission
 from berth.cluster.admission.workloads.daemons import daemon_prototype, wanted_on
 from berth.cluster.index.arrays import Mask
 from berth.cluster.state import Cluster
-from berth.kube.objects.node import Node, Taint, Toleration, untolerated
+from berth.guard.waiting import WaitingPods, tolerating_the_guard
+from berth.kube.objects.node import Node, Taint, untolerated
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.workloads import DaemonSet
 from berth.kube.well_known import ATTACH_LIMIT_TAINT
-from berth.scheduling.engine import evaluate
-from berth.scheduling.plugins.node_volume_limits import NodeVolumeLimits
 
 DISCOURAGE = Taint("berth.dev/attach-limit", "PreferNoSchedule")
 BAR = Taint(ATTACH_LIMIT_TAINT, "NoSchedule")
@@ -45,69 +44,94 @@ class TaintPlan:
     not_escalated: list[tuple[Node, str]] = field(default_factory=list)  # due for NoSchedule, with why not
     wake_at: float | None = None  # when the next node is due for NoSchedule
 
+    def wake_by(self, time: float) -> None:
+        self.wake_at = min(self.wake_at or time, time)
+
+    def leave_unescalated(self, node: Node, why: str) -> None:
+        self.not_escalated.append((node, f"Pods are refused here, but the node gets no NoSchedule taint: {why}."))
+
+
+class _Refusals(NamedTuple):
+    since: float
+    lacks_driver: bool | None = None  # as opposed to a slot. None until the next decision
+
 
 class TaintPlanner:
-    """Remembers the refused bindings, and decides from them which taints each node should have."""
+    """Remembers the refused bindings, and decides from them which taints each node should have.
 
-    def __init__(self, cluster: Cluster, escalate_after: float, max_escalated: int) -> None:
+    NoSchedule makes the waiting pods unschedulable, and so makes autoscalers add a node. No key prevents that: they
+    overlook a start-up taint only on a node that they have not yet seen ready. So a late driver is waited for.
+    """
+
+    def __init__(self, cluster: Cluster, escalate_after: float, max_escalated: int, driver_timeout: float) -> None:
         self._cluster = cluster
         self._escalate_after = escalate_after
         self._max_escalated = max_escalated
+        self._driver_timeout = max(driver_timeout, escalate_after)
         self._refused_pods: dict[str, str] = {}  # their UIDs
-        self._refused_since: dict[str, float] = {}  # by node
+        self._refusals: dict[str, _Refusals] = {}  # by node
+        self._nodes_before_giving_up: set[str] | None = None  # while the guard has given up on any node's driver
 
     def refused(self, pod: Pod, node: str, now: float) -> None:
         self._refused_pods[pod.key] = pod.metadata.uid
-        self._refused_since.setdefault(node, now)
+        self._refusals.setdefault(node, _Refusals(now))
 
     def decide(self, tainted: set[str], now: float) -> TaintPlan:
         """Plans the taints. `tainted` names the nodes that have them now, perhaps from an earlier leader."""
-        plan, nodes = TaintPlan(), self._cluster.all(Node)
-        since = {
-            name: self._refused_since.get(name, now) for name in tainted | self._refused_since.keys() if name in nodes
+        cluster, plan = self._cluster, TaintPlan()
+        nodes, pending = cluster.all(Node), cluster.pending
+        self._refused_pods = {
+            key: uid for key, uid in self._refused_pods.items() if key in pending and pending[key].metadata.uid == uid
         }
-        unsafe, useful = self._unsafe_and_useful(bool(since))
-        self._refused_since, due = {}, []
-        for name in sorted(since, key=lambda name: (level_of(nodes[name]) != Level.BARRED, since[name], name)):
-            node, row = nodes[name], self._cluster.nodes.infos[name].row
-            if not unsafe[row]:
+        before = {
+            name: self._refusals_on(nodes[name], now) for name in (tainted | self._refusals.keys()) & nodes.keys()
+        }
+        self._refusals, due, given_up = {}, [], False
+        if before:
+            waiting = WaitingPods(cluster, self._refused_pods, cluster.nodes.named(*before))
+        for name in sorted(before, key=lambda name: (level_of(nodes[name]) != Level.BARRED, before[name].since, name)):
+            node, info = nodes[name], cluster.nodes.infos[name]
+            if not waiting.unsafe[info.row]:
                 plan.levels.append((node, Level.NONE))
                 continue
-            self._refused_since[name] = since[name]
-            escalates_at = since[name] + self._escalate_after
-            if level_of(node) != Level.BARRED and now < escalates_at:
-                plan.wake_at = min(plan.wake_at or escalates_at, escalates_at)
-            elif not useful[row]:
+            lacks_driver = bool(waiting.lacks_driver[info.row])
+            # A node that fills up once its driver is there, or loses its driver while full, starts afresh.
+            since = before[name].since if before[name].lacks_driver in (None, lacks_driver) else now
+            self._refusals[name] = _Refusals(since, lacks_driver)
+            escalates_at, gives_up_at = since + self._escalate_after, since + self._driver_timeout
+            if now < escalates_at:
+                plan.wake_by(escalates_at)
+                is_due = False
+            elif not lacks_driver:
+                # A scheduler that sees for itself that the node is full needs no taint.
+                is_due = level_of(node) == Level.BARRED or waiting.still_chosen[info.row]
+            elif now >= gives_up_at or waiting.late_drivers.will_not_come(info):
+                given_up, is_due = True, self._give_up_on(node, plan)
+            else:
+                plan.wake_by(gives_up_at)
+                is_due = waiting.late_drivers.are_too_few(info)
+            if is_due and not waiting.useful[info.row]:
                 due.append(node)
-                continue
-            plan.levels.append((node, Level.DISCOURAGED))
+            else:
+                plan.levels.append((node, Level.DISCOURAGED))
+        if not given_up:
+            self._nodes_before_giving_up = None
         self._escalate(due, plan)
         return plan
 
-    def _unsafe_and_useful(self, needed: bool) -> tuple[Mask, Mask]:
-        """The nodes that the guard would refuse to some pending pod, and those on which some pending pod fits."""
-        cluster = self._cluster
-        unsafe, useful = cluster.nodes.mask_of([]), cluster.nodes.mask_of([])
-        refused = self._refused_pods = {
-            key: uid
-            for key, uid in self._refused_pods.items()
-            if key in cluster.pending and cluster.pending[key].metadata.uid == uid
-        }
-        # A pod without volumes is never refused, but must not be shut out by the taint. One of each shape will do.
-        unschedulable = {
-            key if pod.volumes else pod.shape: pod
-            for key, pod in cluster.pending.items()
-            if key in refused or pod.unscheduled
-        }
-        for pod in unschedulable.values() if needed else ():
-            fit = evaluate(cluster, _tolerating_the_guard(pod))
-            slots, others = cluster.nodes.mask_of([]), cluster.nodes.mask_of([])
-            for plugin, rejection in fit.rejections:
-                (slots if isinstance(plugin, NodeVolumeLimits) else others)[rejection.nodes] = True
-            # A pod that the taint itself keeps away is never refused, but is waiting all the same.
-            unsafe |= slots if pod.key in refused else slots & ~others
-            useful |= fit.feasible
-        return unsafe, useful
+    def _refusals_on(self, node: Node, now: float) -> _Refusals:
+        """What is remembered of the node. If an earlier leader gave it NoSchedule, its waits are over."""
+        inherited = _Refusals(-math.inf if level_of(node) == Level.BARRED else now)
+        return self._refusals.get(node.name, inherited)
+
+    def _give_up_on(self, node: Node, plan: TaintPlan) -> bool:
+        """Whether to have a node replaced whose driver has not come. Not if it may itself be such a replacement."""
+        if self._nodes_before_giving_up is None:
+            self._nodes_before_giving_up = set(self._cluster.all(Node))
+        if node.name in self._nodes_before_giving_up:
+            return True
+        plan.leave_unescalated(node, "it came after another node that lacks its CSI driver, so more would not help")
+        return False
 
     def _escalate(self, due: list[Node], plan: TaintPlan) -> None:
         daemons, barred = self._daemons_kept_off() if due else [], 0
@@ -117,9 +141,7 @@ class TaintPlanner:
             if obstacle is None and barred >= self._max_escalated:
                 obstacle = f"--max-escalated allows {self._max_escalated} such nodes"
             if obstacle:
-                plan.not_escalated.append(
-                    (node, f"Pods are refused here, but the node gets no NoSchedule taint: {obstacle}.")
-                )
+                plan.leave_unescalated(node, obstacle)
             barred += obstacle is None
             plan.levels.append((node, Level.DISCOURAGED if obstacle else Level.BARRED))
 
@@ -130,14 +152,7 @@ class TaintPlanner:
         """
         admission = PodAdmission(self._cluster)
         return [
-            (found.key, wanted_on(self._cluster, _tolerating_the_guard(daemon_prototype(admission, found))))
+            (found.key, wanted_on(self._cluster, tolerating_the_guard(daemon_prototype(admission, found))))
             for found in self._cluster.in_order(DaemonSet)
             if untolerated([BAR], found.spec.template.spec.tolerations)
         ]
-
-
-def _tolerating_the_guard(pod: Pod) -> Pod:
-    spec = pod.shape.spec
-    return replace(
-        pod, shape=pod.shape.with_spec(replace(spec, tolerations=(*spec.tolerations, Toleration(BAR.key, "Exists"))))
-    )

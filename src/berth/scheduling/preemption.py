@@ -35,10 +35,7 @@ class Preemptor:
     def find(self, fit: Fit) -> Eviction | None:
         """The node and the victims that would let the pod fit, if there are any. It evicts nothing."""
         state = fit.state
-        priority = state.shape.priority
-        if fit.pre_filter_reason or state.shape.spec.preemption_policy == "Never" or awaits_victims(fit):
-            return None
-        if min(self._cluster.occupancy.priorities, default=priority) >= priority:
+        if not self._may_preempt(fit) or awaits_victims(fit):
             return None
         rows, other_reasons = _candidate_rows(fit)
         # Failures are remembered by signature, or replicas that no eviction helps would each search every node.
@@ -50,6 +47,22 @@ class Preemptor:
         if cache_key and not eviction:
             self._failures.add(cache_key)
         return eviction
+
+    def nodes_with_victims(self, fit: Fit, among: Mask) -> Mask:
+        """Those of the nodes on which evicting lower-priority pods would let the pod fit."""
+        nodes = fit.state.nodes
+        if not (self._may_preempt(fit) and (among & _resolvable(fit)).any()):
+            return nodes.mask_of([])
+        rows, other_reasons = _candidate_rows(fit)
+        search = VictimSearch(fit, self._violating_pdbs)
+        found = [row for row in rows[among[rows]] if search.on(nodes.at(row), not other_reasons[row])]
+        return nodes.mask_of(found)
+
+    def _may_preempt(self, fit: Fit) -> bool:
+        shape = fit.state.shape
+        if fit.pre_filter_reason or shape.spec.preemption_policy == "Never":
+            return False
+        return min(self._cluster.occupancy.priorities, default=shape.priority) < shape.priority
 
     def forget_failures(self) -> None:
         """Forgets the pods for which no victims were found. Call it when the cluster has changed."""

@@ -47,7 +47,7 @@ class Guard(Controller):
 
     async def lead(self) -> None:
         settings = self.context.settings.guard
-        planner = TaintPlanner(self._cluster, settings.escalate_after, settings.most_escalated)
+        planner = TaintPlanner(self._cluster, settings.escalate_after, settings.most_escalated, settings.driver_timeout)
 
         def on_refusal(pod: Pod, node: str) -> None:
             planner.refused(pod, node, time.monotonic())

@@ -23,6 +23,7 @@ UNREPORTED = Reason(
     "node(s) have not reported their CSI drivers yet",
     fix="Wait for the node's CSINode to appear. If it does not, check the node's kubelet.",
 )
+NO_DRIVER_CODES = ("csi-node-unreported", "csi-driver-absent", "csi-driver-unready")
 
 
 @dataclass(slots=True)

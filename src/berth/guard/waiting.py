@@ -1,0 +1,68 @@
+"""Works out what the pods that wait for a node would make of each node, if it had none of the guard's taints."""
+
+from collections.abc import Collection, Hashable
+
+from msgspec.structs import replace
+
+from berth.cluster.index.arrays import Mask
+from berth.cluster.state import Cluster
+from berth.guard.late_drivers import LateDrivers
+from berth.kube.objects.node import Toleration
+from berth.kube.objects.pod import Pod
+from berth.kube.well_known import ATTACH_LIMIT_TAINT
+from berth.scheduling.cycle_state import CycleState
+from berth.scheduling.engine import evaluate
+from berth.scheduling.plugins.node_volume_limits import NO_DRIVER_CODES, NodeVolumeLimits
+from berth.scheduling.preemption import Preemptor
+from berth.scheduling.signature import pod_signature
+
+
+class WaitingPods:
+    """Masks over the nodes, from the pods that are refused or unschedulable. Make a new one after each change."""
+
+    def __init__(self, cluster: Cluster, refused: Collection[str], of_interest: Mask) -> None:
+        """`refused` holds the keys of pods. Preemption is tried only on the nodes `of_interest`."""
+        self._cluster, self._of_interest, self._preemptor = cluster, of_interest, Preemptor(cluster)
+        nodes = cluster.nodes
+        self.unsafe = nodes.mask_of([])  # the guard would refuse some pod there
+        self.lacks_driver = nodes.mask_of([])  # it would do so for want of a driver
+        self.still_chosen = nodes.mask_of([])  # it would refuse a pod that the scheduler has not found unschedulable
+        self.useful = nodes.mask_of([])  # some pod fits there, or would after preempting
+        self.late_drivers = LateDrivers(cluster)
+        # A pod without volumes is never refused, but must not be shut out by the taint. One of each signature will do.
+        distinct: dict[Hashable, Pod] = {
+            key if pod.volumes else pod_signature(CycleState(cluster, pod)): pod
+            for key, pod in cluster.pending.items()
+            if key in refused or pod.unscheduled
+        }
+        for pod in distinct.values():
+            self._add(pod, pod.key in refused)
+
+    def _add(self, pod: Pod, was_refused: bool) -> None:
+        fit, nodes = evaluate(self._cluster, tolerating_the_guard(pod)), self._cluster.nodes
+        no_driver, no_slot, others = nodes.mask_of([]), nodes.mask_of([]), ~nodes.present
+        for plugin, rejection in fit.rejections:
+            if not isinstance(plugin, NodeVolumeLimits):
+                others |= rejection.nodes
+            else:
+                (no_driver if rejection.reason.code in NO_DRIVER_CODES else no_slot)[rejection.nodes] = True
+        # A pod that the taint itself keeps away is never refused, but is waiting all the same.
+        unsafe = no_driver | no_slot if was_refused else (no_driver | no_slot) & ~others
+        self.unsafe |= unsafe
+        self.lacks_driver |= unsafe & no_driver & ~no_slot
+        if was_refused and not (pod.unscheduled and pod.unscheduled.reason == "Unschedulable"):
+            self.still_chosen |= unsafe & ~others
+        fits = bool(fit.feasible.any())
+        if (unsafe & no_driver).any():
+            self.late_drivers.add(fit.state, no_driver & ~no_slot & ~others, fits)
+        self.useful |= fit.feasible
+        if pod.nominated_node:
+            self.useful |= nodes.named(pod.nominated_node) & ~no_driver  # its victims' disks may still be detaching
+        if not fits:
+            self.useful |= self._preemptor.nodes_with_victims(fit, self._of_interest & ~self.useful)
+
+
+def tolerating_the_guard(pod: Pod) -> Pod:
+    spec = pod.shape.spec
+    tolerations = (*spec.tolerations, Toleration(ATTACH_LIMIT_TAINT, "Exists"))
+    return replace(pod, shape=pod.shape.with_spec(replace(spec, tolerations=tolerations)))
