@@ -368,6 +368,14 @@ def test_a_workload_whose_replacement_is_refused_loses_one_pod_and_no_further_dr
     assert [scene.at(seconds).cordon for seconds in (1000, 2000)] == [[], []]
 
 
+def test_a_new_leader_evicts_no_second_pod_while_a_replacement_is_starting():
+    starting = replica("new", "b", status={"phase": "Pending", "conditions": []})
+    scene = two_nodes(make.workload("ReplicaSet", "web", replicas=3), replica("p", "a"), starting, a=HELD)
+    assert scene.at(0).evict == []
+    scene.put(replica("new", "b"))
+    assert [pod.name for pod in scene.at(1).evict] == ["p"]
+
+
 def test_a_group_that_keeps_growing_does_not_stop_scale_down_in_another():
     busy = deployment("busy", notes=sizes() | ROOM | {f"{api.CAPACITY}labels": "kind=busy"})
     scene = two_nodes(busy, unschedulable(1, nodeSelector={"kind": "busy"}))

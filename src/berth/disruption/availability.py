@@ -102,6 +102,15 @@ class Availability:
             self.shortages[controller] = Shortage(workload, count, now, count, has_replicas, unready)
         self.shortages[controller].nodes.add(pod.node_name)
 
+    def assume_evictions(self, pods: list[Pod], now: datetime) -> None:
+        """For a drain that another process began: any replica that these pods' workloads lack counts as evicted."""
+        for pod in pods:
+            owner, controller = controller_of(self._cluster, pod), _controller(pod)
+            if controller and isinstance(owner, Scalable):
+                workload, ready = owner_ref(self._cluster, pod) or controller, len(self._pods[controller].ready)
+                shortage = Shortage(workload, owner.spec.replicas, now, ready, has_replicas=True)
+                self.shortages.setdefault(controller, shortage).nodes.add(pod.node_name)
+
     def may_evict(self, pod: Pod, now: datetime) -> bool:
         """Whether the workload can spare the pod. A replacement is never evicted before it is ready."""
         if not self.shortages or (shortage := self.shortages.get(controller := _controller(pod))) is None:

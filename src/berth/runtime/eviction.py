@@ -15,7 +15,17 @@ async def evict(client: ApiClient, pod: Pod, **preconditions: str) -> None:
     """Evicts this very pod, never a later one of the same name. Raises ApiError."""
     options = {"preconditions": {"uid": pod.metadata.uid} | preconditions}
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
-    await client.request("POST", f"{object_path(pod)}/eviction", body)
+    try:
+        await client.request("POST", f"{object_path(pod)}/eviction", body)
+    except ApiError as error:
+        # An eviction that was made, but counted as refused, would let the workload lose a second pod.
+        if not (error.inconclusive and await _is_leaving(client, pod)):
+            raise
+
+
+async def _is_leaving(client: ApiClient, pod: Pod) -> bool:
+    stored = await client.find(object_path(pod))
+    return not stored or stored["metadata"]["uid"] != pod.metadata.uid or "deletionTimestamp" in stored["metadata"]
 
 
 async def lacks_right_to_evict(client: ApiClient, pod: Pod) -> bool:

@@ -41,6 +41,7 @@ class Removals:
         self._orphaned_for = Timers()
         self._drains: dict[str, Drain] = {}
         self._shortages: dict[str, Shortage] = {}
+        self._is_first_step = True
         self._backoff_until: dict[str, datetime] = {}  # by node, until when
 
     def draining(self, groups: list[Group], orders: Orders) -> list[Node]:
@@ -115,6 +116,9 @@ class Removals:
         ages = self._cordoned_for.ages((node.name for node in draining), now)
         drains, self._drains, simulator = self._drains, {}, DrainSimulator(self._cluster, POLICY, now)
         availability = Availability(self._cluster, simulator.pdbs, self._shortages, self._settings.drain_timeout)
+        for node in draining if self._is_first_step else ():
+            availability.assume_evictions(pods_to_drain(self._cluster, node.name), now)
+        self._is_first_step = False
         availability.review(now)
         for node in draining:
             if why := self._obstacle(node, ages[node.name], scale_down_plan):
