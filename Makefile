@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -q --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-live test-long lint format benchmark benchmark-live oracle soak crds rbac
+.PHONY: demo test test-live test-long test-nodes lint format benchmark benchmark-live oracle soak crds rbac
 
 # Exit 1 means that some pods wait, which is what the example shows.
 demo: .venv/installed
@@ -19,6 +19,10 @@ test-live: .venv/installed-dev
 
 test-long: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 -m long
+
+# Needs root, and starts its kubelets in a user namespace: see docs/real-nodes.md. ARGS go to pytest.
+test-nodes: .venv/installed-dev
+	$(BIN)/python -m tests.nodes.run $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
