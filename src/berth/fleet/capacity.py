@@ -11,6 +11,7 @@ from berth.cluster.admission.workloads.missing import shortfall
 from berth.cluster.state import Cluster
 from berth.errors import InputError
 from berth.fleet.cause import Cause, RefusedError
+from berth.fleet.paths import text_at, values_at
 from berth.kube.objects.fleet import Json
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
@@ -22,6 +23,7 @@ from berth.scheduling.choice import best_row, place
 from berth.scheduling.engine import describe, evaluate
 from berth.scheduling.queue_sort import in_queue_order
 
+_USING_CAPACITY = {kind.__name__ for kind in (PersistentVolumeClaim, Pod, *WORKLOAD_KINDS)}
 _MOST_PODS = 10_000  # of one workload in one instance
 _MOST_VOLUMES = 20_000  # of those pods
 
@@ -37,6 +39,15 @@ def typed_manifests(manifests: list[Json]) -> list[KubeObject]:
             raise RefusedError(Cause("manifest-invalid", public, f"manifests[{number}]{error}")) from None
     kinds = (PersistentVolumeClaim, Pod, *WORKLOAD_KINDS)
     return [found for kind in kinds for found in objects if isinstance(found, kind)]
+
+
+def may_use_capacity(manifests: Iterable[Json]) -> bool:
+    """Whether the manifests may give a member a pod or a claim. It is known before they are rendered."""
+    return any(text_at(each, "kind") in _USING_CAPACITY and not _is_stopped(each) for each in manifests)
+
+
+def _is_stopped(manifest: Json) -> bool:
+    return list(values_at(manifest, "spec.parallelism" if manifest["kind"] == "Job" else "spec.replicas")) == [0]
 
 
 class Capacity:

@@ -1,8 +1,9 @@
 """Chooses a member cluster for one instance, counting every decision so far."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,6 @@ from berth.fleet.members import Member
 from berth.fleet.rules import Filter, Fleet
 from berth.kube.objects.meta import KubeObject
 from berth.reason import counted, some_of
-
-Objects = Callable[[], list[KubeObject]]
 
 
 class FilterPass(NamedTuple):
@@ -30,14 +29,17 @@ class Chooser:
         """Closing `undo` reverts the pods that were assumed on the members."""
         self._fleet, self._undo = fleet, undo
         self._load = np.zeros(len(fleet.members), dtype=np.int64)
-        self._decided_objects: defaultdict[str, list[Objects]] = defaultdict(list)
+        self._decided_objects: defaultdict[str, list[Iterable[list[KubeObject]]]] = defaultdict(list)
         self._capacities: dict[str, Capacity] = {}
         self.start_workload([])
 
-    def count(self, cluster: str, objects: Objects) -> None:
-        """Counts an earlier decision against its member. Call it for each one before any new decision is made."""
+    def count(self, cluster: str, instances: int, objects: Iterable[list[KubeObject]]) -> None:
+        """Counts earlier decisions against their member. Call it for them all before any new decision is made.
+
+        `objects` yields each instance's, and is read only if the member's capacity is checked.
+        """
         if cluster in self._fleet.row:
-            self._load[self._fleet.row[cluster]] += 1
+            self._load[self._fleet.row[cluster]] += instances
             self._decided_objects[cluster].append(objects)
 
     def start_workload(self, clusters: list[str]) -> None:
@@ -77,7 +79,7 @@ class Chooser:
         if member.name not in self._capacities and member.state:
             self._undo.enter_context(member.state.what_if())
             self._capacities[member.name] = Capacity(
-                member.state, (each() for each in self._decided_objects[member.name])
+                member.state, chain.from_iterable(self._decided_objects[member.name])
             )
         return self._capacities[member.name]
 

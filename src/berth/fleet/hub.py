@@ -64,6 +64,7 @@ class Hub:
         self.asked_for: set[Key] = set()  # so that a live reader can fetch what is not here yet
         self.unreadable: set[Key] = set()  # these could not be read, so they may exist
         self.absent_since: dict[str, datetime] = {}  # clusters that decisions name and that are no longer members
+        self.deferred: set[str] = set()  # the workloads that wait for a later pass of the controller
         self.writers: dict[Key, list[Key]] = {}  # by Secret, the objects in files that name it
 
     def all(self, kind: type[AnyKind]) -> dict[str, AnyKind]:

@@ -3,13 +3,15 @@
 A decision is final unless the policy allows failover.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 
 from msgspec.structs import replace
 
-from berth.fleet.capacity import typed_manifests
+from berth.fleet.capacity import may_use_capacity, typed_manifests
 from berth.fleet.cause import Cause, RefusedError
 from berth.fleet.chooser import Chooser
 from berth.fleet.geography import Geography
@@ -34,34 +36,46 @@ def decide(
 ) -> list[WorkloadDecision]:
     """Places the instances, oldest workload first, and leaves the members' states unchanged.
 
-    With `pause_cause`, it makes no new decision, and gives that as the reason.
+    With `pause_cause`, it makes no new decision, and gives that as the reason. The hub's deferred workloads have no
+    outcome, but their earlier decisions count against the members.
     """
     fleet, locator = Fleet(list(members.values()), geography, hub.all(Region)), Locator(hub, geography, members)
     workloads = sorted(hub.all(FleetWorkload).values(), key=lambda each: (each.created, each.key))
-    outcomes = [_with_earlier_decisions(resolve_workload(hub, geography, locator, workload)) for workload in workloads]
+    outcomes = []
     for table in (*hub.all(Region).values(), *hub.all(LocationTable).values()):
         if reason := not_understood(table):  # a decision is final, so none is made on a guess
             pause_cause = Cause(reason.code, "Berth does not understand the hub's locations", reason.message)
     with ExitStack() as undo:
         placer = _Placer(fleet, Chooser(fleet, undo), now, pause_cause)
-        for outcome in outcomes:
-            for decision in outcome.decisions.values():
-                placer.chooser.count(decision.cluster_name, partial(_objects_of, outcome.resolved, decision))
+        for workload in workloads:
+            kept, resolved = (
+                _kept_decisions(hub, workload),
+                cache(partial(resolve_workload, hub, geography, locator, workload)),
+            )
+            _count(placer.chooser, workload, kept, resolved)
+            if workload.key not in hub.deferred:
+                leaving = hub.decisions[workload.key].status.leaving if kept else ()
+                outcomes.append(WorkloadDecision(resolved(), kept, [each for each in leaving if each.ordinal in kept]))
         for outcome in outcomes:
             placer.place(outcome)
     return outcomes
 
 
-def _with_earlier_decisions(resolved: ResolvedWorkload) -> WorkloadDecision:
-    earlier = resolved.hub.decisions.get(resolved.workload.key)
-    if earlier is None:
-        return WorkloadDecision(resolved, {}, [])
-    kept = {
-        each.ordinal: each
-        for each in earlier.status.decisions
-        if each.ordinal < resolved.replicas and not each.leaving_since
-    }
-    return WorkloadDecision(resolved, kept, [each for each in earlier.status.leaving if each.ordinal in kept])
+def _kept_decisions(hub: Hub, workload: FleetWorkload) -> dict[int, Decision]:
+    earlier, replicas = hub.decisions.get(workload.key), workload.wanted_instances
+    decisions = earlier.status.decisions if earlier else ()
+    return {each.ordinal: each for each in decisions if each.ordinal < replicas and not each.leaving_since}
+
+
+def _count(
+    chooser: Chooser, workload: FleetWorkload, kept: dict[int, Decision], resolved: Callable[[], ResolvedWorkload]
+) -> None:
+    by_cluster, uses_capacity = defaultdict(list), may_use_capacity(workload.spec.manifests)
+    for decision in kept.values():
+        by_cluster[decision.cluster_name].append(decision)
+    for cluster, decisions in by_cluster.items():
+        objects = (_objects_of(resolved(), each) for each in (decisions if uses_capacity else ()))
+        chooser.count(cluster, len(decisions), objects)
 
 
 def _objects_of(resolved: ResolvedWorkload, decision: Decision) -> list[KubeObject]:

@@ -39,7 +39,7 @@ class ResolvedWorkload:
 
     @cached_property
     def replicas(self) -> int:
-        return 0 if self.workload.metadata.deletion_timestamp else self.workload.spec.replicas
+        return self.workload.wanted_instances
 
     def render(self, decision: Decision) -> tuple[list[Json], list[Json]]:
         """An instance's manifests and its claims. Raises RefusedError."""
@@ -100,6 +100,14 @@ def resolve_workload(hub: Hub, geography: Geography, locator: Locator, workload:
     )
 
 
+def pods_of_an_instance(spec: FleetWorkloadSpec) -> int:
+    """The sum of the replicas and the parallelism that the manifests state."""
+    counts = (
+        count for each in (*spec.manifests, *spec.claims) for path in _POD_COUNTS for count in values_at(each, path)
+    )
+    return sum(abs(count) for count in counts if isinstance(count, int))
+
+
 def _too_large(spec: FleetWorkloadSpec, lengths: dict[str, int]) -> Cause | None:
     """Why the workload is past a size limit, or None. One tenant's workload must not stall placement for all."""
     level: list[object] = [*spec.manifests, *spec.claims]
@@ -107,10 +115,7 @@ def _too_large(spec: FleetWorkloadSpec, lengths: dict[str, int]) -> Cause | None
         return Cause(
             "workload-too-large", f"its instances come to more than the limit of {MAX_FLEET_OBJECTS:,} objects"
         )
-    pods = [
-        count for each in level for path in _POD_COUNTS for count in values_at(each, path) if isinstance(count, int)
-    ]
-    if spec.replicas * sum(map(abs, pods)) > MAX_FLEET_PODS:
+    if spec.replicas * pods_of_an_instance(spec) > MAX_FLEET_PODS:
         return Cause("workload-too-large", f"its instances come to more than the limit of {MAX_FLEET_PODS:,} pods")
     values = 0
     for _ in range(MAX_NESTING // 2):

@@ -1,5 +1,6 @@
 """Applies and prunes one workload's objects on one member cluster, impersonating the policy's service account."""
 
+import asyncio
 import hashlib
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.client.paths import api_path
 
 _APPLIED = "berth.dev/applied"  # a hash of what was last applied
+_OBJECTS_AT_ONCE = 8
 _APPLY = "application/apply-patch+yaml"
 _POD_SECURITY = {"pod-security.kubernetes.io/enforce": "baseline"}
 _PROBLEM_BY_STATUS = {
@@ -33,6 +35,8 @@ class Applier:
         self._client, self._may_act = client, may_act
         self._resources = Resources(client)
         self._versions: dict[str, str] = {}  # by path, as last applied
+        # Taken for each object, first come first served, so that a short order passes a long one.
+        self._turn = asyncio.Semaphore(_OBJECTS_AT_ONCE)
 
     async def carry_out(self, order: Order, is_wanted_by_another: Callable[[str], bool]) -> Report:
         """Applies the order's objects, and prunes only once all are applied.
@@ -41,10 +45,13 @@ class Applier:
         """
         report, tenant = Report(order), acting_for(self._client, order.namespace, order.account)
         if order.objects:
-            await self._ensure_namespace(order.namespace)
+            async with self._turn:
+                await self._ensure_namespace(order.namespace)
         for name, wanted in order.objects.items():
             try:
-                if is_applied_object_ready(await self._apply(tenant, order, wanted)):
+                async with self._turn:
+                    applied = await self._apply(tenant, order, wanted)
+                if is_applied_object_ready(applied):
                     report.ready.add(name)
             except RefusedError as refused:
                 report.problems[name] = refused.cause
@@ -52,8 +59,9 @@ class Applier:
                 report.problems[name] = self._problem(name, error)
         for name in () if report.problems else sorted(order.to_remove):
             try:
-                if not is_wanted_by_another(name):
-                    await self._remove(tenant, order, name)
+                async with self._turn:
+                    if not is_wanted_by_another(name):
+                        await self._remove(tenant, order, name)
                 report.removed.add(name)
             except ApiError as error:
                 report.problems[name] = self._problem(name, error)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from datetime import UTC, datetime
 
 import structlog
@@ -10,7 +10,7 @@ from prometheus_client import Gauge, Histogram
 
 from berth.errors import ClusterError
 from berth.fleet.cause import Cause
-from berth.fleet.delivery import Delivery, Order, Planner, Report
+from berth.fleet.delivery import Delivery, Planner, Report
 from berth.fleet.hub import Hub
 from berth.fleet.live.hub_reader import HubReader
 from berth.fleet.live.hub_writer import HubWriter
@@ -18,7 +18,9 @@ from berth.fleet.live.links import Links
 from berth.fleet.locate import Locator
 from berth.fleet.members import Member, find_members
 from berth.fleet.placer import decide, geography_of
+from berth.fleet.standing_orders import StandingOrders
 from berth.fleet.summary import policy_warnings
+from berth.fleet.turns import Turns
 from berth.kube.objects.kind_spec import Reader
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
@@ -48,6 +50,7 @@ class Placement(Controller):
         self._changed = asyncio.Event()
         self._logged_warnings: set[str] = set()
         self._absent_since: dict[str, datetime] = {}
+        self._turns, self._standing = Turns(), StandingOrders()
         context.cache.assumptions.listeners.append(self._notice)
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -56,6 +59,7 @@ class Placement(Controller):
 
     async def lead(self) -> None:
         settings = self._settings
+        self._turns, self._standing = Turns(), StandingOrders()  # another replica may have led since
         reader = HubReader(self.context.client, settings.namespace, settings.decision_namespace, settings.resync)
         writer, has_read = HubWriter(self.context, reader.resources), False
         async with asyncio.TaskGroup() as tasks:
@@ -79,7 +83,7 @@ class Placement(Controller):
     async def _pass(self, reader: HubReader, writer: HubWriter, links: Links) -> bool:
         """Runs one pass. Returns whether every instance is placed and ready."""
         warnings: list[Reason] = []
-        hub = await reader.read(lambda error: warnings.append(Reason("object-left-out", str(error))))
+        hub = await reader.read(lambda error: warnings.append(Reason("object-left-out", str(error))), self._turns)
         members = find_members(hub, geography_of(hub), warnings)
         warnings += [Reason("member-refused", f"Member {name}: {why}.") for name, why in links.follow(members).items()]
         deliveries = await self._decide(hub, members, links)
@@ -90,20 +94,13 @@ class Placement(Controller):
                 return await writer.write(delivery)
 
         recorded = await asyncio.gather(*map(write, deliveries))
-        orders: defaultdict[str, dict[str, Order]] = defaultdict(dict)
-        for delivery, is_recorded in zip(deliveries, recorded, strict=True):
-            for member, order in delivery.orders.items():
-                # If the FleetDecision was not written, change nothing, but keep the Secrets that it shares with other
-                # workloads.
-                idle = order._replace(objects={}, kept=order.kept | frozenset(order.objects), to_remove=frozenset())
-                orders[member][delivery.outcome.resolved.workload.key] = order if is_recorded else idle
+        self._standing.update(hub, deliveries, recorded)
+        orders = self._standing.by_member()
         for name, link in links.by_name.items():
             link.give(orders[name])
-        self._update_metrics_and_log(
-            deliveries, members, [*warnings, *policy_warnings([each.outcome for each in deliveries])]
-        )
-        phases = {each.phase for delivery in deliveries for each in delivery.progress.values()}
-        return all(recorded) and phases <= {"Ready", "Placed"} and not any(each.outcome.pending for each in deliveries)
+        self._update_metrics_and_log(members, [*warnings, *policy_warnings([each.outcome for each in deliveries])])
+        is_served = not hub.deferred or self._turns.are_served(hub, since=time.monotonic() - self._settings.resync)
+        return is_served and self._standing.are_settled()
 
     async def _decide(self, hub: Hub, members: dict[str, Member], links: Links) -> list[Delivery]:
         now, reports = datetime.now(UTC), defaultdict[str, dict[str, Report]](dict)
@@ -126,11 +123,8 @@ class Placement(Controller):
 
         return await asyncio.to_thread(work)
 
-    def _update_metrics_and_log(
-        self, deliveries: list[Delivery], members: dict[str, Member], warnings: list[Reason]
-    ) -> None:
-        phases = Counter(each.phase for delivery in deliveries for each in delivery.progress.values())
-        phases["Pending"] = sum(len(delivery.outcome.pending) for delivery in deliveries)
+    def _update_metrics_and_log(self, members: dict[str, Member], warnings: list[Reason]) -> None:
+        phases = self._standing.phases()
         for phase in _PHASES:
             _INSTANCES.labels(phase).set(phases[phase])
         _MEMBERS.labels("unhealthy").set(

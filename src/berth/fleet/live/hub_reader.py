@@ -14,6 +14,7 @@ from berth.fleet.live.resources import Resources
 from berth.fleet.locate import Finding, Locator, is_ready
 from berth.fleet.placer import geography_of
 from berth.fleet.resolved import resolve_workload
+from berth.fleet.turns import Turns
 from berth.kube.objects.fleet import FLEET_KINDS, FleetDecision, FleetWorkload, Json
 from berth.kube.read.documents import Document
 from berth.runtime.client.api import ApiClient, ApiError
@@ -35,7 +36,8 @@ class HubReader:
         self._unreadable: set[Key] = set()
         self._at_once = asyncio.Semaphore(_AT_ONCE)
 
-    async def read(self, on_bad_object: Callable[[InputError], None]) -> Hub:
+    async def read(self, on_bad_object: Callable[[InputError], None], turns: Turns | None = None) -> Hub:
+        """With `turns`, it defers some workloads, and does not fetch the objects that those refer to."""
         hub = Hub(self._namespace)
         for document in await self._listed():
             try:
@@ -43,6 +45,8 @@ class HubReader:
             except InputError as error:
                 on_bad_object(error)  # one tenant's object must not stop the rest
         started, done = time.monotonic(), set[Key]()
+        if turns:
+            hub.deferred = await asyncio.to_thread(turns.defer, hub, started)
         while True:
             hub.objects = {key: found for key, (found, _) in self._fetched.items()}
             await asyncio.to_thread(_follow_references, hub)
@@ -51,8 +55,11 @@ class HubReader:
                 break
             done.update(due)
             await asyncio.gather(*map(self._fetch, due))
-        self._fetched = {key: entry for key, entry in self._fetched.items() if key in hub.asked_for}
-        hub.unreadable = self._unreadable = self._unreadable & hub.asked_for
+        waiting = {key.partition("/")[0] for key in hub.deferred}
+        self._fetched = {
+            key: entry for key, entry in self._fetched.items() if key in hub.asked_for or key.namespace in waiting
+        }
+        hub.unreadable = self._unreadable = self._unreadable & self._fetched.keys()
         return hub
 
     async def _listed(self) -> list[Document]:
@@ -108,6 +115,9 @@ def _follow_references(hub: Hub) -> None:
     geography = geography_of(hub)
     locator = Locator(hub, geography, {})
     for workload in hub.all(FleetWorkload).values():
+        if workload.key in hub.deferred:
+            hub.namespace_labels(workload.metadata.namespace)  # its policy must allow it, or its pods are not counted
+            continue
         resolved, earlier = resolve_workload(hub, geography, locator, workload), hub.decisions.get(workload.key)
         templates = workload.spec.claims if resolved.policy else ()
         keys = [claim_key(workload, each, ordinal) for each in templates for ordinal in range(resolved.replicas)]

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -24,7 +25,8 @@ TIMEOUT = 10
 _PROBE_SECONDS = 2
 _FAILED_PROBES = 2
 _WHILE_STARTING = 1
-_AT_ONCE = 8
+_ORDERS_OF_A_NAMESPACE = 8  # at once
+_BETWEEN_LOOKS = 0.01  # so that orders which end together cost one look at the rest
 _GRACE_SECONDS = 5
 _log = structlog.get_logger()
 
@@ -75,7 +77,7 @@ class Link:
                 async with ApiClient(self.context, TIMEOUT) as client:
                     await self._probe(client)
                     async with asyncio.TaskGroup() as tasks:
-                        tasks.create_task(self._deliver(client))
+                        tasks.create_task(self._deliver(client, tasks))
                         tasks.create_task(self._follow(client))
                         while True:
                             await asyncio.sleep(_PROBE_SECONDS)
@@ -116,28 +118,38 @@ class Link:
                 self._set_health(None if cache.current.is_set() else "its objects cannot be read")
                 await asyncio.sleep(_PROBE_SECONDS)
 
-    async def _deliver(self, client: ApiClient) -> None:
-        applier, at_once = Applier(client, self._may_act), asyncio.Semaphore(_AT_ONCE)
+    async def _deliver(self, client: ApiClient, tasks: asyncio.TaskGroup) -> None:
+        """Carries out each order that is due in a task of its own, so that a long one holds up no other namespace."""
+        applier, running = Applier(client, self._may_act), dict[str, str]()  # each workload's namespace
 
-        async def carry_out(key: str) -> None:
-            async with at_once:
-                if (order := self._orders.get(key)) is None:
-                    return
-                try:
-                    report = await applier.carry_out(order, lambda name: self._is_wanted(name, order))
-                except ApiError:
-                    return  # the probe says whether the member is down
-            is_done = len(report.ready) == len(order.objects) or report.problems
+        async def carry_out(key: str, order: Order) -> None:
+            try:
+                report = await applier.carry_out(order, lambda name: self._is_wanted(name, order))
+            except ApiError:  # the probe says whether the member is down
+                wait: float = _WHILE_STARTING
+            else:
+                is_done = len(report.ready) == len(order.objects) or report.problems
+                wait = self._settings.resync if is_done else _WHILE_STARTING
+                if report != self.reports.get(key):
+                    self.reports[key] = report
+                    self._wake()
             if self._orders.get(key) == order:
-                self._due[key] = time.monotonic() + (self._settings.resync if is_done else 0)
-            if report != self.reports.get(key):
-                self.reports[key] = report
-                self._wake()
+                self._due[key] = time.monotonic() + wait
+            del running[key]
+            self._ordered.set()
 
         while True:
             self._ordered.clear()
-            await asyncio.gather(*(carry_out(key) for key in self._orders if self._due.get(key, 0) <= time.monotonic()))
+            now, busy = time.monotonic(), Counter(running.values())
+            due = [key for key in self._orders if self._due.get(key, 0) <= now and key not in running]
+            for key in sorted(due, key=lambda key: self._due.get(key, 0)):
+                order = self._orders[key]
+                if busy[order.namespace] < _ORDERS_OF_A_NAMESPACE:
+                    busy[order.namespace] += 1
+                    running[key] = order.namespace
+                    tasks.create_task(carry_out(key, order))
             await wait_at_most(self._ordered, _WHILE_STARTING)
+            await asyncio.sleep(_BETWEEN_LOOKS)
 
     def _is_wanted(self, name: str, order: Order) -> bool:
         others = (each for each in self._orders.values() if each.namespace == order.namespace)

@@ -131,6 +131,10 @@ class FleetWorkload(OwnKind):
     spec: FleetWorkloadSpec
     status: FleetWorkloadStatus = field(default_factory=FleetWorkloadStatus)
 
+    @property
+    def wanted_instances(self) -> int:
+        return 0 if self.metadata.deletion_timestamp else self.spec.replicas
+
 
 class Decision(Model):
     """The cluster that was chosen for one instance.
