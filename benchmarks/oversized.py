@@ -83,7 +83,8 @@ def _deployment(replicas, volumes=0):
         "containers": [{"name": "main", "resources": {"requests": {"cpu": "1"}}}],
         "volumes": [scratch | {"name": f"v{number}"} for number in range(volumes)],
     }
-    return stored("apps/v1", "Deployment", "web", spec={"replicas": replicas, "template": {"spec": spec}})
+    found = stored("apps/v1", "Deployment", "web", spec={"replicas": replicas, "template": {"spec": spec}})
+    return found | {"metadata": {"name": "web"}}  # only a hand-written one is refused
 
 
 def pods(folder, count):
@@ -104,7 +105,8 @@ def _hub(folder, replicas, manifests=(), workloads=1):
     labels = {"berth.dev/provider": "aws", "topology.kubernetes.io/region": "us-east-1"}
     member = stored("multicluster.x-k8s.io/v1alpha1", "ClusterProfile", "a", "berth-system", {"labels": labels})
     spec = {"policyName": "p", "replicas": replicas, "manifests": list(manifests)}
-    each = (stored(OWN, "FleetWorkload", f"w{number}", "team", spec=spec) for number in range(workloads))
+    head = {"apiVersion": OWN, "kind": "FleetWorkload", "spec": spec}  # only a hand-written one is refused
+    each = (head | {"metadata": {"name": f"w{number}", "namespace": "team"}} for number in range(workloads))
     return _objects(folder, "place", member, stored(OWN, "PlacementPolicy", "p", spec={}), *each)
 
 

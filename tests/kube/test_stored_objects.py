@@ -9,6 +9,9 @@ from berth.cluster.admission.workloads import missing
 from berth.cluster.pdb_status import budgets_of, disruptions_allowed
 from berth.kube.objects.pod import Pod
 from berth.kube.quantity import LARGEST, parse_quantity, parse_stored_quantity
+from berth.upgrade.plan import plan_upgrade
+from berth.upgrade.settings import Settings
+from berth.upgrade.strategies.catalog import STRATEGIES
 from tests.builders import (
     REQUIRED,
     bound,
@@ -21,6 +24,7 @@ from tests.builders import (
     manifest,
     node,
     node_group,
+    owner,
     plan,
     pod,
     pod_spec,
@@ -73,6 +77,15 @@ def test_a_bound_pod_keeps_its_node_requests_and_volumes(spec):
 )
 def test_a_pending_pod_waits_only_for_what_is_not_understood(spec, codes):
     assert verdicts(node("a"), pod("p", meta=stored(), **spec)) == {"a": codes}
+
+
+@pytest.mark.parametrize("grace", [2**39, 2**62])
+def test_an_upgrade_is_planned_around_an_endless_grace_period(grace):
+    odd = pod("odd", on="a", meta=stored() | owner("ReplicaSet", "web"), terminationGracePeriodSeconds=grace)
+    cluster, warnings = prepare(node("a"), node("b"), odd)
+    assert "counted as 604800" in warnings[0].message
+    (result,) = plan_upgrade(cluster, Settings(), [STRATEGIES["fastest"]]).profiles
+    assert 604_800 < result.seconds < 3 * 604_800
 
 
 def test_the_pods_of_a_template_that_is_not_understood_wait():

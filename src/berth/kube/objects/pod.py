@@ -3,14 +3,15 @@
 from msgspec import field
 from msgspec.structs import replace
 
-from berth.kube.objects.meta import Condition, KubeObject, Model, ObjectMeta, Timestamp
+from berth.kube.objects.meta import Condition, KubeObject, Model, ObjectMeta, Timestamp, Unreadable
 from berth.kube.objects.pod_resources import ContainerStatus
-from berth.kube.objects.pod_spec import PodSpec, Volume
+from berth.kube.objects.pod_spec import LONGEST_GRACE, PodSpec, Volume
 from berth.kube.objects.shape import Shape, shape_of
 from berth.kube.unreadable import not_understood
 from berth.reason import Reason
 
 MIRROR = "kubernetes.io/config.mirror"
+_LONG_GRACE = Unreadable("spec.terminationGracePeriodSeconds", f"counted as {LONGEST_GRACE}", is_understood=True)
 _FINISHED = ("Succeeded", "Failed")
 
 
@@ -108,6 +109,9 @@ def pod_from_document(document: PodDocument) -> Pod:
         elif condition.type == "PodResizePending":
             resize_infeasible = condition.reason == "Infeasible"
     common = replace(spec, node_name="", volumes=())
+    if common.termination_grace_period_seconds > LONGEST_GRACE:
+        common.termination_grace_period_seconds = LONGEST_GRACE
+        document = _noting_long_grace(document)
     pinned_to = _extract_single_node_affinity(common) if common.affinity else ""
     statuses = status.container_statuses + status.init_container_statuses
     pod = Pod(
@@ -133,6 +137,13 @@ def pod_from_document(document: PodDocument) -> Pod:
     if document.metadata.unreadable:
         pod.refusal = not_understood(pod)
     return pod
+
+
+def _noting_long_grace(document: PodDocument) -> PodDocument:
+    meta = document.metadata
+    if not meta.uid or any(each.field == _LONG_GRACE.field for each in meta.unreadable):
+        return document
+    return replace(document, metadata=replace(meta, unreadable=(*meta.unreadable, _LONG_GRACE)))
 
 
 def _taken_as_ready(document: PodDocument) -> bool:

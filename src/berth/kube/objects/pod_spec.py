@@ -14,6 +14,9 @@ from berth.kube.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
+# Berth never shortens a pod's grace period, but plans and waits for no more than this: a week.
+LONGEST_GRACE = 7 * 24 * 3600
+
 Weight = Annotated[int, Meta(ge=1, le=100)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]

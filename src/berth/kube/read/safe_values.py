@@ -17,7 +17,7 @@ from berth.kube.objects.node import NodeSpec, Taint
 from berth.kube.objects.node_group import DeclaredDriver, NodeGroup, NodeGroupSpec
 from berth.kube.objects.openshift import NodePool
 from berth.kube.objects.own_kinds import StrictSelector
-from berth.kube.objects.pod_spec import PodSpec, Resources
+from berth.kube.objects.pod_spec import LONGEST_GRACE, PodSpec, Resources
 from berth.kube.objects.policy import (
     BudgetSpec,
     BudgetStatus,
@@ -95,7 +95,8 @@ def safe_value(place: Place, kind: Any, written: str | float | None) -> tuple[An
     bounds = msgspec.inspect.type_info(kind)
     if isinstance(bounds, msgspec.inspect.IntType) and isinstance(written, int):
         if bounds.le is not None and written > bounds.le:
-            return bounds.le, place == Place(PodSpec, "termination_grace_period_seconds")
+            is_grace = place == Place(PodSpec, "termination_grace_period_seconds")
+            return LONGEST_GRACE if is_grace else bounds.le, is_grace
         return bounds.ge, False
     return LEFT_OUT, False
 

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import FieldInfo
 
 from berth.kube.objects.meta import Unreadable
-from berth.kube.quantity import Quantity, decode_quantity
+from berth.kube.quantity import Quantity, decode_quantity, quantity_text
 from berth.kube.read.safe_values import LEFT_OUT, Place, pause_if_not_understood, safe_value
 
 _LONGEST_CAUSE = 200
@@ -74,6 +74,8 @@ class _Reader:
         if isinstance(written, float) and written.is_integer():  # 3.0 is 3
             return self._read(kind, Raw(str(int(written)).encode()), place, path)
         value, is_understood = safe_value(place, kind, written)
+        if is_understood and value >= 0:
+            cause = f"counted as {quantity_text(value) if kind is Quantity else value}"
         self.unreadable.append(Unreadable(path, cause[:_LONGEST_CAUSE], is_understood))
         return value
 
