@@ -1,13 +1,28 @@
 """A rollout's state as JSON text, in today's version and in every earlier one that was released."""
 
+import lzma
+from collections.abc import Iterator
+
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.disruption.policy import Fate
+from berth.reason import Reason
 from berth.upgrade.result import Blocked
 from berth.upgrade.state import VERSION, NodeInProgress, Phase, RolloutState, UpdateRecord, update_failure
 
 _FATES = {"cluster-api": Fate.REPLACED, "hypershift": Fate.REPLACED, "drain": Fate.DELETED}
+_MOST_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
+_MOST_PLAIN_BYTES = 200_000
+# A node's name recurs megabytes apart, which is beyond gzip's window.
+_XZ = [{"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 2**24}]
+_NOT_STORED = "the details were too long to store; the run's own output has them"
+
+
+class _Envelope(Struct):
+    version: int
+    xz: bytes | None = None  # the whole state, if it is large
 
 
 class _UpdatingV1(Struct):
@@ -33,17 +48,41 @@ class _StateV1(Struct, rename="camel", kw_only=True):
 
 
 def encode_state(state: RolloutState) -> str:
-    return msgspec.json.encode(state).decode()
+    """A large state is compressed. If it still would not fit a ConfigMap, it loses explanations, but no progress."""
+    for each in _ever_shorter(state):
+        text = msgspec.json.encode(each)
+        if len(text) > _MOST_PLAIN_BYTES:
+            text = msgspec.json.encode(_Envelope(VERSION, lzma.compress(text, filters=_XZ)))
+        if len(text) <= _MOST_BYTES:
+            break
+    return text.decode()
+
+
+def has_room_to_grow(state: RolloutState) -> bool:
+    """Whether a new state will still fit once each node has a successor, or a reason why it has none."""
+    return len(encode_state(state)) < _MOST_BYTES * 0.45
 
 
 def decode_state(text: str) -> RolloutState:
-    """Raises ValueError, LookupError or TypeError for text that is not a state of a known version."""
-    version = msgspec.json.decode(text)["version"]
-    if version == 1:
+    """Raises ValueError for text that is not a state of a known version."""
+    envelope = msgspec.json.decode(text, type=_Envelope)
+    if envelope.version == 1:
         return _from_version_1(msgspec.json.decode(text, type=_StateV1))
-    if version != VERSION:
-        raise ValueError(f"it has version {version}, and this Berth reads versions up to {VERSION}")
-    return msgspec.json.decode(text, type=RolloutState)
+    if envelope.version != VERSION:
+        raise ValueError(f"it has version {envelope.version}, and this Berth reads versions up to {VERSION}")
+    try:
+        return msgspec.json.decode(lzma.decompress(envelope.xz) if envelope.xz else text, type=RolloutState)
+    except lzma.LZMAError as error:
+        raise ValueError(f"xz: {error}") from None
+
+
+def _ever_shorter(state: RolloutState) -> Iterator[RolloutState]:
+    """The state, then with one reason for each blocked node, and then with only that reason's code."""
+    yield state
+    first = [Blocked(each.node, each.reasons[:1]) for each in state.blocked]
+    yield replace(state, blocked=first, rollback_reasons={})
+    codes = [Blocked(each.node, [Reason(reason.code, _NOT_STORED) for reason in each.reasons]) for each in first]
+    yield replace(state, blocked=codes, rollback_reasons={})
 
 
 def _from_version_1(old: _StateV1) -> RolloutState:

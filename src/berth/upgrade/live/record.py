@@ -4,7 +4,7 @@ from berth.errors import InputError
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.paths import api_path
 from berth.upgrade.state import RUN, RolloutState
-from berth.upgrade.stored import decode_state, encode_state
+from berth.upgrade.stored import decode_state, encode_state, has_room_to_grow
 
 
 class Record:
@@ -22,7 +22,7 @@ class Record:
             return None
         try:
             state = decode_state(data.get("state", ""))
-        except (ValueError, LookupError, TypeError) as error:
+        except ValueError as error:
             raise InputError(f"ConfigMap/{self.namespace}/{self.object_name}: data.state: {error}") from None
         state.control = data.get("control", RUN)
         return state
@@ -38,6 +38,9 @@ class Record:
         return data.get("control", RUN)
 
     async def create(self, state: RolloutState) -> None:
+        if not has_room_to_grow(state):
+            fix = "Upgrade fewer at a time, with --pool or --selector."
+            raise InputError(f"The state of {len(state.targets):,} nodes would outgrow its ConfigMap. {fix}")
         data = {"state": encode_state(state), "control": RUN}
         await self._client.create(self._collection, {"metadata": {"name": self.object_name}, "data": data})
 
