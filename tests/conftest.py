@@ -22,6 +22,14 @@ def refuse_live_programs(event, arguments):
             pytest.fail(f"A test that starts {name} belongs in tests/live, or needs the marker `live`.")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_home(tmp_path_factory):
+    """Keeps the files of `--exec` commands out of the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(folder := tmp_path_factory.mktemp("state")))
+        yield folder
+
+
 def pytest_itemcollected(item):
     if item.path.is_relative_to(LIVE_FOLDER):
         item.add_marker("live")

@@ -1,10 +1,12 @@
-"""Undoes what a guard or an autoscaler that could not stop cleanly has left on nodes."""
+"""Undoes what a guard, an autoscaler or an upgrade that could not stop cleanly has left on nodes."""
+
+import asyncio
 
 import structlog
 
 from berth.cluster.state import Cluster
 from berth.config.target import Management, Target
-from berth.errors import ClusterError
+from berth.errors import BerthError, ClusterError
 from berth.guard.live.tainter import set_levels
 from berth.guard.taints import Level, level_of
 from berth.kube.objects.kind_spec import Reader
@@ -21,6 +23,8 @@ from berth.runtime.client.paths import collection_path
 from berth.runtime.informer.management import list_machine_objects, management_client
 from berth.runtime.informer.watch import list_all
 from berth.runtime.node_ownership import NodeOwner
+from berth.upgrade.live.leftovers import clear_if_ended
+from berth.upgrade.live.owner import upgrades_on
 
 _log = structlog.get_logger()
 
@@ -34,6 +38,8 @@ async def clean_up(target: Target, management: Management) -> None:
         unneeded = [node.name for node in nodes if is_marked_unneeded(node)]
         all_written = await set_levels(client, dict.fromkeys(guarded, Level.NONE))
         await owner.soft_taint(unneeded, away=False)
+        upgrades = sorted({name for node in nodes for name in upgrades_on(node)})
+        await asyncio.gather(*(_clear_upgrade(client, name, nodes) for name in upgrades))
 
         cordoned = [node for node in nodes if owner.owns(node)]
         deleting = await _being_deleted(client, management, cordoned) if cordoned else set()
@@ -45,6 +51,15 @@ async def clean_up(target: Target, management: Management) -> None:
     _log.info(
         "cleaned up", untainted=sorted({*guarded, *unneeded}), uncordoned=released, being_deleted=sorted(deleting)
     )
+
+
+async def _clear_upgrade(client: ApiClient, name: str, nodes: list[Node]) -> None:
+    try:
+        outcome = await clear_if_ended(client, name, [node for node in nodes if name in upgrades_on(node)])
+    except BerthError as error:
+        _log.warning("upgrade not cleaned up", upgrade=name, cause=str(error))
+    else:
+        _log.info("upgrade cleaned up", upgrade=name, **outcome)
 
 
 async def _being_deleted(client: ApiClient, management: Management, nodes: list[Node]) -> set[str]:

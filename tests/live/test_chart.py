@@ -190,7 +190,7 @@ def cordoned_by(holder):
     return {"metadata": {"annotations": {HELD_BY: holder}}, "spec": {"unschedulable": True}}
 
 
-def test_cleanup_undoes_the_guard_and_the_autoscaler_but_not_an_upgrade_or_a_deletion(stage):
+def test_cleanup_undoes_the_guard_and_the_autoscaler_but_not_an_update_or_a_deletion(stage):
     def taints(*keys):
         return [{"key": key, "effect": "NoSchedule" if key == BAR.key else "PreferNoSchedule"} for key in keys]
 
@@ -201,7 +201,7 @@ def test_cleanup_undoes_the_guard_and_the_autoscaler_but_not_an_upgrade_or_a_del
 
     api, held = stage.up(scheduler=False), ("draining", "marked", "deleted")
     api.create(make.node("tainted", taints=taints(DISCOURAGE.key, BAR.key, "theirs"), unschedulable=True))
-    api.create(make.node("upgrading", taints=taints(OUTDATED)))
+    api.create(make.node("upgrading", taints=[each | {"value": "may"} for each in taints(OUTDATED)]))
     api.patch("Node", "upgrading", cordoned_by("upgrade/may"))
     for name in held:
         api.create(make.node(name, taints=taints(UNNEEDED), meta={"finalizers": ["example.org/kept"]}))
@@ -218,11 +218,12 @@ def test_cleanup_undoes_the_guard_and_the_autoscaler_but_not_an_upgrade_or_a_del
     )
     assert "Machines cannot be read" in stage.berth("cleanup", kubeconfig=only_nodes).stderr
     assert state("draining") == ([], True, "autoscaler")
+    assert state("upgrading") == ([OUTDATED], True, "upgrade/may")  # it could not tell whether that is alive
 
     assert stage.berth("cleanup").returncode == 0
     assert {name: state(name) for name in ("tainted", "upgrading", *held)} == {
         "tainted": (["theirs"], True, None),
-        "upgrading": ([OUTDATED], True, "upgrade/may"),
+        "upgrading": ([], True, None),
         "draining": ([], False, None),
         "marked": ([], True, "autoscaler"),
         "deleted": ([], True, "autoscaler"),

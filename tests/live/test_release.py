@@ -103,12 +103,14 @@ def test_a_half_finished_upgrade_updates_each_remaining_node_once(live, tmp_path
 def test_aborting_a_half_finished_upgrade_leaves_only_the_failed_and_the_updating_node_cordoned(live):
     restore(live, "halfway")
     assert_reports_as_released(live, "halfway", "abort")
-    assert {node: "cordon" in found for node, found in up.marks(live).items()} == {"halfway-2": True, "halfway-3": True}
+    assert up.marks(live) == {"halfway-2": ["cordon"], "halfway-3": [*USERS_OWN["halfway-3"], "cordon"]}
 
 
 @pytest.mark.parametrize("node_is_gone", [False, True])
 def test_a_deleted_machines_successor_is_awaited_before_the_next_machine_is_deleted(live, node_is_gone):
     restore(live, "machines")
+    unpaused = {"metadata": up.PLAYED_BY_THE_TEST, "spec": {"paused": False}}
+    live.api.patch("MachineDeployment", "machines", unpaused, **upgrades.OF_CAPI)
     if node_is_gone:
         live.api.delete("Node", "machines-1")
     assert_reports_as_released(live, "machines", "status")

@@ -21,6 +21,8 @@ QUICK = [
     "--volume-time",
     "1s",
 ]
+# The sandbox's controller leaves a MachineDeployment alone whose NodePool it cannot find.
+PLAYED_BY_THE_TEST = {"annotations": {"hypershift.openshift.io/nodePool": "default/none"}}
 
 
 def deployment(name, replicas, pools=None, **budget):

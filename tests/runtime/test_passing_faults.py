@@ -23,6 +23,7 @@ from berth.upgrade.events import Updated
 from berth.upgrade.instructions import Update
 from berth.upgrade.live.node_update import NodeUpdates
 from berth.upgrade.live.updaters.command import CommandUpdater
+from berth.upgrade.live.updaters.drain_only import DrainOnlyUpdater
 from berth.upgrade.live.updaters.machines import MachineUpdater
 from berth.upgrade.live.updaters.mco import MachineConfigUpdater
 from berth.upgrade.state import RolloutState
@@ -81,22 +82,28 @@ def test_an_upgrade_goes_on_waiting_for_its_lease(status):
     assert client.calls == 2
 
 
+async def confirmed():
+    pass
+
+
 @passing
 def test_a_node_is_updated_although_it_could_not_be_read_at_first(status):
     client, answers = Client(status, NODE), []
-    updater, state = CommandUpdater(client, "true", reboots=False), RolloutState(targets={}, started_at=0)
-    asyncio.run(NodeUpdates(client, updater, state, lambda: 0, answers.append).update(Update("n", "", (), None, 60)))
+    updates = NodeUpdates(client, DrainOnlyUpdater(), None, RolloutState(targets={}, started_at=0), int, answers.append)
+    asyncio.run(updates.update(Update("n", "", (), "n", 60), None))
     assert answers[-1] == Updated(0, "n")
 
 
 @passing
 def test_the_exec_updater_asks_again_whether_the_node_has_rebooted(status):
-    assert asyncio.run(CommandUpdater(Client(status, NODE), "false", reboots=True).update("n", "old")) == "n"
+    updater = CommandUpdater(Client(NODE, NODE, status, NODE), "false", True, "june", print)
+    assert asyncio.run(updater.update("n", "old", confirmed)) == "n"
 
 
 @passing
 def test_the_mco_updater_writes_again(status):
-    assert asyncio.run(MachineConfigUpdater(Client(NODE, status, NODE), {}).update("n", "new")) == "n"
+    updater = MachineConfigUpdater(Client(NODE, NODE, status, NODE), {}, print)
+    assert asyncio.run(updater.update("n", "new", confirmed)) == "n"
 
 
 @passing
@@ -104,7 +111,7 @@ def test_the_machine_updater_deletes_again(status):
     successor = {"metadata": {"uid": "new"}, "status": {"nodeRef": {"name": "m"}}}
     client = Client(status, 404, {"items": [successor]})
     mark = '{"namespace": "default", "machine": "n", "uid": "old", "deployment": "g", "siblings": ["old"]}'
-    assert asyncio.run(MachineUpdater(client, client, "").update("n", mark)) == "m"
+    assert asyncio.run(MachineUpdater(client, client, "").update("n", mark, confirmed)) == "m"
 
 
 @passing

@@ -11,9 +11,9 @@ def cleanup(
     management_context: ManagementContext = None,
     machine_namespaces: MachineNamespaces = None,
 ) -> None:
-    """Remove the taints and cordons that Berth's guard or autoscaler left behind. Stop those controllers first.
+    """Remove the taints and cordons that Berth left behind. Stop the guard and the autoscaler first.
 
-    A node that is being deleted stays cordoned, and the taints and cordons of an upgrade are left alone.
+    A node that is being deleted, or whose update has begun, stays cordoned. An upgrade that is running is left alone.
 
     Example: berth cleanup
     """

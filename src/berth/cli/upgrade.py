@@ -3,7 +3,7 @@
 import typer
 
 from berth.cli.upgrade_plan import plan
-from berth.cli.upgrade_run import control_command, run
+from berth.cli.upgrade_run import abort, control_command, run
 
 upgrade = typer.Typer(no_args_is_help=True, help="Plan and run rolling node upgrades.\n\nExample: berth upgrade plan")
 upgrade.command()(plan)
@@ -12,6 +12,6 @@ for name, word, meaning in (
     ("status", None, "Show how far a run has come."),
     ("pause", "pause", "Start no more nodes. Those in progress finish."),
     ("resume", "run", "Undo a pause or an abort. A run that has exited must be started again."),
-    ("abort", "abort", "Roll back drains, let updates finish, and remove the taints."),
 ):
     upgrade.command(name, help=f"{meaning}\n\nExample: berth upgrade {name} --name june")(control_command(word))
+upgrade.command()(abort)

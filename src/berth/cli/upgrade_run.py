@@ -173,10 +173,35 @@ def control_command(word: str | None) -> Callable[..., None]:
         from berth.upgrade.live.control import control_upgrade
 
         log_as_json()
-        if word == "abort":
-            print("Waiting for updates in progress to finish, or for a dead run's Lease to expire.", file=sys.stderr)
         report = run_plainly(control_upgrade(Target(kubeconfig, context), namespace, name, word))
         print_result(report, output, print_run)
         raise typer.Exit(1 if report.blocked else 0)
 
     return command
+
+
+def abort(
+    name: Name,
+    kill_exec: Annotated[
+        bool, typer.Option("--kill-exec", help="Send SIGTERM to the --exec commands that are running on this machine.")
+    ] = False,
+    output: Output = Format.TABLE,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Roll back drains, let updates finish, and remove the taints and annotations.
+
+    Example: berth upgrade abort --name june
+    """
+    from berth.cli.output import print_result
+    from berth.config.target import Target
+    from berth.report.text import Page
+    from berth.report.upgrade_table import print_run
+    from berth.runtime.process import log_as_json, run_plainly
+    from berth.upgrade.live.control import abort_upgrade
+
+    log_as_json()
+    report = run_plainly(abort_upgrade(Target(kubeconfig, context), namespace, name, kill_exec, Page(sys.stderr).line))
+    print_result(report, output, print_run)
+    raise typer.Exit(1 if report.blocked else 0)

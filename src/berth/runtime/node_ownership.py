@@ -9,16 +9,19 @@ from berth.kube.well_known import (
     AUTOSCALER,
     DO_NOT_DISRUPT,
     HELD_BY,
-    OUTDATED,
     SCALE_DOWN_DISABLED,
     SHIELDED,
     UNNEEDED,
-    UPGRADE,
 )
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.node_edits import Json, edit_node, taints_patch
 
 _PROTECTING_ANNOTATIONS = (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT)
+UPDATE_BEGUN = "berth.dev/update-begun"  # the node's owner may have changed it, so it is not safe to uncordon
+
+
+def annotations_of(stored: Json) -> dict[str, str]:
+    return dict(stored["metadata"].get("annotations", {}))
 
 
 class NodeOwner:
@@ -31,10 +34,6 @@ class NodeOwner:
         self._at_once = asyncio.Semaphore(8)
 
     @classmethod
-    def of_upgrade(cls, client: ApiClient, name: str) -> Self:
-        return cls(client, UPGRADE + name, {"key": OUTDATED, "value": name})
-
-    @classmethod
     def of_autoscaler(cls, client: ApiClient) -> Self:
         return cls(client, AUTOSCALER, {"key": UNNEEDED})
 
@@ -45,41 +44,41 @@ class NodeOwner:
         """Cordons the node and becomes its owner. False if it is gone, or someone else has cordoned it."""
 
         def claim(stored: Json) -> Json | None:
-            annotations = stored["metadata"].get("annotations", {})
-            if annotations.get(HELD_BY) == self._holder:
-                return {
-                    "metadata": {"annotations": {SHIELDED: annotations.get(SHIELDED, "")}},
-                    "spec": {"unschedulable": True},
-                }
-            if stored["spec"].get("unschedulable"):
-                return None
-            inherited = annotations.get(SHIELDED, "").split(",")
-            added = [key for key in _PROTECTING_ANNOTATIONS if key not in annotations or key in inherited]
-            own = dict.fromkeys(added, "true") | {HELD_BY: self._holder, SHIELDED: ",".join(added)}
-            return {"metadata": {"annotations": own}, "spec": {"unschedulable": True}}
+            is_free = self._holds(stored) or not stored["spec"].get("unschedulable")
+            return self._cordon_patch(stored) if is_free else None
 
         return await self._edit(name, claim)
 
     async def release(self, name: str, keep_cordon: bool = False) -> None:
-        def undo(stored: Json) -> Json | None:
-            annotations = stored["metadata"].get("annotations", {})
-            if annotations.get(HELD_BY) != self._holder:
-                return None
-            shields = [key for key in annotations.get(SHIELDED, "").split(",") if key in _PROTECTING_ANNOTATIONS]
-            gone = dict.fromkeys([*shields, SHIELDED, HELD_BY])
-            return {"metadata": {"annotations": gone}, "spec": {} if keep_cordon else {"unschedulable": None}}
-
-        await self._edit(name, undo)
+        await self._edit(name, lambda stored: self._release_patch(stored, keep_cordon))
 
     async def soft_taint(self, names: Iterable[str], away: bool) -> None:
+        await asyncio.gather(*(self._edit(name, lambda stored: self._taint_patch(stored, away)) for name in names))
+
+    def _holds(self, stored: Json) -> bool:
+        return annotations_of(stored).get(HELD_BY) == self._holder
+
+    def _cordon_patch(self, stored: Json) -> Json:
+        annotations = annotations_of(stored)
+        inherited = annotations.get(SHIELDED, "").split(",")
+        added = [key for key in _PROTECTING_ANNOTATIONS if key not in annotations or key in inherited]
+        own = dict.fromkeys(added, "true") | {HELD_BY: self._holder, SHIELDED: ",".join(added)}
+        stale = {UPDATE_BEGUN: None} if UPDATE_BEGUN in annotations and not self._holds(stored) else {}
+        return {"metadata": {"annotations": {**own, **stale}}, "spec": {"unschedulable": True}}
+
+    def _release_patch(self, stored: Json, keep_cordon: bool) -> Json | None:
+        if not self._holds(stored):
+            return None
+        annotations = annotations_of(stored)
+        shields = [key for key in annotations.get(SHIELDED, "").split(",") if key in _PROTECTING_ANNOTATIONS]
+        gone = dict.fromkeys([*shields, SHIELDED, HELD_BY, *(annotations.keys() & {UPDATE_BEGUN})])
+        return {"metadata": {"annotations": gone}, "spec": {} if keep_cordon else {"unschedulable": None}}
+
+    def _taint_patch(self, stored: Json, away: bool) -> Json | None:
         taint = self._taint
-
-        def change(stored: Json) -> Json | None:
-            # A node can have the key only once, and another upgrade's does the same job.
-            theirs = any(found["key"] == taint["key"] and found != taint for found in stored["spec"].get("taints", ()))
-            return None if theirs else taints_patch(stored, taint.__eq__, [taint] * away)
-
-        await asyncio.gather(*(self._edit(name, change) for name in names))
+        # A node can have the key only once, and another upgrade's does the same job.
+        theirs = any(found["key"] == taint["key"] and found != taint for found in stored["spec"].get("taints", ()))
+        return None if theirs else taints_patch(stored, taint.__eq__, [taint] * away)
 
     async def _edit(self, name: str, patch_for: Callable[[Json], Json | None]) -> bool:
         try:

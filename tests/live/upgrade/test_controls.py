@@ -1,6 +1,7 @@
 """The flags and commands that pause, limit or stop `berth upgrade run`. Each test has its own pool."""
 
 import json
+import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -42,6 +43,9 @@ def test_a_failed_update_stops_the_run_and_stays_cordoned_until_a_rerun_repairs_
         "upgrade", "run", "--name", "frail", *up.QUICK, *flags, "--exec", "true", "-l", f"{make.HOSTNAME}=frail-1"
     )
     assert (narrower.returncode, "also covers frail-2" in narrower.stderr) == (2, True)
+    up.status(live, "frail", "abort")
+    assert up.marks(live, "frail") == before | {"frail-1": [*before["frail-1"], "cordon"]}
+    up.status(live, "frail", "resume")
     assert up.run(live, "frail", *flags, "--exec", "true")["updated"] == ["frail-0", "frail-1", "frail-2"]
     assert up.marks(live, "frail") == before
 
@@ -52,7 +56,17 @@ def test_canaries_soak_a_second_run_is_refused_and_abort_cleans_up(live):
     eventually(lambda: up.status(live, "slow").get("updated") == ["slow-0"])
     rival = live.berth("upgrade", "run", "--name", "rival", *up.QUICK, *flags)
     assert (rival.returncode, "still running" in rival.stderr) == (3, True)
-    pending = {f"slow-{number}": ["berth.dev/upgrade-pending"] for number in (1, 2, 3)}
+    live.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}})
+    by_host = ["--name", "by-host", *up.QUICK, *flags[2:], "--pool-label", make.HOSTNAME, "--pool", "slow-3"]
+    for command in (
+        ["run", *by_host],
+        ["run", "--name", "slow", *up.QUICK, *flags, "-n", "other"],
+        ["abort", "--name", "slow", "-n", "other"],
+    ):
+        rival = live.berth("upgrade", *command)
+        assert (rival.returncode, "Upgrade slow in namespace default is at work" in rival.stderr) == (3, True)
+    assert "upgrade not cleaned up" in live.berth("cleanup").stderr
+    pending = {f"slow-{number}": ["berth.dev/upgrade", "berth.dev/upgrade-pending"] for number in (1, 2, 3)}
     eventually(lambda: up.marks(live, "slow") == pending)  # the canary is stored as updated before it is uncordoned
     aborted = up.status(live, "slow", "abort")
     assert (aborted["phase"], aborted["updated"], running.wait()) == ("aborted", ["slow-0"], 1)
@@ -83,6 +97,7 @@ def test_outside_its_window_it_starts_nothing_and_a_dead_run_can_be_aborted(live
         live, "night", *add_pool(live, "night", 2), "--exec", "true", "--window", f"{opens:%H:%M}-{closes:%H:%M}"
     )
     eventually(lambda: len(up.marks(live, "night")) == 2)
+    eventually(lambda: "The window is closed" in running.log.read_text())
     assert up.status(live, "night")["left"] == ["night-0", "night-1"]
     running.kill()
     assert (up.status(live, "night", "abort")["phase"], up.marks(live, "night")) == ("aborted", {})
@@ -217,3 +232,67 @@ def test_an_uncordon_ends_the_drain_of_its_node(live):
     eventually(lambda: running.process.poll() == 1)
     (blocked,) = up.status(live, "wanted")["blocked"]
     assert (blocked["reasons"][0]["code"], ran.exists(), up.marks(live, "wanted")) == ("node-uncordoned", False, {})
+
+
+def gated(live, name):
+    """A command that waits for a file, and a function that gives its output so far."""
+    gate, log = live.folder / f"{name}-gate", live.folder / f"{name}-steps"
+    log.touch()
+    wait = f"while test -e {live.plane.kubeconfig} -a ! -e {gate}; do sleep 0.1; done"
+    return f"echo begun >>{log}; {wait}; echo more output; echo ended >>{log}", gate, lambda: log.read_text().split()
+
+
+def test_the_command_outlives_ctrl_c_and_a_timeout_and_is_run_once(live):
+    script, gate, steps = gated(live, "kernel")
+    flags = [*add_pool(live, "kernel", 1), "--exec", script]
+    running = up.start(live, "kernel", *flags)
+    eventually(lambda: steps() == ["begun"])
+    running.process.send_signal(signal.SIGINT)
+    running.wait()
+    (blocked,) = up.run(live, "kernel", *flags, "--update-timeout", "3s")["blocked"]
+    assert "goes on running" in blocked["reasons"][0]["message"]
+    gate.touch()
+    assert (up.run(live, "kernel", *flags)["phase"], steps(), up.marks(live, "kernel")) == (
+        "complete",
+        ["begun", "ended"],
+        {},
+    )
+
+
+def test_a_rerun_with_the_config_map_gone_keeps_the_node_cordoned_and_waits_for_its_command(live):
+    script, gate, steps = gated(live, "lost")
+    flags = [*add_pool(live, "lost", 1), "--exec", script]
+    running = up.start(live, "lost", *flags)
+    eventually(lambda: steps() == ["begun"])
+    live.api.delete("ConfigMap", "berth-upgrade-lost")
+    running.wait()
+    running = up.start(live, "lost", *flags)
+    eventually(lambda: "an earlier run started" in running.log.read_text())
+    gate.touch()
+    assert (running.wait(), steps(), up.marks(live, "lost")) == (0, ["begun", "ended"] * 2, {})
+    assert "released" not in running.log.read_text()
+
+
+@pytest.mark.parametrize("verb", ["abort", "cleanup"])
+def test_every_mark_is_cleared_with_the_config_map_gone(live, verb):
+    """Node 0 is being updated, 1 and 2 are draining, and 3 has not started."""
+    script, gate, steps = gated(live, verb)
+    flags = [*add_pool(live, verb, 4), "--exec", script, "--force", "--max-unavailable", "3"]
+    for number in (1, 2, 3):
+        live.api.create(make.pod(f"{verb}-{number}", f"{verb}-{number}", {"app": verb}, {"finalizers": ["a.b/wait"]}))
+    running = up.start(live, verb, *flags)
+    eventually(lambda: steps() == ["begun"] and sum("cordon" in each for each in up.marks(live, verb).values()) == 3)
+    live.api.delete("ConfigMap", f"berth-upgrade-{verb}")
+    assert running.wait() != 0
+    live.api.patch("Node", f"{verb}-1", {"spec": {"unschedulable": None}})
+    if verb == "abort":
+        assert live.berth("upgrade", "abort", "--name", verb, "--kill-exec").returncode == 1
+    else:
+        live.berth("cleanup")
+        assert (list(marks := up.marks(live, verb)), "berth.dev/held-by" in marks["cleanup-0"]) == (["cleanup-0"], True)
+        gate.touch()
+        eventually(lambda: "ended" in steps())
+        live.berth("cleanup")
+    assert (up.marks(live, verb), "ended" in steps()) == ({f"{verb}-0": ["cordon"]}, verb == "cleanup")
+    for number in range(4):
+        live.api.delete("Node", f"{verb}-{number}")

@@ -90,8 +90,10 @@ def add_machine(api, name, pool):
 
 def add_deployment(api, name, **spec):
     spec |= {"clusterName": "guest", "selector": {"matchLabels": {"pool": name}}, "template": {"spec": MACHINE}}
-    spec["paused"] = True  # keeps the sandbox's controller off it, since the test plays that part
-    api.create(make.manifest(f"{CAPI}/v1beta2", "MachineDeployment", name, spec=spec))
+    api.create(
+        make.manifest(f"{CAPI}/v1beta2", "MachineDeployment", name, spec=spec)
+        | {"metadata": {"name": name, **up.PLAYED_BY_THE_TEST}}
+    )
 
 
 @pytest.mark.parametrize(("updater", "advice"), [("cluster-api", "its rollout strategy"), ("hypershift", "NodePool")])

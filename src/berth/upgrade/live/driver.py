@@ -12,7 +12,6 @@ from berth.kube.objects.pod import Pod
 from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.eviction import evict, lacks_right_to_evict
 from berth.runtime.informer.cache import InformerCache
-from berth.runtime.node_ownership import NodeOwner
 from berth.upgrade import events
 from berth.upgrade.instructions import (
     Check,
@@ -26,6 +25,7 @@ from berth.upgrade.instructions import (
     Update,
 )
 from berth.upgrade.live.node_update import NodeUpdates
+from berth.upgrade.live.owner import UpgradeId, UpgradeOwner
 from berth.upgrade.live.record import Record
 from berth.upgrade.live.retry import persist
 from berth.upgrade.live.updaters.updater import Updater
@@ -48,9 +48,9 @@ class Driver:
         say: Callable[[str], None],
     ) -> None:
         self._client, self._cache, self._rollout, self._record, self._say = client, cache, rollout, record, say
-        self._owner = NodeOwner.of_upgrade(client, record.name)
+        self._owner = UpgradeOwner(client, UpgradeId(record.namespace, record.name))
         self._events: deque[events.Event] = deque()  # answers that the rollout has yet to be given
-        self._updates = NodeUpdates(client, updater, rollout.state, self._now, self._events.append)
+        self._updates = NodeUpdates(client, updater, self._owner, rollout.state, self._now, self._events.append)
         self._work: dict[str, asyncio.Task[None]] = {}  # each node's check or update
         self._control = RUN
         self._waits_for_window = False
@@ -112,7 +112,7 @@ class Driver:
                     node, self._updates.check(self._rollout.context.drain(node), needs_mark, self._read_control)
                 )
             case Update(node):
-                self._set_work(node, self._updates.update(instruction))
+                self._set_work(node, self._updates.update(instruction, self._rollout.context.drain(node)))
             case Release():
                 await self._release(instruction)
             case LeaveCordoned(node, reason):

@@ -2,17 +2,20 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
+
+import msgspec
 
 from berth.disruption.drain import Drain
 from berth.kube.objects.node import Node
-from berth.kube.objects.storage import CSINode
 from berth.kube.read.decode import decode_object
 from berth.runtime.client.api import ApiClient, ApiError
-from berth.runtime.client.paths import collection_path
 from berth.runtime.eviction import confirm_finished
 from berth.runtime.node_edits import node_path
 from berth.upgrade import events
 from berth.upgrade.instructions import Update
+from berth.upgrade.live.drivers_back import missing_drivers, note_before_update
+from berth.upgrade.live.owner import UpgradeOwner
 from berth.upgrade.live.retry import persist, poll
 from berth.upgrade.live.updaters.updater import UpdateFailedError, Updater
 from berth.upgrade.state import RolloutState
@@ -25,11 +28,13 @@ class NodeUpdates:
         self,
         client: ApiClient,
         updater: Updater,
+        owner: UpgradeOwner,
         state: RolloutState,
         now: Callable[[], float],
         answer: Callable[[events.Event], None],
     ) -> None:
         self._client, self._updater, self._now, self._answer = client, updater, now, answer
+        self._owner = owner
         stored = (entry.update.successor for entry in state.in_progress.values() if entry.update and not entry.failure)
         updater.exclude_successors({*state.successors.values(), *filter(None, stored)})
 
@@ -38,7 +43,9 @@ class NodeUpdates:
         node = drain.node
         try:
             mark = await persist(lambda: self._updater.mark(node)) if needs_mark else ""
+            note = await persist(lambda: note_before_update(self._client, node))
             is_finished = await persist(lambda: confirm_finished(self._client, drain))
+            is_finished = is_finished and await persist(lambda: self._owner.note_update(node, note, needs_mark))
         except ApiError as error:
             is_gone = error.status == 404 and await persist(lambda: self._client.read(node_path(node))) is None
             failed = events.UpdateFailed(self._now(), node, str(error))
@@ -49,17 +56,27 @@ class NodeUpdates:
         checked = events.Checked(self._now(), node, mark, tuple(sorted((info and info.attach_limits) or ())))
         self._answer(checked if is_finished else events.CheckFailed(self._now(), node))
 
-    async def update(self, update: Update) -> None:
-        node, successor, waiting_for = update.node, update.successor, "the update"
+    async def update(self, update: Update, drain: Drain) -> None:
+        node, successor, waiting_for = update.node, update.successor, None
+
+        async def confirm() -> None:
+            if not await confirm_finished(self._client, drain) and await self._client.read(node_path(node)):
+                raise UpdateFailedError("it was uncordoned or given a pod at the last moment, so nothing was changed")
+
+        async def is_back(name: str) -> bool:
+            nonlocal waiting_for
+            waiting_for = await self._awaited(name, update.drivers)
+            return waiting_for is None
+
         try:
             async with asyncio.timeout(update.timeout):
-                if successor is None and (successor := await self._updater.update(node, update.mark)):
+                if successor is None and (successor := await self._updater.update(node, update.mark, confirm)):
                     self._answer(events.SuccessorFound(self._now(), node, successor))
-                if name := successor:
-                    waiting_for = f"node {name} to be ready and to list its CSI drivers"
-                    await poll(lambda: self._is_back(name, update.drivers))
+                if successor:
+                    waiting_for = f"node {successor} to be ready"
+                    await poll(partial(is_back, successor))
         except TimeoutError:
-            cause = f"it timed out waiting for {waiting_for}"
+            cause = f"it timed out waiting for {waiting_for or self._updater.timed_out(node)}"
         except (UpdateFailedError, ApiError) as error:
             cause = str(error)
         else:
@@ -67,10 +84,10 @@ class NodeUpdates:
             return
         self._answer(events.UpdateFailed(self._now(), node, cause))
 
-    async def _is_back(self, node: str, drivers: tuple[str, ...]) -> bool:
-        """Asks the API server, since the informer cache may still show the node as it was before it went down."""
+    async def _awaited(self, node: str, drivers: tuple[str, ...]) -> str | None:
+        """What keeps the node from taking pods. The informer cache may still show it as it was before it went down."""
         stored = await self._client.read(node_path(node))
         if stored is None or decode_object(Node, stored).condition("Ready") != "True":
-            return False
-        reported = await self._client.read(f"{collection_path(CSINode)}/{node}") if drivers else None
-        return set(drivers) <= (decode_object(CSINode, reported).limits.keys() if reported else set())
+            return f"node {node} to be ready"
+        missing = await missing_drivers(self._client, msgspec.json.decode(stored), drivers)
+        return f"these CSI drivers to be back on node {node}: {', '.join(missing)}" if missing else None

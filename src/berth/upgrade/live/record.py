@@ -1,10 +1,17 @@
 """The ConfigMap that holds an upgrade's state, so that any process can carry on."""
 
+import asyncio
+
 from berth.errors import InputError
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.paths import api_path
 from berth.upgrade.state import RUN, RolloutState
 from berth.upgrade.stored import decode_state, encode_state, has_room_to_grow
+
+
+def object_name(upgrade: str) -> str:
+    """The name of an upgrade's ConfigMap, and of its Lease."""
+    return f"berth-upgrade-{upgrade}"
 
 
 class Record:
@@ -14,7 +21,7 @@ class Record:
         self._client = client
         self._collection = api_path("v1", "ConfigMap", namespace)
         self.namespace, self.name = namespace, name
-        self.object_name = f"berth-upgrade-{name}"
+        self.object_name = object_name(name)
 
     async def read(self) -> RolloutState | None:
         """The state, with the control word as it is now."""
@@ -29,12 +36,12 @@ class Record:
 
     async def require(self) -> RolloutState:
         if (state := await self.read()) is None:
-            raise self._missing()
+            raise self.missing()
         return state
 
     async def control(self) -> str:
         if (data := await self._data()) is None:
-            raise self._missing()
+            raise self.missing()
         return data.get("control", RUN)
 
     async def create(self, state: RolloutState) -> None:
@@ -45,7 +52,7 @@ class Record:
         await self._client.create(self._collection, {"metadata": {"name": self.object_name}, "data": data})
 
     async def save(self, state: RolloutState) -> None:
-        await self._write(state=encode_state(state))
+        await self._write(state=await asyncio.to_thread(encode_state, state))  # compression must not delay a Lease
 
     async def set_control(self, word: str) -> None:
         await self._write(control=word)
@@ -57,5 +64,5 @@ class Record:
     async def _write(self, **data: str) -> None:
         await self._client.patch(f"{self._collection}/{self.object_name}", {"data": data})
 
-    def _missing(self) -> InputError:
+    def missing(self) -> InputError:
         return InputError(f"There is no upgrade named {self.name} in namespace {self.namespace}.")

@@ -25,8 +25,10 @@ from berth.runtime.informer.listing import inventory_of
 from berth.runtime.informer.management import list_machine_objects
 from berth.runtime.lease import Lease
 from berth.upgrade.context import RolloutContext
+from berth.upgrade.live.claims import await_end, claim_nodes, inherit_updates, lease_of, other_upgrades
 from berth.upgrade.live.driver import Driver
 from berth.upgrade.live.options import RunOptions
+from berth.upgrade.live.owner import UpgradeId
 from berth.upgrade.live.record import Record
 from berth.upgrade.live.updaters.command import CommandUpdater
 from berth.upgrade.live.updaters.drain_only import DrainOnlyUpdater
@@ -68,7 +70,8 @@ async def run_upgrade(
         ]
         await check_reads(client, "upgrade", watched, tolerant=True)
         pools = find_pools(listed, settings, known=_pools_in_progress(earlier, settings))
-        updater = await _updater(stack, client, options, {node: pool.name for pool in pools for node in pool.members})
+        pool_of = {node: pool.name for pool in pools for node in pool.members}
+        updater = await _updater(stack, client, options, pool_of, say)
         nodes = [listed.all(Node)[name] for pool in pools for name in pool.targets]
         if earlier:
             left = _still_to_start(earlier, listed)
@@ -87,11 +90,17 @@ async def run_upgrade(
         names = [record.object_name, *map(_lease_name, sorted(covered))]
         leases = [Lease(client, record.namespace, name) for name in names]
         say("Taking the Leases. Those of a run that was killed take 15 s to expire." if earlier else "Starting.")
-        await asyncio.gather(*(lease.await_vacancy() for lease in leases))
+        own, all_nodes = UpgradeId(record.namespace, record.name), listed.in_order(Node)
+        found = other_upgrades(own, all_nodes, targets.keys() - set(earlier.updated if earlier else ()))
+        others = {each: lease_of(client, each) for each in sorted(found)}
+        await asyncio.gather(*(each.await_vacancy() for each in leases), *map(await_end, others, others.values()))
 
         async def drive() -> RunReport:
             if (current := await record.read()) is None:  # an earlier process may have gone on until a moment ago
+                await inherit_updates(client, own, state, all_nodes, settings.fate(0))
                 await record.create(current := state)
+            await claim_nodes(client, own, current, list(all_nodes), others)
+            await updater.take_over([node for node in all_nodes if node.name in targets], current.started_at)
             current.strategy = strategy
             cache, machines = InformerCache(client, watched), [kind for kind in MACHINE_KINDS if listed.all(kind)]
             for kind in machines:
@@ -158,14 +167,18 @@ def _still_to_start(state: RolloutState, cluster: Cluster) -> list[Node]:
 
 
 async def _updater(
-    stack: contextlib.AsyncExitStack, client: ApiClient, options: RunOptions, pool_of: dict[str, str]
+    stack: contextlib.AsyncExitStack,
+    client: ApiClient,
+    options: RunOptions,
+    pool_of: dict[str, str],
+    say: Callable[[str], None],
 ) -> Updater:
     if options.command:
-        return CommandUpdater(client, options.command, options.reboots)
+        return CommandUpdater(client, options.command, options.reboots, options.name, say)
     if options.updater == "drain":
         return DrainOnlyUpdater()
     if options.updater == "mco":
-        return MachineConfigUpdater(client, pool_of)
+        return MachineConfigUpdater(client, pool_of, say)
     management = await stack.enter_async_context(ApiClient(find_context(options.management)))
     return MachineUpdater(client, management, _STRATEGY_FIELDS[options.updater])
 

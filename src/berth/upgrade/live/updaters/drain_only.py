@@ -1,6 +1,6 @@
 """The `drain` updater: empties an old pool into a new one, and leaves its nodes cordoned for removal."""
 
-from berth.upgrade.live.updaters.updater import Updater
+from berth.upgrade.live.updaters.updater import Confirm, Updater
 
 
 class DrainOnlyUpdater(Updater):
@@ -9,5 +9,5 @@ class DrainOnlyUpdater(Updater):
     async def mark(self, node: str) -> str:
         return ""
 
-    async def update(self, node: str, mark: str) -> None:
+    async def update(self, node: str, mark: str, confirm: Confirm) -> None:
         return None

@@ -1,0 +1,62 @@
+"""When a node counts as back from its update: the machine-config daemon's retries, and CSI drivers over a reboot."""
+
+import asyncio
+
+import pytest
+
+from berth.runtime.node_ownership import UPDATE_BEGUN
+from berth.upgrade.live.drivers_back import missing_drivers, note_before_update
+from berth.upgrade.live.updaters.mco import MachineConfigUpdater
+from tests import builders as make
+from tests.upgrade.fake_api import FakeApi, confirmed, until
+
+MCO = "machineconfiguration.openshift.io/"
+
+
+@pytest.mark.usefixtures("quick_polls")
+def test_a_degraded_node_is_waited_for_while_its_daemon_retries():
+    api, said = FakeApi(make.node("n")), []
+    updater = MachineConfigUpdater(api, {}, said.append)
+
+    def report(**notes):
+        api.put("Node", "n", {"metadata": {"annotations": {MCO + key: value for key, value in notes.items()}}})
+
+    async def scene():
+        task = asyncio.create_task(updater.update("n", "new", confirmed))
+        report(state="Degraded", reason="the registry is down")
+        await until(lambda: said)
+        assert all(text in updater.timed_out("n") for text in ("may yet reboot", "the registry is down"))
+        report(state="Done", currentConfig="new")
+        return await task
+
+    assert (asyncio.run(scene()), len(said)) == ("n", 1)
+
+
+def running_since(time, ready="True"):
+    containers = [{"name": "driver", "state": {"running": {"startedAt": f"2026-01-01T{time}Z"}}}]
+    return {"phase": "Running", "conditions": [{"type": "Ready", "status": ready}], "containerStatuses": containers}
+
+
+@pytest.mark.parametrize(
+    ("boot_id", "plugin", "is_back"),
+    [
+        ("second", running_since("10:00:00"), False),  # its status from before the reboot
+        ("second", running_since("11:00:00", ready="False"), False),
+        ("second", None, False),
+        ("second", running_since("11:00:00"), True),
+        ("first", running_since("10:00:00"), True),  # the update needed no reboot
+    ],
+)
+def test_a_listed_driver_is_back_only_once_its_pod_has_started_since_the_reboot(boot_id, plugin, is_back):
+    folders = ("plugins_registry", f"plugins/{make.EBS}")
+    volumes = [{"name": f"v{at}", "hostPath": {"path": f"/var/lib/kubelet/{each}"}} for at, each in enumerate(folders)]
+    api = FakeApi(make.node("n", status={"nodeInfo": {"bootID": "first"}}), make.pod("plugin", "n"))
+    api.put("Pod", "plugin", {"spec": {"volumes": volumes}, "status": running_since("10:00:00")})
+    api.put("CSINode", "n", {"spec": {"drivers": [{"name": make.EBS, "nodeID": "n"}]}})
+    note = {"annotations": {UPDATE_BEGUN: asyncio.run(note_before_update(api, "n"))}}
+    api.put("Node", "n", {"metadata": note, "status": {"nodeInfo": {"bootID": boot_id}}})
+    if plugin:
+        api.put("Pod", "plugin", {"status": plugin})
+    else:
+        del api.objects["pods", "plugin"]
+    assert asyncio.run(missing_drivers(api, api.objects["nodes", "n"], (make.EBS,))) == ([] if is_back else [make.EBS])
