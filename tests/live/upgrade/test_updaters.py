@@ -2,9 +2,12 @@
 
 import pytest
 
+from berth.sandbox.settings import DRIVER_DELAY
 from tests import builders as make
 from tests.api import eventually, path_of
 from tests.live import upgrading as up
+from tests.live.stage import csi_daemon_set, csi_node
+from tests.release.upgrades import reboot_command
 
 MCO, CAPI = "machineconfiguration.openshift.io", "cluster.x-k8s.io"
 OF_MCO, OF_CAPI = {"api_version": f"{MCO}/v1"}, {"api_version": f"{CAPI}/v1beta2"}
@@ -39,6 +42,29 @@ def test_drain_empties_an_old_pool_into_a_new_one_and_leaves_it_cordoned(live):
     assert up.marks(live, "old") == {f"old-{number}": ["cordon"] for number in range(3)}
     for name in report["updated"]:
         live.api.delete("Node", name)  # or they would count against the next test's cap
+
+
+def test_after_a_reboot_the_node_stays_cordoned_while_only_its_stale_csi_node_lists_the_driver(live):
+    live.api.create(csi_node("stale-0", 5, labels={"pool": "stale"}), plugin := csi_daemon_set())
+    pods = {"namespace": "kube-system"}
+    eventually(
+        lambda: any(up.is_ready(pod) and pod["spec"]["nodeName"] == "stale-0" for pod in live.api.list("Pod", **pods))
+    )
+    up.await_nodes(live, "stale")
+    live.api.patch("Node", "stale-0", {"metadata": {"annotations": {DRIVER_DELAY: "1h"}}})
+    flags = ["--pool", "stale", "--updater", "exec", "--exec", reboot_command(live), "--update-timeout", "10s"]
+    (blocked,) = up.run(live, "stale", *flags)["blocked"]
+    assert f"CSI drivers to be back on node stale-0: {make.EBS}" in blocked["reasons"][0]["message"]
+    assert (len(live.api.get("CSINode", "stale-0")["spec"]["drivers"]), "cordon" in up.marks(live)["stale-0"]) == (
+        1,
+        True,
+    )
+
+    live.api.patch("Node", "stale-0", {"metadata": {"annotations": {DRIVER_DELAY: "1s"}}})
+    again = reboot_command(live).replace("second-boot", "third-boot")
+    assert up.run(live, "stale", *flags[:4], "--exec", again)["phase"] == "complete"
+    live.api.delete("DaemonSet", plugin["metadata"]["name"], **pods)
+    live.api.delete("Node", "stale-0")
 
 
 def test_mco_points_only_empty_nodes_at_the_new_config_of_a_paused_pool(live):
