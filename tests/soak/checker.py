@@ -5,9 +5,22 @@ from collections import Counter
 from typing import NamedTuple
 
 from tests.soak.history import State
-from tests.soak.resources import RESOURCES, allocatable, is_healthy, needs, node_of, reported_slots, taken
+from tests.soak.ready_replicas import ReadyReplicas
+from tests.soak.resources import (
+    RESOURCES,
+    allocatable,
+    is_driver,
+    is_healthy,
+    matches,
+    needs,
+    node_of,
+    reported_slots,
+    taken,
+    was_evicted,
+)
 
 ELECTED = ("scheduler", "guard", "autoscaler", "placement")
+UPDATED_BOOT = "updated-"  # starts the boot ID that an upgrade gives a node
 _DECLARED_SLOTS = "capacity.cluster-autoscaler.kubernetes.io/csi-driver"
 _BERTHS_ANNOTATIONS = ("berth.dev/held-by", "berth.dev/shielded", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/")
 
@@ -15,10 +28,6 @@ _BERTHS_ANNOTATIONS = ("berth.dev/held-by", "berth.dev/shielded", "cluster-autos
 class Violation(NamedTuple):
     rule: str
     message: str
-
-
-def matches(selector, pod):
-    return selector["matchLabels"].items() <= pod["metadata"].get("labels", {}).items()
 
 
 def disks_wanted(state, pool):
@@ -39,7 +48,11 @@ class Checker:
         self.work = Counter()
         self._state = State()
         self._slots = {}  # by node, as last reported: a binding may be on its way when a driver restarts
-        self._lost = Counter()  # by budget, the pods that went with their nodes since it was last whole
+        self._lost = Counter()  # by budget, the pods that went down with their nodes since it was last whole
+        self._ready_replicas = ReadyReplicas(self._state)
+        self._created_at = {}  # by pod, a version
+        self._driver_down_since = {}  # by node, a version
+        self._awaiting_driver = set()  # nodes that an upgrade has rebooted
         for change in changes:
             self.take(change)
 
@@ -59,20 +72,36 @@ class Checker:
                 self.work["changes of leader"] += bool(holders[1]) and holders[0] != holders[1]
             case "Deployment" if new and not old and "berth.dev/owner" in str(new["metadata"]):
                 self.work["instances delivered"] += 1
+            case "Deployment" | "StatefulSet" if new:
+                self._ready_replicas.scaled(change.key, new)
 
     def _broken(self, rule, message):
         self.violations.append(Violation(rule, f"{message}, at version {self._version}"))
 
     def _pod_changed(self, key, old, new):
         if new and not old:
+            self._created_at[key] = self._version
             self.work["pods given shared limits"] += "limits" in new["spec"].get("resources", {})
         if node_of(new) and not node_of(old):
             self.work[f"pods bound by {new['spec']['schedulerName']}"] += 1
             self._check_fit(key, new, node_of(new))
-        if is_healthy(old) != is_healthy(new):
-            for name, budget in self._state["PodDisruptionBudget"].items():
-                if matches(budget["spec"]["selector"], old or new):
-                    self._check_budget(name, budget, key, old if is_healthy(old) else None)
+        if is_healthy(old) == is_healthy(new):
+            return
+        if is_driver(pod := new or old):
+            self._driver_changed(node_of(pod), is_healthy(new))
+        self.work["pods evicted"] += was_evicted(pod)
+        for message in self._ready_replicas.readiness_changed(old, new):
+            self._broken("ready-replicas", message)
+        for name, budget in self._state["PodDisruptionBudget"].items():
+            if matches(budget["spec"]["selector"], pod):
+                self._check_budget(name, budget, key, old, new)
+
+    def _driver_changed(self, node, is_ready):
+        if is_ready:
+            self._driver_down_since.pop(node, None)
+            self._awaiting_driver.discard(node)
+        else:
+            self._driver_down_since[node] = self._version
 
     def _check_fit(self, key, pod, name):
         if (node := self._state["Node"].get(name)) is None:
@@ -80,19 +109,22 @@ class Checker:
         used, most, slots = taken(self._state, name), allocatable(node), self._slots.get(name)
         for resource in RESOURCES:
             if used[resource] > most[resource]:
-                self._broken("resources", f"{key} took {name} to {float(used[resource]):g} {resource}")
+                self._broken("resources", f"{key} took {name} past its {float(most[resource]):g} {resource}")
+        # The binding of an older pod may have been on its way when the driver went down.
+        if needs(pod)["disks"] and self._driver_down_since.get(name, math.inf) < self._created_at[key]:
+            self._broken("driver-down", f"{key} was bound to {name}, whose driver was down before the pod existed")
         if needs(pod)["disks"] and used["disks"] > (slots or 0):
             limit = "no driver yet" if slots is None else f"a limit of {slots}"
             self._broken("attach-limit", f"{key} made {used['disks']} disks on {name}, which has {limit}")
 
-    def _check_budget(self, name, budget, key, departed):
-        """The soak never scales or deletes a pod under a budget, so any that leaves a standing node counts."""
+    def _check_budget(self, name, budget, key, old, new):
+        """The soak never scales or deletes a pod under a budget, so any that is deleted from a standing node counts."""
         spec = budget["spec"]
         healthy = sum(is_healthy(pod) and matches(spec["selector"], pod) for pod in self._state["Pod"].values())
-        if departed is None:
+        if is_healthy(new):
             if healthy > spec["minAvailable"]:
                 self._lost[name] = 0
-        elif node_of(departed) not in self._state["Node"]:
+        elif node_of(old) not in self._state["Node"] or (new and "deletionTimestamp" not in new["metadata"]):
             self._lost[name] += 1
         else:
             self.work["pods evicted under a budget"] += 1
@@ -106,7 +138,12 @@ class Checker:
 
     def _node_changed(self, old, new):
         boots = [each["status"].get("nodeInfo", {}).get("bootID", "") for each in (old, new)]
-        self.work["nodes upgraded"] += boots[0] != boots[1]
+        name = new["metadata"]["name"]
+        if boots[0] != boots[1] and boots[1].startswith(UPDATED_BOOT):
+            self.work["nodes upgraded"] += 1
+            self._awaiting_driver.add(name)
+        if name in self._awaiting_driver and old["spec"].get("unschedulable") and not new["spec"].get("unschedulable"):
+            self._broken("uncordoned-early", f"{name} was uncordoned before its driver was back from the reboot")
         self.work["nodes tainted by the guard"] += "berth.dev/attach-limit" in _taints(new) - _taints(old)
 
 

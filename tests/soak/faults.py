@@ -4,8 +4,11 @@ import asyncio
 import itertools
 import random
 import time
+import uuid
 from functools import partial
 
+from berth.sandbox.settings import KILLED_DRIVERS
+from tests import builders as make
 from tests.soak import scene
 from tests.soak.checker import ELECTED
 from tests.soak.proxy import BIND_LOST, DROPPED, EXPIRED, FAILED, LEASE_REFUSED, THROTTLED, WRITE_LOST
@@ -14,6 +17,8 @@ from tests.soak.server import path_of
 
 LEADER_KILLED, UPGRADE_KILLED = "leaders killed", "upgrades killed"
 SERVER_RESTARTED, DRIVER_RESTARTED, NODE_VANISHED = "API server restarts", "driver restarts", "nodes vanished"
+DRIVER_CRASHED, NODE_REBOOTED = "driver crashes", "unplanned reboots"
+PODS_REFUSED, ODD_OBJECTS = "periods of refused pods", "periods with odd objects"
 # A new watch cache starts with no history. Without one, the checker's watches resume from etcd and miss nothing.
 _KEEPING_HISTORY = ("--watch-cache=false", "--etcd-compaction-interval=0")
 _DEPOSED_SECONDS = 20
@@ -38,11 +43,15 @@ class Faults:
             WRITE_LOST: self._lose_write_replies,
             DRIVER_RESTARTED: self._restart_driver,
             NODE_VANISHED: self._vanish_node,
+            DRIVER_CRASHED: self._crash_driver,
+            NODE_REBOOTED: self._reboot_node,
+            PODS_REFUSED: partial(self._keep_for_a_time, PODS_REFUSED, [scene.full_quota()]),
+            ODD_OBJECTS: partial(self._keep_for_a_time, ODD_OBJECTS, scene.odd_objects()),
         }
 
     async def inject(self, seed, pauses, kills_until, until):
         """Injects faults, after `until` only those that have not occurred yet. Returns once all have, and are over."""
-        chance = random.Random(seed)
+        chance, self._longest = random.Random(seed), 4 * pauses[1]
 
         def is_due(kind):
             return not self._injected[kind] or time.monotonic() < (kills_until if kind == LEADER_KILLED else until)
@@ -118,6 +127,33 @@ class Faults:
         if names := [name for name in self._nodes_of(*scene.SCHEDULERS) if reported_slots(csi_nodes.get(name))]:
             done = await self._server.call("PATCH", path_of("CSINode", chance.choice(names)), {"spec": {"drivers": []}})
             self._injected[DRIVER_RESTARTED] += bool(done)
+
+    async def _crash_driver(self, chance):
+        """Kills a CSI driver, which leaves its entry in the CSINode."""
+        path = path_of("Node", chance.choice(self._nodes_of(*scene.SCHEDULERS)))
+        if await self._server.call("PATCH", path, {"metadata": {"annotations": {KILLED_DRIVERS: make.EBS}}}):
+            self._injected[DRIVER_CRASHED] += 1
+            await asyncio.sleep(chance.uniform(0.2, 0.5) * self._longest)
+            await self._server.call("PATCH", path, {"metadata": {"annotations": {KILLED_DRIVERS: None}}})
+
+    async def _reboot_node(self, chance):
+        """Reboots a node undrained. Not a cordoned one, whose upgrade would take that for the end of its update."""
+        name = chance.choice(self._nodes_of(*scene.SCHEDULERS))
+        if not (node := self._state["Node"][name])["spec"].get("unschedulable"):
+            unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
+            booted = {"metadata": unchanged, "status": {"nodeInfo": {"bootID": str(uuid.uuid4())}}}
+            self._injected[NODE_REBOOTED] += bool(
+                await self._server.call("PATCH", f"{path_of('Node', name)}/status", booted)
+            )
+
+    async def _keep_for_a_time(self, fault, objects, chance):
+        for each in objects:
+            await self._server.call("POST", path_of(each["kind"], namespace=scene.TENANT), each)
+        self._injected[fault] += 1
+        await asyncio.sleep(chance.uniform(0.3, 1) * self._longest)
+        for each in objects:
+            path = path_of(each["kind"], each["metadata"]["name"], scene.TENANT)
+            await self._server.call("DELETE", path, {"gracePeriodSeconds": 0})
 
     async def _vanish_node(self, chance):
         """Deletes a node without a drain. Another takes its place, as in a cloud's instance group."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tests import builders as make
+from tests.live.stage import BERTH
 from tests.soak.replicas import CONTROLLERS
 
 
@@ -12,6 +13,7 @@ class Form(NamedTuple):
     second_replica: tuple[str, ...] = CONTROLLERS
     tls: bool = True  # between Berth and the proxy
     upgraded: str = ""  # a node selector
+    berth: tuple[str, ...] = tuple(BERTH)  # the command under test
 
 
 # Most of a short run's CPU would go on starting processes and on the handshakes of their watches.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tests.soak.server import NO_ANSWER, PATHS, path_of
 
-KINDS = [kind for kind in PATHS if kind != "Machine"]
+KINDS = [kind for kind in PATHS if kind not in ("LimitRange", "Machine", "ResourceQuota")]
 
 
 def version_of(found):

@@ -6,8 +6,6 @@ import os
 import signal
 import subprocess
 
-from tests.live.stage import BERTH
-
 
 class Program:
     """A running command.
@@ -15,9 +13,9 @@ class Program:
     Linux shares the CPU out by session, so in the soak's own a dozen of these would starve the proxy.
     """
 
-    def __init__(self, arguments, log):
+    def __init__(self, command, log):
         with log.open("w") as file:
-            self._process = subprocess.Popen([*BERTH, *arguments], stdout=file, stderr=file, start_new_session=True)
+            self._process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
         self.log, self.pid, self.was_killed = log, self._process.pid, False
 
     @property

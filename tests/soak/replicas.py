@@ -21,8 +21,8 @@ _CANNOT_START = (2, 3)  # its port was taken meanwhile, or the API server is awa
 
 
 class Replica:
-    def __init__(self, name, controllers, folder, kubeconfig, violations):
-        self.name, self.controllers = name, controllers
+    def __init__(self, name, controllers, berth, folder, kubeconfig, violations):
+        self.name, self.controllers, self._berth = name, controllers, berth
         self._folder, self._kubeconfig, self._violations = folder, kubeconfig, violations
         self._was_ready = False
 
@@ -37,8 +37,8 @@ class Replica:
     async def keep_running(self):
         for life in itertools.count():
             self.webhook_port, self._metrics_port = free_ports(2)
-            command = ["run", *_FLAGS, f"--kubeconfig={self._kubeconfig}", f"--metrics-listen=:{self._metrics_port}"]
-            command += [f"--controllers={','.join(self.controllers)}"]
+            command = [*self._berth, "run", *_FLAGS, f"--kubeconfig={self._kubeconfig}"]
+            command += [f"--metrics-listen=:{self._metrics_port}", f"--controllers={','.join(self.controllers)}"]
             if self.serves_webhooks:
                 command += [f"--listen=:{self.webhook_port}", f"--tls-cert={self._folder / 'webhook.crt'}"]
                 command += [f"--tls-key={self._folder / 'webhook.key'}"]

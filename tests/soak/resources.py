@@ -1,4 +1,4 @@
-"""What pods request and what nodes can allocate, by the checker's own arithmetic."""
+"""The state of pods, what they request and what nodes can allocate, by the checker's own arithmetic."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ RESOURCES = ("cpu", "memory", "pods")
 
 
 def amount(quantity):
-    number, unit = re.fullmatch(r"([\d.]+)(\D*)", str(quantity)).groups()
+    number, unit = re.fullmatch(r"([\d.]+(?:e\d+)?)(\D*)", str(quantity)).groups()
     return Fraction(number) * _UNITS[unit]
 
 
@@ -20,6 +20,18 @@ def node_of(pod):
 def is_healthy(pod):
     conditions = {(each["type"], each["status"]) for each in pod["status"].get("conditions", ())} if pod else ()
     return ("Ready", "True") in conditions and "deletionTimestamp" not in pod["metadata"]
+
+
+def was_evicted(pod):
+    return any(each.get("reason") == "EvictionByEvictionAPI" for each in pod["status"].get("conditions", ()))
+
+
+def is_driver(pod):
+    return pod["metadata"]["name"].startswith("csi-node-")
+
+
+def matches(selector, pod):
+    return selector["matchLabels"].items() <= pod["metadata"].get("labels", {}).items()
 
 
 def needs(pod):

@@ -52,6 +52,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--unguarded", action="store_true", help="leave out the guard's webhook, so that it fails")
     parser.add_argument("--keep", action="store_true", help="keep the logs and the history even if it passes")
+    parser.add_argument("--berth", help="the path of another `berth` command to test, such as a released one")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it stops what it has started
     stage, say = Stage(Path(tempfile.mkdtemp(prefix="berth-soak-"))), partial(print, file=sys.stderr)
@@ -59,6 +60,7 @@ def main():
     try:
         set_up(stage)
         form = Form(options.minutes * 60) if options.minutes else SHORT
+        form = form._replace(berth=(options.berth,)) if options.berth else form
         outcome = soak(stage, options.seed, form, not options.unguarded, say)
     finally:
         stage.close()

@@ -4,12 +4,13 @@ from berth.sandbox.settings import DRIVER_DELAY
 from tests import builders as make
 from tests.fleet import hubs
 from tests.limits.pods import OPT_IN
-from tests.live.stage import csi_node
+from tests.live.stage import csi_daemon_set, csi_node
 from tests.nodegroups import machines
 
 SCHEDULERS = {"own": "berth", "stock": "default-scheduler"}  # by lane
 SCALED_POOLS = [f"scaled-{lane}" for lane in SCHEDULERS]
 FIXED_NODES = 3
+TENANT = "tenant"  # the namespace that gets a full quota and odd objects
 _CLAIM = {"volumeClaimTemplate": {"spec": make.claim("scratch")["spec"]}}
 NEW_DISK = {"name": "scratch", "ephemeral": _CLAIM}
 
@@ -92,5 +93,38 @@ def fleet_workload():
     return hubs.workload(manifests=[app])
 
 
+def drivers():
+    plugin = csi_daemon_set()
+    elsewhere = {"key": "pool", "operator": "NotIn", "values": ["driverless"]}
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [elsewhere]}]}
+    plugin["spec"]["template"]["spec"]["affinity"] = {"nodeAffinity": {make.REQUIRED: terms}}
+    return plugin
+
+
+def tenant():
+    """Deployments that no PodDisruptionBudget protects."""
+    apps = [deployment(f"{TENANT}/plain-{lane}", 4, cpu="10m", **in_lane(lane)) for lane in SCHEDULERS]
+    return [make.manifest("v1", "Namespace", TENANT), apps]
+
+
+def full_quota():
+    return make.manifest("v1", "ResourceQuota", f"{TENANT}/full", spec={"hard": {"pods": "0"}})
+
+
+def odd_objects():
+    """The API server stores all of these. The pods take CPU and slots that others must not be given."""
+    endless = {"terminationGracePeriodSeconds": 2**62, "cpu": "500m"}
+    boundless = {"containers": [make.container("main", {"memory": "1e2000"}, cpu="500m", memory="1Mi")]}
+    pods = [
+        make.pod(f"{TENANT}/{name}-{lane}", volumes=[NEW_DISK], **in_lane(lane) | fields)
+        for lane in SCHEDULERS
+        for name, fields in (("endless", endless), ("boundless", boundless))
+    ]
+    limits = {"limits": [{"type": "Container", "min": {"cpu": "-1"}}]}
+    huge = deployment(f"{TENANT}/huge", 2_000_000_000)
+    huge["spec"]["paused"] = True  # or the controller manager would set out to create them
+    return [*pods, make.manifest("v1", "LimitRange", f"{TENANT}/negative", spec=limits), huge]
+
+
 def workloads():
-    return [[fixed_workloads(lane) + scaled_pool(lane) for lane in SCHEDULERS], batch()]
+    return [drivers(), tenant(), [fixed_workloads(lane) + scaled_pool(lane) for lane in SCHEDULERS], batch()]

@@ -11,11 +11,13 @@ PATHS = {
     "Deployment": "/apis/apps/v1/{}deployments",
     "FleetWorkload": "/apis/berth.dev/v1alpha1/{}fleetworkloads",
     "Lease": "/apis/coordination.k8s.io/v1/{}leases",
+    "LimitRange": "/api/v1/{}limitranges",
     "Machine": "/apis/cluster.x-k8s.io/v1beta2/{}machines",
     "MachineDeployment": "/apis/cluster.x-k8s.io/v1beta2/{}machinedeployments",
     "Node": "/api/v1/{}nodes",
     "Pod": "/api/v1/{}pods",
     "PodDisruptionBudget": "/apis/policy/v1/{}poddisruptionbudgets",
+    "ResourceQuota": "/api/v1/{}resourcequotas",
     "StatefulSet": "/apis/apps/v1/{}statefulsets",
     "VolumeAttachment": "/apis/storage.k8s.io/v1/{}volumeattachments",
 }

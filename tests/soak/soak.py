@@ -80,8 +80,11 @@ class _Soak:
         stage, outcome, kubeconfig = self._stage, self._outcome, self._stage.folder / "proxied.kubeconfig"
         kubeconfig.write_text(stage.plane.kubeconfig.read_text().replace(self._server.url, self._proxy.url))
         controllers = {"A": CONTROLLERS, "B": self._form.second_replica}
-        replicas = [Replica(*each, stage.folder, kubeconfig, outcome.violations) for each in controllers.items()]
-        upgrades = Upgrades(stage.folder, self._server, kubeconfig, self._form.upgraded, outcome.violations)
+        replicas = [
+            Replica(*each, self._form.berth, stage.folder, kubeconfig, outcome.violations)
+            for each in controllers.items()
+        ]
+        upgrades = Upgrades(stage.folder, self._server, kubeconfig, self._form, outcome.violations)
         faults = Faults(stage.plane, self._server, self._state, self._proxy, replicas, upgrades, outcome.injected)
         outcome.injected.update(dict.fromkeys(faults.kinds, 0))
         churn = Churn(self._server, self._state)

@@ -9,11 +9,12 @@ import pytest
 from tests import builders as make
 from tests.fleet import hubs
 from tests.nodegroups import machines
-from tests.soak.checker import Checker, unsettled
+from tests.soak.checker import UPDATED_BOOT, Checker, unsettled
 from tests.soak.history import Change, History, State, key_of
 from tests.soak.probe import filling
 from tests.soak.resources import needs
 
+_DISRUPTED = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
 NODE = make.node("n", cpu=1, memory="1Gi", room={"pods": 3})
 DRIVER, RESTARTING = make.csi_node("n", 2), make.csi_node("n", drivers={})
 
@@ -49,6 +50,22 @@ def evicted(name):
     return pod(name, meta={"deletionTimestamp": "2026-01-01T00:00:00Z"})
 
 
+def eviction(name):
+    return evicted(name) | {"status": {"conditions": [{"type": "Ready", "status": "True"}, _DISRUPTED]}}
+
+
+def web(replicas):
+    return make.workload("Deployment", "web", replicas=replicas)
+
+
+def plugin(ready):
+    return make.csi_plugin("n", ready) | {"spec": pod("plugin", cpu=0)["spec"]}
+
+
+def booted(cordoned):
+    return make.node("n", unschedulable=cordoned, status={"nodeInfo": {"bootID": f"{UPDATED_BOOT}1"}})
+
+
 def pool(replicas):
     """Its nodes take five disks each."""
     return machines.deployment("g", replicas)
@@ -56,6 +73,9 @@ def pool(replicas):
 
 GUARDED = [NODE, make.node("m"), make.budget("web", {"app": "web"}, minAvailable=2), pods(2), pod("far", "m")]
 VANISHED = [gone(make.node("m")), gone(pod("far", "m"))]
+PLAIN = [make.node("n"), web(4), pods(4)]
+CRASHED = [NODE, DRIVER, plugin(True), plugin(False)]
+UPDATED = [make.node("n", unschedulable=True), plugin(True), booted(True)]
 HISTORIES = {
     "CPU exactly full": ([NODE, pods(2, cpu="500m")], []),
     "too much CPU": ([NODE, pods(2, cpu="501m")], ["resources"]),
@@ -74,6 +94,16 @@ HISTORIES = {
     "a node that vanishes during a drain": ([GUARDED, evicted("p0"), VANISHED], []),
     "a vanished node excuses one pod": ([GUARDED, VANISHED, evicted("p0"), evicted("p1")], ["budget"]),
     "and only until it is replaced": ([GUARDED, VANISHED, pod("new"), evicted("p0"), evicted("p1")], ["budget"]),
+    "a reboot during a drain": ([GUARDED, evicted("p0"), pod("far", "m", status={"conditions": []})], []),
+    "with no budget, one at a time": ([PLAIN, eviction("p0"), pod("new"), eviction("p1")], []),
+    "with no budget, two at once": ([PLAIN, eviction("p0"), eviction("p1")], ["ready-replicas"]),
+    "a workload that has shrunk": ([PLAIN, eviction("p0"), web(3), eviction("p1")], []),
+    "a quarter of eight": ([make.node("n"), web(8), pods(8), eviction("p0"), eviction("p1")], []),
+    "a disk for a crashed driver": ([CRASHED, pods(1, claims=["c"])], ["driver-down"]),
+    "a disk once it is back": ([CRASHED, plugin(True), pods(1, claims=["c"])], []),
+    "an uncordon on the driver's old status": ([UPDATED, booted(False)], ["uncordoned-early"]),
+    "an uncordon once it is back": ([UPDATED, plugin(False), plugin(True), booted(False)], []),
+    "a request of 1e2000": ([NODE, pods(1, memory="1e2000")], ["resources"]),
     "enough nodes": ([make.stateful_set("g", 6), pool(0), pool(2)], []),
     "a node bought again": ([make.stateful_set("g", 6), pool(0), pool(2), pool(3)], ["bought-twice"]),
 }

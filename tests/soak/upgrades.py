@@ -6,7 +6,7 @@ import shlex
 import uuid
 
 from tests.live.upgrading import QUICK
-from tests.soak.checker import Violation
+from tests.soak.checker import UPDATED_BOOT, Violation
 from tests.soak.program import Program
 from tests.soak.scene import SCHEDULERS
 from tests.soak.server import path_of
@@ -15,9 +15,9 @@ _COMPLETE, _WORTH_REPEATING = 0, (1, 3, -9)  # nodes are left, the API server or
 
 
 class Upgrades:
-    def __init__(self, folder, server, kubeconfig, selector, violations):
+    def __init__(self, folder, server, kubeconfig, form, violations):
         self._folder, self._server, self._kubeconfig, self._violations = folder, server, kubeconfig, violations
-        self._selector, self._reboots = selector, folder / "reboots"
+        self._form, self._reboots = form, folder / "reboots"
         self._reboots.mkdir()
         self._program = None
         self.completed = 0
@@ -35,7 +35,8 @@ class Upgrades:
             self.completed += 1
 
     async def _run(self, name, log):
-        command = ["upgrade", "run", "--name", name, *QUICK, "--kubeconfig", self._kubeconfig, "-l", self._selector]
+        command = [*self._form.berth, "upgrade", "run", "--name", name, *QUICK, "--kubeconfig", self._kubeconfig]
+        command += ["-l", self._form.upgraded]
         command += [*(f"--pool={lane}" for lane in SCHEDULERS), "--max-unavailable=2", "--drain-patience=15s"]
         command += ["--updater=exec", f'--exec=touch {shlex.quote(str(self._reboots))}/"$BERTH_NODE"']
         self._program = Program([*command, "--update-timeout=30s"], self._folder / log)
@@ -52,6 +53,5 @@ class Upgrades:
             await asyncio.sleep(0.2)
             for request in self._reboots.iterdir():
                 request.unlink()
-                booted = {"status": {"nodeInfo": {"bootID": str(uuid.uuid4())}}}
-                await self._server.call("PATCH", path_of("CSINode", request.name), {"spec": {"drivers": []}})
+                booted = {"status": {"nodeInfo": {"bootID": f"{UPDATED_BOOT}{uuid.uuid4()}"}}}
                 await self._server.call("PATCH", f"{path_of('Node', request.name)}/status", booted)
