@@ -370,10 +370,24 @@ def test_a_workload_whose_replacement_is_refused_loses_one_pod_and_no_further_dr
 
 def test_a_new_leader_evicts_no_second_pod_while_a_replacement_is_starting():
     starting = replica("new", "b", status={"phase": "Pending", "conditions": []})
+    starting["metadata"]["creationTimestamp"] = START.isoformat()
     scene = two_nodes(make.workload("ReplicaSet", "web", replicas=3), replica("p", "a"), starting, a=HELD)
     assert scene.at(0).evict == []
     scene.put(replica("new", "b"))
     assert [pod.name for pod in scene.at(1).evict] == ["p"]
+
+
+def test_a_new_leader_does_not_blame_a_pod_that_was_broken_before():
+    broken = replica("old", "b", status={"conditions": []})
+    scene = two_nodes(make.workload("ReplicaSet", "web", replicas=3), replica("p", "a"), broken, a=HELD)
+    assert [pod.name for pod in scene.at(0).evict] == ["p"]
+
+
+def test_a_node_that_is_kept_for_its_workload_holds_up_no_other():
+    other = make.pod("other", "b", {"app": "other"}, make.owner("ReplicaSet", "other"))
+    scene = Scene(deployment(replicas=2), member("a"), member("b"), replica("p", "a"), other)
+    scene.put(make.workload("ReplicaSet", "web", replicas=2))
+    assert [[node.name for node in scene.at(seconds).cordon] for seconds in (0, 600)] == [[], ["b"]]
 
 
 def test_a_group_that_keeps_growing_does_not_stop_scale_down_in_another():

@@ -116,6 +116,12 @@ def test_a_machine_pool_that_is_not_understood_is_paused():
     assert pool.paused
 
 
+def test_a_node_group_that_is_not_understood_is_not_scaled():
+    group = node_group("g", {"allocatable": {"cpu": 4, "memory": "8Gi", "pods": 10}}, maxSize="few")
+    group["metadata"] |= stored()
+    assert plan(group, pod("p"))["placements"] == []
+
+
 def test_a_newer_taint_effect_keeps_pods_off():
     odd = node("a", meta=stored(), taints=[{"key": "k", "effect": "NoAdmit"}])
     assert verdicts(odd, pod("p")) == {"a": ["taint"]}

@@ -7,7 +7,7 @@ from berth.upgrade.settings import Caps, Times
 from tests import builders as make
 from tests.nodegroups import machines
 from tests.upgrade.runs import START, Run
-from tests.upgrade.scenes import CRASHING, app, nodes, outcome
+from tests.upgrade.scenes import CRASHING, app, nodes, outcome, pinned_app
 
 STARTING = {"phase": "Pending", "conditions": []}
 REPLACEMENTS = {
@@ -118,3 +118,57 @@ def test_a_plan_names_a_workload_that_it_leaves_down():
     pinned = app("web", "a", nodeSelector={make.HOSTNAME: "a"})
     result = outcome(nodes("a", "b"), pinned, surge=1, rules={"force": True}, only=frozenset("a"))
     assert [each["code"] for each in result["unavailableWorkloads"]] == ["replacement-not-placed"]
+
+
+@pytest.mark.parametrize(("count", "cap", "seconds"), [(5, 5, 300), (7, 3, 600), (3, 3, 900)])
+def test_nodes_that_share_a_workload_do_not_queue_up_cordoned(count, cap, seconds):
+    names = "abcdefg"[:count]
+    result = outcome(nodes(*names), pinned_app("db", *names), cap=cap, times=Times(node=seconds, ready=60))
+    assert (len(result["steps"]), result["blocked"]) == (count, [])
+
+
+def test_a_stateful_set_that_creates_its_pods_in_turn_is_not_taken_for_refused():
+    run = Run(nodes("a", "spare"), app("db", "a", "a", *["spare"] * 6, kind="StatefulSet"), only=frozenset("a"))
+    first = make.pod("db-0", "spare", {"app": "db"}, make.owner("StatefulSet", "db") | {"uid": "new"}, status=STARTING)
+    assert play(run, lambda name: first if name == "for-db-0" else [], seconds=500) == ["db-0", "db-1"]
+    assert run.state.phase == "running"
+
+
+def custom_pod(name, **fields):
+    return make.pod(name, "a", {}, make.owner("Workflow", "flow", "argoproj.io/v1alpha1"), **fields)
+
+
+def test_a_pod_that_ends_by_itself_is_not_waited_for():
+    run = Run(nodes("a", "spare"), [custom_pod(name, restartPolicy="Never") for name in "pq"], only=frozenset("a"))
+    assert (play(run, lambda _: [], seconds=20), run.state.phase) == (["p", "q"], "complete")
+
+
+def test_a_custom_controller_that_replaces_nothing_loses_one_pod_for_each_run():
+    run = Run(nodes("a", "spare"), custom_pod("p"), custom_pod("q"), only=frozenset("a"))
+    assert (play(run, lambda _: []), unavailable(run)) == (["p"], ["replacement-not-created"])
+    run.restart()
+    assert play(run, lambda _: []) == ["q"]
+
+
+def test_a_deployments_replica_sets_count_as_one_workload():
+    sets = [make.workload("ReplicaSet", name, meta=make.owner("Deployment", "web"), replicas=1) for name in "pq"]
+    pods = [make.pod(name, "a", {"app": "web"}, make.owner("ReplicaSet", name)) for name in "pq"]
+    run = Run(nodes("a", "spare"), make.workload("Deployment", "web", replicas=2), sets, pods, only=frozenset("a"))
+    assert play(run, lambda _: []) == ["p"]
+    assert "Deployment/default/web has 1 of the 2" in run.state.unavailable_workloads[0].message
+
+
+def test_the_last_ready_pod_of_a_workload_that_cannot_create_pods_stays():
+    run = Run(nodes("a", "spare"), replica("p", "a"), only=frozenset("a"))
+    run.put(make.workload("ReplicaSet", "web", replicas=4))
+    assert (play(run, lambda _: []), run.ending()) == ([], ("incomplete", {"a": ["replicas-not-created"]}))
+
+
+def test_the_quarter_shrinks_with_the_workload():
+    run = Run(nodes("a", "b", "spare"), app("web", "a", "b", "b", *["spare"] * 9), only=frozenset("ab"))
+    run.tick()
+    run.remove(run.tick()[0].pod.key)
+    run.put(replica("new", "spare", status=STARTING), make.workload("ReplicaSet", "web", replicas=3))
+    for number in range(3, 12):
+        run.remove(f"default/web-{number}")
+    assert play(run, lambda _: []) == []

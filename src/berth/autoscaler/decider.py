@@ -154,7 +154,7 @@ class Autoscaler:
     ) -> ScaleDownPlan:
         if not self._settings.shrinks:
             return ScaleDownPlan()
-        needed = needed_by(plan, groups, booting)
+        needed = self._removals.kept_for_workloads(now) | needed_by(plan, groups, booting)
         needed |= {
             name: Reason("node-resting", "its last drain was given up") for name in self._removals.backed_off(now)
         }

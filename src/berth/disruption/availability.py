@@ -1,130 +1,126 @@
 """Keeps evictions from taking a workload down when the replacements of its pods do not come up."""
 
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from msgspec import Struct
 
 from berth.cluster.admission.workloads.replacement import replacement_for
-from berth.cluster.owners import controller_of, owner_ref
+from berth.cluster.owners import workload_of
 from berth.cluster.state import Cluster
 from berth.disruption.pdb import PdbTracker
+from berth.disruption.workload_pods import PodsByWorkload
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.workloads import ReplicaSet, ReplicationController, Scalable, StatefulSet
+from berth.kube.objects.workloads import Deployment, ReplicaSet, ReplicationController, Scalable, StatefulSet
 from berth.reason import Reason
 
 _SHARE_WITHOUT_BUDGET = 0.25  # a Deployment's default maxUnavailable
 _CREATION_SECONDS = 60  # long enough for the controller manager to fail over
 _SCALABLE: dict[str, type[Scalable]] = {
-    kind.__name__: kind for kind in (ReplicaSet, ReplicationController, StatefulSet)
+    kind.__name__: kind for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet)
 }
+_SEE_EVENTS = "See its events: a ResourceQuota or an admission webhook may be refusing new pods."
 
 
 class Shortage(Struct, rename="camel", omit_defaults=True):
-    """A controller that has fewer ready pods than before its pods were evicted."""
+    """A workload that has fewer ready pods than before its pods were evicted."""
 
-    workload: str
     before: int  # its ready pods then
     progress_at: datetime  # when it last gained a ready pod
-    ready: int  # as last seen
     has_replicas: bool = False  # whether Berth can read its spec.replicas
     unready_before: set[str] = set()  # the UIDs, or else keys, of its pods that were not ready then
     nodes: set[str] = set()  # that its pods were evicted from
     uncreated_since: datetime | None = None
 
 
-class _Pods:
-    """One controller's pods."""
-
-    def __init__(self) -> None:
-        self.ready: set[str] = set()
-        self.unready: dict[str, Pod] = {}
-        self.ending: set[str] = set()  # terminating, and replaced only once they are gone
-
-
 class Availability:
     """Counts each workload's ready pods against what it had before the evictions. Tell `notice` of every change.
 
     A workload with no PodDisruptionBudget may lack a quarter of them, or one. Any workload gets no more evictions
-    while a replacement is overdue. Jobs are left out, since their pods end by themselves.
+    while a replacement is overdue.
     """
 
     def __init__(self, cluster: Cluster, pdbs: PdbTracker, shortages: dict[str, Shortage], timeout: float) -> None:
-        """`shortages` is by controller, and is kept current. `timeout` is how long a replacement may take."""
+        """`shortages` is by workload, and is kept current. `timeout` is how long a replacement may take."""
         self._cluster, self._pdbs, self.shortages = cluster, pdbs, shortages
         self._timeout = timedelta(seconds=timeout)
 
     @cached_property
-    def _pods(self) -> defaultdict[str, _Pods]:
-        """Built by `review` or `evicting`, and so never inside a what-if."""
-        index: defaultdict[str, _Pods] = defaultdict(_Pods)
-        for pod in self._cluster.all(Pod).values():
-            _enter(index, pod)
-        return index
+    def _pods(self) -> PodsByWorkload:
+        return PodsByWorkload(self._cluster)
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if "_pods" not in self.__dict__:
-            return
-        if isinstance(old, Pod) and (pods := self._pods.get(controller := _controller(old))):
-            key = old.key
-            pods.ready.discard(key)
-            pods.ending.discard(key)
-            pods.unready.pop(key, None)
-            if not (pods.ready or pods.unready or pods.ending):
-                del self._pods[controller]
-        if isinstance(new, Pod):
-            _enter(self._pods, new)
+        if "_pods" in self.__dict__:
+            self._pods.notice(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None)
 
     def review(self, now: datetime) -> None:
-        """Notes progress, and forgets the workloads that have recovered. Call it before each round of decisions."""
-        for controller, shortage in list(self.shortages.items()):
-            if (missing := self._missing(controller)) <= 0:
-                del self.shortages[controller]
+        """Notes progress, and forgets the workloads that have recovered.
+
+        Call it before each round of decisions, and outside any what-if.
+        """
+        index = self._pods
+        for workload, shortage in list(self.shortages.items()):
+            pods, missing = index.of(workload), self._missing(workload)
+            may_be_deleted = not (shortage.has_replicas or pods) and now - shortage.progress_at >= self._timeout
+            if missing <= 0 or may_be_deleted:
+                del self.shortages[workload]
                 continue
-            pods = self._pods[controller]
-            if len(pods.ready) > shortage.ready:
-                shortage.progress_at = now
-            shortage.ready = len(pods.ready)
+            if pods.has_gained:
+                shortage.progress_at, pods.has_gained = now, False
             not_due = len(pods.ending) + len(pods.ready & self._pdbs.asked_to_leave)
-            lacks_pods = len(self._replacements(controller)) + not_due < missing
+            lacks_pods = len(self._replacements(workload)) + not_due < missing and not self._creates_in_turn(workload)
             shortage.uncreated_since = (shortage.uncreated_since or now) if lacks_pods else None
 
+    def forget_uncertain(self) -> None:
+        """Forgets the pods that a custom controller has not replaced, since it may have been scaled down."""
+        for workload, shortage in list(self.shortages.items()):
+            if shortage.uncreated_since and not shortage.has_replicas:
+                del self.shortages[workload]
+
     def evicting(self, pod: Pod, now: datetime) -> None:
-        controller = _controller(pod)
-        if not (controller and pod.ready and replacement_for(self._cluster, pod)):
-            return
-        if controller not in self.shortages:
-            pods, has_replicas = self._pods[controller], isinstance(controller_of(self._cluster, pod), Scalable)
-            unready, count = set(map(_identity, pods.unready.values())), len(pods.ready)
-            workload = owner_ref(self._cluster, pod) or controller
-            self.shortages[controller] = Shortage(workload, count, now, count, has_replicas, unready)
-        self.shortages[controller].nodes.add(pod.node_name)
+        if (workload := self._pods.workload_of(pod)) and pod.ready and replacement_for(self._cluster, pod):
+            pods = self._pods.of(workload)
+            self._record(pod, len(pods.ready), pods.unready.values(), now)
 
     def assume_evictions(self, pods: list[Pod], now: datetime) -> None:
-        """For a drain that another process began: any replica that these pods' workloads lack counts as evicted."""
+        """For a drain that another process began: what these pods' workloads have lately lost counts as evicted."""
         for pod in pods:
-            owner, controller = controller_of(self._cluster, pod), _controller(pod)
-            if controller and isinstance(owner, Scalable):
-                workload, ready = owner_ref(self._cluster, pod) or controller, len(self._pods[controller].ready)
-                shortage = Shortage(workload, owner.spec.replicas, now, ready, has_replicas=True)
-                self.shortages.setdefault(controller, shortage).nodes.add(pod.node_name)
+            if workload := self._pods.workload_of(pod):
+                own = self._pods.of(workload)
+                older = [each for each in own.unready.values() if now - each.created >= self._timeout]
+                self._record(pod, (self._replicas(workload) or len(own)) - len(older), older, now)
 
-    def may_evict(self, pod: Pod, now: datetime) -> bool:
-        """Whether the workload can spare the pod. A replacement is never evicted before it is ready."""
-        if not self.shortages or (shortage := self.shortages.get(controller := _controller(pod))) is None:
+    def _record(self, pod: Pod, before: int, unready: Iterable[Pod], now: datetime) -> None:
+        if (workload := self._pods.workload_of(pod)) not in self.shortages:
+            has_replicas = isinstance(workload_of(self._cluster, pod), Scalable)
+            self.shortages[workload] = Shortage(before, now, has_replicas, set(map(_identity, unready)))
+        self.shortages[workload].nodes.add(pod.node_name)
+
+    def may_evict(self, pod: Pod, now: datetime, promised: Counter[str] | None = None) -> bool:
+        """Whether the workload can spare the pod. `promised` has the pods that other drains still need of each."""
+        if not (workload := self._pods.workload_of(pod)):
             return True
         if not pod.ready:
             return not self.is_starting(pod)
+        shortage, ready = self.shortages.get(workload), len(self._pods.of(workload).ready)
+        if ready == 1 and self._lacks_replicas(workload):
+            return False
         if self._pdbs.of(pod):
-            return not self.is_refused(shortage, now) and now - shortage.progress_at < self._timeout
-        most = max(int(shortage.before * _SHARE_WITHOUT_BUDGET), 1)
-        return not self.is_refused(shortage, now) and self._missing(controller) < most
+            return not (shortage and self.is_overdue(shortage, now))
+        if shortage and self.is_refused(shortage, now):
+            return False
+        wanted, missing = (self._wanted(workload), self._missing(workload)) if shortage else (ready, 0)
+        return missing + (promised[workload] if promised else 0) < max(int(wanted * _SHARE_WITHOUT_BUDGET), 1)
+
+    def ready_pods_by_workload(self, pods: Iterable[Pod]) -> Counter[str]:
+        return Counter(self._pods.workload_of(pod) for pod in pods if pod.ready)
 
     def is_starting(self, pod: Pod) -> bool:
         """Whether it is a replacement that is not ready yet."""
-        shortage = None if pod.ready else self.shortages.get(_controller(pod))
+        shortage = None if pod.ready else self.shortages.get(self._pods.workload_of(pod))
         return shortage is not None and _identity(pod) not in shortage.unready_before
 
     def is_refused(self, shortage: Shortage, now: datetime) -> bool:
@@ -132,72 +128,85 @@ class Availability:
         wait = min(timedelta(seconds=_CREATION_SECONDS), self._timeout)
         return shortage.uncreated_since is not None and now - shortage.uncreated_since >= wait
 
+    def is_overdue(self, shortage: Shortage, now: datetime) -> bool:
+        return self.is_refused(shortage, now) or now - shortage.progress_at >= self._timeout
+
     def starting(self) -> list[Pod]:
         """The replacements that have a node, and are not ready yet."""
-        return [pod for controller in self.shortages for pod in self._replacements(controller) if pod.node_name]
+        return [pod for workload in self.shortages for pod in self._replacements(workload) if pod.node_name]
 
     def unplaced_from(self, node: str) -> list[Reason]:
         """The workloads that may still need the node, because a replacement of one of its pods has no other."""
         return [
-            self._reason(controller)
-            for controller, shortage in sorted(self.shortages.items())
+            self._reason(workload)
+            for workload, shortage in sorted(self.shortages.items())
             if node in shortage.nodes
-            and (shortage.uncreated_since or not all(pod.node_name for pod in self._replacements(controller)))
+            and (shortage.uncreated_since or not all(pod.node_name for pod in self._replacements(workload)))
         ]
 
     def blockers(self, pods: list[Pod], now: datetime) -> list[Reason]:
         """Why the workloads of these pods cannot spare them."""
-        controllers = {_controller(pod) for pod in pods if not self.may_evict(pod, now)}
-        return [self._reason(controller) for controller in sorted(controllers)]
+        workloads = {self._pods.workload_of(pod) for pod in pods if not self.may_evict(pod, now)}
+        return [self._reason(workload) for workload in sorted(workloads)]
+
+    def lasting_trouble(self, pod: Pod, now: datetime) -> Reason | None:
+        """Why the pod's workload is short of pods, if waiting is unlikely to mend that."""
+        shortage = self.shortages.get(workload := self._pods.workload_of(pod))
+        is_short = self.is_overdue(shortage, now) if shortage else workload and self._lacks_replicas(workload)
+        return self._reason(workload) if is_short else None
 
     def reasons(self) -> list[Reason]:
         """One for each workload that is short of ready pods."""
-        return [self._reason(controller) for controller in sorted(self.shortages)]
+        return [self._reason(workload) for workload in sorted(self.shortages)]
 
-    def _missing(self, controller: str) -> int:
-        shortage, ready = self.shortages[controller], self._pods[controller].ready
-        wanted = shortage.before
-        if shortage.has_replicas:  # it may have been scaled down or deleted since
-            kind, _, key = controller.partition("/")
-            owner = self._cluster.get(_SCALABLE[kind], key) if kind in _SCALABLE else None
-            wanted = min(wanted, owner.spec.replicas if owner and not owner.metadata.deletion_timestamp else 0)
-        return wanted - len(ready) + len(ready & self._pdbs.asked_to_leave)
+    def _replicas(self, workload: str) -> int:
+        kind, _, key = workload.partition("/")
+        owner = self._cluster.get(_SCALABLE[kind], key) if kind in _SCALABLE else None
+        return owner.spec.replicas if owner and not owner.metadata.deletion_timestamp else 0
 
-    def _replacements(self, controller: str) -> list[Pod]:
-        before = self.shortages[controller].unready_before
-        return [pod for _, pod in sorted(self._pods[controller].unready.items()) if _identity(pod) not in before]
+    def _lacks_replicas(self, workload: str) -> bool:
+        return len(self._pods.of(workload)) < self._replicas(workload) and not self._creates_in_turn(workload)
 
-    def _reason(self, controller: str) -> Reason:
-        shortage, pods = self.shortages[controller], self._replacements(controller)
-        state = f"{shortage.workload} has {shortage.ready} of the {shortage.before} ready pods that it had"
-        if shortage.uncreated_since or not pods:
-            fix = "See its events: a ResourceQuota or an admission webhook may be refusing new pods."
-            message = f"{state}, because a replacement has not been created"
-            return Reason("replacement-not-created", message, shortage.workload, fix)
+    def _creates_in_turn(self, workload: str) -> bool:
+        """By default a StatefulSet creates no pod while another is not ready."""
+        pods = self._pods.of(workload)
+        return workload.startswith("StatefulSet/") and bool(pods.unready or pods.ending)
+
+    def _wanted(self, workload: str) -> int:
+        """The workload may have been scaled down or deleted since."""
+        shortage = self.shortages[workload]
+        return min(shortage.before, self._replicas(workload)) if shortage.has_replicas else shortage.before
+
+    def _missing(self, workload: str) -> int:
+        ready = self._pods.of(workload).ready
+        return self._wanted(workload) - len(ready) + len(ready & self._pdbs.asked_to_leave)
+
+    def _replacements(self, workload: str) -> list[Pod]:
+        before = self.shortages[workload].unready_before
+        return [pod for _, pod in sorted(self._pods.of(workload).unready.items()) if _identity(pod) not in before]
+
+    def _reason(self, workload: str) -> Reason:
+        own = self._pods.of(workload)
+        if (shortage := self.shortages.get(workload)) is None:
+            message = f"{workload} has created only {len(own)} of its {self._replicas(workload)} replicas"
+            message += ", so an evicted pod might not be replaced"
+            return Reason("replicas-not-created", message, workload, _SEE_EVENTS)
+        wanted, pods = self._wanted(workload), self._replacements(workload)
+        state = f"{workload} has {wanted - self._missing(workload)} of the {wanted} ready pods that it had"
+        if shortage.uncreated_since:
+            fix = _SEE_EVENTS if shortage.has_replicas else f"{_SEE_EVENTS} If it needs no such pod, run again."
+            return Reason(
+                "replacement-not-created", f"{state}, because a replacement has not been created", workload, fix
+            )
         if pod := next((pod for pod in pods if not pod.node_name), None):
             fix = "Add a node for it, or check that an autoscaler is running."
             return Reason("replacement-not-placed", f"{state}, because pod {pod.key} has no node", pod.ref, fix)
-        message = f"{state}, because pod {pods[0].key} has not become ready"
-        return Reason("replacement-not-ready", message, pods[0].ref, "Repair the pod.")
-
-
-def _controller(pod: Pod) -> str:
-    """Empty for a pod whose replacement is not followed."""
-    owner = pod.metadata.controller
-    is_followed = owner and owner.kind not in ("DaemonSet", "Job", "Node")
-    return f"{owner.kind}/{pod.metadata.namespace}/{owner.name}" if owner and is_followed else ""
+        if pod := next(iter(pods or own.unready.values()), None):
+            message = f"{state}, because pod {pod.key} has not become ready"
+            return Reason("replacement-not-ready", message, pod.ref, "Repair the pod.")
+        message = f"{state}, because an evicted pod has yet to stop"
+        return Reason("replacement-not-created", message, workload, "See what keeps the pod, such as a finalizer.")
 
 
 def _identity(pod: Pod) -> str:
     return pod.metadata.uid or pod.key
-
-
-def _enter(index: defaultdict[str, _Pods], pod: Pod) -> None:
-    if (controller := _controller(pod)) and not pod.finished:
-        if pod.terminating:
-            if pod.keeps_its_name:
-                index[controller].ending.add(pod.key)
-        elif pod.ready:
-            index[controller].ready.add(pod.key)
-        else:
-            index[controller].unready[pod.key] = pod

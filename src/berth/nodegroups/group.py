@@ -15,6 +15,7 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.node_group import NodeGroup, NodeGroupSpec, Remembered
 from berth.kube.read.input_limits import MAX_ADDED_NODES
 from berth.kube.selectors import compile_selector
+from berth.kube.unreadable import not_understood
 from berth.nodegroups.offering import NodeDescription, Offering
 from berth.nodegroups.pool_labels import pool_of
 from berth.nodegroups.provider import (
@@ -207,9 +208,9 @@ def _group(
     provided: ProvidedGroup | None,
 ) -> Group:
     members = [nodes[member] for member in sorted(member_names) if member in nodes]
-    remembered = declared.status.remembered
+    remembered, unclear = declared.status.remembered, not_understood(declared)
     if provided is None:
-        return Group(name, declared.spec, members, remembered=remembered)
+        return Group(name, declared.spec, members, remembered=remembered, scaling_blocker=unclear)
     if remembered and remembered.fingerprint != provided.next_node.fingerprint:
         remembered = None
     # Where the NodeGroup and the provider both give a bound, the tighter applies.
@@ -217,7 +218,8 @@ def _group(
     least = max(declared.spec.min_size, provided.options.min_size or 0)
     spec = structs.replace(declared.spec, min_size=least if most is None else min(least, most), max_size=most)
     group = Group(name, spec, members, provider, provided, remembered)
-    return replace(group, upcoming=_upcoming(group, provided, nodes), scaling_blocker=_blocker(group, provided))
+    blocker = unclear or _blocker(group, provided)
+    return replace(group, upcoming=_upcoming(group, provided, nodes), scaling_blocker=blocker)
 
 
 def _upcoming(group: Group, provided: ProvidedGroup, taken: Collection[str]) -> dict[str, Offering | None]:

@@ -94,7 +94,7 @@ class RolloutContext:
             map(pdbs.may_evict, to_evict.doubtful)
         )
 
-    def workloads_allow_start(self, name: str) -> bool:
-        if self.strategy.vendor or not self.state.shortages:
-            return True
-        return all(self.availability.may_evict(pod, self.simulator.now) for pod in self.simulator.to_evict(name).pods)
+    def workloads_allow_start(self, name: str, promised: Counter[str]) -> bool:
+        """Whether each of the node's workloads can spare a pod, beyond those that other drains still need."""
+        now = self.simulator.now
+        return all(self.availability.may_evict(pod, now, promised) for pod in self.simulator.to_evict(name).pods)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from berth.disruption.drain import Drain, DrainProgress, grace
 from berth.disruption.policy import Fate
 from berth.kube.objects.node import LONGEST_BOOT_SECONDS, ZONE, Node
@@ -209,7 +211,8 @@ class NodeSteps:
     def _roll_back(self, drain: Drain) -> list[Instruction]:
         self._state.rollbacks[drain.node] = self._state.rollbacks.get(drain.node, 0) + 1
         if reasons := self._context.availability.blockers(drain.not_evicted(), drain.simulator.now):
-            return self.give_up(drain.node, reasons[0])
+            message = f"its drain was rolled back: at that time {reasons[0].message}"
+            return self.give_up(drain.node, replace(reasons[0], message=message))
         pods = [pod.key for pod in drain.remaining()]
         message = f"its drain made no progress and was rolled back; these pods would not leave: {some_of(pods)}"
         fix = "See what keeps them there: a webhook, a finalizer, or a toleration of the cordon."

@@ -33,8 +33,9 @@ class Picker:
         self._zones = {entry.zone for entry in active.values()}
         self._pools = set(context.left.values())
         draining = (name for name, entry in active.items() if entry.phase in (Phase.CORDONING, Phase.DRAINING))
-        to_evict = (pod for name in draining for pod in context.drain(name).not_evicted())
+        to_evict = [pod for name in draining for pod in context.drain(name).not_evicted()]
         self._promised = self._simulator.pdbs.ready_pods_by_budget(to_evict)  # disruptions that drains still need
+        self._promised_pods = context.availability.ready_pods_by_workload(to_evict)
         self._reservations: Reservations | None = None
         self._misses = 0
 
@@ -93,7 +94,9 @@ class Picker:
             return None
         if self._strategy.one_zone_at_a_time and self._zones - {zone}:
             return None
-        if self._simulator.deletion_blockers(name, fate := self._fate(name)) or not context.workloads_allow_start(name):
+        if self._simulator.deletion_blockers(name, fate := self._fate(name)):
+            return None
+        if not context.workloads_allow_start(name, self._promised_pods):
             return None
         if (together := self._reserve_room(name, fate)) is None:
             self._misses += 1
@@ -102,6 +105,7 @@ class Picker:
         self._started.add(name)
         self._zones.add(zone)
         self._promised.update(self._simulator.to_evict(name).by_budget)
+        self._promised_pods += context.availability.ready_pods_by_workload(self._simulator.to_evict(name).pods)
         return Start(name, fate, together)
 
     def _reserve_room(self, name: str, fate: Fate) -> set[str] | None:

@@ -111,6 +111,8 @@ class Rollout:
     def _start_process(self, now: float, control: str) -> list[Instruction]:
         """Makes up for what an earlier process left undone. Nodes that it gave up on get another chance."""
         context, state = self.context, self.state
+        if state.unavailable_workloads:  # the user has been told of them
+            context.availability.forget_uncertain()
         state.phase, state.control, state.ended_after, state.idle_since = RUNNING, control, None, None
         state.unavailable_workloads = []
         state.blocked, state.failed_canaries, state.rollbacks, state.rollback_reasons = [], [], {}, {}

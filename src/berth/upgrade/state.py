@@ -81,7 +81,7 @@ class RolloutState(Struct, rename="camel", kw_only=True):
 
     evicting: set[str] = set()  # pods whose eviction is requested, and that are not terminating yet
     refused_until: dict[str, float] = {}  # by pod
-    shortages: dict[str, Shortage] = {}  # by controller
+    shortages: dict[str, Shortage] = {}  # by workload
 
     # Once the run is over:
     blocked: list[Blocked] = []

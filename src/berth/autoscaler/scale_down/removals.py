@@ -1,6 +1,6 @@
 """Taints, drains and deletes unneeded nodes. Their nodes and instances show the progress, so any process can go on."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -10,7 +10,6 @@ from berth.autoscaler.orders import CancelDeletion, DeleteNodes, Orders, Uncordo
 from berth.autoscaler.scale_down.blockers import POLICY
 from berth.autoscaler.scale_down.plan import ScaleDownPlan
 from berth.autoscaler.timers import Timers
-from berth.cluster.owners import controller_of
 from berth.cluster.state import Cluster
 from berth.config.autoscaler import AutoscalerSettings
 from berth.disruption.availability import Availability, Shortage
@@ -21,10 +20,10 @@ from berth.disruption.policy import Fate, pods_to_drain
 from berth.kube.duration import format_duration
 from berth.kube.objects.node import CORDON, Node
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.workloads import Scalable
 from berth.kube.well_known import AUTOSCALER, is_marked_unneeded, is_owned_by_autoscaler
 from berth.nodegroups.group import Group
 from berth.nodegroups.provider import InstanceState
+from berth.reason import Reason
 from berth.scheduling.engine import evaluate
 
 _MOST_EMPTY = 8  # nodes in removal at once, beyond --max-drains
@@ -94,20 +93,13 @@ class Removals:
         self._backoff_until = {name: until for name, until in self._backoff_until.items() if now < until}
         return list(self._backoff_until)
 
-    def _protecting_workloads(self, now: datetime) -> set[str]:
-        """The nodes on which no drain may begin, because a workload of theirs is short of pods.
-
-        A controller that has yet to create all its replicas counts too, so that a restart forgets no refused pod.
-        """
+    def kept_for_workloads(self, now: datetime) -> dict[str, Reason]:
+        """The nodes on which no drain may begin, because a workload of theirs stays short of pods."""
         cluster = self._cluster
-        availability = Availability(cluster, PdbTracker(cluster), self._shortages, self._settings.drain_timeout)
-        pods = [
-            pod for pod in cluster.all(Pod).values() if not pod.finished and (pod.keeps_its_name or not pod.terminating)
-        ]
-        owners = [(pod, owner) for pod in pods if isinstance(owner := controller_of(cluster, pod), Scalable)]
-        created = Counter(owner.ref for _, owner in owners)
-        incomplete = {pod.node_name for pod, owner in owners if created[owner.ref] < owner.spec.replicas}
-        return incomplete | {pod.node_name for pod in pods if not availability.may_evict(pod, now)}
+        availability = self._availability(PdbTracker(self._cluster))
+        untouched = {name for name, node in cluster.all(Node).items() if not is_owned_by_autoscaler(node)}
+        pods = (pod for pod in cluster.all(Pod).values() if pod.node_name in untouched and pod.occupies_node)
+        return {pod.node_name: reason for pod in pods if (reason := availability.lasting_trouble(pod, now))}
 
     def advance(
         self, draining: list[Node], scale_down_plan: ScaleDownPlan, waiting: list[Pod], now: datetime, orders: Orders
@@ -115,7 +107,7 @@ class Removals:
         """Evicts from the draining nodes, deletes those that are empty, and gives up on those that must stay."""
         ages = self._cordoned_for.ages((node.name for node in draining), now)
         drains, self._drains, simulator = self._drains, {}, DrainSimulator(self._cluster, POLICY, now)
-        availability = Availability(self._cluster, simulator.pdbs, self._shortages, self._settings.drain_timeout)
+        availability = self._availability(simulator.pdbs)
         for node in draining if self._is_first_step else ():
             availability.assume_evictions(pods_to_drain(self._cluster, node.name), now)
         self._is_first_step = False
@@ -163,18 +155,21 @@ class Removals:
         for name, node in nodes.items():
             if (name in ages) != is_marked_unneeded(node):
                 orders.soft_taint[name] = name in ages
-        started, keep = len(self._drains), self._protecting_workloads(now) if ages else set()
+        availability = self._availability(PdbTracker(self._cluster))
+        started = len(self._drains)
         with_pods = sum(bool(drain.remaining()) for drain in self._drains.values())
         for name, age in ages.items():
             group = scale_down_plan.groups[name]
             own = group.options.unneeded_time
             since_scale_up = (now - scaled_up[group.name]).total_seconds() if group.name in scaled_up else age
             wait = (self._settings.unneeded_time if own is None else own) - min(age, since_scale_up)
-            has_pods = bool(pods_to_drain(self._cluster, name))
+            has_pods = bool(pods := pods_to_drain(self._cluster, name))
             if wait > 0:
                 orders.wake_by(now + timedelta(seconds=wait))
-            elif is_owned_by_autoscaler(nodes[name]) or name in keep or not _can_delete_nodes(group, ages):
+            elif is_owned_by_autoscaler(nodes[name]) or not _can_delete_nodes(group, ages):
                 continue
+            elif availability.blockers(pods, now):
+                continue  # a replacement from another drain is still starting
             elif (
                 started < self._settings.most_drains + _MOST_EMPTY
                 and with_pods + has_pods <= self._settings.most_drains
@@ -182,6 +177,9 @@ class Removals:
                 started, with_pods = started + 1, with_pods + has_pods
                 orders.cordon.append(nodes[name])
                 orders.wake_by(now + _TICK)
+
+    def _availability(self, pdbs: PdbTracker) -> Availability:
+        return Availability(self._cluster, pdbs, self._shortages, self._settings.drain_timeout)
 
     def _obstacle(self, node: Node, age: float, scale_down_plan: ScaleDownPlan) -> str | None:
         if not node.spec.unschedulable:
