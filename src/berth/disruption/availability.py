@@ -8,11 +8,10 @@ from functools import cached_property
 from msgspec import Struct
 
 from berth.cluster.admission.workloads.replacement import replacement_for
-from berth.cluster.owners import workload_of
+from berth.cluster.owners import owner_ref, workload_of
 from berth.cluster.state import Cluster
 from berth.disruption.pdb import PdbTracker
 from berth.disruption.workload_pods import PodsByWorkload
-from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.workloads import Deployment, ReplicaSet, ReplicationController, Scalable, StatefulSet
 from berth.reason import Reason
@@ -30,6 +29,7 @@ class Shortage(Struct, rename="camel", omit_defaults=True):
 
     before: int  # its ready pods then
     progress_at: datetime  # when it last gained a ready pod
+    ready: int  # as last seen
     has_replicas: bool = False  # whether Berth can read its spec.replicas
     unready_before: set[str] = set()  # the UIDs, or else keys, of its pods that were not ready then
     nodes: set[str] = set()  # that its pods were evicted from
@@ -52,9 +52,13 @@ class Availability:
     def _pods(self) -> PodsByWorkload:
         return PodsByWorkload(self._cluster)
 
-    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+    def notice(self, old: Pod | None, new: Pod | None) -> None:
         if "_pods" in self.__dict__:
-            self._pods.notice(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None)
+            self._pods.notice(old, new)
+        # Or a pod that is gained before the next review would only cancel out this one.
+        is_lost = old and old.ready and not old.terminating and not (new and new.ready and not new.terminating)
+        if old and is_lost and (shortage := self.shortages.get(owner_ref(self._cluster, old) or "")):
+            shortage.ready -= 1
 
     def review(self, now: datetime) -> None:
         """Notes progress, and forgets the workloads that have recovered.
@@ -68,8 +72,9 @@ class Availability:
             if missing <= 0 or may_be_deleted:
                 del self.shortages[workload]
                 continue
-            if pods.has_gained:
-                shortage.progress_at, pods.has_gained = now, False
+            if len(pods.ready) > shortage.ready:
+                shortage.progress_at = now
+            shortage.ready = len(pods.ready)
             not_due = len(pods.ending) + len(pods.ready & self._pdbs.asked_to_leave)
             lacks_pods = len(self._replacements(workload)) + not_due < missing and not self._creates_in_turn(workload)
             shortage.uncreated_since = (shortage.uncreated_since or now) if lacks_pods else None
@@ -96,7 +101,8 @@ class Availability:
     def _record(self, pod: Pod, before: int, unready: Iterable[Pod], now: datetime) -> None:
         if (workload := self._pods.workload_of(pod)) not in self.shortages:
             has_replicas = isinstance(workload_of(self._cluster, pod), Scalable)
-            self.shortages[workload] = Shortage(before, now, has_replicas, set(map(_identity, unready)))
+            ready = len(self._pods.of(workload).ready)
+            self.shortages[workload] = Shortage(before, now, ready, has_replicas, set(map(_identity, unready)))
         self.shortages[workload].nodes.add(pod.node_name)
 
     def may_evict(self, pod: Pod, now: datetime, promised: Counter[str] | None = None) -> bool:

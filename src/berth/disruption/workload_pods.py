@@ -10,7 +10,6 @@ class WorkloadPods:
         self.ready: set[str] = set()
         self.unready: dict[str, Pod] = {}
         self.ending: set[str] = set()  # terminating, and replaced only once they are gone
-        self.has_gained = False  # a ready pod, since this was last cleared
 
     def __len__(self) -> int:
         return len(self.ready) + len(self.unready) + len(self.ending)
@@ -25,8 +24,6 @@ class PodsByWorkload:
         self._workloads: dict[str, str] = {}  # by pod, since its ReplicaSet may be gone before it
         for pod in cluster.all(Pod).values():
             self.notice(None, pod)
-        for pods in self._pods.values():
-            pods.has_gained = False
 
     def of(self, workload: str) -> WorkloadPods:
         return self._pods.get(workload) or WorkloadPods()
@@ -48,11 +45,11 @@ class PodsByWorkload:
             pods.ending.discard(old.key)
             pods.unready.pop(old.key, None)
         if new and not new.finished and (new.keeps_its_name or not new.terminating):
-            self._enter(new, was_ready=bool(old and old.ready))
+            self._enter(new)
         if left and not self._pods[left]:
             del self._pods[left]
 
-    def _enter(self, pod: Pod, was_ready: bool) -> None:
+    def _enter(self, pod: Pod) -> None:
         if not (workload := self.workload_of(pod)):
             return
         self._workloads[pod.key] = workload
@@ -62,6 +59,5 @@ class PodsByWorkload:
             pods.ending.add(pod.key)
         elif pod.ready:
             pods.ready.add(pod.key)
-            pods.has_gained |= not was_ready
         else:
             pods.unready[pod.key] = pod

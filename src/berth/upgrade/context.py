@@ -63,7 +63,7 @@ class RolloutContext:
         self.simulator.notice(old, new)
         found = new or old
         if isinstance(found, Pod):
-            self.availability.notice(old, new)
+            self.availability.notice(old if isinstance(old, Pod) else None, found if new else None)
             return
         self.headroom.notice(old, new)
         if isinstance(found, Node):
