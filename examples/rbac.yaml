@@ -91,7 +91,7 @@ rules:
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}  # name the policies' accounts
   - {apiGroups: [""], resources: [namespaces], verbs: [create]}
 ---
-# The agent needs no other role.
+# The agent needs no other role. With --daemonset it also gets nodes and its DaemonSet, and watches its ServiceAccount.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: berth-agent}

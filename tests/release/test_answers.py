@@ -1,11 +1,35 @@
 """The examples, and what the release stored, get the release's answers. See record.py for the fixtures."""
 
 import json
+from functools import reduce
+from operator import getitem
 
 import pytest
 
 from tests.release.answers import LINES, json_fields
 from tests.release.fixture_files import changes, released
+
+# Where the release was wrong: the path of a value, and what it is now.
+CORRECTED = {
+    # It evicted both replicas of a Deployment with no budget at once. Node c now waits for the first replacement.
+    "managed.upgrade": {
+        "/result/profiles/1/seconds": 360.0,
+        "/result/profiles/1/steps/1/start": 30.0,
+        "/result/profiles/1/steps/1/drained": 60.0,
+        "/result/profiles/1/steps/1/end": 360.0,
+        "/result/profiles/1/evictions/1/at": 30.0,
+        "/result/profiles/1/evictions/1/readyAt": 60.0,
+        "/result/profiles/1/evictions/2/at": 30.0,
+        "/result/profiles/1/evictions/2/readyAt": 360.0,
+    }
+}
+
+
+def corrected(answer, values):
+    for path, value in values.items():
+        *above, last = (int(part) if part.isdecimal() else part for part in path.split("/")[1:])
+        reduce(getitem, above, answer)[last] = value
+    return answer
 
 
 def without_new_codes(result):
@@ -21,7 +45,8 @@ def without_new_codes(result):
 def test_an_answer_and_its_exit_status_are_as_released(ask, name):
     status, out = ask(LINES[name])
     now = {"exit": status, "result": without_new_codes(json.loads(out))}
-    assert changes(released(f"answers/{name}"), now) == [], f"berth {LINES[name]}"
+    then = corrected(released(f"answers/{name}"), CORRECTED.get(name, {}))
+    assert changes(then, now) == [], f"berth {LINES[name]}"
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,7 @@ from tests.soak.resources import (
 ELECTED = ("scheduler", "guard", "autoscaler", "placement")
 UPDATED_BOOT = "updated-"  # starts the boot ID that an upgrade gives a node
 _DECLARED_SLOTS = "capacity.cluster-autoscaler.kubernetes.io/csi-driver"
-_BERTHS_ANNOTATIONS = ("berth.dev/held-by", "berth.dev/shielded", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/")
+_BERTHS_ANNOTATIONS = ("berth.dev/", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/")
 
 
 class Violation(NamedTuple):

@@ -48,7 +48,7 @@ def test_zone_by_zone_waits_for_a_zone_to_finish():
 def test_least_disruption_moves_each_pod_once_when_an_empty_node_can_go_first():
     scene = [nodes("a", "b", "c"), app("web", "a", "b")]
     counts = [len(outcome(scene, profile=name, cap=2)["evictions"]) for name in ("least-disruption", "skip-blocked")]
-    assert counts == [2, 4]
+    assert counts == [2, 3]
 
 
 def test_marks_force_nodes_early_and_late():

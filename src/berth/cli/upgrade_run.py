@@ -175,7 +175,7 @@ def control_command(word: str | None) -> Callable[..., None]:
         log_as_json()
         report = run_plainly(control_upgrade(Target(kubeconfig, context), namespace, name, word))
         print_result(report, output, print_run)
-        raise typer.Exit(1 if report.blocked else 0)
+        raise typer.Exit(1 if report.blocked or report.unavailable_workloads else 0)
 
     return command
 
@@ -204,4 +204,4 @@ def abort(
     log_as_json()
     report = run_plainly(abort_upgrade(Target(kubeconfig, context), namespace, name, kill_exec, Page(sys.stderr).line))
     print_result(report, output, print_run)
-    raise typer.Exit(1 if report.blocked else 0)
+    raise typer.Exit(1 if report.blocked or report.unavailable_workloads else 0)
