@@ -44,8 +44,11 @@ class Removal:
         path = api_path("v1", "ServiceAccount", self._namespace)
         async for lines in self._client.stream(path, params, longest_silence=_WATCH_SECONDS + 30):
             for line in lines.splitlines():
-                deleted = msgspec.json.decode(line)["type"] == "DELETED"
-                (self._account_deleted.set if deleted else self._account_deleted.clear)()
+                match msgspec.json.decode(line)["type"]:
+                    case "DELETED":
+                        self._account_deleted.set()
+                    case "ADDED":
+                        self._account_deleted.clear()
 
     async def has_happened(self) -> bool:
         """Whether the agent is being removed. False when there is no proof, so that no restart lifts a limit."""
