@@ -92,7 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
         if (header or (form.get("client_id"), form.get("client_secret"))) != server.client:
             return self.answer(401, {"error": "invalid_client"})
         if form["refresh_token"] != f"refresh-{server.refreshes}":
-            return self.answer(400, {"error": "invalid_grant"})
+            return self.answer(400, {"error": "invalid_grant", "error_description": form["refresh_token"]})
         server.refreshes += 1
         tokens = {"access_token": "unused", "id_token": server.id_token, "refresh_token": f"refresh-{server.refreshes}"}
         return self.answer(200, {name: token for name, token in tokens.items() if name != server.omits})

@@ -30,6 +30,11 @@ def test_a_plugin_may_give_a_certificate(tmp_path):
     assert login(kubeconfig(tmp_path / "config", "a", user=user)).headers == {}
 
 
+def test_a_plugin_is_found_though_it_is_given_another_path(tmp_path):
+    user = plugin("", env=[{"name": "PATH", "value": str(tmp_path)}])
+    assert login(kubeconfig(tmp_path / "config", "a", user=user)).headers == {"Authorization": "Bearer minted"}
+
+
 def test_a_failing_plugin_shows_its_own_words(tmp_path, capfd):
     with pytest.raises(ClusterError, match="credential plugin of context a failed: sh exited with status 7"):
         login(kubeconfig(tmp_path / "config", "a", user=plugin("echo session expired >&2; exit 7")))

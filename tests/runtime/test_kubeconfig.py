@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 
@@ -7,7 +8,7 @@ from berth.errors import InputError
 from berth.runtime.client import credentials
 from berth.runtime.client.credentials import find_context, load_credentials
 from berth.sandbox.certificates import write_certificate
-from tests.runtime.logins import kubeconfig, login
+from tests.runtime.logins import kubeconfig, login, plugin
 
 
 def test_of_several_files_the_first_to_set_a_thing_wins(tmp_path, monkeypatch):
@@ -60,6 +61,8 @@ def test_a_token_file_is_found_beside_its_kubeconfig_and_read_again(tmp_path):
     ("user", "header"),
     [
         ({"username": "a", "password": "b"}, "Basic YTpi"),
+        ({"token": "static", "tokenFile": "absent"}, "Bearer static"),
+        ({"token": "static", "tokenFile": os.devnull}, "Bearer static"),
         ({"token": "static", "exec": {"apiVersion": "v1", "command": "/not-run"}}, "Bearer static"),
     ],
 )
@@ -73,7 +76,10 @@ def test_static_credentials_come_before_a_plugin(tmp_path, user, header):
         ({"token": 5}, {}, r"Expected `str`, got `int` - at `\$.token`"),
         ({"token": "a\nb"}, {}, "control character"),
         ({"exec": {"command": "x"}}, {}, "apiVersion"),
-        ({"auth-provider": {"name": "gcp"}}, {}, "gcp is not supported"),
+        ({"auth-provider": {"name": "azure"}}, {}, "azure is not supported"),
+        ({"auth-provider": {"name": "gcp"}}, {}, "no valid access-token and no cmd-path"),
+        ({"tokenFile": "absent"}, {}, "No such file"),
+        ({"client-certificate": "absent"}, {}, "absent: No such file"),
         ({"client-certificate-data": "YQ=="}, {}, "not a matching, unencrypted PEM pair"),
         ({}, {"certificate-authority": "absent"}, "No such file"),
         ({}, {"certificate-authority": os.devnull}, "certificate authority is empty"),
@@ -84,6 +90,32 @@ def test_static_credentials_come_before_a_plugin(tmp_path, user, header):
 def test_credentials_that_cannot_be_used_are_bad_input(tmp_path, user, cluster, message):
     with pytest.raises(InputError, match=f"context a: .*{message}"):
         login(kubeconfig(tmp_path / "config", "a", user=user, **cluster))
+
+
+@pytest.mark.parametrize(
+    ("config", "token"),
+    [
+        ({"access-token": "stored"}, "stored"),
+        ({"access-token": "stored", "expiry": "2099-01-01T00:00:00.123456789Z", "cmd-path": "/not-run"}, "stored"),
+        ({"access-token": "stored", "expiry": "2020-01-01T00:00:00Z", "cmd-path": "cat", "cmd-args": "out"}, "new"),
+        ({"cmd-path": "cat out"}, "new"),
+    ],
+)
+def test_the_gcp_provider_gives_its_token_or_that_of_its_command(tmp_path, monkeypatch, config, token):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "out").write_text('{"credential": {"access_token": "new", "token_expiry": "2099-01-01T00:00:00Z"}}')
+    path = kubeconfig(tmp_path / "config", "a", user={"auth-provider": {"name": "gcp", "config": config}})
+    assert login(path).headers == {"Authorization": f"Bearer {token}"}
+
+
+@pytest.mark.parametrize("others", [{}, {"auth-provider": {"name": "azure"}}], ids=["alone", "beside azure"])
+def test_certificate_files_and_a_plugin_work_with_no_temporary_folder(tmp_path, monkeypatch, others):
+    write_certificate(tmp_path / "crt", tmp_path / "key")
+    if hasattr(os, "memfd_create"):
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    users = {"client-certificate": "crt", "client-key": "key"}, plugin(f"# {tmp_path}")
+    headers = [login(kubeconfig(tmp_path / "config", "a", user=user | others)).headers for user in users]
+    assert headers == [{}, {"Authorization": "Bearer minted"}]
 
 
 def test_in_a_pod_the_service_account_is_used(tmp_path, monkeypatch):

@@ -1,4 +1,6 @@
 import asyncio
+import errno
+import fcntl
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -86,13 +88,43 @@ def test_what_the_provider_leaves_out_is_kept_and_what_it_gives_is_saved(tmp_pat
     assert (saved(path)["id-token"], saved(path)["refresh-token"]) == (server.id_token, "refresh-1")
 
 
-@pytest.mark.parametrize(("token", "message"), [("spent", "HTTP 400 invalid_grant"), ("", "needs refresh-token")])
+@pytest.mark.parametrize(
+    ("token", "message"), [("spent", r"HTTP 400 invalid_grant \[hidden\]"), ("", "needs refresh-token")]
+)
 def test_a_refresh_that_fails_says_why_and_leaves_the_file(tmp_path, server, token, message):
     path = Path(kubeconfig(tmp_path / "config", "a", user=server.oidc_user(**{"refresh-token": token})))
     before = path.read_text()
     with pytest.raises(ClusterError, match=f"OIDC login of context a failed: .*{message}"):
         login(path)
     assert path.read_text() == before
+
+
+def login_through_a_pipe(path):
+    reader, writer = os.pipe()
+    os.write(writer, Path(path).read_bytes())
+    os.close(writer)
+    try:
+        return login(f"/dev/fd/{reader}")
+    finally:
+        os.close(reader)
+
+
+@pytest.mark.parametrize("token", [jwt(3600), "e30.e30.c2ln"], ids=["valid", "no expiry"])
+def test_a_kubeconfig_from_a_pipe_gives_its_id_token_and_spends_no_refresh_token(tmp_path, server, token):
+    path = kubeconfig(tmp_path / "config", "a", user=server.oidc_user(**{"id-token": token}))
+    assert login_through_a_pipe(path).headers == {"Authorization": f"Bearer {token}"}
+    with pytest.raises(ClusterError, match="new tokens cannot be saved"):
+        login_through_a_pipe(kubeconfig(tmp_path / "config", "a", user=server.oidc_user()))
+    assert server.refreshes == 0
+
+
+def test_a_folder_that_cannot_be_locked_does_not_stop_the_login(tmp_path, server, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    login(path := kubeconfig(tmp_path / "config", "a", user=server.oidc_user()))
+    assert saved(path)["refresh-token"] == "refresh-1"
 
 
 BY_HAND = """\
@@ -125,6 +157,13 @@ def test_saving_changes_only_the_tokens(tmp_path, before, after, newline):
     (path := tmp_path / "config").write_text(BY_HAND % before, newline=newline)
     kubeconfig_tokens.save_tokens(UserEntry(path, "me"), {"id-token": "I", "refresh-token": "R"})
     assert path.read_bytes().decode() == (BY_HAND % after).replace("\n", newline)
+
+
+def test_saving_keeps_the_documents_after_the_first(tmp_path):
+    text = BY_HAND + "---\nusers: [{name: spare, user: {token: kept}}]\n"
+    (path := tmp_path / "config").write_text(text % "refresh-token: old")
+    kubeconfig_tokens.save_tokens(UserEntry(path, "me"), {"refresh-token": "R"})
+    assert path.read_text() == text % 'refresh-token: "R"'
 
 
 def test_saving_through_an_alias_changes_no_other_user(tmp_path):

@@ -14,11 +14,12 @@ import msgspec
 from berth.config.target import Target
 from berth.errors import InputError
 from berth.runtime.client.exec_plugin import ExecConfig, run_plugin
+from berth.runtime.client.gcp import gcp_login
 from berth.runtime.client.kubeconfig import Context, choose_context
 from berth.runtime.client.login import Login
 from berth.runtime.client.oidc import AuthProvider, oidc_login
 from berth.runtime.client.proxy import proxy_for
-from berth.runtime.client.tls import data_or_file, tls_context, use_client_certificate
+from berth.runtime.client.tls import data_or_file, tls_context, use_client_certificate, use_client_certificate_files
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_SECONDS = 60
@@ -79,21 +80,33 @@ def find_context(target: Target) -> Context:
 
 
 async def log_in(context: Context, rejected: Login | None = None) -> Credentials:
-    """Loads the context's credentials, with those of its exec plugin or OIDC provider.
+    """Loads the context's credentials, with those of its exec plugin or auth-provider.
 
     As in client-go, neither is asked if the user has a token or password, nor is a plugin if it has a certificate.
     """
     try:
-        user, login = msgspec.convert(context.user, _User), None
-        if not (user.token or user.token_file or user.username):
-            if user.auth_provider:
-                # A thread cannot be cancelled between spending a refresh token and saving the next.
-                login = await asyncio.to_thread(oidc_login, context, user.auth_provider)
-            elif user.exec and not (user.client_certificate or user.client_certificate_data):
-                login = await run_plugin(context, user.exec, rejected)
+        login = await _login(context, msgspec.convert(context.user, _User), rejected)
     except (OSError, ValueError) as error:
         raise InputError(f"context {context.name}: {error}") from None
     return await asyncio.to_thread(load_credentials, context, login)
+
+
+async def _login(context: Context, user: _User, rejected: Login | None) -> Login | None:
+    provider = user.auth_provider
+    if user.token or user.token_file or user.username:
+        return None
+    if provider and provider.name == "oidc":
+        # A thread cannot be cancelled between spending a refresh token and saving the next.
+        return await asyncio.to_thread(oidc_login, context, provider)
+    if provider and provider.name == "gcp":
+        return await gcp_login(context, provider)
+    if user.client_certificate or user.client_certificate_data:
+        return None
+    if user.exec:
+        return await run_plugin(context, user.exec, rejected)
+    if provider:
+        raise ValueError(f"auth-provider {provider.name} is not supported, as in kubectl. Use an exec plugin.")
+    return None
 
 
 def load_credentials(context: Context, login: Login | None = None) -> Credentials:
@@ -114,14 +127,26 @@ def _tls(cluster: _Cluster, user: _User, login: Login | None) -> ssl.SSLContext:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     if login and login.certificate:
         use_client_certificate(tls, login.certificate.encode(), login.key.encode())
+    elif user.client_certificate and not (user.client_certificate_data or user.client_key_data):
+        use_client_certificate_files(tls, user.client_certificate, user.client_key or None)
     elif certificate := data_or_file(user.client_certificate_data, user.client_certificate):
         use_client_certificate(tls, certificate, data_or_file(user.client_key_data, user.client_key) or b"")
     return tls
 
 
+def _static_token(user: _User) -> str:
+    """The token file's content. As in client-go, `token` stands in for a file that is empty or cannot be read."""
+    try:
+        return (user.token_file and Path(user.token_file).read_text().strip()) or user.token
+    except OSError:
+        if not user.token:
+            raise
+        return user.token
+
+
 def _headers(user: _User, login: Login | None) -> dict[str, str]:
     headers = {"Impersonate-User": user.impersonate} if user.impersonate else {}
-    token = login.token if login else Path(user.token_file).read_text() if user.token_file else user.token
+    token = login.token if login else _static_token(user)
     if token := token.strip():
         headers["Authorization"] = f"Bearer {token}"
     elif user.username:

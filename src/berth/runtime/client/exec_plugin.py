@@ -5,11 +5,12 @@ import base64
 import contextlib
 import math
 import os
+import shutil
 import signal
 import tempfile
 import time
 from datetime import datetime
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import msgspec
 
@@ -56,7 +57,7 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
     status: _Status
 
 
-class _PluginError(Exception):
+class PluginError(Exception):
     pass
 
 
@@ -67,8 +68,8 @@ async def run_plugin(context: Context, config: ExecConfig, rejected: Login | Non
     login = _logins.get(key)
     if login is None or login is rejected or time.time() >= login.renew_at:
         try:
-            login = _logins[key] = _parse(await _output(config, spec), config)
-        except _PluginError as error:
+            login = _logins[key] = _parse(await plugin_output(config, spec), config)
+        except PluginError as error:
             raise ClusterError(f"The credential plugin of context {context.name} failed: {error}") from None
     return login
 
@@ -85,20 +86,22 @@ def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
     return info
 
 
-async def _output(config: ExecConfig, spec: dict[str, Any]) -> bytes:
+async def plugin_output(config: ExecConfig, spec: dict[str, Any]) -> bytes:
     """Runs the plugin. Its stderr is Berth's, so that a prompt shows wherever Berth's output goes."""
     interactive = config.interactive_mode != "Never" and os.isatty(0)
     if config.interactive_mode == "Always" and not interactive:
-        raise _PluginError("it has interactiveMode: Always, and standard input is not a terminal")
+        raise PluginError("it has interactiveMode: Always, and standard input is not a terminal")
     request = {"apiVersion": config.api_version, "kind": "ExecCredential", "spec": spec | {"interactive": interactive}}
     environment = os.environ | {each.name: each.value for each in config.env or ()}
     environment["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(request).decode()
     # In its own session its children can be killed with it, but it could not read the terminal.
     own_session = os.name == "posix" and not (os.isatty(0) or os.isatty(2))
-    with tempfile.TemporaryFile() as output:  # a pipe would be held open by a browser that the plugin starts
+    # kubectl searches its own PATH, whatever the plugin's is. On Windows this also finds a .cmd file.
+    found = shutil.which(config.command, path=environment.get("PATH")) or shutil.which(config.command)
+    with _output_file() as output:
         try:
             process = await asyncio.create_subprocess_exec(
-                config.command,
+                found or config.command,
                 *config.args or (),
                 stdin=None if interactive else asyncio.subprocess.DEVNULL,
                 stdout=output,
@@ -106,34 +109,41 @@ async def _output(config: ExecConfig, spec: dict[str, Any]) -> bytes:
                 start_new_session=own_session,
             )
         except OSError as error:
-            raise _PluginError(f"{config.command}: {error.strerror}. {config.install_hint or ''}".strip()) from None
+            raise PluginError(f"{config.command}: {error.strerror}. {config.install_hint or ''}".strip()) from None
         try:
             async with asyncio.timeout(_TIMEOUT):
                 status = await process.wait()
         except TimeoutError:
-            raise _PluginError(f"{config.command} did not finish in {_TIMEOUT:g} s, and was killed") from None
+            raise PluginError(f"{config.command} did not finish in {_TIMEOUT:g} s, and was killed") from None
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL) if own_session else process.kill()
                 await process.wait()
         if status:
-            raise _PluginError(f"{config.command} exited with status {status}")
+            raise PluginError(f"{config.command} exited with status {status}")
         output.seek(0)
         return output.read()
+
+
+def _output_file() -> IO[bytes]:
+    """A file for the plugin's output. A pipe would be held open by a browser that the plugin starts."""
+    if hasattr(os, "memfd_create"):  # a container may have no folder that can be written
+        return os.fdopen(os.memfd_create("credential"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 def _parse(output: bytes, config: ExecConfig) -> Login:
     try:
         credential = msgspec.json.decode(output, type=_ExecCredential)
     except ValueError as error:
-        raise _PluginError(f"its output is not an ExecCredential: {error}") from None
+        raise PluginError(f"its output is not an ExecCredential: {error}") from None
     if credential.api_version != config.api_version:
-        raise _PluginError(f"it gave {credential.api_version}, and the kubeconfig asks for {config.api_version}")
+        raise PluginError(f"it gave {credential.api_version}, and the kubeconfig asks for {config.api_version}")
     status = credential.status
     token, certificate, key = status.token or "", status.client_certificate_data or "", status.client_key_data or ""
     if bool(certificate) != bool(key) or not (token or certificate):
-        raise _PluginError("it must give a token, or a certificate with its key")
+        raise PluginError("it must give a token, or a certificate with its key")
     expiry = status.expiration_timestamp
     is_set = expiry is not None and expiry.year > 1  # Go's zero time means that it never expires
     return Login(token, expiry.timestamp() if expiry and is_set else math.inf, certificate, key)

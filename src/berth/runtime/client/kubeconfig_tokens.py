@@ -4,7 +4,7 @@ import codecs
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +31,11 @@ def refresh_lock(path: Path) -> Iterator[None]:
         return
     import fcntl
 
-    folder = os.open(path.resolve().parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with ExitStack() as stack:
+        with suppress(OSError):  # not every folder can be read and locked, and kubectl logs in without that
+            stack.callback(os.close, folder := os.open(path.resolve().parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(folder)
 
 
 def check_writable(path: Path) -> None:
@@ -97,7 +96,7 @@ def _parse(text: str) -> Any:
 
 
 def _set_in_text(text: str, user_index: int, name: str, token: str) -> str:
-    config = _fields(yaml.compose(text, yaml.CSafeLoader))["users"].value[user_index]
+    config = _fields(next(yaml.compose_all(text, yaml.CSafeLoader)))["users"].value[user_index]
     for key in ("user", "auth-provider", "config"):
         config = _fields(config)[key]
     quoted = msgspec.json.encode(token).decode()

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import math
 import time
 from typing import Any
 from urllib.parse import quote_plus
@@ -25,6 +26,11 @@ class AuthProvider(msgspec.Struct):
     name: str
     config: dict[str, Any] | None = None
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fields of `config` that are not empty."""
+        return {key: value for key, value in (self.config or {}).items() if value}
+
 
 class _Config(msgspec.Struct, rename="kebab"):
     idp_issuer_url: str = ""
@@ -37,7 +43,7 @@ class _Config(msgspec.Struct, rename="kebab"):
 
 
 class _Claims(msgspec.Struct):
-    exp: float = 0
+    exp: float = math.inf
 
 
 class _Discovery(msgspec.Struct):
@@ -57,8 +63,6 @@ class _OidcError(Exception):
 
 def oidc_login(context: Context, provider: AuthProvider) -> Login:
     """A valid ID token. New tokens are saved to the kubeconfig file that defines the user. It blocks."""
-    if provider.name != "oidc":
-        raise ValueError(f"auth-provider {provider.name} is not supported, as in kubectl. Use an exec plugin.")
     try:
         config = _config(provider)
         token = _token_from_file(context.user_entry, config) if context.user_entry else _token_from_memory(config)
@@ -68,10 +72,14 @@ def oidc_login(context: Context, provider: AuthProvider) -> Login:
 
 
 def _config(provider: AuthProvider) -> _Config:
-    return msgspec.convert({key: value for key, value in (provider.config or {}).items() if value}, _Config)
+    return msgspec.convert(provider.settings, _Config)
 
 
 def _token_from_file(entry: UserEntry, original: _Config) -> str:
+    if not entry.path.is_file():  # a pipe, which can be read only once, or a file that has been deleted
+        if _is_fresh(original):
+            return original.id_token
+        raise _OidcError(f"there is no valid id-token, and new tokens cannot be saved, since {entry.path} is no file")
     with refresh_lock(entry.path):
         # kubectl, or another of Berth's processes, may have spent the refresh token that was read at the start.
         config = _config(msgspec.convert(read_user(entry).get("auth-provider") or {"name": ""}, AuthProvider))
@@ -151,4 +159,7 @@ async def _request_tokens(session: aiohttp.ClientSession, url: str, config: _Con
         if reply.status < 300 and not answer.error:
             return answer
         refusals[" ".join(filter(None, (f"HTTP {reply.status}", answer.error, answer.error_description)))] = None
-    raise _OidcError(f"{url} did not refresh the token: {'; '.join(refusals)}")
+    reasons = "; ".join(refusals)
+    for secret in filter(None, (config.refresh_token, config.client_secret)):  # some providers quote what they refuse
+        reasons = reasons.replace(secret, "[hidden]")
+    raise _OidcError(f"{url} did not refresh the token: {reasons}")

@@ -25,7 +25,14 @@ def tls_context(authorities: bytes | None) -> ssl.SSLContext:
 def use_client_certificate(tls: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder:  # the ssl module loads a key only from a file
         (path := Path(folder, "client.pem")).write_bytes(certificate + b"\n" + key)
-        try:
-            tls.load_cert_chain(path, password="")
-        except ssl.SSLError:
-            raise ValueError("its client certificate and key are not a matching, unencrypted PEM pair") from None
+        use_client_certificate_files(tls, str(path), None)
+
+
+def use_client_certificate_files(tls: ssl.SSLContext, certificate: str, key: str | None) -> None:
+    """Loads the files where they are, which needs no folder that can be written."""
+    try:
+        tls.load_cert_chain(certificate, key, password="")
+    except ssl.SSLError:
+        raise ValueError("its client certificate and key are not a matching, unencrypted PEM pair") from None
+    except OSError as error:  # its own text names no file
+        raise ValueError(f"{' or '.join(filter(None, (certificate, key)))}: {error.strerror}") from None
