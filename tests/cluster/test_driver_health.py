@@ -38,7 +38,7 @@ DOWN = csi_plugin("n", ready=False)
 )
 def test_a_node_plugin_is_known_by_its_host_paths(driver, paths):
     volumes = [{"name": f"v{number}", "hostPath": {"path": path}} for number, path in enumerate(paths)]
-    (pod,) = make.typed(make.pod("plugin", "n", volumes=volumes))
+    (pod,) = make.typed(make.pod("plugin", "n", volumes=volumes, meta=make.owner("DaemonSet", "csi-node")))
     assert drivers_served_by(pod) == ({driver} if driver else set())
 
 
@@ -129,3 +129,23 @@ def test_a_driver_is_back_once_its_pod_has_started_since_the_boot(pods, is_back)
 
 def test_without_a_reboot_the_drivers_pod_need_not_restart():
     assert drivers_not_back([EBS], *make.typed(make.csi_node("n")), [started("09:00:00")], None) == []
+
+
+def with_the_plugins_folders(phase, ready, **meta):
+    status = {"phase": phase, "conditions": [{"type": "Ready", "status": str(ready)}]}
+    return make.pod("debug", "n", status=status, meta=meta, **make.csi_plugin_spec())
+
+
+def test_a_finished_job_with_the_plugins_folders_does_not_take_the_driver_out_of_service():
+    assert make.fitting(NODE, with_the_plugins_folders("Succeeded", False, **make.owner("Job", "j")), WAITING) == {"n"}
+
+
+def test_a_debugging_pod_with_the_plugins_folders_does_not_hide_a_dead_driver():
+    assert make.verdicts(NODE, DOWN, with_the_plugins_folders("Running", True), WAITING) == {
+        "n": ["csi-driver-unready"]
+    }
+
+
+def test_a_static_pod_can_be_a_node_plugin():
+    static = with_the_plugins_folders("Running", False, annotations={"kubernetes.io/config.mirror": "x"})
+    assert make.verdicts(NODE, static, WAITING) == {"n": ["csi-driver-unready"]}

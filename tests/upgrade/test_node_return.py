@@ -50,7 +50,8 @@ def running_since(time, ready="True"):
 def test_a_listed_driver_is_back_only_once_its_pod_has_started_since_the_reboot(boot_id, plugin, is_back):
     folders = ("plugins_registry", f"plugins/{make.EBS}")
     volumes = [{"name": f"v{at}", "hostPath": {"path": f"/var/lib/kubelet/{each}"}} for at, each in enumerate(folders)]
-    api = FakeApi(make.node("n", status={"nodeInfo": {"bootID": "first"}}), make.pod("plugin", "n"))
+    daemon = make.pod("plugin", "n", meta=make.owner("DaemonSet", "csi-node"))
+    api = FakeApi(make.node("n", status={"nodeInfo": {"bootID": "first"}}), daemon)
     api.put("Pod", "plugin", {"spec": {"volumes": volumes}, "status": running_since("10:00:00")})
     api.put("CSINode", "n", {"spec": {"drivers": [{"name": make.EBS, "nodeID": "n"}]}})
     note = {"annotations": {UPDATE_BEGUN: asyncio.run(note_before_update(api, "n"))}}

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from berth.kube.objects.pod import Pod
+from berth.kube.objects.pod import MIRROR, Pod
 from berth.kube.objects.storage import CSINode
 from berth.kube.read.decode import decode_object
 
@@ -25,17 +25,19 @@ def drivers_served_by(pod: Pod) -> frozenset[str]:
     """The CSI drivers whose node plugin this pod is. For nearly every pod there are none.
 
     A node plugin mounts the kubelet's `plugins_registry`, and `plugins/DRIVER` beside it. Its registrar's arguments
-    name the same folder, but snapshots leave arguments out.
+    name the same folder, but snapshots leave arguments out. A Job or a debugging pod may mount both too, so only a
+    DaemonSet's pod or a static pod counts.
     """
-    return _drivers_in(pod.host_folders)
+    may_be_plugin = pod.host_folders and (pod.is_daemon or MIRROR in pod.metadata.annotations)
+    return _drivers_in(pod.host_folders) if may_be_plugin else frozenset()
 
 
 @lru_cache(maxsize=256)
 def _drivers_in(host_folders: tuple[str, ...]) -> frozenset[str]:
     paths = [re.sub(r"[/\\]+", "/", f"{path}/") for path in host_folders]
-    roots = {path.removesuffix("plugins_registry/") for path in paths if path.endswith("/plugins_registry/")}
-    plugins = [f"{root}plugins/" for root in roots]
-    folders = {path.removeprefix(top).partition("/")[0] for top in plugins for path in paths if path.startswith(top)}
+    roots = {path.removesuffix("/plugins_registry/") for path in paths if path.endswith("/plugins_registry/")}
+    split = (path.partition("/plugins/") for path in paths)
+    folders = {below.partition("/")[0] for root, _, below in split if root in roots}
     return frozenset(folders - {"", "kubernetes.io"})  # the kubelet's own, where volumes are staged
 
 
