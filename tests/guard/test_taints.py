@@ -182,3 +182,10 @@ def test_pods_of_one_shape_that_name_different_nodes_are_each_considered():
 
     _, planner = refusing(node("other"), pinned("fresh"), pinned("other"), on=("fresh", "other"))
     assert levels(planner, 200) == {"fresh": "DISCOURAGED", "other": "DISCOURAGED"}
+
+
+@pytest.mark.parametrize(("driver", "level"), [("misspelt.csi.io", "NONE"), ("secrets.csi.io", "BARRED")])
+def test_no_node_is_tainted_for_an_inline_volume_whose_driver_is_not_installed(driver, level):
+    inline = pod("p", volumes=[{"name": "v", "csi": {"driver": driver}}])
+    _, planner = refusing(inline, node("other"), csi_node("other", driver="secrets.csi.io"), csi_node("fresh"))
+    assert levels(planner, 200) == {"fresh": level}

@@ -36,7 +36,8 @@ class WaitingPods:
             if key in refused or pod.unscheduled
         }
         for pod in distinct.values():
-            self._add(pod, pod.key in refused)
+            if not _names_unknown_driver(cluster, pod):
+                self._add(pod, pod.key in refused)
 
     def _add(self, pod: Pod, was_refused: bool) -> None:
         fit, nodes = evaluate(self._cluster, tolerating_the_guard(pod)), self._cluster.nodes
@@ -60,6 +61,11 @@ class WaitingPods:
             self.useful |= nodes.named(pod.nominated_node) & ~no_driver  # its victims' disks may still be detaching
         if not fits:
             self.useful |= self._preemptor.nodes_with_victims(fit, self._of_interest & ~self.useful)
+
+
+def _names_unknown_driver(cluster: Cluster, pod: Pod) -> bool:
+    """Whether an inline volume names a driver that is not installed. No taint and no new node would help such a pod."""
+    return any(volume.csi and not cluster.volumes.is_named(volume.csi.driver) for volume in pod.volumes)
 
 
 def tolerating_the_guard(pod: Pod) -> Pod:

@@ -54,12 +54,16 @@ class VolumeCatalog:
         for name in names:
             self._drivers_named[name] += change
 
+    def is_named(self, driver: str) -> bool:
+        """Whether a CSIDriver, a CSINode, a volume or a node group names this as a CSI driver."""
+        return self._drivers_named[driver] > 0
+
     def is_csi_driver(self, name: str, storage_class: StorageClass | None = None) -> bool:
         """Whether the provisioner is a CSI driver.
 
         In a cluster with no nodes, a StorageClass may be the only evidence. Drivers have domain names, with no slash.
         """
-        if self._drivers_named[name] > 0:
+        if self.is_named(name):
             return True
         parameters = storage_class.parameters if storage_class else {}
         looks_like_csi = (
