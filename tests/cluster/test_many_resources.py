@@ -1,9 +1,9 @@
-"""A pod that asks for thousands of resources costs work in proportion to its own size, and only once."""
+"""A pod that asks for thousands of resources, drivers or labels costs work in proportion to its own size."""
 
 from berth.kube.objects import pod_resources
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import evaluate
-from tests.builders import cluster_of, container, node, pod, typed
+from tests.builders import cluster_of, container, csi_node, node, pod, typed
 
 
 def with_sidecars(count, **spec):
@@ -38,3 +38,21 @@ def test_a_resource_gets_a_column_only_once_a_node_has_it():
     assert cluster.nodes.columns.free("a.io/r") is not cluster.nodes.columns.free("a.io/r")
     cluster.upsert(*typed(node("a", room={"a.io/r": 2})))
     assert cluster.nodes.columns.free("a.io/r").max() == 2
+
+
+def test_only_a_few_drivers_that_no_node_lists_are_checked():
+    volumes = [{"name": f"v{n}", "csi": {"driver": f"d{n:03}.io"}} for n in range(100)]
+    cluster = cluster_of(node("a"), csi_node("a", driver="d000.io"), pod("p", volumes=volumes))
+    fit = evaluate(cluster, cluster.get(Pod, "default/p"))
+    assert not fit.feasible.any()
+    assert len({found.reason for _, found in fit.rejections if found.reason.code == "csi-driver-absent"}) == 16
+
+
+def test_a_driver_or_a_label_gets_its_own_column_only_once_a_node_has_it():
+    cluster = cluster_of(node("a"))
+    assert cluster.nodes.columns.driver("x.io") is cluster.nodes.columns.driver("y.io")
+    assert cluster.nodes.label("x") is cluster.nodes.label("y")
+    for found in typed(node("a", labels={"x": "1"}), csi_node("a", driver="x.io")):
+        cluster.upsert(found)
+    assert [cluster.nodes.columns.driver(name).listed.any() for name in ("x.io", "y.io")] == [True, False]
+    assert [cluster.nodes.label(key).among(["1"]).any() for key in "xy"] == [True, False]

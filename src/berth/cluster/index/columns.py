@@ -48,6 +48,7 @@ class Columns:
         self._infos = infos
         self._free: dict[str, Ints] = {}
         self._drivers: dict[str, DriverColumns] = {}
+        self.known_drivers: set[str] = set()  # those that some node lists or has volumes of, or once did
         self.reported = np.zeros(size, dtype=np.bool_)
         # Pairs of CPU and memory: 100 times what is free under scoring's default requests; what is requested; twice
         # what is allocatable, as divisors. Then the weights that leave out a resource which the node lacks.
@@ -64,6 +65,8 @@ class Columns:
         return self._free[resource]
 
     def driver(self, name: str) -> DriverColumns:
+        if name not in self.known_drivers:
+            name = ""  # all such drivers share one column, since a pod can name thousands
         if name not in self._drivers:
             columns = self._drivers[name] = DriverColumns(name, self._size)
             for info in self._infos.values():
@@ -74,6 +77,7 @@ class Columns:
         row, allocatable, requested = info.row, info.allocatable, info.requested
         for resource, column in self._free.items():
             column[row] = clamped(info.free(resource))
+        self.known_drivers.update(info.attach_limits or (), info.slots)
         for columns in self._drivers.values():
             columns.write(info)
         self.reported[row] = info.attach_limits is not None

@@ -37,6 +37,7 @@ class NodeTable:
         self.memo = Memo(2048)  # cleared when any node comes, goes, or changes labels, taints or images
         self.images: SparseCounters[str] = SparseCounters()  # each image's size on the nodes that hold it
         self._offered: set[str] = set()  # the resources that any node has, or has had
+        self._label_keys: set[str] = set()  # likewise
         self._by_row: list[NodeInfo] = []
         self._spare_rows: list[int] = []
         self._stale: set[NodeInfo] = set()
@@ -74,6 +75,7 @@ class NodeTable:
         if old and node and _layout(old) == _layout(node):
             return
         self.memo.clear()
+        self._label_keys.update(node.metadata.labels if node else ())
         if not (old and node and old.status.images == node.status.images):
             self._count_images(old, info.row, -1)
             self._count_images(node, info.row, 1)
@@ -141,6 +143,8 @@ class NodeTable:
         return self.mask_of([self.infos[name].row for name in names if name in self.infos])
 
     def label(self, key: str) -> LabelColumn[str]:
+        if key not in self._label_keys:  # all such keys share one column, since a pod can name thousands
+            return self._label_column(("absent",), lambda _: None)
         return self._label_column(key, lambda node: node.metadata.labels.get(key))
 
     def taints(self) -> LabelColumn[tuple[Taint, ...]]:

@@ -24,6 +24,7 @@ UNREPORTED = Reason(
     fix="Wait for the node's CSINode to appear. If it does not, check the node's kubelet.",
 )
 NO_DRIVER_CODES = ("csi-node-unreported", "csi-driver-absent", "csi-driver-unready")
+_MAX_UNKNOWN_DRIVERS = 16
 
 
 @dataclass(slots=True)
@@ -54,8 +55,12 @@ class NodeVolumeLimits(VolumePlugin):
     capacity_codes = ("attach-slots-full",)
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
-        columns = state.nodes.columns
+        columns, unknown = state.nodes.columns, 0
         for name, need in sorted(needs(state).items()):
+            if need.driver is True and name not in columns.known_drivers:
+                unknown += 1
+                if unknown > _MAX_UNKNOWN_DRIVERS:
+                    continue  # any one of them rules out every node
             driver, reasons = columns.driver(name), _reasons(name)
             if driver.unlisted_on:
                 unlisted = ~driver.listed & need.driver
