@@ -390,6 +390,17 @@ def test_a_node_that_is_kept_for_its_workload_holds_up_no_other():
     assert [[node.name for node in scene.at(seconds).cordon] for seconds in (0, 600)] == [[], ["b"]]
 
 
+def test_an_empty_node_is_not_kept_for_ever_for_a_custom_controller_that_replaces_nothing():
+    scene = two_nodes(make.pod("p", "a", {}, make.owner("Runner", "ci", "example.com/v1")), a=HELD)
+    scene.cluster.delete(Pod, scene.at(0).evict[0].key)
+    assert [removed(scene.at(seconds)) for seconds in (1, 5, 899)] == [[], [], []]
+    assert len(scene.at(900).uncordon) == 1
+    scene.put(member("a"))
+    assert len(scene.at(3600).cordon) == 1
+    scene.put(member("a", **HELD))
+    assert [removed(scene.at(seconds)) for seconds in (3601, 3605)] == [[], [(["a"], 1)]]
+
+
 def test_a_group_that_keeps_growing_does_not_stop_scale_down_in_another():
     busy = deployment("busy", notes=sizes() | ROOM | {f"{api.CAPACITY}labels": "kind=busy"})
     scene = two_nodes(busy, unschedulable(1, nodeSelector={"kind": "busy"}))

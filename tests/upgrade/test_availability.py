@@ -150,6 +150,12 @@ def test_a_custom_controller_that_replaces_nothing_loses_one_pod_for_each_run():
     assert play(run, lambda _: []) == ["q"]
 
 
+def test_a_custom_controllers_only_pod_is_not_forgotten():
+    run = Run(nodes("a", "spare"), custom_pod("p"), only=frozenset("a"), retire=True)
+    play(run, lambda _: [])
+    assert (run.state.updated, unavailable(run)) == ([], ["replacement-not-created"])
+
+
 def test_a_deployments_replica_sets_count_as_one_workload():
     sets = [make.workload("ReplicaSet", name, meta=make.owner("Deployment", "web"), replicas=1) for name in "pq"]
     pods = [make.pod(name, "a", {"app": "web"}, make.owner("ReplicaSet", name)) for name in "pq"]

@@ -68,8 +68,7 @@ class Availability:
         index = self._pods
         for workload, shortage in list(self.shortages.items()):
             pods, missing = index.of(workload), self._missing(workload)
-            may_be_deleted = not (shortage.has_replicas or pods) and now - shortage.progress_at >= self._timeout
-            if missing <= 0 or may_be_deleted:
+            if missing <= 0:
                 del self.shortages[workload]
                 continue
             if len(pods.ready) > shortage.ready:
@@ -83,6 +82,12 @@ class Availability:
         """Forgets the pods that a custom controller has not replaced, since it may have been scaled down."""
         for workload, shortage in list(self.shortages.items()):
             if shortage.uncreated_since and not shortage.has_replicas:
+                del self.shortages[workload]
+
+    def forget_deleted(self, now: datetime) -> None:
+        """Forgets the custom controllers that have long had no pod. A process that never ends must, in time."""
+        for workload, shortage in list(self.shortages.items()):
+            if not (shortage.has_replicas or self._pods.of(workload)) and now - shortage.progress_at >= self._timeout:
                 del self.shortages[workload]
 
     def evicting(self, pod: Pod, now: datetime) -> None:

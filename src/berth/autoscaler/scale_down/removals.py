@@ -112,6 +112,7 @@ class Removals:
             availability.assume_evictions(pods_to_drain(self._cluster, node.name), now)
         self._is_first_step = False
         availability.review(now)
+        availability.forget_deleted(now)
         for node in draining:
             if why := self._obstacle(node, ages[node.name], scale_down_plan):
                 short = availability.unplaced_from(node.name) or availability.blockers(
