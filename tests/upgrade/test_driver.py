@@ -5,11 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from berth.disruption.policy import Fate
 from berth.upgrade import events
 from berth.upgrade.instructions import Update
 from berth.upgrade.live.driver import Driver
 from berth.upgrade.live.updaters.drain_only import DrainOnlyUpdater
 from berth.upgrade.settings import Caps, Safeguards
+from berth.upgrade.state import NodeInProgress, Phase
 from berth.upgrade.window import parse_window
 from tests.upgrade.runs import Run
 from tests.upgrade.scenes import nodes
@@ -62,3 +64,12 @@ def test_a_closed_window_is_announced_once_with_its_next_opening():
         ["The window is closed. No node starts before Sat 2026-01-03 22:00 UTC."],
         {},
     )
+
+
+def test_a_closed_window_is_announced_when_only_a_failed_node_waits_for_it():
+    run = Run(nodes("a"), safeguards=Safeguards(window=parse_window("Sat 22:00-23:00")))
+    pool = run.rollout.context.left.pop("a")
+    run.state.in_progress["a"] = NodeInProgress(pool.name, Fate.REBOOTED, Phase.RETRY)
+    driver, said = driver_of(run, "run")
+    asyncio.run(driver._step())
+    assert (run.state.phase, [line[:20] for line in said]) == ("running", ["The window is closed"])

@@ -134,3 +134,26 @@ def test_one_that_another_machine_started_is_waited_for_until_the_user_says_that
         return await task
 
     assert (asyncio.run(rerun()), scene.output()) == ("n", ["begun", "ended"])
+
+
+def test_one_that_is_told_to_end_counts_as_running_until_it_has(scene):
+    patch = scene.gate.with_name("patch.sh")
+    patch.write_text(f"trap 'echo told' TERM; {scene.script}")
+    scene.script = f"sh {patch}; echo rebooting"
+    scene.interrupt()
+    asyncio.run(scene.files.terminate())
+    eventually(lambda: "told" in scene.output())
+    assert scene.files.is_running()
+    scene.finish()
+    assert (scene.output()[-1], scene.files.result()[1]) == ("ended", 143)
+
+
+def test_it_may_delete_the_node_which_then_joins_again(scene):
+    async def reinstall():
+        task = await scene.start()
+        await until(scene.output)
+        del scene.api.objects["nodes", "n"]
+        scene.finish()
+        return await task
+
+    assert asyncio.run(reinstall()) == "n"

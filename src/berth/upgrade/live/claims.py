@@ -45,10 +45,15 @@ async def await_end(upgrade: UpgradeId, lease: Lease) -> None:
 
 
 async def inherit_updates(
-    client: ApiClient, own: UpgradeId, state: RolloutState, nodes: Iterable[Node], fate: Fate
+    client: ApiClient, own: UpgradeId, state: RolloutState, nodes: Collection[Node], fate: Fate
 ) -> None:
-    """Gives a new state the updates that began under a ConfigMap since deleted, so that no such node is uncordoned."""
+    """Gives a new state the updates that began under a ConfigMap since deleted, so that no such node is uncordoned.
+
+    The nodes that the new state does not cover lose their taints, which nothing else would remove.
+    """
     owner = UpgradeOwner(client, own)
+    outside = [node.name for node in nodes if claimant(node) == own and node.name not in state.targets]
+    await persist(lambda: owner.soft_taint(outside, away=False))
     for node in nodes:
         if owner.owns(node) and node.spec.unschedulable and UPDATE_BEGUN in node.metadata.annotations:
             if node.name in state.targets:

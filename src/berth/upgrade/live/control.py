@@ -11,8 +11,8 @@ from berth.runtime.client.api import ApiClient
 from berth.runtime.client.credentials import find_context
 from berth.runtime.lease import Lease
 from berth.upgrade.live.claims import await_end, lease_of
-from berth.upgrade.live.leftovers import clear_marks, marked_nodes, namespaces_of, running_command
-from berth.upgrade.live.owner import EXEC_RUNNING, UpgradeId, claimant
+from berth.upgrade.live.leftovers import clear_marks, command_host, marked_nodes, namespaces_of, running_command
+from berth.upgrade.live.owner import UpgradeId, claimant
 from berth.upgrade.live.record import Record
 from berth.upgrade.result import Blocked, RunReport
 from berth.upgrade.state import ABORT, RUN, RUNNING, RolloutState, unfinished_update
@@ -37,7 +37,7 @@ async def abort_upgrade(
     """Stops the upgrade if it is alive, and then clears its marks, with or without its ConfigMap."""
     async with ApiClient(find_context(target)) as client:
         record = Record(client, namespace or client.context.namespace, name)
-        if await record.read():
+        if stored := await record.read():
             await record.set_control(ABORT)
         else:
             await _check_is_here(client, record)
@@ -47,10 +47,14 @@ async def abort_upgrade(
                 say(f"{node.name}: {verb} {command}.")
                 if kill_exec:
                     await command.terminate()
-            elif kill_exec and (host := node.metadata.annotations.get(EXEC_RUNNING, "").partition("@")[2]):
-                say(f"{node.name}: its command was started on {host}, and is not running here.")
+            elif host := command_host(node):
+                fix = "See that it has ended before you run the upgrade again."
+                say(f"{node.name}: its command was started on {host}, and may still be running there. {fix}")
+        lease = Lease(client, record.namespace, record.object_name)
+        if not (stored or await client.read(lease.path)):  # with their namespace gone, no Lease can be made
+            return await _clean_up(client, record)
         say("Waiting for updates in progress to finish, or for a dead run's Lease to expire.")
-        return await Lease(client, record.namespace, record.object_name).while_held(lambda: _clean_up(client, record))
+        return await lease.while_held(lambda: _clean_up(client, record))
 
 
 async def _check_is_here(client: ApiClient, record: Record) -> None:

@@ -30,7 +30,7 @@ from berth.upgrade.live.record import Record
 from berth.upgrade.live.retry import persist
 from berth.upgrade.live.updaters.updater import Updater
 from berth.upgrade.rollout import Rollout
-from berth.upgrade.state import ABORT, PAUSE, RUN, RUNNING
+from berth.upgrade.state import ABORT, PAUSE, RUN, RUNNING, Phase
 
 _TICK_SECONDS = 0.2
 _CONTROL_SECONDS = 1
@@ -164,7 +164,8 @@ class Driver:
     def _mention_window(self) -> None:
         window, moment = self._rollout.context.settings.safeguards.window, self._rollout.state.moment(self._now())
         waited, self._waits_for_window = self._waits_for_window, bool(window and not window.is_open(moment))
-        if window and self._waits_for_window and not waited and self._rollout.context.left:
+        retries = (entry.phase is Phase.RETRY for entry in self._rollout.state.in_progress.values())
+        if window and self._waits_for_window and not waited and (self._rollout.context.left or any(retries)):
             self._say(
                 f"The window is closed. No node starts before {window.next_opening(moment):%a %Y-%m-%d %H:%M %Z}."
             )

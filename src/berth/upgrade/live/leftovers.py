@@ -1,6 +1,7 @@
 """Clears the marks of an upgrade that is not running, for `berth upgrade abort` and `berth cleanup`."""
 
 import asyncio
+import platform
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -12,7 +13,7 @@ from berth.runtime.client.paths import api_path, collection_path
 from berth.runtime.informer.watch import list_all
 from berth.runtime.node_ownership import UPDATE_BEGUN
 from berth.upgrade.live.claims import await_end, lease_of
-from berth.upgrade.live.owner import UpgradeId, UpgradeOwner, claimant, upgrades_on
+from berth.upgrade.live.owner import EXEC_RUNNING, UpgradeId, UpgradeOwner, claimant, upgrades_on
 from berth.upgrade.live.record import Record, object_name
 from berth.upgrade.live.updaters.detached import DetachedCommand
 from berth.upgrade.state import RolloutState
@@ -40,6 +41,13 @@ def running_command(node: Node) -> DetachedCommand | None:
     """The node's `--exec` command, if it is running on this machine."""
     command = DetachedCommand(node.name, node.metadata.uid)
     return command if command.is_running() else None
+
+
+def command_host(node: Node) -> str | None:
+    """The host on which another machine or account started the node's `--exec` command, if it was not seen to end."""
+    host = node.metadata.annotations.get(EXEC_RUNNING, "").partition("@")[2]
+    is_known = host == platform.node() and DetachedCommand(node.name, node.metadata.uid).was_started_here()
+    return host if host and not is_known else None
 
 
 async def clear_marks(
@@ -79,7 +87,13 @@ async def clear_if_ended(client: ApiClient, name: str, marked: list[Node]) -> di
             state = await Record(client, *upgrade).read() if upgrade.namespace else None
             kept += await clear_marks(client, upgrade, own, state)
         cleared = sorted({node.name for node in nodes} - busy)
-        return {"cleared": cleared, "left_cordoned": kept, "command_still_running": sorted(busy)}
+        elsewhere = sorted(node.name for node in nodes if node.name not in busy and command_host(node))
+        return {
+            "cleared": cleared,
+            "left_cordoned": kept,
+            "command_still_running": sorted(busy),
+            "command_may_run_elsewhere": elsewhere,
+        }
 
     work: Callable[[], Awaitable[dict[str, list[str]]]] = clear
     for lease in leases:

@@ -61,7 +61,9 @@ class NodeUpdates:
 
         async def confirm() -> None:
             if not await confirm_finished(self._client, drain) and await self._client.read(node_path(node)):
-                raise UpdateFailedError("it was uncordoned or given a pod at the last moment, so nothing was changed")
+                raise UpdateFailedError(
+                    "at the last moment it was uncordoned or got a pod or data, so nothing was changed"
+                )
 
         async def is_back(name: str) -> bool:
             nonlocal waiting_for

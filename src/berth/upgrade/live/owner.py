@@ -1,6 +1,7 @@
 """The marks of one upgrade on its nodes. They say enough to clean up after it with its ConfigMap gone."""
 
 import asyncio
+import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from berth.runtime.node_ownership import UPDATE_BEGUN, NodeOwner, annotations_of
 
 CLAIMED_BY = "berth.dev/upgrade"  # NAMESPACE/NAME, for as long as the node has that upgrade's soft taint or cordon
 EXEC_RUNNING = "berth.dev/exec-running"  # NAME@HOST, from before the user's command starts until it is seen to end
+# Names that are read from a node go into API paths, and its kubelet may write any annotation.
+_NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.]{0,62}")
 
 
 class UpgradeId(NamedTuple):
@@ -23,8 +26,12 @@ class UpgradeId(NamedTuple):
 
 
 def claimant(node: Node) -> UpgradeId | None:
-    namespace, _, name = node.metadata.annotations.get(CLAIMED_BY, "").partition("/")
-    return UpgradeId(namespace, name) if namespace and name else None
+    return _claim_in(node.metadata.annotations)
+
+
+def _claim_in(annotations: dict[str, str]) -> UpgradeId | None:
+    namespace, _, name = annotations.get(CLAIMED_BY, "").partition("/")
+    return UpgradeId(namespace, name) if _NAME.fullmatch(namespace) and _NAME.fullmatch(name) else None
 
 
 def upgrades_on(node: Node) -> set[str]:
@@ -34,7 +41,7 @@ def upgrades_on(node: Node) -> set[str]:
     names |= {claim.name if claim else "", annotations.get(EXEC_RUNNING, "").partition("@")[0]}
     if (holder := annotations.get(HELD_BY, "")).startswith(UPGRADE):
         names.add(holder.removeprefix(UPGRADE))
-    return names - {""}
+    return set(filter(_NAME.fullmatch, names))
 
 
 class UpgradeOwner(NodeOwner):
@@ -44,14 +51,14 @@ class UpgradeOwner(NodeOwner):
 
     async def claim(self, names: Iterable[str], ended: Collection[UpgradeId]) -> dict[str, str]:
         """Claims and taints the nodes. Returns the other upgrade of each that has one which is not among `ended`."""
-        free, taken = {"", str(self._upgrade), *map(str, ended)}, {}
+        free, taken = {None, self._upgrade, *ended}, {}
 
         def change(stored: Json) -> Json | None:
-            if (current := annotations_of(stored).get(CLAIMED_BY, "")) not in free:
-                taken[stored["metadata"]["name"]] = current
+            if (current := _claim_in(annotations_of(stored))) not in free:
+                taken[stored["metadata"]["name"]] = str(current)
                 return None
             taints = taints_patch(stored, lambda each: each["key"] == OUTDATED, [self._taint])
-            if taints is None and current == str(self._upgrade):
+            if taints is None and current == self._upgrade:
                 return None
             return _annotated(taints, {CLAIMED_BY: str(self._upgrade)})
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from berth.errors import InputError
 from berth.kube.objects.node import Node
-from berth.runtime.client.api import ApiClient
+from berth.runtime.client.api import ApiClient, ApiError
 from berth.runtime.node_edits import Json, edit_node, node_path
 from berth.runtime.node_ownership import annotations_of
 from berth.upgrade.live.owner import EXEC_RUNNING
@@ -135,7 +135,12 @@ class CommandUpdater(Updater):
             patch = {"metadata": {"annotations": {EXEC_RUNNING: value}}}
             return None if annotations_of(stored).get(EXEC_RUNNING) == value else patch
 
-        await persist(lambda: edit_node(self._client, node, change))
+        try:
+            await persist(lambda: edit_node(self._client, node, change))
+        except ApiError as error:
+            if error.status != 404:  # a command that reinstalls a node may delete its Node
+                raise
 
     async def _has_rebooted(self, node: str, boot_id: str) -> bool:
-        return await self.mark(node) != boot_id
+        stored = await self._client.find(node_path(node))
+        return bool(stored and stored["status"]["nodeInfo"]["bootID"] != boot_id)

@@ -15,6 +15,8 @@ from msgspec import Struct
 _POLL_SECONDS = 0.1
 # The outer shell holds the lock as its standard input, so nothing that the command leaves in the background holds it.
 _SHELL = 'trap : TERM; echo $$ >&0; /bin/sh -c "$1" </dev/null; echo $? >"$2"'
+# On SIGTERM a shell would exit at once, and the lock be freed, while the program that it runs is still winding up.
+_END_AFTER_PROGRAM = "trap 'exit 143' TERM; "
 
 
 def commands_folder() -> Path:
@@ -64,7 +66,7 @@ class DetachedCommand:
             self._attempt.write_bytes(msgspec.json.encode(attempt))
             # Not asyncio's subprocess, which is killed when the event loop closes.
             self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _SHELL, "berth", command, self._status],
+                ["/bin/sh", "-c", _SHELL, "berth", _END_AFTER_PROGRAM + command, self._status],
                 env=os.environ | {"BERTH_NODE": self._node},
                 stdin=lock,
                 stdout=log,
