@@ -3,7 +3,7 @@
 from berth.kube.objects import pod_resources
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import evaluate
-from tests.builders import cluster_of, container, csi_node, node, pod, typed
+from tests.builders import REQUIRED, cluster_of, container, csi_node, node, pod, typed, verdicts
 
 
 def with_sidecars(count, **spec):
@@ -56,3 +56,13 @@ def test_a_driver_or_a_label_gets_its_own_column_only_once_a_node_has_it():
         cluster.upsert(found)
     assert [cluster.nodes.columns.driver(name).listed.any() for name in ("x.io", "y.io")] == [True, False]
     assert [cluster.nodes.label(key).among(["1"]).any() for key in "xy"] == [True, False]
+
+
+def test_a_pod_with_too_many_affinity_terms_waits_and_a_bound_one_still_repels_others():
+    def repelling(count, on=None):
+        terms = [{"topologyKey": "rack", "labelSelector": {"matchLabels": {"app": f"a{n}"}}} for n in range(count)]
+        return pod("odd" if on else "p", on, affinity={"podAntiAffinity": {REQUIRED: terms}})
+
+    rack = node("a", labels={"rack": "1"})
+    assert [verdicts(rack, repelling(count))["a"] for count in (100, 101)] == [[], ["too-many-terms"]]
+    assert verdicts(rack, repelling(101, "a"), pod("p", labels={"app": "a100"}))["a"] != []

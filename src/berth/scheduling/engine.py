@@ -16,6 +16,14 @@ from berth.scheduling.registry import profile_of
 
 Rejections = list[tuple[Plugin, Rejection]]
 
+# Each term is a search of all pods, so a pod with thousands would hold up the others for minutes.
+_MAX_TERMS = 100
+_TOO_MANY_TERMS = Reason(
+    "too-many-terms",
+    f"pod has more than {_MAX_TERMS} pod affinity terms and topology spread constraints",
+    fix="Merge terms, for example with the In operator.",
+)
+
 
 class Fit:
     """The nodes that one pod fits on, and why not on the others. Evaluate again after each change to the cluster."""
@@ -119,6 +127,8 @@ def evaluate(cluster: Cluster, pod: Pod, filters: Filters = Filters.ALL) -> Fit:
     plugins = profile.active_for(pod)
     if pod.refusal:
         return Fit(state, profile, plugins, pod.refusal, [])
+    if len(pod.shape.terms) + len(pod.shape.spec.topology_spread_constraints) > _MAX_TERMS:
+        return Fit(state, profile, plugins, _TOO_MANY_TERMS, [])
     for plugin in plugins.pre_filters:
         if pre_filter_reason := plugin.pre_filter(state):
             return Fit(state, profile, plugins, pre_filter_reason, [])
