@@ -170,6 +170,15 @@ def test_the_last_ready_pod_of_a_workload_that_cannot_create_pods_stays():
     assert (play(run, lambda _: []), run.ending()) == ([], ("incomplete", {"a": ["replicas-not-created"]}))
 
 
+@pytest.mark.parametrize("placed_on", ["a", "spare"])
+def test_a_node_that_its_user_marked_just_before_the_cordon_is_given_back(placed_on):
+    run = Run(nodes("a", "spare"), app("web", placed_on), only=frozenset("a"))
+    assert run.tick() == [Cordon("a")]
+    held = {"berth.dev/held-by": run.rollout.context.owner, "berth.dev/shielded": ""}
+    run.put(make.node("a", unschedulable=True, meta={"annotations": held | {"karpenter.sh/do-not-disrupt": "true"}}))
+    assert (play(run, lambda _: []), run.state.updated, run.state.in_progress) == ([], [], {})
+
+
 def test_the_quarter_shrinks_with_the_workload():
     run = Run(nodes("a", "b", "spare"), app("web", "a", "b", "b", *["spare"] * 9), only=frozenset("ab"))
     run.tick()

@@ -71,7 +71,7 @@ class Drain:
         a drain never uses up one budget while it waits for another.
         """
         pdbs, pods = self.simulator.pdbs, self.not_evicted()
-        if not (pods and self.is_owned) or self.simulator.deletion_blockers(self.node, self.fate):
+        if not (pods and self.is_owned) or self.blockers():
             return []
 
         def may_go(pod: Pod) -> bool:
@@ -95,10 +95,15 @@ class Drain:
 
     def still_may_evict(self, pod: Pod) -> bool:
         """The last check before an eviction, on the pod and its node as the cluster shows them by then."""
-        simulator, current = self.simulator, self.simulator.cluster.get(Pod, pod.key)
+        current = self.simulator.cluster.get(Pod, pod.key)
         if current is None or current.metadata.uid != pod.metadata.uid or not self.is_owned:
             return False
-        return not (self._is_protected(current) or simulator.deletion_blockers(self.node, self.fate))
+        return not (self._is_protected(current) or self.blockers())
+
+    def blockers(self) -> list[Reason]:
+        """A do-not-disrupt mark on the node, or data on it. Either may have come since the node was picked."""
+        simulator, node = self.simulator, self.simulator.cluster.all(Node)[self.node]
+        return [*simulator.policy.node_blockers(node), *simulator.deletion_blockers(self.node, self.fate)]
 
     def needed_by(self) -> list[Reason]:
         """The workloads that may have to fall back on a node that nothing is to replace."""
@@ -108,9 +113,8 @@ class Drain:
 
     def is_finished(self) -> bool:
         """The last check before the node is updated or deleted: it is owned, empty, detached and holds no data."""
-        simulator = self.simulator
-        is_empty = self.is_owned and not self.remaining() and is_detached(simulator.cluster, self.node)
-        return is_empty and not simulator.deletion_blockers(self.node, self.fate)
+        is_empty = self.is_owned and not self.remaining() and is_detached(self.simulator.cluster, self.node)
+        return is_empty and not self.blockers()
 
     def _can_spare(self, pod: Pod) -> bool:
         if self.keeps_workloads_up:

@@ -181,7 +181,7 @@ class NodeSteps:
 
     def _await_update(self, entry: NodeInProgress, drain: Drain, now: float) -> list[Instruction]:
         # The volume of an evicted pod's ephemeral claim is there for a moment after the pod, so that is waited for too.
-        if reasons := self._context.simulator.deletion_blockers(drain.node, entry.fate) or drain.needed_by():
+        if reasons := drain.blockers() or drain.needed_by():
             entry.phase, entry.empty_since = Phase.DRAINING, None
             return self.give_up(drain.node, reasons[0]) if self._has_timed_out(drain.node, now) else []
         entry.empty_since = now if entry.empty_since is None else entry.empty_since
@@ -210,7 +210,7 @@ class NodeSteps:
 
     def _roll_back(self, drain: Drain) -> list[Instruction]:
         self._state.rollbacks[drain.node] = self._state.rollbacks.get(drain.node, 0) + 1
-        if reasons := self._context.availability.blockers(drain.not_evicted(), drain.simulator.now):
+        if reasons := drain.blockers() or self._context.availability.blockers(drain.not_evicted(), drain.simulator.now):
             message = f"its drain was rolled back: at that time {reasons[0].message}"
             return self.give_up(drain.node, replace(reasons[0], message=message))
         pods = [pod.key for pod in drain.remaining()]
