@@ -166,9 +166,13 @@ class Availability:
         is_short = self.is_overdue(shortage, now) if shortage else workload and self._lacks_replicas(workload)
         return self._reason(workload) if is_short else None
 
-    def reasons(self) -> list[Reason]:
-        """One for each workload that is short of ready pods."""
-        return [self._reason(workload) for workload in sorted(self.shortages)]
+    def reasons(self, no_progress_since: datetime | None = None) -> list[Reason]:
+        """One for each workload that is short of ready pods, or for each that has gained none since then."""
+        return [
+            self._reason(workload)
+            for workload, shortage in sorted(self.shortages.items())
+            if no_progress_since is None or shortage.progress_at <= no_progress_since
+        ]
 
     def _replicas(self, workload: str) -> int:
         kind, _, key = workload.partition("/")

@@ -30,7 +30,8 @@ from berth.upgrade.live.record import Record
 from berth.upgrade.live.retry import persist
 from berth.upgrade.live.updaters.updater import Updater
 from berth.upgrade.rollout import Rollout
-from berth.upgrade.state import ABORT, PAUSE, RUN, RUNNING, Phase
+from berth.upgrade.state import ABORT, PAUSE, RUN, RUNNING
+from berth.upgrade.waits import describe_waits
 
 _TICK_SECONDS = 0.2
 _CONTROL_SECONDS = 1
@@ -53,7 +54,7 @@ class Driver:
         self._updates = NodeUpdates(client, updater, self._owner, rollout.state, self._now, self._events.append)
         self._work: dict[str, asyncio.Task[None]] = {}  # each node's check or update
         self._control = RUN
-        self._waits_for_window = False
+        self._mentioned: set[str] = set()  # the waits that the user has been told of
 
     async def run(self, holds_leases: Callable[[], bool]) -> None:
         rollout = self._rollout
@@ -84,7 +85,7 @@ class Driver:
             await self._store_and_carry_out([each for event in answers for each in self._rollout.handle(event)])
         if not self._events and (instructions := self._rollout.handle(events.Tick(self._now()))):
             await self._store_and_carry_out(instructions)
-        self._mention_window()
+        self._mention_waits()
 
     async def _store_and_carry_out(self, instructions: list[Instruction]) -> None:
         """A process that is killed in between leaves a state from which the next one gives the instructions again."""
@@ -161,14 +162,12 @@ class Driver:
             unknown = f"Paused: the ConfigMap's control is {control[:40]!r}, not {RUN}, {PAUSE} or {ABORT}."
             self._say(_CONTROL_MESSAGES.get(control, unknown))
 
-    def _mention_window(self) -> None:
-        window, moment = self._rollout.context.settings.safeguards.window, self._rollout.state.moment(self._now())
-        waited, self._waits_for_window = self._waits_for_window, bool(window and not window.is_open(moment))
-        retries = (entry.phase is Phase.RETRY for entry in self._rollout.state.in_progress.values())
-        if window and self._waits_for_window and not waited and (self._rollout.context.left or any(retries)):
-            self._say(
-                f"The window is closed. No node starts before {window.next_opening(moment):%a %Y-%m-%d %H:%M %Z}."
-            )
+    def _mention_waits(self) -> None:
+        waits = list(describe_waits(self._rollout.context, self._now()))
+        for wait in waits:
+            if wait not in self._mentioned:
+                self._say(wait)
+        self._mentioned = set(waits)
 
     def _estimate(self) -> str:
         """The time left, at the plan's pace at first and then at the run's own."""
