@@ -56,9 +56,18 @@ def test_every_documented_command_and_flag_exists():
     assert unknown == []
 
 
-def test_the_readme_shows_real_output(run):
-    (line, *shown), *_ = (block.splitlines() for block in blocks("console"))
-    assert run(line.removeprefix("$ ")).out.startswith("\n".join(shown).removesuffix("..."))
+@pytest.mark.parametrize("block", sorted(set(blocks("console"))), ids=lambda block: block.partition("\n")[0])
+def test_the_output_shown_is_real(run, block):
+    """A line of three dots stands for any lines."""
+    line, *shown = block.splitlines()
+    pattern = "".join(r"(.*\n)*" if each == "..." else re.escape(each) + "\n" for each in shown)
+    output = run(line.removeprefix("$ ")).out
+    assert re.fullmatch(pattern, output), output
+
+
+def test_the_index_leads_to_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    assert [page.name for page in PAGES if page.name != "README.md" and f"{page.name})" not in index] == []
 
 
 def test_the_python_example_runs(capsys):
