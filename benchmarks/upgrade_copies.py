@@ -1,13 +1,10 @@
 """Upgrades of one tight cluster, and of independent copies of it side by side, which should take about as long."""
 
 import argparse
-import tempfile
 import time
-from pathlib import Path
 
-from benchmarks.synthetic import write_list
 from benchmarks.tight_cluster import POOL, objects
-from berth.cli.source import Source
+from benchmarks.upgrade import cluster_of
 from berth.upgrade.plan import plan_upgrade
 from berth.upgrade.settings import Settings
 from berth.upgrade.strategies.catalog import STRATEGIES
@@ -22,9 +19,7 @@ def main():
     arguments = parser.parse_args()
     strategies = [STRATEGIES[name] for name in arguments.profile or ["fastest"]]
     for copies in arguments.copies or (1, 4):
-        with tempfile.TemporaryDirectory() as folder:
-            write_list(dump := Path(folder, "dump.json"), objects(arguments.seed, copies, arguments.shared_pools))
-            cluster, _ = Source([str(dump)]).read_cluster()
+        cluster = cluster_of(objects(arguments.seed, copies, arguments.shared_pools))
         start = time.process_time()
         plan = plan_upgrade(cluster, Settings(pool_label=POOL), strategies)
         spent = time.process_time() - start
