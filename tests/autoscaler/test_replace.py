@@ -7,7 +7,7 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.well_known import REPLACING
 from tests import builders as make
-from tests.autoscaler.test_steps import HELD, NEW, Scene, increased, removed, replica, unschedulable
+from tests.autoscaler.scene import HELD, NEW, Scene, increased, removed, replica, unschedulable
 from tests.builders import csi_node, node, node_group
 from tests.nodegroups.machines import CAPACITY, ROOM, SLOTS, deployment, machine, member, sizes
 from tests.scheduling.cases import cases

@@ -1,7 +1,7 @@
 """Scale-down past a budget that allows nothing, with the replacement started first."""
 
 from tests import builders as make
-from tests.autoscaler.test_steps import HELD, START, Scene, uncordoned
+from tests.autoscaler.scene import HELD, START, Scene, uncordoned
 from tests.builders import plan
 from tests.nodegroups import machines
 from tests.upgrade.scenes import deployment

@@ -9,8 +9,8 @@ from berth.cluster.load import newest_timestamp
 from berth.report.plan_table import print_plan
 from berth.report.text import Page
 from tests import builders as make
+from tests.autoscaler.scene import HELD, Scene, removed, uncordoned
 from tests.autoscaler.test_scale_down import SCRATCH, SPARE, going, kept, member, plan, replica
-from tests.autoscaler.test_steps import HELD, Scene, removed, uncordoned
 from tests.builders import budget, node_group, owner, pod
 from tests.nodegroups import machines
 from tests.nodegroups.pools import full_member

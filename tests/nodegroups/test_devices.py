@@ -13,7 +13,7 @@ from berth.nodegroups.headroom import Headroom
 from berth.nodegroups.offering import NodeDescription
 from berth.nodegroups.template import usable_templates
 from tests import builders as make
-from tests.autoscaler.test_steps import NEW, Scene, increased
+from tests.autoscaler.scene import NEW, Scene, increased
 from tests.builders import node, node_group, plan, pod
 from tests.device_builders import (
     DRIVER,

@@ -16,7 +16,7 @@ from berth.nodegroups.group import find_groups
 from berth.nodegroups.offering import CAPACITY_TYPE, NodeDescription, Offering
 from berth.nodegroups.provider import Instance, NodeGroupProvider, ProvidedGroup, ScalingOptions
 from berth.nodegroups.providers.registry import PROVIDERS
-from tests.autoscaler.test_steps import HELD, Scene, replica, unschedulable
+from tests.autoscaler.scene import HELD, Scene, replica, unschedulable
 from tests.builders import EBS, ZONE, claim, cluster_of, csi_node, node, plan, pod, pod_spec, storage_class, workload
 from tests.nodegroups.machines import deployment
 from tests.scheduling.cases import added, cases, spread, waiting, warned

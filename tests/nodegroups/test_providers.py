@@ -8,7 +8,6 @@ from tests.scheduling.cases import added, cases, taint, waiting, warned
 
 NINE = workload("Deployment", "web", pod_spec(cpu=1), replicas=9)
 UNDER_POOL = {f"{HYPERSHIFT}/nodePool": "default/g"}
-GONE = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 
 POOLS = {
     "a MachineDeployment": deployment(),

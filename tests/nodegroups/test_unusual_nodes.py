@@ -13,8 +13,8 @@ from berth.kube.objects.pod import Pod
 from berth.kube.read.scrub import scrubbed
 from berth.nodegroups.group import find_groups
 from tests import builders as make
+from tests.autoscaler.scene import NEW, Scene, increased, unschedulable
 from tests.autoscaler.test_scale_down import going, kept, member, replica
-from tests.autoscaler.test_steps import NEW, Scene, increased, unschedulable
 from tests.builders import bound, cluster_of, csi_node, fitting, in_values, node, node_group, owner, plan, pod
 from tests.nodegroups import machines
 from tests.nodegroups.pools import full_member
