@@ -48,7 +48,7 @@ def print_plan(page: Page, plan: Plan) -> None:
     steps += [reason.fix for short in plan.not_created[:MAX_ROWS] for reason in short.reasons]
     steps += [reason.fix for alike in groups[:MAX_ROWS] for reason in actionable_reasons(alike[0])]
     if groups:
-        steps.append(f"See each node's verdict with `berth explain {groups[0][0].pod}` on the same input.")
+        steps.append(f"For each node's verdict before any pod is placed, run `berth explain {groups[0][0].pod}`.")
     page.next_steps([*steps, *map(_kept_step, kept_alike(plan.kept))])
 
 
