@@ -3,10 +3,10 @@
 from berth.cluster.state import Cluster
 from berth.config.autoscaler import EVERY_GROUP, AutoscalerSettings
 from berth.kube.objects.pod import Pod
+from berth.kube.well_known import is_karpenter_node
 from berth.nodegroups.group import Group
 from berth.reason import Reason
 
-KARPENTER_POOL = "karpenter.sh/nodepool"
 _CLUSTER_AUTOSCALER_TAINTS = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
 
 
@@ -38,7 +38,7 @@ def refusal(group: Group, sign: str | None, settings: AutoscalerSettings) -> Rea
 def _manager(group: Group, sign: str | None) -> str | None:
     if group.provided and group.provided.managed_by:
         return group.provided.managed_by
-    if any(KARPENTER_POOL in node.metadata.labels for node in group.members):
+    if any(map(is_karpenter_node, group.members)):
         return "Karpenter"
     if any(taint.key in _CLUSTER_AUTOSCALER_TAINTS for node in group.members for taint in node.spec.taints):
         return "cluster-autoscaler, whose taints are on its nodes"

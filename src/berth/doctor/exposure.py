@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from berth.autoscaler.other_autoscalers import KARPENTER_POOL
 from berth.cluster.state import Cluster
 from berth.doctor.context import CheckContext
 from berth.doctor.drivers import unreported_nodes
@@ -13,6 +12,7 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import CSIDriver, PersistentVolumeClaim
 from berth.kube.objects.volume_sources import AWS_EBS, AZURE_DISK
 from berth.kube.version import Version, parse_version
+from berth.kube.well_known import is_karpenter_node
 from berth.reason import Patch
 
 _OPT_IN_SINCE, _OPT_IN_GATE_ON_SINCE, _AUTOSCALER_COUNTS_SINCE = (1, 36), (1, 37), (1, 35)
@@ -34,7 +34,7 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
     for pod in other_schedulers_pods:
         for driver in _drivers_of(cluster, pod):
             users[driver].append(pod)
-    has_karpenter = any(KARPENTER_POOL in node.metadata.labels for node in cluster.all(Node).values())
+    has_karpenter = any(map(is_karpenter_node, cluster.all(Node).values()))
     scheduler, autoscaler = _versions(cluster)
     may_hide_autoscaler = any(_MANAGED_POOLS & node.metadata.labels.keys() for node in cluster.all(Node).values())
     has_exposed_node = any(unreported_nodes(cluster).values())

@@ -20,8 +20,8 @@ from berth.kube.objects.storage import AttachLimit, CSINode, CSINodeDriver, CSIN
 from berth.kube.objects.workloads import DaemonSet
 from berth.kube.selectors import LabelSelector
 from berth.kube.well_known import ATTACH_LIMIT_TAINT
-from berth.nodegroups.group import SIMULATED_FOR
 from berth.nodegroups.local_storage import LocalStorage, new_node_storage
+from berth.nodegroups.provider import SIMULATED_FOR
 from berth.nodegroups.taints import startup_taints
 from berth.nodegroups.template import Template
 from berth.scheduling.choice import place

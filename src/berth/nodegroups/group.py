@@ -35,8 +35,6 @@ from berth.nodegroups.provider import (
 from berth.nodegroups.providers.registry import PROVIDERS
 from berth.reason import Reason, some_of
 
-__all__ = ["SIMULATED_FOR", "Group", "find_groups", "nodes_left_now", "overlap_warnings"]
-
 
 @dataclass(frozen=True, eq=False)
 class Group:

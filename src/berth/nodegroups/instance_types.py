@@ -6,14 +6,16 @@ from collections.abc import Iterable, Mapping
 from msgspec import structs
 
 from berth.catalog.instance_type import Catalog, InstanceType
+from berth.cluster.image_support import OS
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import Labels
 from berth.kube.objects.node import INSTANCE_TYPE, REGION, Node
+from berth.nodegroups.offering import CAPACITY_TYPE
 
 _EC2_NAME = re.compile(r"[a-z][a-z0-9-]*\.(nano|micro|small|medium|\d*x?large|metal[a-z0-9-]*)")
 # In lower case. The labels say how a node is paid for, and each value means spare capacity at a changing price.
 _SPOT_LABELS = (
-    ("karpenter.sh/capacity-type", "spot"),
+    (CAPACITY_TYPE, "spot"),
     ("eks.amazonaws.com/capacityType", "spot"),
     ("node.kubernetes.io/lifecycle", "spot"),
     ("node-lifecycle", "spot"),
@@ -64,8 +66,8 @@ def types_named(cluster: Cluster, names: Iterable[str], nodes: Iterable[Node] = 
 def entry_for(types: Mapping[str, InstanceType], labels: Labels) -> InstanceType | None:
     """The entry for a node with these labels. Another operating system has other reservations and prices."""
     found = types.get(labels.get(INSTANCE_TYPE, ""))
-    system = found.labels.get("kubernetes.io/os", "linux") if found else None
-    return found if labels.get("kubernetes.io/os", system) == system else None
+    system = found.labels.get(OS, "linux") if found else None
+    return found if labels.get(OS, system) == system else None
 
 
 def _may_be_aws(nodes: Iterable[Node]) -> bool:

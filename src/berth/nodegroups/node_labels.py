@@ -9,9 +9,10 @@ from berth.kube.objects.meta import Labels
 from berth.kube.objects.node import HOSTNAME, INSTANCE_TYPE, REGION, ZONE, Node
 from berth.kube.objects.storage import CSIDriver, PersistentVolume, VolumeAttachment
 from berth.nodegroups.attach_limits import zone_keys
-from berth.nodegroups.group import SIMULATED_FOR, Group
+from berth.nodegroups.group import Group
 from berth.nodegroups.offering import CAPACITY_TYPE
 from berth.nodegroups.pool_labels import POOL_LABELS, pool_of
+from berth.nodegroups.provider import SIMULATED_FOR
 
 # Such as openebs.io/nodeid, alpha.eksctl.io/instance-id, k3s.io/internal-ip and topology.topolvm.io/node.
 _IDENTITY_KEY = re.compile(

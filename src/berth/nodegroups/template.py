@@ -9,6 +9,7 @@ from operator import eq
 
 from msgspec import structs
 
+from berth.cluster.image_support import USUAL
 from berth.cluster.index.node_match import barring_taint
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import Labels
@@ -33,7 +34,6 @@ from berth.nodegroups.shortlist import Demand, shortlist
 from berth.nodegroups.taints import has_startup_taint, is_lasting_taint, is_startup_taint
 from berth.reason import Reason
 
-_DEFAULT_LABELS = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _DEFAULT_ALLOCATABLE: ResourceList = {"pods": parse_quantity(110)}
 
 
@@ -292,7 +292,7 @@ def _fill(cluster: Cluster, template: Template, hints: LabelHints, now: datetime
         shared |= {key: declared_zone for key, value in shared.items() if value == shared[ZONE] and "zone" in key}
     if is_declared and template.group.provided:  # the pool may have changed since the models were made
         shared |= template.group.provided.next_node.labels
-    template.labels = ({} if models else _DEFAULT_LABELS) | expected.labels | shared | selected | spec.template.labels
+    template.labels = ({} if models else USUAL) | expected.labels | shared | selected | spec.template.labels
     template.name_labels = hints.identifying(models, expected.labels)
     template.name_labels -= {ZONE, *POOL_LABELS, *selected, *spec.template.labels} - {HOSTNAME}
     if zone := template.labels.get(ZONE):

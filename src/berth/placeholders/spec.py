@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
+from berth.cluster.image_support import OS
 from berth.cluster.state import Cluster
 from berth.kube.objects.karpenter import GROUP as KARPENTER
 from berth.kube.objects.karpenter import NODE_POOL_LABEL
@@ -21,7 +22,6 @@ LABEL = "berth.dev/placeholder"
 FOR_GROUP = "berth.dev/placeholder-for"  # an annotation, with the name of the node group
 SELECTS = "berth.dev/placeholder-selects"  # an annotation, with the keys of its nodeSelector before admission added any
 
-_OS = "kubernetes.io/os"
 _EVERYTHING = (Toleration(operator="Exists"),)
 
 
@@ -80,7 +80,7 @@ def spec_for(cluster: Cluster, template: Template, pods: list[Pod]) -> Placehold
     pool = {*POOL_LABELS, *(declared.match_labels if declared else ())} & labels.keys()
     keys = pool | {key for pod in pods for key in _selected_keys(cluster.as_filtered(pod).spec)}
     if not pool:
-        keys |= {INSTANCE_TYPE, _OS}
+        keys |= {INSTANCE_TYPE, OS}
     if NODE_POOL_LABEL in pool:
         keys.add(INSTANCE_TYPE)  # or Karpenter would choose its cheapest, since a placeholder requests nothing
     if any(_is_tied_to_zone(cluster, pod) for pod in pods):

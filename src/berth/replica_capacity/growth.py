@@ -18,7 +18,8 @@ from berth.kube.objects.pod import Pod
 from berth.kube.read.input_limits import MAX_ADDED_NODES
 from berth.nodegroups.builder import NodeBuilder
 from berth.nodegroups.devices import why_devices_unknown
-from berth.nodegroups.group import SIMULATED_FOR, Group
+from berth.nodegroups.group import Group
+from berth.nodegroups.provider import SIMULATED_FOR
 from berth.nodegroups.template import Template
 from berth.reason import Reason, some_of
 from berth.replica_capacity.bulk import BulkCount, limits_of

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from berth.autoscaler.scale_down.plan import ScaleDownPlan
 from berth.autoscaler.scale_up.caps import ClusterCaps, caps_left
 from berth.autoscaler.scale_up.result import ScaleUpPlan
+from berth.cluster.image_support import systems_of
 from berth.cluster.state import Cluster
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import EvictionPolicy, Fate
-from berth.kube.objects.meta import Labels
 from berth.kube.objects.node import Node
 from berth.kube.well_known import is_virtual
 from berth.nodegroups.builder import NodeBuilder
@@ -35,10 +35,6 @@ def replaceable(cluster: Cluster, scale_down_plan: ScaleDownPlan) -> dict[str, f
         if can_go and (price := group.price_of(cluster.all(Node)[name])):
             prices[name] = price
     return dict(sorted(prices.items(), key=lambda entry: (-entry[1], entry[0])))
-
-
-def _system(labels: Labels) -> tuple[str, str]:
-    return labels.get("kubernetes.io/os", "linux"), labels.get("kubernetes.io/arch", "amd64")
 
 
 class CheaperNodes:
@@ -68,8 +64,8 @@ class CheaperNodes:
         architecture or operating system, since nothing shows that the pods' images run on it.
         """
         self._simulator.read_before_moving({node})
-        system = _system(self._cluster.all(Node)[node].metadata.labels)
-        for template in (each for each in self._templates if _system(each.labels) == system):
+        system = systems_of(self._cluster.all(Node)[node].metadata.labels)
+        for template in (each for each in self._templates if systems_of(each.labels) == system):
             saving = price - (template.price_per_hour or 0)
             is_worth_it = saving > 0 and saving >= price * least_saving - 1e-9
             if is_worth_it and template.group.spec.priority >= group.spec.priority and self._makes_room(node, template):

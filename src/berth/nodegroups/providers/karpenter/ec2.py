@@ -7,13 +7,13 @@ from msgspec import json, structs
 
 from berth.catalog.instance_type import Catalog, InstanceType
 from berth.catalog.kubelet import KubeletSettings, allocatable_of
+from berth.cluster.image_support import ARCH, OS
 from berth.kube.objects.karpenter import AWS_GROUP, EC2NodeClass, EC2NodeClassSpec
 from berth.kube.objects.node import INSTANCE_TYPE
 from berth.kube.quantity import Quantity, ResourceList, decode_quantity, parse_quantity
 from berth.kube.selectors import matches
 from berth.nodegroups.providers.karpenter.requirements import as_selector, with_older_keys
 
-_OS = "kubernetes.io/os"
 _DEFAULT_PODS = 110
 _WINDOWS_DISK = parse_quantity("50Gi")
 # By image family, the device that holds the kubelet's files.
@@ -52,11 +52,11 @@ def _instance_types(same: _Same, written: bytes) -> tuple[InstanceType, ...]:
     other_disks = len(spec.block_device_mappings) - 1 if family == "custom" else len(devices) - 1
     found = []
     for each in same.catalog.instance_types:
-        labels = {_OS: "linux", f"{AWS_GROUP}/instance-tenancy": "default"} | each.labels | each.karpenter_labels
-        labels |= {INSTANCE_TYPE: each.name} | ({_OS: "windows"} if family == "windows" else {})
+        labels = {OS: "linux", f"{AWS_GROUP}/instance-tenancy": "default"} | each.labels | each.karpenter_labels
+        labels |= {INSTANCE_TYPE: each.name} | ({OS: "windows"} if family == "windows" else {})
         # An image's requirements may name labels that only a node has, such as the Windows build.
         has_image = any(matches(tuple(r for r in own if "windows-build" not in r.key), labels) for own in images)
-        if (has_image or not images) and (family != "windows" or labels.get("kubernetes.io/arch") == "amd64"):
+        if (has_image or not images) and (family != "windows" or labels.get(ARCH) == "amd64"):
             is_raid = spec.instance_store_policy == "RAID0" and each.local_storage
             own_settings = replace(settings, disk=each.local_storage) if is_raid else settings
             is_derived = own_settings != KubeletSettings() and each.capacity.keys() >= {"cpu", "memory"}
