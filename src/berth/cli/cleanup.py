@@ -11,7 +11,7 @@ def cleanup(
     management_context: ManagementContext = None,
     machine_namespaces: MachineNamespaces = None,
 ) -> None:
-    """Remove the taints, cordons and placeholder pods that Berth left behind. Stop its controllers first.
+    """Undo the taints, cordons, released pods and placeholders that Berth left behind. Stop its controllers first.
 
     A node that is being deleted, or whose update has begun, stays cordoned. An upgrade that is running is left alone.
 

@@ -69,7 +69,7 @@ def _print_version(wanted: bool) -> None:
 def berth(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Berth decides where Kubernetes workloads go, within volume attach limits, and says why.
+    """Berth works out what the scheduler, an autoscaler or a drain will do to your Kubernetes workloads, and why.
 
     Example: berth doctor
     """

@@ -86,7 +86,7 @@ def plan(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Say which nodes can be drained, how long each strategy would take, and which settings to use.
+    """Say which nodes can be drained, how long each --profile would take, and which settings to use.
 
     Changes nothing. Exits 1 if the pools' own updaters, or else the first profile, leave nodes behind.
 
