@@ -234,7 +234,7 @@ class Controller:
         with cluster.what_if() as trial:
             pods = list(islice(short.pods, MAX_PODS_OF_OVERSIZED if short.size > MAX_MADE_UP_PODS else None))
             trial.keep()
-        for key in [key for kind, key, old in trial.undo_log if kind is PersistentVolumeClaim and old is None]:
+        for key in [key for (kind, key), old in trial.before.items() if kind is PersistentVolumeClaim and old is None]:
             self._plane.claims[key] = cluster.all(PersistentVolumeClaim)[key]
             cluster.delete(PersistentVolumeClaim, key)
         # No pod starts on a node that is down, with the change or without it.

@@ -21,10 +21,7 @@ class Edit(NamedTuple):
 
 def edits_of(cluster: Cluster, trial: WhatIf) -> list[Edit]:
     """What has been changed so far in a what-if that is still open."""
-    first: dict[tuple[type[KubeObject], str], KubeObject | None] = {}
-    for kind, key, old in trial.undo_log:
-        first.setdefault((kind, key), old)
-    edits = (Edit(kind, key, old, cluster.get(kind, key)) for (kind, key), old in first.items())
+    edits = (Edit(kind, key, old, cluster.get(kind, key)) for (kind, key), old in trial.before.items())
     return [each for each in edits if each.old != each.new]
 
 

@@ -34,7 +34,7 @@ from berth.kube.selectors import compile_selector, equal_to
 class WhatIf:
     """The changes made inside one `Cluster.what_if` block."""
 
-    undo_log: list[tuple[type[KubeObject], str, KubeObject | None]] = field(default_factory=list)
+    before: dict[tuple[type[KubeObject], str], KubeObject | None] = field(default_factory=dict)  # by kind and key
     kept: bool = False
 
     def keep(self) -> None:
@@ -86,10 +86,12 @@ class Cluster(Store):
         finally:
             self._what_ifs.pop()
             if not trial.kept:
-                for kind, key, old in reversed(trial.undo_log):
-                    self._replace(kind, key, old)
+                for (kind, key), old in reversed(trial.before.items()):
+                    if self._objects[kind].get(key) is not old:
+                        self._replace(kind, key, old)
             elif self._what_ifs:
-                self._what_ifs[-1].undo_log += trial.undo_log
+                for changed, old in trial.before.items():
+                    self._what_ifs[-1].before.setdefault(changed, old)
 
     def as_filtered(self, pod: Pod) -> Shape:
         """The pod's shape as the filters of its profile see it. See `ProfileConfig.as_filtered`."""
@@ -101,7 +103,7 @@ class Cluster(Store):
         config = with_scoring(config, self.scheduler_config.scoring)
         if config != self.scheduler_config:
             self.scheduler_config = config
-            self._nodes.memo.clear()
+            self._nodes.clear_memos()
 
     @contextmanager
     def scored_by(self, scoring: Scoring | None) -> Iterator[None]:
@@ -116,15 +118,12 @@ class Cluster(Store):
     def _apply(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> None:
         old = self._replace(kind, key, new)
         if self._what_ifs:
-            self._what_ifs[-1].undo_log.append((kind, key, old))
+            self._what_ifs[-1].before.setdefault((kind, key), old)
 
     def _replace(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> KubeObject | None:
         old = self._swap(kind, key, new)
         if kind is Pod:
-            if isinstance(old, Pod):
-                self._count_pod(key, old, -1)
-            if isinstance(new, Pod):
-                self._count_pod(key, new, 1)
+            self._replace_pod(key, old, new)  # type: ignore[arg-type]  # `kind` says what they are
         elif kind is Node:
             self._nodes.set_node(key, self.get(Node, key))
         else:
@@ -134,8 +133,26 @@ class Cluster(Store):
             self.slots.rebook(kind, key)
         return old
 
-    def _count_pod(self, key: str, pod: Pod, change: int) -> None:
-        self.pods.count_pod(key, pod, change)
+    def _replace_pod(self, key: str, old: Pod | None, new: Pod | None) -> None:
+        same_labels = old is not None and new is not None and old.metadata.labels == new.metadata.labels
+        # A pod that stays where it is, with the same shape and volumes, needs no counting on its node.
+        stays = same_labels and _stays(old, new)  # type: ignore[arg-type]
+        if old is not None:
+            if not same_labels:
+                self.pods.count_pod(key, old, -1)
+            self._count_pod(key, old, -1, stays)
+        if new is not None:
+            if not same_labels:
+                self.pods.count_pod(key, new, 1)
+            self._count_pod(key, new, 1, stays)
+        if stays and old and new:
+            info = self._nodes.change_pods(new.node_name)
+            info.pods[key] = new
+            if old.terminating != new.terminating:
+                self.occupancy.count_labels(old, info.row, -1)
+                self.occupancy.count_labels(new, info.row, 1)
+
+    def _count_pod(self, key: str, pod: Pod, change: int, stays: bool) -> None:
         if self.quotas.totals:
             self.quotas.count(pod, change)
         if pod.shape.pod_group:
@@ -144,8 +161,10 @@ class Cluster(Store):
             self.devices.count_pod(key, pod, change)
         if pod.host_folders and pod.node_name and drivers_served_by(pod):
             self._nodes.change(pod.node_name).count_csi_plugin(key, pod, change)
+        if stays:
+            return
         if pod.occupies_node:
-            info = self._nodes.change(pod.node_name)
+            info = self._nodes.change_pods(pod.node_name)
             info.count_pod(key, pod, change)
             self.occupancy.count_pod(pod, info.row, change)
             if pod.volumes:
@@ -183,3 +202,8 @@ class Cluster(Store):
                 self.budgets.add(key, compile_selector(found.spec.selector), found.metadata.namespace)
             case PodDisruptionBudget():
                 self.budgets.discard(key)
+
+
+def _stays(old: Pod, new: Pod) -> bool:
+    is_alike = old.node_name == new.node_name and old.shape is new.shape and old.volumes == new.volumes
+    return is_alike and old.occupies_node and new.occupies_node

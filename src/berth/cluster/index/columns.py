@@ -6,6 +6,7 @@ from berth.cluster.index.arrays import Ints
 from berth.cluster.index.node_info import NodeInfo, SlotUse
 
 UNLIMITED = 2**40
+ALL_SPARE = 1000
 _LARGEST = 2**63 - 1
 _NO_USE = SlotUse()
 
@@ -54,6 +55,8 @@ class Columns:
         # what is allocatable, as divisors. Then the weights that leave out a resource which the node lacks.
         self.load = np.zeros((10, size))
         self.load[4:8] = 1
+        self._load_rows = tuple(self.load[:4])
+        self.spare = np.zeros(size, dtype=np.int16)  # the mean share of CPU and memory that is free, up to ALL_SPARE
 
     def free(self, resource: str) -> Ints:
         if resource not in self._free:
@@ -74,19 +77,23 @@ class Columns:
         return self._drivers[name]
 
     def write(self, info: NodeInfo) -> None:
-        row, allocatable, requested = info.row, info.allocatable, info.requested
-        for resource, column in self._free.items():
-            column[row] = clamped(info.free(resource))
+        self.write_requests(info)
         self.known_drivers.update(info.attach_limits or (), info.slots)
         for columns in self._drivers.values():
             columns.write(info)
-        self.reported[row] = info.attach_limits is not None
+        self.reported[info.row] = info.attach_limits is not None
+        cpu, memory = info.allocatable.get("cpu", 0), info.allocatable.get("memory", 0)
+        self.load[4:, info.row] = (*(cpu or 1, memory or 1) * 2, *((0.5, 0.5) if cpu and memory else (1, 0)))
+
+    def write_requests(self, info: NodeInfo) -> None:
+        """The part of `write` that the requests of the node's pods can change."""
+        row, allocatable, requested = info.row, info.allocatable, info.requested
+        for resource, column in self._free.items():
+            free = allocatable.get(resource, 0) - requested.get(resource, 0)
+            column[row] = free if -_LARGEST < free < _LARGEST else clamped(free)
         cpu, memory = allocatable.get("cpu", 0), allocatable.get("memory", 0)
-        self.load[:, row] = (
-            (cpu - info.scored_cpu) * 100,
-            (memory - info.scored_memory) * 100,
-            requested.get("cpu", 0),
-            requested.get("memory", 0),
-            *(cpu or 1, memory or 1) * 2,
-            *((0.5, 0.5) if cpu and memory else (1, 0)),
-        )
+        free_cpu, free_memory, load = cpu - info.scored_cpu, memory - info.scored_memory, self._load_rows
+        load[0][row], load[1][row] = free_cpu * 100.0, free_memory * 100.0
+        load[2][row], load[3][row] = float(requested.get("cpu", 0)), float(requested.get("memory", 0))
+        shares = (free_cpu / cpu if free_cpu > 0 else 0) + (free_memory / memory if free_memory > 0 else 0)
+        self.spare[row] = int(shares * (ALL_SPARE / 2))

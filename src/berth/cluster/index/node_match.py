@@ -35,13 +35,13 @@ def match_any_term(nodes: NodeTable, selector: NodeSelector | None) -> Mask:
             mask |= match_term(nodes, term)
         return mask
 
-    return nodes.memo((match_any_term, selector), compute)
+    return nodes.label_memo((match_any_term, selector), compute)
 
 
 def selected(nodes: NodeTable, shape: Shape) -> Mask:
     """The nodes that match the pod's nodeSelector and its required node affinity."""
     selector, required = shape.node_selector, shape.node_affinity.required
-    return nodes.memo(
+    return nodes.label_memo(
         (selected, selector, required), lambda: match_labels(nodes, selector) & match_any_term(nodes, required)
     )
 

@@ -36,12 +36,13 @@ class NodeTable:
         self.infos: dict[str, NodeInfo] = {}
         self.names: list[str] = []  # of the nodes that exist, sorted
         self.memo = Memo(2048)  # cleared when any node comes, goes, or changes labels, taints, images or features
+        self.label_memo = Memo(4096)  # likewise, but not when a node only changes its taints or is cordoned
         self.images: SparseCounters[str] = SparseCounters()  # each image's size on the nodes that hold it
         self._offered: set[str] = set()  # the resources that any node has, or has had
         self._label_keys: set[str] = set()  # likewise
         self._by_row: list[NodeInfo] = []
         self._spare_rows: list[int] = []
-        self._stale: set[NodeInfo] = set()
+        self._stale: dict[NodeInfo, bool] = {}  # whether more than its pods has changed
         self._changes = 0  # rows written so far
         self._resize(8)
 
@@ -53,8 +54,12 @@ class NodeTable:
         self._recent = np.zeros(size, dtype=np.int64)  # a ring of the rows last written
         self._label_columns: dict[Hashable, tuple[LabelColumn[Any], Callable[[Node], Hashable]]] = {}
         self._derived = Memo(1024)
-        self._stale.update(self.infos.values())
+        self._stale = dict.fromkeys(self.infos.values(), True)
+        self.clear_memos()
+
+    def clear_memos(self) -> None:
         self.memo.clear()
+        self.label_memo.clear()
 
     def change(self, name: str) -> NodeInfo:
         """Returns the NodeInfo for the caller to change, creating it if need be, and queues its row for `sync`."""
@@ -65,7 +70,16 @@ class NodeTable:
             self._by_row[row : row + 1] = [info]
             if row >= self.size:
                 self._resize(row + max(8, row // 16))
-        self._stale.add(info)
+        self._stale[info] = True
+        return info
+
+    def change_pods(self, name: str) -> NodeInfo:
+        """As `change`, for a caller that changes only the node's pods and their requests."""
+        info = self.infos.get(name)
+        if info is None or info.node is None:
+            return self.change(name)
+        if info not in self._stale:
+            self._stale[info] = False
         return info
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -73,7 +87,9 @@ class NodeTable:
         old, info.node = info.node, node
         info.allocatable = scheduler_units(node.allocatable) if node else {}
         self._offered.update(info.allocatable)
-        if old and node and _layout(old) == _layout(node):
+        if not (old and node and _all_but_spec(old) == _all_but_spec(node)):
+            self.label_memo.clear()
+        elif old.spec == node.spec:
             return
         self.memo.clear()
         self._label_keys.update(node.metadata.labels if node else ())
@@ -102,11 +118,14 @@ class NodeTable:
     def sync(self) -> None:
         if not self._stale:
             return
-        for info in self._stale:
-            self.columns.write(info)
-            self.present[info.row] = info.node is not None
+        for info, wholly in self._stale.items():
             self._recent[self._changes % self.size] = info.row
             self._changes += 1
+            if not wholly:
+                self.columns.write_requests(info)
+                continue
+            self.columns.write(info)
+            self.present[info.row] = info.node is not None
             if info.unused:
                 del self.infos[info.name]
                 self._spare_rows.append(info.row)
@@ -196,5 +215,5 @@ class NodeTable:
         return rows if len(rows) == behind else np.concatenate((rows, self._recent[: behind - len(rows)]))
 
 
-def _layout(node: Node) -> tuple[object, ...]:
-    return node.metadata.labels, node.spec, node.status.images, node.status.declared_features
+def _all_but_spec(node: Node) -> tuple[object, ...]:
+    return node.metadata.labels, node.status.images, node.status.declared_features

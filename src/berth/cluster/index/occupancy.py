@@ -1,7 +1,7 @@
 """Indexes bound pods by what affects other pods: labels, affinity terms, host ports and inline disks."""
 
 from collections import Counter, OrderedDict
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.index.pod_search import PodSearch
@@ -15,9 +15,11 @@ from berth.kube.objects.volume_sources import InlineDisk
 _MAX_QUERIES = 4096
 
 
-class _MatchingPods(NamedTuple):
+@dataclass(eq=False, slots=True)
+class _MatchingPods:
     queries: tuple[PodQuery, ...]
     with_terminating: bool
+    counter: SparseCounter = field(default_factory=SparseCounter)
 
 
 def _only_namespace(query: PodQuery) -> str | None:
@@ -36,15 +38,16 @@ class Occupancy:
         self.disks: SparseCounters[InlineDisk] = SparseCounters()
         self._terms: SparseCounters[Term] = SparseCounters()
         self._term_index: SelectorIndex[Term] = SelectorIndex()
-        self._matching: OrderedDict[_MatchingPods, SparseCounter] = OrderedDict()
+        self._matching: OrderedDict[tuple[tuple[PodQuery, ...], bool], _MatchingPods] = OrderedDict()
         self._query_index: SelectorIndex[_MatchingPods] = SelectorIndex()
 
     def count_pod(self, pod: Pod, row: int, change: int) -> None:
         shape = pod.shape
-        self.priorities[shape.priority] += change
-        if change < 0 and not self.priorities[shape.priority]:
+        if left := self.priorities.get(shape.priority, 0) + change:
+            self.priorities[shape.priority] = left
+        else:
             del self.priorities[shape.priority]
-        for number, port in enumerate(shape.host_ports):
+        for number, port in enumerate(shape.host_ports) if shape.host_ports else ():
             for counters in (self.ports,) if number < len(shape.sidecar_ports) else (self.ports, self.app_ports):
                 counters.add(port, row, change)
                 counters.add(port._replace(address=""), row, change)
@@ -58,44 +61,45 @@ class Occupancy:
             if term not in self._terms:
                 self._term_index.discard(term)
         if self._matching:
-            for entry in self._query_index.matching(pod.metadata.namespace, pod.metadata.labels):
-                if self._search.covers(entry.queries[0], pod.metadata.namespace) and self._counts(entry, pod):
-                    self._matching[entry].add(row, change)
+            self.count_labels(pod, row, change)
+
+    def count_labels(self, pod: Pod, row: int, change: int) -> None:
+        """The part of `count_pod` that depends on the pod's labels, and on whether it is terminating."""
+        for matching in self._query_index.matching(pod.metadata.namespace, pod.metadata.labels):
+            if self._search.covers(matching.queries[0], pod.metadata.namespace) and self._counts(matching, pod):
+                matching.counter.add(row, change)
 
     def terms_selecting(self, pod: Pod) -> list[tuple[Term, SparseCounter]]:
         """The affinity terms of other pods that select this pod, each with a count of those pods per node."""
         namespace = pod.metadata.namespace
-        return [
-            (term, self._terms[term])
-            for term in self._term_index.matching(namespace, pod.metadata.labels)
-            if self._search.covers(term.query, namespace)
-        ]
+        if not (terms := self._term_index.matching(namespace, pod.metadata.labels)):
+            return []
+        return [(term, self._terms[term]) for term in terms if self._search.covers(term.query, namespace)]
 
     def matching_pods(self, *queries: PodQuery, with_terminating: bool = True) -> SparseCounter:
         """Counts, per node, the pods that every query selects. The count is cached, and kept current."""
-        entry = _MatchingPods(queries, with_terminating)
-        if (known := self._matching.get(entry)) is not None:
-            self._matching.move_to_end(entry)
-            return known
+        key = queries, with_terminating
+        if (known := self._matching.get(key)) is not None:
+            self._matching.move_to_end(key)
+            return known.counter
         if len(self._matching) >= _MAX_QUERIES:
-            self._query_index.discard(self._matching.popitem(last=False)[0])
-        counter = self._matching[entry] = SparseCounter()
+            self._query_index.discard(self._matching.popitem(last=False)[1])
+        entry = self._matching[key] = _MatchingPods(queries, with_terminating)
         self._query_index.add(entry, queries[0].selector, _only_namespace(queries[0]))
         infos = self._nodes.infos
         for pod in self._search.find(queries[0]):
             if pod.occupies_node and self._counts(entry, pod):
-                counter.add(infos[pod.node_name].row, 1)
-        return counter
+                entry.counter.add(infos[pod.node_name].row, 1)
+        return entry.counter
 
     def namespace_labels_changed(self) -> None:
-        for entry in list(self._matching):
+        for key, entry in list(self._matching.items()):
             if any(query.namespace_selector for query in entry.queries):
-                del self._matching[entry]
+                del self._matching[key]
                 self._query_index.discard(entry)
 
     def _counts(self, entry: _MatchingPods, pod: Pod) -> bool:
         """Whether the pod counts towards the entry. The caller has already matched the entry's first query."""
-        queries, with_terminating = entry
-        return (with_terminating or not pod.terminating) and (
-            len(queries) == 1 or all(self._search.selects(query, pod) for query in queries[1:])
+        return (entry.with_terminating or not pod.terminating) and (
+            len(entry.queries) == 1 or all(self._search.selects(query, pod) for query in entry.queries[1:])
         )

@@ -19,13 +19,14 @@ class PodSearch:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._by_namespace: Grouped[str, str, Pod] = Grouped()
-        self._by_label: dict[str, dict[str, Grouped[str, str, Pod]]] = {}
+        # They hold only keys, so a change to a pod that keeps its labels changes nothing here.
+        self._by_namespace: Grouped[str, str, None] = Grouped()
+        self._by_label: dict[str, dict[str, Grouped[str, str, None]]] = {}
 
     def count_pod(self, key: str, pod: Pod, change: int) -> None:
         namespace, labels = pod.metadata.namespace, pod.metadata.labels
         if change > 0:
-            self._by_namespace.put(namespace, key, pod)
+            self._by_namespace.put(namespace, key, None)
         else:
             self._by_namespace.drop(namespace, key)
             if namespace not in self._by_namespace:
@@ -33,7 +34,7 @@ class PodSearch:
         if namespace in self._by_label:
             for label, index in self._by_label[namespace].items():
                 if label in labels and change > 0:
-                    index.put(labels[label], key, pod)
+                    index.put(labels[label], key, None)
                 elif label in labels:
                     index.drop(labels[label], key)
 
@@ -46,7 +47,8 @@ class PodSearch:
             if requirement.operator == "In"
         ] or [[self._by_namespace[namespace]]]
         fewest = min(choices, key=lambda groups: sum(map(len, groups)))
-        return [pod for group in fewest for pod in group.values() if matches(selector, pod.metadata.labels)]
+        pods = self._store.all(Pod)
+        return [pod for group in fewest for key in group if matches(selector, (pod := pods[key]).metadata.labels)]
 
     def find(self, query: PodQuery) -> Iterator[Pod]:
         for namespace in query.namespaces if query.namespace_selector is None else self._by_namespace:
@@ -62,13 +64,14 @@ class PodSearch:
     def selects(self, query: PodQuery, pod: Pod) -> bool:
         return self.covers(query, pod.metadata.namespace) and matches(query.selector, pod.metadata.labels)
 
-    def _label_index(self, namespace: str, label: str) -> Grouped[str, str, Pod]:
+    def _label_index(self, namespace: str, label: str) -> Grouped[str, str, None]:
         indexes = self._by_label.setdefault(namespace, {})
         if label not in indexes:
             if len(indexes) >= _MAX_KEYS_PER_NAMESPACE:
                 del indexes[next(iter(indexes))]
             index = indexes[label] = Grouped()
-            for key, pod in self._by_namespace[namespace].items():
-                if label in pod.metadata.labels:
-                    index.put(pod.metadata.labels[label], key, pod)
+            pods = self._store.all(Pod)
+            for key in self._by_namespace[namespace]:
+                if label in (labels := pods[key].metadata.labels):
+                    index.put(labels[label], key, None)
         return indexes[label]

@@ -8,41 +8,43 @@ from berth.kube.objects.meta import Labels
 from berth.kube.selectors import Selector, matches
 
 T = TypeVar("T", bound=Hashable)
-_Anchor = tuple[str | None, tuple[str, str] | None]  # a namespace and a label, where None is any
+_Label = tuple[str, str] | None  # None is any
 
 
 class SelectorIndex(Generic[T]):
-    """Indexes label selectors, each under one label that it requires."""
+    """Indexes label selectors by namespace, each under one label that it requires. A namespace of None is any."""
 
     def __init__(self) -> None:
-        self._filed: Grouped[_Anchor, T, Selector] = Grouped()
-        self._anchors: dict[T, set[_Anchor]] = {}
+        self._filed: dict[str | None, Grouped[_Label, T, Selector]] = {}  # with the rest of each selector
+        self._places: dict[T, tuple[str | None, set[_Label]]] = {}
 
     def add(self, item: T, selector: Selector, namespace: str | None) -> None:
-        choices: list[set[_Anchor]] = [
-            {(namespace, (requirement.key, value)) for value in requirement.values}
-            for requirement in selector
+        filed = self._filed.setdefault(namespace, Grouped())
+        choices: list[tuple[set[_Label], Selector]] = [
+            ({(requirement.key, value) for value in requirement.values}, selector[:at] + selector[at + 1 :])
+            for at, requirement in enumerate(selector)
             if requirement.operator == "In"
-        ] or [{(namespace, None)}]
+        ] or [({None}, selector)]
         # Use the label with the fewest entries, so that one which every selector shares does not become a long list.
-        anchors = min(choices, key=lambda choice: sum(len(self._filed.get(anchor, ())) for anchor in choice))
-        self._anchors[item] = anchors
-        for anchor in anchors:
-            self._filed.put(anchor, item, selector)
+        labels, rest = min(choices, key=lambda choice: sum(len(filed.get(label, ())) for label in choice[0]))
+        self._places[item] = namespace, labels
+        for label in labels:
+            filed.put(label, item, rest)
 
     def discard(self, item: T) -> None:
-        for anchor in self._anchors.pop(item, ()):
-            self._filed.drop(anchor, item)
+        if item in self._places:
+            namespace, labels = self._places.pop(item)
+            for label in labels:
+                self._filed[namespace].drop(label, item)
+            if not self._filed[namespace]:
+                del self._filed[namespace]
 
     def matching(self, namespace: str, labels: Labels) -> list[T]:
-        filed = self._filed
-        if not filed:
-            return []
-        return [
-            item
-            for label in (None, *labels.items())
-            for anchor in ((namespace, label), (None, label))
-            if anchor in filed
-            for item, selector in filed[anchor].items()
-            if matches(selector, labels)
-        ]
+        found = []
+        for filed in (self._filed.get(namespace), self._filed.get(None)):
+            for label in (None, *labels.items()) if filed else ():
+                if filed and label in filed:
+                    for item, rest in filed[label].items():
+                        if not rest or matches(rest, labels):
+                            found.append(item)
+        return found

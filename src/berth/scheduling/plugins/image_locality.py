@@ -33,4 +33,4 @@ class ImageLocality(Plugin):
             above = total.clip(_SMALLEST_THAT_COUNTS, largest) - _SMALLEST_THAT_COUNTS
             return np.asarray(100 * above // (largest - _SMALLEST_THAT_COUNTS), dtype=np.int16)
 
-        return nodes.memo((self, images, containers), compute)
+        return nodes.label_memo((self, images, containers), compute)

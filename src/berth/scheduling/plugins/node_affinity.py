@@ -53,4 +53,4 @@ class NodeAffinity(Plugin):
                 raw[match_term(nodes, term.preference)] += term.weight
             return raw
 
-        return share_of_best(nodes.memo((self, preferred), sum_weights), feasible)
+        return share_of_best(nodes.label_memo((self, preferred), sum_weights), feasible)

@@ -34,7 +34,7 @@ class NodeDeclaredFeatures(Plugin):
             )
             return Rejection(nodes.named(*lacking), reason)
 
-        yield nodes.memo((self, required), compute)
+        yield nodes.label_memo((self, required), compute)
 
 
 def required_features(spec: PodSpec) -> frozenset[str]:

@@ -30,7 +30,7 @@ class VolumeZone(VolumePlugin):
             for key, value in volume.metadata.labels.items():
                 if key in _LABELS:
                     yield Rejection(
-                        nodes.memo((_outside, key, value), partial(_outside, nodes, key, value)), _ELSEWHERE
+                        nodes.label_memo((_outside, key, value), partial(_outside, nodes, key, value)), _ELSEWHERE
                     )
 
 

@@ -1,11 +1,13 @@
 """Finds the nodes and domains that a topology spread constraint counts. They do not depend on where pods are."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from berth.cluster.index.arrays import Ints, Mask
 from berth.cluster.index.label_column import LabelColumn
+from berth.cluster.index.memo import Memo
 from berth.cluster.index.node_match import selected, tolerated
 from berth.cluster.index.sparse_counter import SparseCounter
 from berth.cluster.owners import controller_of
@@ -56,6 +58,15 @@ def lay_out(state: CycleState, constraints: list[SpreadConstraint], needs_all_la
     return layouts
 
 
+def memo_for(state: CycleState, constraints: Iterable[SpreadConstraint]) -> Memo:
+    """The cache for layouts of these constraints. Most do not depend on taints, and so outlast a cordon."""
+    return state.nodes.memo if honour_taints(constraints) else state.nodes.label_memo
+
+
+def honour_taints(constraints: Iterable[SpreadConstraint]) -> bool:
+    return "Honor" in [each.node_taints_policy for each in constraints]
+
+
 def peers(state: CycleState, selector: Selector) -> SparseCounter:
     """For each node, the number of pods in the pod's namespace that match the selector and are not terminating."""
     if not selector:
@@ -76,4 +87,4 @@ def default_selector(state: CycleState) -> Selector:
     if not isinstance(owner, Scalable) or isinstance(owner, AdvancedStatefulSet | CloneSet | OtherWorkload):
         return selector
     key_of_owner = (type(owner), meta.namespace, owner.name, cluster.revision[type(owner)])
-    return selector + state.nodes.memo(key_of_owner, owner.spec.pod_selector)
+    return selector + state.nodes.label_memo(key_of_owner, owner.spec.pod_selector)

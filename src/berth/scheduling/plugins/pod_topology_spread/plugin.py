@@ -15,7 +15,7 @@ from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.events import Change
 from berth.scheduling.framework import Plugin, PodTest, Reach
 from berth.scheduling.plugins.pod_topology_spread import scoring
-from berth.scheduling.plugins.pod_topology_spread.layout import Layout, default_selector, lay_out, peers
+from berth.scheduling.plugins.pod_topology_spread.layout import Layout, default_selector, lay_out, memo_for, peers
 
 _SKEWED = Reason("topology-spread", "node(s) didn't match pod topology spread constraints")
 _UNLABELLED = Reason("topology-label-missing", f"{_SKEWED.message} (missing required label)")
@@ -97,4 +97,4 @@ def _layouts(state: CycleState) -> list[Layout]:
         return []
     hard = [constraint for constraint in constraints if constraint.when_unsatisfiable == "DoNotSchedule"]
     key = (_layouts, state.filtered, state.pod.pinned_to)
-    return state.nodes.memo(key, lambda: lay_out(state, hard, needs_all_labels=True))
+    return memo_for(state, hard)(key, lambda: lay_out(state, hard, needs_all_labels=True))

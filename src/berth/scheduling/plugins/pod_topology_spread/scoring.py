@@ -13,7 +13,7 @@ from berth.kube.objects.node import HOSTNAME, ZONE
 from berth.kube.objects.pod_spec import SpreadConstraint
 from berth.kube.selectors import Selector
 from berth.scheduling.cycle_state import CycleState
-from berth.scheduling.plugins.pod_topology_spread.layout import Layout, default_selector, lay_out, peers
+from berth.scheduling.plugins.pod_topology_spread.layout import Layout, default_selector, lay_out, memo_for, peers
 
 _DEFAULTS = [SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"), SpreadConstraint(5, ZONE, "ScheduleAnyway")]
 _FEW_DOMAINS = 8
@@ -41,7 +41,8 @@ def score(state: CycleState, feasible: Mask) -> Scores | int:
         return 0
     shape, is_listed = state.shape, state.args.spread.defaulting_type == "List"
     alike = (shape, state.args) if explicit or is_listed else (shape.node_selector, shape.node_affinity.required)
-    preference = state.nodes.memo((score, alike, state.pod.pinned_to), lambda: _preference(state))
+    memo = memo_for(state, explicit or state.args.spread.default_constraints)
+    preference = memo((score, alike, state.pod.pinned_to), lambda: _preference(state))
     if preference is None:
         return 0
     scored = feasible if preference.labelled is None else feasible & preference.labelled
@@ -91,7 +92,7 @@ def _raw_scores(state: CycleState, preference: _Preference, selector: Selector, 
 def _domain_count(nodes: NodeTable, key: str, label: LabelColumn[str], among: Mask) -> int:
     if len(label.values) > _FEW_DOMAINS:
         return int(np.count_nonzero(np.bincount(label.codes[among])))
-    members = nodes.memo((_domain_count, key), lambda: np.equal.outer(np.arange(len(label.values)), label.codes))
+    members = nodes.label_memo((_domain_count, key), lambda: np.equal.outer(np.arange(len(label.values)), label.codes))
     return sum(np.logical_or.reduce(members & among, axis=1).tolist())
 
 
@@ -104,7 +105,7 @@ def _preference(state: CycleState) -> _Preference | None:
         return None
     layouts = lay_out(state, soft, needs_all_labels=explicit)
     keys = tuple(constraint.topology_key for constraint in soft)
-    cells = nodes.memo((_cells, keys), lambda: _cells(nodes, keys))
+    cells = nodes.label_memo((_cells, keys), lambda: _cells(nodes, keys))
     allowance = np.sum([(cells.domains[each.topology_key] > 0) * (each.max_skew - 1) for each in soft], axis=0) + 1.5
     labelled = ~np.any([layout.unlabelled for layout in layouts], axis=0) if explicit else None
     return _Preference(layouts, cells, allowance, labelled)
