@@ -16,7 +16,7 @@ from berth.disruption.pdb import PdbTracker
 from berth.disruption.ready_times import start_allowance
 from berth.disruption.workload_pods import PodsByWorkload
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.workloads import Scalable
+from berth.kube.objects.workloads import WORKLOAD_KINDS, Scalable
 from berth.reason import Reason
 
 _SHARE_WITHOUT_BUDGET = 0.25  # a Deployment's default maxUnavailable
@@ -48,17 +48,22 @@ class Availability:
         """`shortages` is by workload, and is kept current. `timeout` is how long a replacement may take."""
         self._cluster, self._pdbs, self.shortages = cluster, pdbs, shortages
         self._timeout = timedelta(seconds=timeout)
+        self._refused_after = min(timedelta(seconds=_CREATION_SECONDS), self._timeout)
+        # The shortages whose pods have not changed since their last review, and what else that review read.
+        self._reviewed: set[str] = set()
+        self._reviewed_with: tuple[list[int], set[str]] = [], set()
 
     @cached_property
     def _pods(self) -> PodsByWorkload:
         return PodsByWorkload(self._cluster)
 
     def notice(self, old: Pod | None, new: Pod | None) -> None:
-        if "_pods" in self.__dict__:
-            self._pods.notice(old, new)
+        left, entered = self._pods.notice(old, new) if "_pods" in self.__dict__ else ("", "")
+        self._reviewed.discard(left)
+        self._reviewed.discard(entered)
         # Or a pod that is gained before the next review would only cancel out this one.
         is_lost = old and old.ready and not old.terminating and not (new and new.ready and not new.terminating)
-        if old and is_lost and (shortage := self.shortages.get(replica_owner_ref(self._cluster, old) or "")):
+        if old and is_lost and (shortage := self.shortages.get(left or replica_owner_ref(self._cluster, old) or "")):
             shortage.ready -= 1
 
     def review(self, now: datetime) -> None:
@@ -66,16 +71,19 @@ class Availability:
 
         Call it before each round of decisions, and outside any what-if.
         """
-        index = self._pods
-        for workload, shortage in list(self.shortages.items()):
-            pods, missing = index.of(workload), self._missing(workload)
-            if missing <= 0:
+        index, revision, asked = self._pods, self._cluster.revision, self._pdbs.asked_to_leave
+        if (inputs := ([revision.get(kind, 0) for kind in WORKLOAD_KINDS], set(asked))) != self._reviewed_with:
+            self._reviewed, self._reviewed_with = set(), inputs
+        for workload in self.shortages.keys() - self._reviewed:
+            if (missing := self._missing(workload)) <= 0:
                 del self.shortages[workload]
                 continue
+            self._reviewed.add(workload)
+            pods, shortage = index.of(workload), self.shortages[workload]
             if len(pods.ready) > shortage.ready:
                 shortage.progress_at = now
             shortage.ready = len(pods.ready)
-            not_due = len(pods.ending) + len(pods.ready & self._pdbs.asked_to_leave)
+            not_due = len(pods.ending) + len(pods.ready & asked)
             lacks_pods = len(self._replacements(workload)) + not_due < missing and not self._creates_in_turn(workload)
             shortage.uncreated_since = (shortage.uncreated_since or now) if lacks_pods else None
 
@@ -94,7 +102,7 @@ class Availability:
     def evicting(self, pod: Pod, now: datetime) -> None:
         if (workload := self._pods.workload_of(pod)) and pod.ready and replacement_for(self._cluster, pod):
             pods = self._pods.of(workload)
-            self._record(pod, len(pods.ready), pods.unready.values(), now)
+            self._record(workload, pod, len(pods.ready), pods.unready.values(), now)
 
     def assume_evictions(self, pods: list[Pod], now: datetime) -> None:
         """For a drain that another process began: what these pods' workloads have lately lost counts as evicted."""
@@ -102,10 +110,11 @@ class Availability:
             if workload := self._pods.workload_of(pod):
                 own = self._pods.of(workload)
                 older = [each for each in own.unready.values() if now - each.created >= self._timeout]
-                self._record(pod, (self._replicas(workload) or len(own)) - len(older), older, now)
+                self._record(workload, pod, (self._replicas(workload) or len(own)) - len(older), older, now)
 
-    def _record(self, pod: Pod, before: int, unready: Iterable[Pod], now: datetime) -> None:
-        if (workload := self._pods.workload_of(pod)) not in self.shortages:
+    def _record(self, workload: str, pod: Pod, before: int, unready: Iterable[Pod], now: datetime) -> None:
+        if workload not in self.shortages:
+            self._reviewed.discard(workload)
             has_replicas = isinstance(workload_of(self._cluster, pod), Scalable)
             ready = len(self._pods.of(workload).ready)
             self.shortages[workload] = Shortage(before, now, ready, has_replicas, set(map(_identity, unready)))
@@ -183,12 +192,11 @@ class Availability:
 
     def is_refused(self, shortage: Shortage, now: datetime) -> bool:
         """Whether a replacement has gone uncreated for so long that something must be refusing it."""
-        wait = min(timedelta(seconds=_CREATION_SECONDS), self._timeout)
-        return shortage.uncreated_since is not None and now - shortage.uncreated_since >= wait
+        return shortage.uncreated_since is not None and now - shortage.uncreated_since >= self._refused_after
 
     def is_overdue(self, shortage: Shortage, now: datetime) -> bool:
-        timeout = self._timeout + timedelta(seconds=shortage.start_allowance)
-        return self.is_refused(shortage, now) or now - shortage.progress_at >= timeout
+        beyond = now - shortage.progress_at - self._timeout
+        return self.is_refused(shortage, now) or beyond.total_seconds() >= shortage.start_allowance
 
     def starting(self) -> list[Pod]:
         """The replacements that have a node, and are not ready yet."""
@@ -250,8 +258,8 @@ class Availability:
         return self._wanted(workload) - len(ready) + len(ready & self._pdbs.asked_to_leave)
 
     def _replacements(self, workload: str) -> list[Pod]:
-        before = self.shortages[workload].unready_before
-        return [pod for _, pod in sorted(self._pods.of(workload).unready.items()) if _identity(pod) not in before]
+        before, unready = self.shortages[workload].unready_before, self._pods.of(workload).unready.values()
+        return [pod for pod in unready if _identity(pod) not in before] if before else list(unready)
 
     def _reason(self, workload: str) -> Reason:
         own = self._pods.of(workload)
@@ -259,7 +267,7 @@ class Availability:
             message = f"{workload} has created only {len(own)} of its {self._replicas(workload)} replicas"
             message += ", so an evicted pod might not be replaced"
             return Reason("replicas-not-created", message, workload, _SEE_EVENTS)
-        wanted, pods = self._wanted(workload), self._replacements(workload)
+        wanted, pods = self._wanted(workload), sorted(self._replacements(workload), key=lambda pod: pod.key)
         state = f"{workload} has {wanted - self._missing(workload)} of the {wanted} ready pods that it had"
         if shortage.uncreated_since:
             fix = _SEE_EVENTS if shortage.has_replicas else f"{_SEE_EVENTS} If it needs no such pod, run again."

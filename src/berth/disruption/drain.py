@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
 
 from msgspec import Struct
 
 from berth.cluster.operators.operator import Reaction
 from berth.cluster.owners import controller_of
-from berth.cluster.released_pods import release_of, releaser_of
+from berth.cluster.released_pods import RELEASED, release_of, releaser_of
 from berth.cluster.state import Cluster
 from berth.disruption.availability import Availability
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import Fate, must_leave, pods_to_drain
 from berth.kube.objects.node import CORDON, Node, untolerated
 from berth.kube.objects.pod import Pod
+from berth.kube.objects.shape import Shape
 from berth.kube.objects.storage import VolumeAttachment
 from berth.kube.well_known import drain_owner
 from berth.reason import Reason
@@ -61,13 +64,20 @@ class Drain:
 
     def awaits(self, pod: Pod) -> bool:
         """Whether the pod must go. One that keeps coming back may stay, unless that would get round a budget."""
-        under_budget = self.keeps_workloads_up and self.simulator.pdbs.of(pod)
-        may_stay = self._keeps_returning(pod) and not pod.terminating and not under_budget
-        return must_leave(self.simulator.cluster, pod) and not may_stay
+        may_stay = self.progress.returned and self._keeps_returning(pod) and not pod.terminating
+        if may_stay and not (self.keeps_workloads_up and self.simulator.pdbs.of(pod)):
+            return False
+        return must_leave(self.simulator.cluster, pod)
+
+    def is_empty(self) -> bool:
+        """Whether no pod remains."""
+        info = self.simulator.cluster.nodes.infos.get(self.node)
+        return not (info and any(map(self.awaits, reversed(info.pods.values()))))  # DaemonSets' pods tend to be first
 
     def not_evicted(self) -> list[Pod]:
-        asked = self.simulator.pdbs.asked_to_leave
-        return [pod for pod in self.remaining() if not (pod.terminating or pod.key in asked)]
+        info, asked = self.simulator.cluster.nodes.infos.get(self.node), self.simulator.pdbs.asked_to_leave
+        pods = sorted(info.pods.items()) if info else ()
+        return [pod for key, pod in pods if not (pod.terminating or key in asked) and self.awaits(pod)]
 
     def evict(self, is_spared: Callable[[Pod], bool] = lambda _: False) -> list[Pod]:
         """Chooses the pods to evict now, and charges them to their budgets. One refusal holds up no other pod.
@@ -80,16 +90,21 @@ class Drain:
             return []
 
         def may_go(pod: Pod) -> bool:
-            stays = is_spared(pod) or self._keeps_returning(pod) or self._is_protected(pod)
-            return not (stays or self._is_held(pod)) and self._can_spare(pod)
+            if not self._can_spare(pod) or is_spared(pod):
+                return False
+            return not (self._keeps_returning(pod) or self._is_protected(pod) or self._is_held(pod))
 
-        # An operator that waits for the node's other pods to leave must not be waited for in turn.
         operators, together = self.simulator.operators, self.progress.together
-        pods = [pod for pod in pods if not operators.awaits(pod, Reaction.DELETE_BUDGET_ON_CORDON)]
-        # While a moved pod is being created again, the budget expects one pod fewer and so looks whole.
-        requested = {pod.key for pod in operators.to_request(pods) if not self.availability.is_short(pod)}
-        first = sorted((pod for pod in pods if pod.key not in together), key=lambda pod: pod.ready)
+        requested = set()
+        if any(map(self.simulator.cluster.operators.of, pods)):
+            # An operator that waits for the node's other pods to leave must not be waited for in turn.
+            pods = [pod for pod in pods if not operators.awaits(pod, Reaction.DELETE_BUDGET_ON_CORDON)]
+            # While a moved pod is being created again, the budget expects one pod fewer and so looks whole.
+            requested = {pod.key for pod in operators.to_request(pods) if not self.availability.is_short(pod)}
+        first = sorted([pod for pod in pods if pod.key not in together] if together else pods, key=attrgetter("ready"))
         going = [self.take(pod) for pod in first if (pdbs.may_evict(pod) or pod.key in requested) and may_go(pod)]
+        if not together:
+            return going
         last = [pod for pod in pods if pod.key in together]
         later = {pod.key for pod in operators.following(last)}
         last = [pod for pod in last if pod.key not in later]
@@ -114,8 +129,16 @@ class Drain:
 
     def to_give_back(self) -> list[tuple[Pod, str]]:
         """The pods that this owner has released, and that must go back though the drain goes on. Each has its cause."""
-        pods, asked = self.simulator.to_evict(self.node).pods, self.simulator.pdbs.asked_to_leave
-        own = (pod for pod in pods if releaser_of(pod) == self.owner and pod.key not in asked)
+        cluster, asked = self.simulator.cluster, self.simulator.pdbs.asked_to_leave
+        pods = info.pods if (info := cluster.nodes.infos.get(self.node)) else {}
+        labelled = sorted(
+            (key, pod) for key, pod in pods.items() if RELEASED in pod.metadata.labels and key not in asked
+        )
+        own = (
+            pod
+            for _, pod in labelled
+            if releaser_of(pod) == self.owner and not pod.terminating and must_leave(cluster, pod)
+        )
         return [(pod, why) for pod in own if (why := self.simulator.start_first.why_give_back(pod))]
 
     def start_first_blockers(self) -> list[Reason]:
@@ -129,7 +152,7 @@ class Drain:
         """Records that the pod's eviction is requested."""
         self.simulator.pdbs.evicting(pod)
         # --force has accepted that a pinned pod stays pending until the node is uncordoned.
-        if not (self.fate is Fate.CORDONED and self.simulator.policy.force and pod.key in self.progress.together):
+        if not (self.simulator.policy.force and self.fate is Fate.CORDONED and pod.key in self.progress.together):
             self.availability.evicting(pod, self.simulator.now)
         if self._came_back(pod):
             self.progress.returned.setdefault(_controller_name(pod), set()).add(pod.metadata.uid)
@@ -159,8 +182,8 @@ class Drain:
 
     def is_finished(self) -> bool:
         """The last check before the node is updated or deleted: it is owned, empty, detached and holds no data."""
-        is_empty = self.is_owned and not self.remaining() and is_detached(self.simulator.cluster, self.node)
-        return is_empty and not self.blockers()
+        is_vacated = self.is_owned and self.is_empty() and is_detached(self.simulator.cluster, self.node)
+        return is_vacated and not self.blockers()
 
     def _can_spare(self, pod: Pod) -> bool:
         if self.keeps_workloads_up:
@@ -174,6 +197,8 @@ class Drain:
         return any(self.simulator.policy.pod_blockers(self.simulator.cluster, pod, self.simulator.now))
 
     def _keeps_returning(self, pod: Pod) -> bool:
+        if not self.progress.returned:
+            return False
         earlier = self.progress.returned.get(_controller_name(pod), set()) - {pod.metadata.uid}
         return len(earlier) >= _MOST_RETURNS and self._came_back(pod)
 
@@ -197,7 +222,7 @@ def unused_attachments(cluster: Cluster, node: str) -> list[VolumeAttachment]:
     """The node's VolumeAttachments that no pod on it needs."""
     if (info := cluster.nodes.infos.get(node)) is None or not info.attachments:
         return []
-    attached = (found for found in cluster.all(VolumeAttachment).values() if found.spec.node_name == node)
+    attached = (cluster.all(VolumeAttachment)[name] for name in sorted(info.attachments))
     return [each for each in attached if not cluster.slots.mounted.holds(cluster.volumes.attachment_id(each), info.row)]
 
 
@@ -207,10 +232,14 @@ def is_detached(cluster: Cluster, node: str) -> bool:
 
 def ignores_cordons(cluster: Cluster, pod: Pod) -> bool:
     """Whether the pod's replacement could come back to a cordoned node."""
-    if cluster.operators.is_bound_to_node(pod):
-        return False
     owner = controller_of(cluster, pod)
-    return not untolerated([CORDON], pod.shape.spec.tolerations) or bool(owner and owner.spec.template.spec.node_name)
+    could_return = _tolerates_cordon(pod.shape) or bool(owner and owner.spec.template.spec.node_name)
+    return could_return and not cluster.operators.is_bound_to_node(pod)
+
+
+@lru_cache(maxsize=4096)
+def _tolerates_cordon(shape: Shape) -> bool:
+    return not untolerated([CORDON], shape.spec.tolerations)
 
 
 def grace(pod: Pod) -> int:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from berth.cluster.pdb_status import PdbStatus, budgets_of, is_healthy, pods_under, status_of
+from berth.cluster.pdb_status import PdbStatus, is_healthy, pods_under, status_of
 from berth.cluster.state import Cluster
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
@@ -21,6 +21,7 @@ class PdbTracker:
         self._cluster = cluster
         self._statuses: dict[str, PdbStatus] = {}
         self._healthy: Counter[str] = Counter()
+        self._allowed: dict[str, int] = {}  # each until its budget's healthy pods change
         self._budgets: dict[str, tuple[str, ...]] = {}  # by pod
         self._counts: dict[tuple[str, PodTest], tuple[int, int]] = {}  # each with the cluster's revision
         # Pods whose eviction was requested, and that the cluster does not show as terminating yet.
@@ -29,22 +30,25 @@ class PdbTracker:
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         found = new or old
         if isinstance(found, Pod):
-            if isinstance(old, Pod):
+            if isinstance(old, Pod) and old.ready:
                 self._count(old, -1)
-            self._budgets.pop(found.key, None)
-            if not isinstance(new, Pod) or new.terminating or (old and old.metadata.uid != new.metadata.uid):
+            if not (old and new and old.metadata.labels == new.metadata.labels):
+                self._budgets.pop(found.key, None)
+            if self.asked_to_leave and (not new or found.terminating or (old and old.metadata.uid != new.metadata.uid)):
                 self.asked_to_leave.discard(found.key)
-            if isinstance(new, Pod):
-                self._count(new, 1)
+            if new and found.ready:
+                self._count(found, 1)
         elif isinstance(found, AFFECTS_PDB_STATUS):
             self._statuses.clear()
+            self._allowed.clear()
             self._budgets.clear()
             self._counts.clear()
 
     def of(self, pod: Pod) -> tuple[str, ...]:
         """The keys of the budgets that select the pod."""
         if (keys := self._budgets.get(pod.key)) is None:
-            keys = self._budgets[pod.key] = tuple(budget.key for budget in budgets_of(self._cluster, pod))
+            meta = pod.metadata
+            keys = self._budgets[pod.key] = tuple(sorted(self._cluster.budgets.matching(meta.namespace, meta.labels)))
         return keys
 
     def ready_pods_by_budget(self, pods: Iterable[Pod]) -> Counter[str]:
@@ -62,7 +66,9 @@ class PdbTracker:
         return self._healthy[key]
 
     def allowed(self, key: str) -> int:
-        return self.status(key).allowed(self._healthy[key])
+        if (allowed := self._allowed.get(key)) is None:
+            allowed = self._allowed[key] = self.status(key).allowed(self._healthy[key])
+        return allowed
 
     def count_pods(self, budget: PodDisruptionBudget, test: PodTest) -> int:
         """How many of the budget's pods pass the test. It is cached until the cluster changes, as each pod may ask."""
@@ -85,7 +91,8 @@ class PdbTracker:
 
     def may_evict(self, pod: Pod) -> bool:
         """Whether the Eviction API would accept. It refuses a pod under two budgets even if both allow it."""
-        return not self.spends(pod) or (len(self.of(pod)) == 1 and self.allowed(self.of(pod)[0]) > 0)
+        keys = self.of(pod)
+        return not keys or (len(keys) == 1 and self.allowed(keys[0]) > 0) or not self.spends(pod)
 
     def may_evict_all(self, pods: list[Pod]) -> bool:
         needed = Counter(key for pod in pods if self.spends(pod) for key in self.of(pod))
@@ -107,3 +114,4 @@ class PdbTracker:
         if self._is_healthy(pod):
             for key in self.of(pod):
                 self._healthy[key] += change
+                self._allowed.pop(key, None)

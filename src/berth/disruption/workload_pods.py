@@ -27,12 +27,30 @@ class PodsByWorkload:
             self.notice(None, pod)
 
     def of(self, workload: str) -> WorkloadPods:
-        return self._pods.get(workload) or WorkloadPods()
+        pods = self._pods.get(workload)
+        return WorkloadPods() if pods is None else pods
 
     def workload_of(self, pod: Pod) -> str:
         """Empty for a pod that is not kept running, as a Job's is not, that belongs to its node, or a placeholder."""
-        if known := self._workloads.get(pod.key):
-            return known
+        return self._workloads.get(pod.key) or self._find_workload(pod)
+
+    def notice(self, old: Pod | None, new: Pod | None) -> tuple[str, str]:
+        """Returns the workload that the old pod counted for, and that of the new one. Either may be empty."""
+        left = entered = ""
+        if old and (left := self._workloads.pop(key := old.key, "")):
+            pods = self._pods[left]
+            pods.ready.discard(key)
+            pods.ending.discard(key)
+            pods.unready.pop(key, None)
+        if new and not new.finished and (not new.terminating or new.keeps_its_name):
+            is_same = old and left and old.metadata is new.metadata and old.shape is new.shape
+            if entered := left if is_same else self._find_workload(new):
+                self._enter(new, entered)
+        if left and left != entered and not self._pods[left]:
+            del self._pods[left]
+        return left, entered
+
+    def _find_workload(self, pod: Pod) -> str:
         owner, ends_by_itself = pod.metadata.controller, pod.shape.spec.restart_policy in ("Never", "OnFailure")
         if owner is None or owner.kind in ("DaemonSet", "Job", "Node") or ends_by_itself:
             return ""
@@ -40,27 +58,13 @@ class PodsByWorkload:
             return ""
         return replica_owner_ref(self._cluster, pod) or ""
 
-    def notice(self, old: Pod | None, new: Pod | None) -> None:
-        left = self._workloads.pop(old.key, None) if old else None
-        if old and left:
-            pods = self._pods[left]
-            pods.ready.discard(old.key)
-            pods.ending.discard(old.key)
-            pods.unready.pop(old.key, None)
-        if new and not new.finished and (new.keeps_its_name or not new.terminating):
-            self._enter(new)
-        if left and not self._pods[left]:
-            del self._pods[left]
-
-    def _enter(self, pod: Pod) -> None:
-        if not (workload := self.workload_of(pod)):
-            return
-        self._workloads[pod.key] = workload
+    def _enter(self, pod: Pod, workload: str) -> None:
+        self._workloads[key := pod.key] = workload
         if (pods := self._pods.get(workload)) is None:
             pods = self._pods[workload] = WorkloadPods()
         if pod.terminating:
-            pods.ending.add(pod.key)
+            pods.ending.add(key)
         elif pod.ready:
-            pods.ready.add(pod.key)
+            pods.ready.add(key)
         else:
-            pods.unready[pod.key] = pod
+            pods.unready[key] = pod

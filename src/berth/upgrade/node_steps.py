@@ -102,7 +102,7 @@ class NodeSteps:
             return self.give_up(name, _uncordoned(name))
         if entry.phase is Phase.CORDONING:
             entry.phase = Phase.DRAINING
-        if drain.remaining():
+        if not drain.is_empty():
             entry.phase, entry.empty_since = Phase.DRAINING, None
             return self._evict_more(entry, drain, now)
         return self._await_update(entry, drain, now)
@@ -124,14 +124,24 @@ class NodeSteps:
         since = entry.last_progress + stopping + max(starting, self._context.availability.longest_start_allowance(name))
         return [since + wait for wait in (self._times.drain_timeout, LONGEST_BOOT_SECONDS)]
 
+    def no_deadline_before(self, name: str) -> float:
+        """A time that none of the node's `deadlines` is earlier than. Unlike them, it needs no look at any pod."""
+        entry = self._state.in_progress[name]
+        if entry.empty_since is not None or self._vendor or entry.trial_until:
+            return min(self.deadlines(name), default=math.inf)
+        return entry.last_progress + min(self._times.drain_timeout, LONGEST_BOOT_SECONDS)
+
     def available_times(self, name: str) -> list[float]:
         """The times at which the replacements of the node's released pods will have been ready for long enough."""
-        simulator, start = self._context.simulator, self._state.moment(0)
-        pods = filter(release_of, simulator.to_evict(name).pods) if simulator.start_first.in_use else ()
+        if not (simulator := self._context.simulator).start_first.in_use:
+            return []
+        pods, start = filter(release_of, simulator.to_evict(name).pods), self._state.moment(0)
         return [math.ceil((at - start).total_seconds()) for at in map(simulator.start_first.available_at, pods) if at]
 
     def _has_timed_out(self, name: str, now: float) -> bool:
         """A replacement that has no node is given longer while a node is on its way."""
+        if now < self.no_deadline_before(name):
+            return False
         context, (usual, *longer) = self._context, self.deadlines(name)
         if now < usual:
             return False

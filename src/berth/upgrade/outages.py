@@ -26,11 +26,11 @@ class _PodsByOwner:
         for pod in cluster.all(Pod).values():
             self.add(pod)
 
-    def add(self, pod: Pod) -> str | None:
+    def add(self, pod: Pod, owner: str | None = None) -> str | None:
         if pod.terminating or pod.finished:
             return None
         key = pod.key
-        owner = self.owner_of[key] = owner_ref(self._cluster, pod) or pod.ref
+        owner = self.owner_of[key] = owner or owner_ref(self._cluster, pod) or pod.ref
         self.pods[owner][key] = pod
         self.ready[owner] += pod.ready
         return owner
@@ -93,21 +93,22 @@ class OutageTracker:
             if new is None or new.terminating or new.metadata.uid != old.metadata.uid:
                 self._notice_departure(old, now)
             left = self._index.remove(old.key)
-        for workload in {left, self._index.add(new) if new else None}:
-            if workload:
-                self._follow(workload, now)
+        entered = self._index.add(new, left if old and old.metadata is new.metadata else None) if new else None
+        if left and left != entered:
+            self._follow(left, now)
+        if entered:
+            self._follow(entered, now)
 
     def _notice_departure(self, pod: Pod, now: float) -> None:
         """An operator may take a pod off a cordoned node itself, so not every departure was expected."""
         expected, entry = self._state.evictions_unseen.pop(pod.key, None), self._state.in_progress.get(pod.node_name)
-        is_drained = expected is not None or (entry is not None and entry.phase is not Phase.PROVISIONING)
         if (
             expected
             and expected.fix is None
             and expected.ready_after == self._index.ready[expected.workload] - pod.ready
         ):
             self._count(expected)  # the usual case, in which working it out again would give the same
-        elif is_drained and (eviction := self._eviction(pod, now)):
+        elif (expected or (entry and entry.phase is not Phase.PROVISIONING)) and (eviction := self._eviction(pod, now)):
             self._count(eviction)
 
     def _eviction(self, pod: Pod, now: float, going: int = 0) -> Eviction | None:
@@ -140,7 +141,8 @@ class OutageTracker:
 
     def _count(self, eviction: Eviction) -> None:
         ready = eviction.ready_before
-        own = self._state.disturbed.setdefault(eviction.workload, Disturbance(eviction.replicas, ready, ready))
+        if (own := self._state.disturbed.get(eviction.workload)) is None:
+            own = self._state.disturbed[eviction.workload] = Disturbance(eviction.replicas, ready, ready)
         own.fewest, own.fix = min(own.fewest, eviction.ready_after), own.fix or eviction.fix
         self._has_news |= eviction.fix is not None
         if eviction.harm is Harm.KILLED:

@@ -1,10 +1,12 @@
 """The state machine of an upgrade: events in, instructions out. It reads no clock and changes nothing itself."""
 
+import math
 from collections import deque
 
 from berth.cluster.pdb_status import pods_under
 from berth.cluster.released_pods import release_of
 from berth.disruption.pdb_blockers import is_starting
+from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import LONGEST_BOOT_SECONDS, Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
@@ -47,27 +49,34 @@ class Rollout:
 
     def handle(self, event: events.Event) -> list[Instruction]:
         if isinstance(event, events.Changed):
-            self._notice(event)
+            self.notice(event.old, event.new, event.now)
             return []
         self.context.simulator.now = self.state.moment(event.now)
         instructions = self._dispatch(event)
-        self.outages.expect([each.pod for each in instructions if isinstance(each, Evict)], event.now)
+        if evicted := [each.pod for each in instructions if isinstance(each, Evict)]:
+            self.outages.expect(evicted, event.now)
         if instructions or not isinstance(event, events.Tick):
             self.log.append((event, instructions))
         return instructions
 
-    def wake_at(self, now: float) -> float | None:
-        """The next time at which a Tick could give instructions with no other event before it."""
-        draining = (name for name, entry in self.state.in_progress.items() if entry.phase is Phase.DRAINING)
-        times = [time for name in draining for time in self._steps.deadlines(name) + self._steps.available_times(name)]
+    def wake_at(self, now: float, next_event: float = math.inf) -> float | None:
+        """The next time at which a Tick could give instructions with no other event before it.
+
+        A caller that knows when its `next_event` comes may be told any later time in place of one that is after that.
+        """
+        steps, times = self._steps, []
+        for name in [name for name, entry in self.state.in_progress.items() if entry.phase is Phase.DRAINING]:
+            times += steps.available_times(name)
+            if steps.no_deadline_before(name) < next_event:
+                times += steps.deadlines(name)
         if self.context.left and (opens := self._gate.wake_at(now)) is not None:
             times.append(opens)
         if vendor := self.context.strategy.vendor:
             times += vendor_wake_times(self.context, vendor)
         return min((time for time in times if time > now), default=None)
 
-    def _notice(self, event: events.Changed) -> None:
-        now, old, new = event
+    def notice(self, old: KubeObject | None, new: KubeObject | None, now: float) -> None:
+        """Handles a Changed event."""
         self.outages.notice(old, new, now)
         self.context.notice(old, new)
         if isinstance(old, Pod):

@@ -54,6 +54,8 @@ class SimulatedPods:
         self._move_of: dict[str, Move] = {}  # by the replacement
         self._started_first: dict[str, _StartedFirst] = {}  # by the released pod
         self._waiting: dict[str, Pod] = {}
+        # Waiting pods that the cluster does not have yet. Most get a node at once, and then appear with it.
+        self._unannounced: dict[str, Pod] = {}
         self._over_quota: list[Callable[[], None]] = []  # creations to try again when a pod ends
         self._out_of_turn: dict[str, list[Callable[[], None]]] = {}  # creations to try again once this pod is ready
         self._ready_times = ReadyTimes(cluster, times.ready)
@@ -98,6 +100,7 @@ class SimulatedPods:
             started = self._started_first.pop(key)
             self._timeline.put(started.pod)
             self._waiting.pop(started.replacement, None)
+            self._unannounced.pop(started.replacement, None)
             self._timeline.remove(Pod, started.replacement)
 
     def _newest_ready_beside(self, released: Pod) -> Pod | None:
@@ -107,7 +110,7 @@ class SimulatedPods:
         return max(own, key=lambda pod: (pod.created, pod.key), default=None)
 
     def _loses_data(self, pod: Pod) -> bool:
-        return bool(own_empty_dirs(self._cluster, pod))
+        return bool(pod.empty_dirs and own_empty_dirs(self._cluster, pod))
 
     def _replace_and_end(self, pod: Pod, move: Move) -> None:
         self._timeline.after(grace(pod), partial(self._end, pod))
@@ -119,9 +122,13 @@ class SimulatedPods:
                 create()
 
     def schedule(self) -> None:
+        if not self._waiting:
+            return
         # A gang that ran is taken to come back pod by pod. That is too early only for as long as some lack room.
         with self._cluster.gangs.trial(self._cluster.gangs.pending):
             self._schedule_waiting()
+        while self._unannounced:
+            self._timeline.put(self._unannounced.pop(next(iter(self._unannounced))))
 
     def _schedule_waiting(self) -> None:
         usable = None
@@ -171,10 +178,11 @@ class SimulatedPods:
         fit.feasible = fit.feasible & usable
         if (row := best_row(fit)) is None:
             return release(fit) and self._place(pod, usable)
-        node, move = place(fit, row), self._move_of[pod.key]
-        placed = self._cluster.all(Pod)[pod.key]
-        timeline.tell(pod, placed)
-        del self._waiting[pod.key]
+        key = pod.key
+        node, move = place(fit, row), self._move_of[key]
+        placed = self._cluster.all(Pod)[key]
+        timeline.tell(None if self._unannounced.pop(key, None) else pod, placed)
+        del self._waiting[key]
         move.to = node
         has_disks = pod.volumes and any(volume.driver for volume in self._cluster.slots.volumes_of(placed))
         moving = self._times.volume_move if has_disks and node != move.source else 0
@@ -183,7 +191,8 @@ class SimulatedPods:
         return True
 
     def _create(self, old: Pod, replacement: Pod, move: Move, serial: int) -> None:
-        for key in earlier_pods(self._cluster, replacement):
+        keeps_its_name = old.keeps_its_name
+        for key in earlier_pods(self._cluster, replacement) if keeps_its_name else ():
             if not ((earlier := self._cluster.get(Pod, key)) and is_healthy(earlier)):
                 self._out_of_turn.setdefault(key, []).append(partial(self._create, old, replacement, move, serial))
                 return
@@ -192,32 +201,53 @@ class SimulatedPods:
             self._over_quota.append(partial(self._create, old, replacement, move, serial))
             return
         # No real name has a tilde.
-        name = old.name if old.keeps_its_name else f"{move.pod.partition('/')[2]}~{serial}"
+        name = old.name if keeps_its_name else f"{move.pod.partition('/')[2]}~{serial}"
         new = replace(replacement, metadata=replace(replacement.metadata, name=name, uid=f"~{serial}"))
         if old.phase == "Running" and not (old.ready or old.terminating):
             self._never_ready.add(new.metadata.uid)
-        renew_ephemeral_claims(self._cluster, new)
-        self._move_of[new.key], self._waiting[new.key] = move, new
-        self._timeline.put(new)
+        if new.volumes:
+            renew_ephemeral_claims(self._cluster, new)
+        key = new.key
+        self._move_of[key], self._waiting[key] = move, new
+        if self._counts_while_pending(new):
+            self._timeline.put(new)
+        else:
+            self._unannounced[key] = new
+
+    def _counts_while_pending(self, pod: Pod) -> bool:
+        """Whether the pod could change what happens to another before the scheduler's next turn."""
+        cluster, shape = self._cluster, pod.shape
+        is_tied = pod.volumes or pod.own_claims or shape.pod_group or pod.nominated_node or pod.keeps_its_name
+        return bool(is_tied or cluster.quotas.of(pod.metadata.namespace) or self._started_first)
 
     def _become_ready(self, pod: Pod) -> None:
-        current = self._cluster.get(Pod, pod.key)
+        current = self._cluster.get(Pod, key := pod.key)
         if current and current.metadata.uid == pod.metadata.uid and not current.terminating:
             ready = pod.metadata.uid not in self._never_ready
-            if any(each.replacement == pod.key for each in self._started_first.values()):  # for minReadySeconds
+            if any(each.replacement == key for each in self._started_first.values()):  # for minReadySeconds
                 since, taken = self._moment(self._timeline.now), timedelta(seconds=self._ready_times.of(pod))
                 current = replace(current, ready_since=since, start_time=since - taken if pod.start_time else None)
             self._timeline.put(replace(current, phase="Running", ready=ready, started=True))
-            if ready and (move := self._move_of.get(pod.key)):
+            if ready and (move := self._move_of.get(key)):
                 move.ready_at = self._timeline.now
-            for create in self._out_of_turn.pop(pod.key, ()):
+            for create in self._out_of_turn.pop(key, ()):
                 create()
 
     def _end(self, pod: Pod) -> None:
         cluster = self._cluster
-        if cluster.get(Pod, pod.key) is None:
+        if cluster.get(Pod, key := pod.key) is None:
             return
-        volumes, row = cluster.slots.volumes_of(pod) if pod.volumes else (), cluster.nodes.infos[pod.node_name].row
+        if pod.volumes:
+            self._end_with_volumes(pod)
+        else:
+            self._timeline.remove(Pod, key)
+        held, self._over_quota = self._over_quota, []
+        for create in held:
+            create()
+
+    def _end_with_volumes(self, pod: Pod) -> None:
+        cluster = self._cluster
+        volumes, row = cluster.slots.volumes_of(pod), cluster.nodes.infos[pod.node_name].row
         self._timeline.remove(Pod, pod.key)
         for volume in volumes:
             if not cluster.slots.mounted.holds(volume, row):
@@ -225,6 +255,3 @@ class SimulatedPods:
                     cluster.delete(VolumeAttachment, name)
         for deleted in delete_ephemeral_claims(cluster, pod):
             self._timeline.tell(deleted, None)
-        held, self._over_quota = self._over_quota, []
-        for create in held:
-            create()

@@ -1,6 +1,7 @@
 """Simulated time, and the cluster as it changes in it."""
 
 import heapq
+import math
 from collections.abc import Callable
 from itertools import count
 
@@ -14,12 +15,16 @@ class Timeline:
     def __init__(self, cluster: Cluster, listener: Listener) -> None:
         self.cluster = cluster
         self.now = 0.0
-        self._listener = listener
+        self.listener = listener
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
 
     def after(self, seconds: float, happen: Callable[[], None]) -> None:
         heapq.heappush(self._events, (self.now + seconds, next(self._order), happen))
+
+    @property
+    def next_event(self) -> float:
+        return self._events[0][0] if self._events else math.inf
 
     def advance(self, wake_at: float | None) -> bool:
         """Moves on to the next scheduled time, and runs all that is due then. False if nothing is scheduled."""
@@ -32,13 +37,13 @@ class Timeline:
     def put(self, found: KubeObject) -> None:
         old = self.cluster.get(type(found), found.key)
         self.cluster.upsert(found)
-        self._listener(old, found, self.now)
+        self.listener(old, found, self.now)
 
-    def tell(self, old: KubeObject, new: KubeObject | None) -> None:
+    def tell(self, old: KubeObject | None, new: KubeObject | None) -> None:
         """Tells the listener of a change that the caller has made to the cluster itself."""
-        self._listener(old, new, self.now)
+        self.listener(old, new, self.now)
 
     def remove(self, kind: type[KubeObject], key: str) -> None:
         if old := self.cluster.get(kind, key):
             self.cluster.delete(kind, key)
-            self._listener(old, None, self.now)
+            self.listener(old, None, self.now)

@@ -32,7 +32,7 @@ class NodeInfo:
         self.scored_cpu = 0
         self.scored_memory = 0
         self.slots: dict[str, SlotUse] = {}
-        self.attachments = 0
+        self.attachments: set[str] = set()  # the names of its VolumeAttachments
 
     @property
     def unused(self) -> bool:

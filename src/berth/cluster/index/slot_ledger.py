@@ -53,7 +53,7 @@ class SlotLedger:
                 self._count_volume(info, volume, self.mounted, change)
         else:
             info = self._nodes.change(user.spec.node_name)
-            info.attachments += change
+            (info.attachments.add if change > 0 else info.attachments.remove)(user.name)
             self._count_volume(info, entry.volumes[0], self.attached, change).refused += change * user.refused_as_full
 
     def volumes_of(self, pod: Pod) -> tuple[VolumeId, ...]:
