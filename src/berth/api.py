@@ -103,7 +103,7 @@ def load(
     read.settings["catalog"] = None if catalog is None else fspath(catalog)
     read.settings |= {"featureGates": gates, "schedulerConfig": config_path}
     if names:
-        return Snapshot(sourced_documents(names, inventory), inventory, scope, read)
+        return Snapshot(sourced_documents(names, inventory, in_bulk=scope.allows_bulk), inventory, scope, read)
     from berth.runtime.client.credentials import find_context
     from berth.runtime.informer.listing import list_documents
 

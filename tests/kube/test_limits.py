@@ -55,7 +55,7 @@ def test_json_nests_to_200_levels_and_no_further(tmp_path, levels):
     assert refusal(tmp_path, f'{start}, "x": {nested(levels)}}}') == "nested deeper than the limit of 200 levels"
 
 
-@pytest.mark.parametrize("padding", [0, *range(2**20 - 8, 2**20 + 1)])
+@pytest.mark.parametrize("padding", [0, *range(2**19 - 8, 2**19 + 1)])
 def test_brackets_in_text_are_no_nesting_wherever_a_large_file_is_cut(padding):
     text = "x" * padding + '\\"\\' + "[" * 300 + "\\"
     assert [is_too_deep(f"[{json.dumps(text)},{nested(levels)}]".encode()) for levels in (199, 200)] == [False, True]

@@ -88,12 +88,16 @@ class Source:
         )
 
     def documents(
-        self, inventory: Inventory, progress: Progress = silent, kinds: Sequence[type[KubeObject]] = ()
+        self,
+        inventory: Inventory,
+        progress: Progress = silent,
+        kinds: Sequence[type[KubeObject]] = (),
+        in_bulk: bool = False,
     ) -> Iterable[Sourced]:
         """The documents, or only those of `kinds` if they are live. It adds warnings to `inventory` as it goes."""
         if self._files:
             self._snapshot_of = inventory.snapshot_of
-            return self._scope.apply(sourced_documents(self._files, inventory, progress))
+            return self._scope.apply(sourced_documents(self._files, inventory, progress, in_bulk))
         from berth.runtime.informer.listing import list_documents
 
         documents = list_documents(self._context, self._management, progress, inventory, kinds)
@@ -105,7 +109,8 @@ class Source:
         with _collector_paused():
             inventory = Inventory(self.scheduler_flags)
             self.workload_documents = inventory.workload_documents
-            cluster, warnings = cluster_from(self.documents(inventory, progress), inventory, self._scope, others)
+            documents = self.documents(inventory, progress, in_bulk=self._scope.allows_bulk)
+            cluster, warnings = cluster_from(documents, inventory, self._scope, others)
         cluster.catalog, self._scheduler = self._catalog, cluster.scheduler_summary
         return cluster, warnings
 

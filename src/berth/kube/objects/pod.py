@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from berth.kube.objects.meta import Condition, KubeObject, Model, ObjectMeta, Timestamp, Unreadable
 from berth.kube.objects.pod_resources import WHOLE_POD, ContainerStatus
-from berth.kube.objects.pod_spec import LONGEST_GRACE, PodSpec, Resources, Volume
+from berth.kube.objects.pod_spec import LONGEST_GRACE, Affinity, PodSpec, Resources, Volume
 from berth.kube.objects.resource_claims import GeneratedClaim, OwnClaims
 from berth.kube.objects.shape import Shape, shape_of
 from berth.kube.quantity import ResourceList
@@ -18,6 +18,9 @@ _LONG_GRACE = Unreadable("spec.terminationGracePeriodSeconds", f"counted as {LON
 _DAEMONSET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _KEEP_A_NUMBER = frozenset({"ReplicaSet", "ReplicationController", "StatefulSet", "Job"})
 _FINISHED = ("Succeeded", "Failed")
+_CONDITIONS_READ = frozenset(
+    {"Ready", "PodScheduled", "PodReadyToStartContainers", "DisruptionTarget", "PodResizePending"}
+)
 
 
 class PodCondition(Condition):
@@ -134,55 +137,70 @@ class Pod(KubeObject):
 
 
 def pod_from_document(document: PodDocument) -> Pod:
-    spec, status = document.spec, document.status
-    ready = preempted = resize_infeasible = False
-    started, unscheduled = status.phase not in ("", "Pending"), None
-    unready = ready_since = None
-    for condition in status.conditions:
-        if condition.type == "Ready":
-            ready = condition.status == "True"
-            unready, ready_since = (None, condition.last_transition_time) if ready else (condition, None)
-        elif condition.type == "PodScheduled":
-            unscheduled = None if condition.status == "True" else condition
-        elif condition.type == "PodReadyToStartContainers":
-            started |= condition.status == "True"
-        elif condition.type == "DisruptionTarget":
-            preempted = condition.status == "True" and condition.reason == "PreemptionByScheduler"
-        elif condition.type == "PodResizePending":
-            resize_infeasible = condition.reason == "Infeasible"
+    spec, status, pinned_to = document.spec, document.status, ""
     common = replace(spec, node_name="", volumes=())
     if common.termination_grace_period_seconds > LONGEST_GRACE:
         common.termination_grace_period_seconds = LONGEST_GRACE
         document = _noting_long_grace(document)
-    pinned_to = _extract_single_node_affinity(common) if common.affinity else ""
+    if common.affinity:
+        common.affinity, pinned_to = extract_pinned_node(common.affinity)
     statuses, restarted = _statuses(spec, status)
-    pod = Pod(
-        shape_of(document.metadata.namespace, common, statuses, resize_infeasible),
-        spec.node_name,
-        metadata=document.metadata,
-        pinned_to=pinned_to,
-        nominated_node=status.nominated_node_name,
-        phase=status.phase,
-        start_time=status.start_time,
-        ready=ready or _taken_as_ready(document),
-        started=started,
-        preempted=preempted,
-        unscheduled=unscheduled,
-        unready=unready,
-        ready_since=ready_since,
-        restarted=restarted,
-        own_claims=status.own_claims,
-    )
-    if spec.volumes and (relevant := [volume for volume in spec.volumes if volume != Volume(volume.name)]):
-        pod.volumes = tuple(volume for volume in relevant if not (volume.empty_dir or volume.host_path or volume.image))
-        pod.volume_images = tuple(volume.image.reference for volume in relevant if volume.image)
-        pod.empty_dirs = tuple(volume.name for volume in relevant if volume.empty_dir)
-        pod.local_volumes = tuple(volume.name for volume in relevant if volume.is_on_local_disk)
-        pod.host_paths = tuple(volume.name for volume in relevant if volume.host_path)
-        pod.host_folders = tuple(volume.host_path.path for volume in relevant if volume.host_path)
+    shape = shape_of(document.metadata.namespace, common, statuses)
+    pod = pod_with_shape(shape, document.metadata, spec.node_name, spec.volumes, status, pinned_to, restarted)
     if document.metadata.unreadable:
         pod.refusal = not_understood(pod)
     return pod
+
+
+def pod_with_shape(
+    shape: Shape,
+    metadata: ObjectMeta,
+    node_name: str,
+    volumes: tuple[Volume, ...],
+    status: PodStatus,
+    pinned_to: str,
+    restarted: bool,
+) -> Pod:
+    """Builds a pod from what its replicas share and what is its own."""
+    pod = Pod(shape, node_name, metadata=metadata)
+    pod.pinned_to, pod.restarted, pod.nominated_node = pinned_to, restarted, status.nominated_node_name
+    pod.phase, pod.start_time = status.phase, status.start_time
+    pod.started = status.phase not in ("", "Pending")
+    # A hand-written, bound pod with no conditions is taken to be running and ready.
+    pod.ready = not (status.conditions or metadata.uid) and status.phase in ("", "Running") and bool(node_name)
+    resize_infeasible = False
+    for condition in status.conditions:
+        if (kind := condition.type) not in _CONDITIONS_READ:
+            continue
+        is_true = condition.status == "True"
+        if kind == "Ready":
+            pod.ready = is_true
+            pod.unready, pod.ready_since = (None, condition.last_transition_time) if is_true else (condition, None)
+        elif kind == "PodScheduled":
+            pod.unscheduled = None if is_true else condition
+        elif kind == "PodReadyToStartContainers":
+            pod.started |= is_true
+        elif kind == "DisruptionTarget":
+            pod.preempted = is_true and condition.reason == "PreemptionByScheduler"
+        else:
+            resize_infeasible = condition.reason == "Infeasible"
+    if resize_infeasible:
+        pod.shape = shape_of(metadata.namespace, shape.spec, shape.resize[0], resize_infeasible)
+    if status.resource_claim_statuses or status.extended_resource_claim_status:
+        pod.own_claims = status.own_claims
+    if relevant := [volume for volume in volumes if volume != Volume(volume.name)]:
+        _set_volumes(pod, relevant)
+    return pod
+
+
+def _set_volumes(pod: Pod, volumes: list[Volume]) -> None:
+    pod.volumes = tuple([volume for volume in volumes if not (volume.empty_dir or volume.host_path or volume.image)])
+    if len(pod.volumes) < len(volumes):
+        pod.volume_images = tuple(volume.image.reference for volume in volumes if volume.image)
+        pod.empty_dirs = tuple(volume.name for volume in volumes if volume.empty_dir)
+        pod.local_volumes = tuple(volume.name for volume in volumes if volume.is_on_local_disk)
+        pod.host_paths = tuple(volume.name for volume in volumes if volume.host_path)
+        pod.host_folders = tuple(volume.host_path.path for volume in volumes if volume.host_path)
 
 
 def _statuses(spec: PodSpec, status: PodStatus) -> tuple[tuple[ContainerStatus, ...], bool]:
@@ -203,25 +221,14 @@ def _noting_long_grace(document: PodDocument) -> PodDocument:
     return replace(document, metadata=replace(meta, unreadable=(*meta.unreadable, _LONG_GRACE)))
 
 
-def _taken_as_ready(document: PodDocument) -> bool:
-    """Whether this is a hand-written, bound pod with no conditions, which Berth treats as running and ready."""
-    status = document.status
-    return (
-        not (status.conditions or document.metadata.uid)
-        and status.phase in ("", "Running")
-        and bool(document.spec.node_name)
-    )
-
-
-def _extract_single_node_affinity(spec: PodSpec) -> str:
-    """Remove a required node affinity that does nothing but name one node, and return that name."""
-    affinity = spec.affinity
-    if affinity is None or affinity.node_affinity is None or affinity.node_affinity.required is None:
-        return ""
+def extract_pinned_node(affinity: Affinity) -> tuple[Affinity, str]:
+    """Takes out a required node affinity that does nothing but name one node. Returns the rest, and that name."""
+    if affinity.node_affinity is None or affinity.node_affinity.required is None:
+        return affinity, ""
     match affinity.node_affinity.required.node_selector_terms:
         case [term] if not term.match_expressions and len(term.match_fields) == 1:
             name_field = term.match_fields[0]
             if name_field.key == "metadata.name" and name_field.operator == "In" and len(name_field.values) == 1:
-                spec.affinity = replace(affinity, node_affinity=replace(affinity.node_affinity, required=None))
-                return name_field.values[0]
-    return ""
+                rest = replace(affinity.node_affinity, required=None)
+                return replace(affinity, node_affinity=rest), name_field.values[0]
+    return affinity, ""

@@ -18,7 +18,7 @@ _STARTS_AS_JSON = re.compile(rb'(?:\s*+\{\s*+\})*+\s*+\{\s*+"')
 _STARTS_AS_JSON_LIST = re.compile(rb'\s*+\[\s*+\{\s*+"')
 _JSON_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*+"?')
 _YAML_SYNTAX = re.compile(rb"^---|#|\w:\s|,\s*+[]}]", re.MULTILINE)
-_HAND_WRITTEN_BYTES = 2**20
+HAND_WRITTEN_BYTES = 2**20
 # Of the kinds whose absence is a warning, those that a snapshot without `listedKinds` was taken with.
 _ALWAYS_IN_SNAPSHOTS = (
     "DaemonSet",
@@ -118,7 +118,7 @@ def is_json(data: bytes) -> bool:
     """
     if not _STARTS_AS_JSON.match(data):
         return False
-    return len(data) >= _HAND_WRITTEN_BYTES or not _YAML_SYNTAX.search(_JSON_STRING.sub(b'""', data))
+    return len(data) >= HAND_WRITTEN_BYTES or not _YAML_SYNTAX.search(_JSON_STRING.sub(b'""', data))
 
 
 def split_documents(

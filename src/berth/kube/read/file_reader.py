@@ -1,5 +1,6 @@
 """Turns what `-f` names into documents, with a warning for whatever it passes over that could change an answer."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -8,10 +9,13 @@ from berth.config.scheduler import SchedulerSettings
 from berth.errors import InputError
 from berth.kube.objects.devices import DRA_VERSION
 from berth.kube.objects.kinds import REGISTRY
+from berth.kube.objects.meta import KubeObject
 from berth.kube.read import cluster_info, unrendered
+from berth.kube.read.batches import Batches
 from berth.kube.read.bundle_layouts import find_bundles
 from berth.kube.read.bundles import Bundles
 from berth.kube.read.documents import Document, ListHeader, check_count, is_json, split_documents
+from berth.kube.read.input_limits import MAX_OBJECTS
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.scheduler_settings import cut_down, ignored_warning, is_configuration
 from berth.kube.read.scope import Sourced
@@ -29,9 +33,16 @@ class FileReader:
     `unlisted` gets the kinds of which no file shows that they were asked of the cluster.
     """
 
-    def __init__(self, inventory: Inventory, progress: Progress, texts: dict[str, bytes] | None = None) -> None:
-        """`texts` collects the content of each file, by its name."""
-        self._texts = texts
+    def __init__(
+        self, inventory: Inventory, progress: Progress, texts: dict[str, bytes] | None = None, in_bulk: bool = False
+    ) -> None:
+        """`texts` collects the content of each file, by its name.
+
+        `in_bulk` adds most pods, nodes and volumes of a large dump straight to the inventory, which is far faster than
+        yielding them. The caller must add each document to that inventory before it takes the next.
+        """
+        self._texts, self._in_bulk = texts, in_bulk
+        self._added_in_bulk = 0
         self._warnings, self._unlisted, self._progress = inventory.warnings, inventory.unlisted, progress
         self._snapshot_of, self._inventory = inventory.snapshot_of, inventory
         self._count = 0
@@ -46,7 +57,7 @@ class FileReader:
         listed = self._dumped_kinds.union(*(each.listed_kinds for each in self._lists))
         self._unlisted |= {spec.name for spec in REGISTRY} - listed
         self._snapshot_of += dict.fromkeys(context for each in self._lists for context in each.contexts)
-        self._add_stored_settings()
+        self._add_all_settings()
         for warning in dict.fromkeys(warning for each in self._lists for warning in each.warnings):
             is_made_up_for = warning.code == "kind-forbidden" and warning.object in self._dumped_kinds
             if not (is_made_up_for or warning.code in _ABOUT_A_FILE_ALONE):
@@ -58,7 +69,7 @@ class FileReader:
             fix = f"Write or dump them as {DRA_VERSION}, where a request's class and selectors go under `exactly`."
             self._warnings.append(Reason("api-version-skipped", message, fix=fix, names=tuple(skipped)))
 
-    def _add_stored_settings(self) -> None:
+    def _add_all_settings(self) -> None:
         """Notes what snapshots say of the scheduler. A KubeSchedulerConfiguration beside them overrides it."""
         for written in reversed([each.scheduler for each in self._lists if each.scheduler]):
             try:
@@ -78,12 +89,13 @@ class FileReader:
     def _source(self, path: str) -> Iterator[Sourced]:
         """The documents of one `-f`. Raises InputError if all of it must be rendered first."""
         opened, warnings_before, has_objects = open_source(path), len(self._warnings), False
+        self._added_in_bulk = 0
         for sourced in self._file(opened) if isinstance(opened, File) else self._folder(printable_path(path), opened):
             has_objects = has_objects or not unrendered.stands_for_manifests(sourced[1])
             self._seen.add((sourced[1].api_version, sourced[1].kind))
             yield sourced
         why = next((each for each in self._warnings[warnings_before:] if each.code == "unrendered"), None)
-        if why and not has_objects:
+        if why and not (has_objects or self._added_in_bulk):
             name = opened.source if isinstance(opened, File) else printable_path(path)
             raise InputError(f"{name}: it holds nothing that Berth can read. {why.message} {why.fix}")
 
@@ -125,27 +137,76 @@ class FileReader:
             self._warnings.append(Reason("files-passed-over", message, fix="Name each with -f, if it holds objects."))
 
     def _file(self, file: File, is_in_kustomization: bool = False) -> Iterator[Sourced]:
-        data = b""
+        data, count_before = b"", self._count
         try:
-            data = file.read()
-            if self._texts is not None:
-                self._texts[file.source] = data
-            # A Kustomization need not state its kind. One of Flux may have the same file name.
-            if _name(file) in unrendered.KUSTOMIZATION_FILES and b"kustomize.toolkit.fluxcd.io/v" not in data:
-                self._warnings.append(unrendered.kustomization_warning(file.source))
-            elif cluster_info.has_logs(data):
-                lists_before = len(self._lists)
-                yield from self._content(file.source, data := cluster_info.without_logs(data))
-                namespaces = sum(each.kind == "Pod" for each in self._lists[lists_before:])
-                self._warnings += cluster_info.partial_dump_warnings(file.source, namespaces)
-            else:
-                yield from self._content(file.source, data)
+            if not self._in_bulk or _name(file) in unrendered.KUSTOMIZATION_FILES:
+                yield from self._whole(file, data := file.read(), count_before)
+                return
+            with file.open() as stream:
+                yield from self._batches(file.source, batches := Batches(stream))
+                try:
+                    yield from self._whole(file, data := batches.rest(), count_before)
+                except ValueError:
+                    if batches.position:  # the error's line and byte must be those of the file
+                        stream.seek(0)
+                        deque(split_documents(cluster_info.without_logs(stream.read())), maxlen=0)
+                    raise
         except ValueError as error:
             hint = unrendered.hint_to_render(_name(file), data, is_in_kustomization)
             raise InputError(f"{file.source}: {error}{hint}") from None
 
-    def _content(self, source: str, data: bytes) -> Iterator[Sourced]:
-        task, count_before, is_dump, has_braces = f"Reading {source}", self._count, False, False
+    def _whole(self, file: File, data: bytes, count_before: int) -> Iterator[Sourced]:
+        if self._texts is not None:
+            self._texts[file.source] = data
+        # A Kustomization need not state its kind. One of Flux may have the same file name.
+        if _name(file) in unrendered.KUSTOMIZATION_FILES and b"kustomize.toolkit.fluxcd.io/v" not in data:
+            self._warnings.append(unrendered.kustomization_warning(file.source))
+        elif cluster_info.has_logs(data):
+            lists_before = len(self._lists)
+            yield from self._content(file.source, cluster_info.without_logs(data), count_before)
+            namespaces = sum(each.kind == "Pod" for each in self._lists[lists_before:])
+            self._warnings += cluster_info.partial_dump_warnings(file.source, namespaces)
+        else:
+            yield from self._content(file.source, data, count_before)
+
+    def _batches(self, source: str, batches: Batches) -> Iterator[Sourced]:
+        """Reads the leading items of a large List of stored objects, and nothing of any other file."""
+        decoder = None
+        for batch in batches:
+            from berth.kube.read.bulk import BulkDecoder  # small files need not pay for making its types
+
+            items = (decoder := decoder or BulkDecoder()).items(batch)
+            # If there seem to be too many objects, counting them first gives a quicker refusal.
+            if not items or len(items) * batches.size > MAX_OBJECTS * len(batch):
+                return
+            if not batches.position and isinstance(items[0], Document) and not items[0].identity().is_stored:
+                return
+            yield from self._batch(source, items)
+            self._progress(f"Reading {source} (MiB)", batches.position // 2**20, batches.size // 2**20)
+
+    def _batch(self, source: str, items: list[KubeObject | Document]) -> Iterator[Sourced]:
+        self._count += len(items)
+        check_count(self._count)
+        decoded: dict[type[KubeObject], list[KubeObject]] = defaultdict(list)
+        for item in items:
+            if isinstance(item, Document):
+                self._add_in_bulk(source, decoded)  # first, since the document may replace one of them
+                self._note(source, item, is_dump=True, has_braces=False)
+                yield source, item
+            else:
+                decoded[type(item)].append(item)
+        self._add_in_bulk(source, decoded)
+
+    def _add_in_bulk(self, source: str, decoded: dict[type[KubeObject], list[KubeObject]]) -> None:
+        while decoded:
+            kind, objects = decoded.popitem()
+            self._inventory.add_all(objects, source)
+            self._dumped_kinds.add(kind.__name__)
+            self._added_in_bulk += len(objects)
+
+    def _content(self, source: str, data: bytes, count_before: int) -> Iterator[Sourced]:
+        """`count_before` is how many objects were read before this file."""
+        task, is_dump, has_braces = f"Reading {source}", True, False
         if len(data) > _SLOW_YAML_BYTES and not is_json(data):
             task += " (JSON is far faster)"
             fix = "Dump large clusters with -o json, which Berth reads far faster."
@@ -158,15 +219,31 @@ class FileReader:
             check_count(self._count)
             if not self._count % 500:
                 self._progress(task, self._count, None)
-            if document.kind not in self._dumped_kinds and (is_dump or document.identity().is_stored):
-                self._dumped_kinds.add(document.kind)
-            if warning := unrendered.unrendered_warning(source, document, has_braces):
-                self._warnings.append(warning)
-            elif is_configuration(document):
-                self._add_configuration(source, document)
+            self._note(source, document, is_dump, has_braces)
             yield source, document
         if self._count == count_before:
             self._warnings.append(Reason("empty-input", f"{source} holds no objects."))
+
+    def _note(self, source: str, document: Document, is_dump: bool, has_braces: bool) -> None:
+        if document.kind not in self._dumped_kinds and (is_dump or document.identity().is_stored):
+            self._dumped_kinds.add(document.kind)
+        if warning := unrendered.unrendered_warning(source, document, has_braces):
+            self._warnings.append(warning)
+        elif is_configuration(document):
+            self._add_configuration(source, document)
+
+
+def _split_all(data: bytes) -> None:
+    """Raises ValueError if the data cannot be split into documents."""
+    deque(split_documents(cluster_info.without_logs(data) if cluster_info.has_logs(data) else data), maxlen=0)
+
+
+def _is_valid(data: bytes) -> bool:
+    try:
+        _split_all(data)
+    except ValueError:
+        return False
+    return True
 
 
 def _name(file: File) -> str:

@@ -25,7 +25,7 @@ _WORKLOAD_KINDS = frozenset(WORKLOAD_KINDS)
 
 def read_inventory(paths: Iterable[str], progress: Progress = silent) -> Inventory:
     inventory = Inventory()
-    fill_inventory(inventory, sourced_documents(paths, inventory, progress))
+    fill_inventory(inventory, sourced_documents(paths, inventory, progress, in_bulk=True))
     return inventory
 
 
@@ -56,9 +56,14 @@ def note_left_out(inventory: Inventory, documents: Iterable[Sourced]) -> None:
                 inventory.superseded[found.ref] = found
 
 
-def sourced_documents(paths: Iterable[str], inventory: Inventory, progress: Progress = silent) -> Iterator[Sourced]:
-    """Yields each document with the name of its file. It only notes in `inventory` what the files lack."""
-    return FileReader(inventory, progress).documents(paths)
+def sourced_documents(
+    paths: Iterable[str], inventory: Inventory, progress: Progress = silent, in_bulk: bool = False
+) -> Iterator[Sourced]:
+    """Yields each document with the name of its file, and notes in `inventory` what the files lack.
+
+    `in_bulk` is as for `FileReader`.
+    """
+    return FileReader(inventory, progress, in_bulk=in_bulk).documents(paths)
 
 
 def readable_documents(sourced: Iterable[Sourced], warnings: list[Reason]) -> list[Document]:

@@ -44,12 +44,26 @@ class Inventory:
         self._objects[kind][key] = found
         self._sources[kind][key] = source
 
+    def add_all(self, objects: list[KubeObject], source: str) -> None:
+        """As `add`, for many objects of one kind that have names."""
+        by_key, kind = {found.key: found for found in objects}, type(objects[0])
+        if len(by_key) == len(objects) and self._objects[kind].keys().isdisjoint(by_key.keys()):
+            self._objects[kind] |= by_key
+            self._sources[kind] |= dict.fromkeys(by_key, source)
+        else:
+            for found in objects:
+                self.add(found, source)
+
     def _warn_once(self, warning: Reason | None) -> None:
         if warning and warning not in self.warnings:
             self.warnings.append(warning)
 
     def of(self, kind: type[AnyKind]) -> Collection[AnyKind]:
         return self._objects[kind].values()
+
+    def by_key(self, kind: type[AnyKind]) -> dict[str, AnyKind]:
+        """The caller must not change the dict."""
+        return self._objects[kind]
 
     def locate(self, found: KubeObject) -> str:
         """The object's file and name, to start an error message with."""

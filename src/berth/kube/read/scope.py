@@ -87,6 +87,11 @@ class Scope:
         self.removed_nodes: set[str] = set()  # known once `apply` has run
         self.left_out: list[Sourced] = []  # likewise
 
+    @property
+    def allows_bulk(self) -> bool:
+        """Whether `apply` takes one document at a time, and changes only those that name no namespace."""
+        return not self._without
+
     def apply(self, documents: Iterable[Sourced]) -> Iterable[Sourced]:
         """Sets namespaces, and leaves out each named object with those that would be deleted along with it."""
         if self.namespace:

@@ -2,9 +2,11 @@
 
 import gzip
 import io
+import json
 import sys
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
@@ -22,6 +24,7 @@ class File(NamedTuple):
     source: str  # its name in messages
     path: str  # within its folder or tar file, after that one's own name; with forward slashes
     content: Callable[[], bytes] | None  # None for a link that is not followed
+    on_disk: Path | None = None
 
     @property
     def is_manifest(self) -> bool:
@@ -33,6 +36,20 @@ class File(NamedTuple):
             return as_utf8(self.content() if self.content else b"")
         except OSError as error:
             raise ValueError(error.strerror) from None
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The same content, as a stream that can seek. A regular file in UTF-8 is read only as it is asked for."""
+        try:
+            if self.on_disk and self.on_disk.is_file():
+                _check_size(self.on_disk.stat().st_size)
+                with self.on_disk.open("rb") as stream:
+                    if json.detect_encoding(stream.read(4)) == "utf-8":
+                        yield stream
+                        return
+        except OSError as error:
+            raise ValueError(error.strerror) from None
+        yield io.BytesIO(self.read())
 
 
 def printable_path(path: str) -> str:
@@ -56,7 +73,7 @@ def open_source(name: str) -> File | list[File]:
             return _tar_members(path)
     except OSError as error:
         raise InputError(f"{error.filename or name}: {error.strerror}") from None
-    return File(printable_path(str(path)), path.name, partial(_read_file, path))
+    return File(printable_path(str(path)), path.name, partial(_read_file, path), path)
 
 
 def _walk(folder: Path, within: str) -> Iterator[File]:
@@ -66,7 +83,7 @@ def _walk(folder: Path, within: str) -> Iterator[File]:
             continue
         source, path = printable_path(str(entry)), f"{within}/{entry.name}"
         if not entry.is_dir():
-            yield File(source, path, partial(_read_file, entry))
+            yield File(source, path, partial(_read_file, entry), entry)
         elif entry.is_symlink():
             yield File(source, path, None)
         else:

@@ -1,0 +1,111 @@
+"""Decodes the pods of a dump, with the work that replicas have in common done once.
+
+The fields that make a pod's shape are left undecoded, and their JSON is the key to a shape that is already known.
+Containers are taken apart for that, since each replica has its own token volume and container IDs.
+"""
+
+import sys
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import UNSET, Raw, Struct, defstruct, field, structs
+
+from berth.kube.objects.meta import Model, ObjectMeta
+from berth.kube.objects.pod import Pod, PodDocument, PodStatus, extract_pinned_node, pod_from_document, pod_with_shape
+from berth.kube.objects.pod_resources import ContainerStatus
+from berth.kube.objects.pod_spec import Affinity, Container, PodSpec, Volume, VolumeMount
+from berth.kube.objects.shape import Shape
+from berth.kube.read.salvage import decoder_for
+
+_MAX_KNOWN_BYTES = 2**25
+_encode = msgspec.json.Encoder().encode
+
+
+def _undecoded(kind: type[Struct], **typed: tuple[Any, Any]) -> Any:
+    """A type with the same fields, which keeps their JSON. Those that are `typed` have that type and default."""
+    fields = []
+    for each in structs.fields(kind):
+        its_type, default = typed.get(each.name, (Raw, UNSET))
+        fields.append((each.name, its_type, field(name=each.encode_name, default=default)))
+    strict = kind.__struct_config__.forbid_unknown_fields
+    return defstruct(kind.__name__, fields, gc=False, omit_defaults=True, forbid_unknown_fields=strict)
+
+
+_Container = _undecoded(Container, volume_mounts=(tuple[_undecoded(VolumeMount), ...], ()))  # type: ignore[misc]
+_CONTAINERS = (tuple[_Container, ...], ())  # type: ignore[valid-type]
+_Spec = _undecoded(
+    PodSpec, containers=_CONTAINERS, init_containers=_CONTAINERS, node_name=(str, ""), volumes=(tuple[Volume, ...], ())
+)
+_STATUSES: Any = tuple[_undecoded(ContainerStatus), ...]  # type: ignore[misc]
+_Status = defstruct(
+    "PodStatus",
+    [
+        ("container_statuses", _STATUSES, ()),
+        ("init_container_statuses", _STATUSES, ()),
+        ("resources", Raw, Raw(b"null")),
+        ("allocated_resources", Raw, Raw(b"{}")),
+    ],
+    bases=(PodStatus,),
+)
+_GRANTED = ("containerStatuses", "initContainerStatuses", "resources", "allocatedResources")
+
+
+class PodItem(Model, tag_field="kind", tag="Pod", forbid_unknown_fields=True):
+    """A pod in a List."""
+
+    api_version: Literal["v1"]
+    metadata: ObjectMeta
+    spec: _Spec  # type: ignore[valid-type]
+    status: _Status = field(default_factory=_Status)  # type: ignore[valid-type]
+
+
+class _Known(NamedTuple):
+    shape: Shape
+    restarted: bool
+    metadata: ObjectMeta  # of the first such pod
+
+
+class Replicas:
+    """Remembers the shapes of one file's pods."""
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, _Known] = {}
+        self._known_bytes = 0
+
+    def pod(self, item: Any) -> Pod:
+        """The pod of a PodItem, which it uses up. Raises ValueError for one that only `decode_object` can read."""
+        meta, spec, status = item.metadata, item.spec, item.status
+        node_name, volumes, pinned_to = spec.node_name, spec.volumes, ""
+        spec.node_name, spec.volumes, spec.hostname = "", (), UNSET
+        if spec.affinity is not UNSET and b'"metadata.name"' in bytes(spec.affinity):
+            spec.affinity, pinned_to = extract_pinned_node(decoder_for(Affinity).decode(spec.affinity))
+        granted = (
+            status.container_statuses,
+            status.init_container_statuses,
+            status.resources,
+            status.allocated_resources,
+        )
+        key = _encode((meta.namespace, meta.generate_name, spec, granted))
+        shape, restarted, first = self._known.get(key) or self._learn(key, meta, spec, granted)
+        # Shared parts save a third of a cluster's memory.
+        meta.namespace, meta.generate_name = first.namespace, first.generate_name
+        if meta.labels == first.labels:
+            meta.labels = first.labels
+        if meta.annotations == first.annotations:
+            meta.annotations = first.annotations
+        if meta.owner_references == first.owner_references:
+            meta.owner_references = first.owner_references
+        return pod_with_shape(shape, meta, sys.intern(node_name), volumes, status, pinned_to, restarted)
+
+    def _learn(self, key: bytes, meta: ObjectMeta, spec: object, granted: tuple[object, ...]) -> _Known:
+        written = _encode({"spec": spec, "status": dict(zip(_GRANTED, granted, strict=True))})
+        document = decoder_for(PodDocument).decode(written)
+        document.metadata = meta
+        pod = pod_from_document(document)
+        if pod.metadata.unreadable or pod.pinned_to:
+            raise ValueError("the pod needs more than its shape")
+        self._known_bytes += len(key)
+        if self._known_bytes > _MAX_KNOWN_BYTES:
+            self._known, self._known_bytes = {}, len(key)
+        known = self._known[key] = _Known(pod.shape, pod.restarted, meta)
+        return known
