@@ -46,7 +46,8 @@ def absent_kinds(cluster: Cluster, unlisted: Collection[str]) -> Iterator[Reason
     if has_no_volumes and any(each.admitted and each.bound for each in claims):
         message = "The dump has bound claims but no PersistentVolumes, so Berth cannot place their pods."
         yield Reason("kind-absent", message, PersistentVolume.__name__, FETCH.format("pv"))
-    owners = {(owner.api_version, owner.kind) for pod in running if (owner := pod.metadata.controller)}
+    metas = {id(pod.metadata.owner_references): pod.metadata for pod in running}  # replicas often share theirs
+    owners = {(owner.api_version, owner.kind) for meta in metas.values() if (owner := meta.controller)}
     specs = {REGISTRY.get(api_group(version), kind) for version, kind in owners if kind in unlisted}
     if absent := sorted(each.display_resource for each in specs if each and each.type in WORKLOAD_KINDS):
         message = f"Pods belong to {', '.join(absent)}, but the dump has none, so their replica counts are unknown."

@@ -42,18 +42,19 @@ def as_registered(found: KubeObject) -> KubeObject:
 
 def newest_timestamp(cluster: Cluster) -> datetime:
     """The newest creation time in the cluster, which is used as the time at which a dump was taken."""
-    stamps = (found.metadata.creation_timestamp for kind in REGISTRY.kinds for found in cluster.all(kind).values())
+    stamps = [found.metadata.creation_timestamp for kind in REGISTRY.kinds for found in cluster.all(kind).values()]
     return max(filter(None, stamps), default=datetime.fromtimestamp(0, UTC))
 
 
 def _add_pods(cluster: Cluster, inventory: Inventory) -> None:
-    admission = PodAdmission(cluster)
-    for pod in inventory.of(Pod):
+    admission, pods = PodAdmission(cluster), inventory.by_key(Pod).copy()
+    for key, pod in pods.items():
         try:
-            admitted = admission.admit(pod)
+            if (admitted := admission.admit(pod)) is not pod:
+                pods[key] = admitted
         except ValueError as error:
             raise InputError(f"{inventory.locate(pod)}: {error}") from None
-        cluster.upsert(admitted)
+    cluster.add_pods(pods)
 
 
 def _with_hostname(node: Node) -> Node:

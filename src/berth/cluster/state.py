@@ -73,6 +73,15 @@ class Cluster(Store):
     def upsert(self, found: KubeObject) -> None:
         self._apply(type(found), found.key, found)
 
+    def add_pods(self, pods: dict[str, Pod]) -> None:
+        """As `upsert` for each pod, by its key. None of them may be there yet, and no what-if may be open."""
+        stored, index, count = self._objects[Pod], self.pods.count_pod, self._count_pod
+        self.revision[Pod] += len(pods)
+        for key, pod in pods.items():
+            stored[key] = pod
+            index(key, pod, 1)
+            count(key, pod, 1, False)
+
     def delete(self, kind: type[KubeObject], key: str) -> None:
         self._apply(kind, key, None)
 

@@ -47,8 +47,14 @@ class PodSearch:
             if requirement.operator == "In"
         ] or [[self._by_namespace[namespace]]]
         fewest = min(choices, key=lambda groups: sum(map(len, groups)))
-        pods = self._store.all(Pod)
-        return [pod for group in fewest for key in group if matches(selector, (pod := pods[key]).metadata.labels)]
+        pods, found, labels, is_match = self._store.all(Pod), [], None, False
+        for group in fewest:
+            for key in group:
+                if (pod := pods[key]).metadata.labels is not labels:  # replicas often share theirs
+                    is_match = matches(selector, labels := pod.metadata.labels)
+                if is_match:
+                    found.append(pod)
+        return found
 
     def find(self, query: PodQuery) -> Iterator[Pod]:
         for namespace in query.namespaces if query.namespace_selector is None else self._by_namespace:

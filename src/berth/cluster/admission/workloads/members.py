@@ -13,8 +13,15 @@ def members(cluster: Cluster, workload: Workload) -> list[Pod]:
     A pod that start-first has released does not, since its ReplicaSet makes another.
     """
     selector = workload.spec.pod_selector()
-    found = cluster.pods.in_namespace(workload.metadata.namespace, selector)
-    return [pod for pod in found if _belongs(cluster, pod, workload, adopts=bool(selector)) and not release_of(pod)]
+    found, last, belongs = [], None, False
+    for pod in cluster.pods.in_namespace(workload.metadata.namespace, selector):
+        meta = pod.metadata
+        # Replicas that were read together share these two, which are all that `_belongs` reads of a pod.
+        if last is None or meta.owner_references is not last.owner_references or meta.labels is not last.labels:
+            last, belongs = meta, _belongs(cluster, pod, workload, adopts=bool(selector))
+        if belongs and not release_of(pod):
+            found.append(pod)
+    return found
 
 
 def _belongs(cluster: Cluster, pod: Pod, workload: Workload, adopts: bool) -> bool:
