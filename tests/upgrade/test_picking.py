@@ -35,11 +35,11 @@ def counted_ranking():
     return Ranking(DrainTimes(simulator, Times()), Strategy("test", backwards)), sortings
 
 
-def test_a_large_cluster_is_sorted_again_for_each_hundredth_and_a_small_one_always(counted_ranking):
+def test_a_large_cluster_is_sorted_again_for_each_twentieth_and_a_small_one_always(counted_ranking):
     ranking, sortings = counted_ranking
-    for size in (*range(1000, 979, -1), 500, 500, 499):
+    for size in (*range(1000, 900, -1), 30, 30, 29):
         assert ranking.of(set(NAMES[:size])) == NAMES[:size][::-1]
-    assert sortings == [1000, 990, 980, 500, 500, 499]
+    assert sortings == [1000, 952, 906, 30, 30, 29]
 
 
 def test_a_node_that_is_put_back_takes_its_place_in_the_order(counted_ranking):

@@ -24,6 +24,11 @@ _CREATION_SECONDS = 60  # long enough for the controller manager to fail over
 _SEE_EVENTS = "See its events: a ResourceQuota or an admission webhook may be refusing new pods."
 
 
+def spare_without_budget(pods: int) -> int:
+    """How many ready pods a workload of this size may lack, if it has no PodDisruptionBudget."""
+    return max(int(pods * _SHARE_WITHOUT_BUDGET), 1)
+
+
 class Shortage(Struct, rename="camel", omit_defaults=True):
     """A workload that has fewer ready pods than before its pods were evicted."""
 
@@ -136,7 +141,7 @@ class Availability:
         if shortage and self.is_refused(shortage, now):
             return False
         wanted, missing = (self._wanted(workload), self._missing(workload)) if shortage else (ready, 0)
-        return missing + (promised[workload] if promised else 0) < max(int(wanted * _SHARE_WITHOUT_BUDGET), 1)
+        return missing + (promised[workload] if promised else 0) < spare_without_budget(wanted)
 
     def unready_earlier_pod(self, pod: Pod) -> str | None:
         """The key of a pod that would keep this ready pod's StatefulSet from creating it again.

@@ -17,6 +17,7 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.well_known import UPGRADE, drain_owner, is_virtual
 from berth.nodegroups.headroom import Headroom
+from berth.upgrade.budget_waits import BudgetWaits
 from berth.upgrade.pools import Pool, cluster_cap, find_pools, is_down, pool_name
 from berth.upgrade.refusals import Refusals
 from berth.upgrade.settings import Settings
@@ -52,7 +53,7 @@ class RolloutContext:
         self.simulator = DrainSimulator(cluster, policy, state.moment(0), state.evicting)
         self.availability = Availability(cluster, self.simulator.pdbs, state.shortages, settings.times.drain_timeout)
         self.headroom = Headroom(cluster)
-        self.refusals = Refusals(cluster)
+        self.refusals, self.budget_waits = Refusals(cluster), BudgetWaits()
         self.pool_of = {name: pool for pool in self.pools for name in pool.members}
         started = {*state.updated, *state.in_progress}
         # The nodes that have yet to start.
@@ -67,6 +68,7 @@ class RolloutContext:
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         self.simulator.notice(old, new)
         self.refusals.notice(old, new)
+        self.budget_waits.notice(old, new)
         found = new or old
         if isinstance(found, Pod):
             self.availability.notice(old if isinstance(old, Pod) else None, found if new else None)

@@ -2,12 +2,21 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from berth.cluster.admission.workloads.replacement import replacement_for
 from berth.cluster.index.arrays import Mask
 from berth.cluster.state import Cluster
 from berth.disruption.simulate import possible_nodes
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import Fit, evaluate
+
+NodeBits = int
+"""A set of nodes, with one bit for each row of the node table."""
+
+
+def as_bits(nodes: Mask) -> NodeBits:
+    return int.from_bytes(np.packbits(nodes, bitorder="little").tobytes(), "little")
 
 
 def possible_destinations(cluster: Cluster, pod: Pod) -> Mask:
@@ -21,10 +30,10 @@ def possible_destinations(cluster: Cluster, pod: Pod) -> Mask:
     return _for_replacement(cluster, pod, if_empty)
 
 
-def would_move_twice(cluster: Cluster, pod: Pod, outdated: set[str]) -> bool:
+def would_move_twice(cluster: Cluster, pod: Pod, outdated: NodeBits) -> bool:
     """Whether the replacement could run elsewhere, but just now only on nodes that have yet to be drained."""
     fitting = _for_replacement(cluster, pod, lambda fit: fit.feasible) & ~cluster.nodes.named(pod.node_name)
-    return bool(fitting.any() and not (fitting & ~cluster.nodes.named(*outdated)).any())
+    return bool(fitting.any() and not as_bits(fitting) & ~outdated)
 
 
 def _for_replacement(cluster: Cluster, pod: Pod, nodes_of: Callable[[Fit], Mask]) -> Mask:

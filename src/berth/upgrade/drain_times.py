@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.cluster.state import Cluster
 from berth.disruption.drain import grace
 from berth.disruption.drain_simulator import DrainSimulator, PodsToEvict
 from berth.disruption.ready_times import ReadyTimes
-from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
-from berth.upgrade.destinations import possible_destinations, would_move_twice
+from berth.upgrade.destinations import NodeBits, as_bits, possible_destinations
 from berth.upgrade.settings import Times
 
 _FEW_NODES = 2
+_SLOW_SHARE = 0.5  # of the time that an empty node takes
 _OPERATOR = "operator:"  # no budget's key has a colon
 
 Limit = str
@@ -35,6 +36,7 @@ class DrainTime(NamedTuple):
     stopping: float  # the longest grace period of its pods
     limits: list[tuple[Limit, int, float]]  # each with the disruptions that the node needs, and their seconds in all
     largest_with_volume: Pod | None
+    slow_pod: Pod | None  # the one with the longest grace period, if that adds much to the node's time
 
 
 class DrainTimes:
@@ -45,8 +47,7 @@ class DrainTimes:
         self._ready = ReadyTimes(simulator.cluster, times.ready)
         self._known: dict[str, tuple[PodsToEvict, DrainTime]] = {}
         self._few_destinations: dict[str, set[str]] = {}  # by pod; empty if it has many
-        self._moves_once: set[str] = set()  # nodes
-        self._moves_twice_at: dict[str, int] = {}  # by node, the revision of the nodes at which that was found
+        self._destinations: dict[str, NodeBits] = {}  # by pod
 
     def of(self, node: str) -> DrainTime:
         to_evict, known = self.simulator.to_evict(node), self._known.get(node)
@@ -72,14 +73,13 @@ class DrainTimes:
             few = self._few_destinations[pod.key] = {nodes.at(row).name for row in rows}
         return RoomAtRisk.NO if not few else RoomAtRisk.LATER if few <= outdated else RoomAtRisk.NOW
 
-    def slowest_would_move_twice(self, node: str, outdated: set[str]) -> bool:
-        """Whether the pod with the longest grace period has never yet had an updated node to go to."""
-        cluster = self.simulator.cluster
-        if node not in self._moves_once and self._moves_twice_at.get(node) != cluster.revision[Node]:
-            self._moves_twice_at[node] = cluster.revision[Node]
-            if not would_move_twice(cluster, max(self.simulator.to_evict(node).pods, key=grace), outdated):
-                self._moves_once.add(node)
-        return node not in self._moves_once
+    def destinations(self, pod: Pod) -> NodeBits:
+        """The nodes that could take the pod's replacement if they were empty, as first found. None, if only its own."""
+        if (known := self._destinations.get(pod.key)) is None:
+            cluster = self.simulator.cluster
+            possible, own = possible_destinations(cluster, pod), cluster.nodes.named(pod.node_name)
+            known = self._destinations[pod.key] = as_bits(possible) if (possible & ~own).any() else 0
+        return known
 
     def _estimate(self, to_evict: PodsToEvict) -> DrainTime:
         simulator, seconds = self.simulator, Counter[str]()
@@ -92,10 +92,15 @@ class DrainTimes:
         limits += [(_OPERATOR + instance, 1, stopping + self.times.node) for instance in instances]
         with_volumes = (pod for pod in to_evict.pods if pod.volumes)
         largest = max(with_volumes, key=lambda pod: (pod.shape.scored_cpu, pod.shape.scored_memory), default=None)
-        return DrainTime(stopping, limits, largest)
+        slow = max(to_evict.pods, key=grace) if stopping > self.times.node * _SLOW_SHARE else None
+        return DrainTime(stopping, limits, largest, slow)
 
     def _recovery(self, pod: Pod) -> int:
         """The seconds from the pod's eviction until its replacement is ready."""
-        has_disks = pod.volumes and any(volume.driver for volume in self.simulator.cluster.slots.volumes_of(pod))
-        waits = (grace(pod) if pod.keeps_its_name else 0) + (self.times.volume_move if has_disks else 0)
-        return max(round(waits + self._ready.of(pod)), 1)
+        moving = self.times.volume_move if moves_disks(self.simulator.cluster, pod) else 0
+        return max(round((grace(pod) if pod.keeps_its_name else 0) + moving + self._ready.of(pod)), 1)
+
+
+def moves_disks(cluster: Cluster, pod: Pod) -> bool:
+    """Whether the pod has a CSI volume, which takes time to attach to another node."""
+    return bool(pod.volumes) and any(volume.driver for volume in cluster.slots.volumes_of(pod))

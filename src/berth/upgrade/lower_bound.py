@@ -1,59 +1,135 @@
-"""Computes a duration that no order of the same nodes can beat, under the same caps, budgets and durations."""
+"""Computes a duration that no order of the same nodes can beat, under the same caps, budgets and durations.
+
+It is the longest of the times that the slots, one operator's instance, one budget, or one workload with no budget need.
+It counts only the pods that are there before the upgrade, and assumes that a replacement has room at once. Waits for
+room, for an earlier pod of a StatefulSet, for the soak or for the window only add to it.
+"""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
+from berth.cluster.admission.workloads.replacement import replacement_for
 from berth.cluster.pdb_status import pods_under
-from berth.disruption.drain import grace
+from berth.disruption.availability import spare_without_budget
+from berth.disruption.drain import grace, ignores_cordons
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.ready_times import ReadyTimes
+from berth.disruption.workload_pods import PodsByWorkload
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
+from berth.upgrade.destinations import possible_destinations
+from berth.upgrade.drain_times import moves_disks
 from berth.upgrade.pools import Pool
 from berth.upgrade.settings import Times
+
+_Queue = tuple[list[Pod], int]
+"""Pods that take turns to be evicted, and how many of them may be down at once."""
 
 
 def lower_bound(
     simulator: DrainSimulator, updated: dict[str, Pool], cluster_cap: int, times: Times, minds_budgets: bool
 ) -> float:
-    """The bound in seconds, for the cluster as it is before the upgrade. Only pods that are there then count."""
-    by_pool, everywhere, ready = defaultdict(list), [], ReadyTimes(simulator.cluster, times.ready)
+    """The bound in seconds, for the cluster as it is before the upgrade. The simulator has the strategy's policy."""
+    if not updated:
+        return 0
+    evictions = _Evictions(simulator, times)
+    by_pool, by_instance, everywhere = defaultdict(list), defaultdict[str, float](float), []
     for node, pool in updated.items():
-        pods = simulator.to_evict(node).pods
-        emptying = max(map(grace, pods), default=0)
-        by_pool[pool].append(
-            times.node + max(emptying, _through_budgets(simulator, pods, ready) if minds_budgets else 0)
-        )
-        everywhere += pods
-    bounds = [_through_slots(durations, pool.max_unavailable + pool.max_surge) for pool, durations in by_pool.items()]
+        to_evict = simulator.to_evict(node)
+        own = evictions.under_budgets(to_evict.pods) if minds_budgets else ()
+        duration = times.node + max([*map(grace, to_evict.pods), *map(evictions.seconds, own)], default=0)
+        by_pool[pool].append(duration)
+        for instance in simulator.operators.exclusive_instances(to_evict.of_operators):
+            by_instance[instance] += duration
+        everywhere += to_evict.pods
     surge = sum(pool.max_surge for pool in by_pool)
-    if by_pool:
-        bounds.append(
-            _through_slots([each for durations in by_pool.values() for each in durations], cluster_cap + surge)
-        )
-    if by_pool and minds_budgets:
-        # After the last eviction its node is still to be updated, unless its successor came first.
-        bounds.append(_through_budgets(simulator, everywhere, ready) + (0 if surge else times.node))
-    return max(bounds, default=0)
+    bound = max(
+        _through_slots([each for durations in by_pool.values() for each in durations], cluster_cap + surge),
+        *(_through_slots(durations, pool.max_unavailable + pool.max_surge) for pool, durations in by_pool.items()),
+    )
+    queues = list(evictions.under_budgets(everywhere)) if minds_budgets else []
+    if simulator.policy.keeps_workloads_up:  # other products' updaters know neither of these rules
+        bound = max([bound, *by_instance.values()])
+        queues += evictions.without_budgets(everywhere)
+    # After the last eviction its node is still to be updated, unless its successor came first.
+    last_update = 0 if surge else times.node
+    for seconds, (pods, _) in sorted(((evictions.seconds(each), each) for each in queues), key=lambda each: -each[0]):
+        if seconds + last_update + times.node > bound:
+            bound = max(bound, evictions.wait_for_first_node(pods, updated) + seconds + last_update)
+    return bound
 
 
 def _through_slots(durations: list[float], slots: int) -> float:
-    """The least time for these updates: some slot gets at least its share of the time, and of the nodes."""
-    return max(sum(durations) / slots, max(durations), sum(sorted(durations)[: math.ceil(len(durations) / slots)]))
+    """The least time for these updates: some slot gets its share of the time, and of the longest so many nodes."""
+    sums = [0, *accumulate(sorted(durations, reverse=True))]
+    shares = (sums[longest] - sums[longest - math.ceil(longest / slots)] for longest in range(1, len(sums)))
+    return max(sums[-1] / slots, *shares)
 
 
-def _through_budgets(simulator: DrainSimulator, pods: list[Pod], ready: ReadyTimes) -> float:
-    """The least time to evict these pods, when each round of evictions waits for its replacements to be ready."""
-    under = defaultdict(list)
-    for pod in pods:
-        for key in simulator.pdbs.of(pod) if pod.ready and not simulator.cluster.operators.of(pod) else ():
-            under[key].append(pod)
-    longest = 0.0
-    for key, going in under.items():
-        status = simulator.pdbs.status(key)
-        if len(going) > 1:
-            covered = len(pods_under(simulator.cluster, simulator.cluster.all(PodDisruptionBudget)[key]))
-            rounds = math.ceil(len(going) / max(status.allowed(covered), 1))
-            recovery = min(ready.of(pod) + (grace(pod) if pod.keeps_its_name else 0) for pod in going)
-            longest = max(longest, (rounds - 1) * recovery + min(map(grace, going)))
-    return longest
+class _Evictions:
+    """The least times for pods that must take turns, each waiting for an earlier one's replacement to be ready."""
+
+    def __init__(self, simulator: DrainSimulator, times: Times) -> None:
+        self._simulator, self._cluster, self._times = simulator, simulator.cluster, times
+        self._ready = ReadyTimes(self._cluster, times.ready)
+        self._allowed: dict[str, int] = {}  # by budget, once all of its pods are ready
+
+    def under_budgets(self, pods: list[Pod]) -> Iterator[_Queue]:
+        """Those of which not all may be down at once."""
+        cluster, pdbs, under = self._cluster, self._simulator.pdbs, defaultdict(list)
+        for pod in pods:
+            for key in pdbs.of(pod) if pod.ready and not cluster.operators.of(pod) else ():
+                under[key].append(pod)
+        for key, going in under.items():
+            if key not in self._allowed:
+                covered = len(pods_under(cluster, cluster.all(PodDisruptionBudget)[key]))
+                self._allowed[key] = max(pdbs.status(key).allowed(covered), 1)
+            if len(going) > self._allowed[key]:
+                yield going, self._allowed[key]
+
+    def without_budgets(self, pods: list[Pod]) -> Iterator[_Queue]:
+        """Likewise, by workload. One with an unready pod is left out, since that pod may make up for another."""
+        index, by_workload = PodsByWorkload(self._cluster), defaultdict(list)
+        for pod in pods:
+            if not self._simulator.pdbs.of(pod) and (workload := index.workload_of(pod)):
+                by_workload[workload].append(pod)
+        for workload, going in by_workload.items():
+            own = index.of(workload)
+            # Pods that cannot leave a node one by one go all at once.
+            at_once = spare_without_budget(len(own)) - 1 + max(Counter(pod.node_name for pod in going).values())
+            if len(going) > at_once and len(own.ready) == len(own) and all(map(self._is_plainly_replaced, going)):
+                yield going, at_once
+
+    def seconds(self, queue: _Queue) -> float:
+        """From the first eviction until the last of the pods is gone."""
+        pods, at_once = queue
+        rounds = math.ceil(len(pods) / at_once)
+        return sum(sorted(map(self._recovery, pods))[: rounds - 1]) + min(map(grace, pods))
+
+    def wait_for_first_node(self, pods: list[Pod], updated: Iterable[str]) -> float:
+        """How much longer the first round takes if the pods can go only to nodes that are to be updated.
+
+        A pod that moves before any of those is back must move again, so only the evictions after that count.
+        """
+        wait = min(self._times.node + self._ready.of(pod) - self._recovery(pod) for pod in pods)
+        if wait <= 0 or not all(map(self._is_plainly_replaced, pods)):
+            return 0
+        staying = self._cluster.nodes.present & ~self._cluster.nodes.named(*updated)
+        may_stay = staying.any() and any((possible_destinations(self._cluster, pod) & staying).any() for pod in pods)
+        return 0 if may_stay else wait
+
+    def _recovery(self, pod: Pod) -> float:
+        """From the pod's eviction until its replacement is ready. No disk moves if the pod waits for its node."""
+        moves = moves_disks(self._cluster, pod) and self._is_plainly_replaced(pod)
+        moving = min(self._times.volume_move, self._times.node) if moves else 0
+        return (grace(pod) if pod.keeps_its_name else 0) + moving + self._ready.of(pod)
+
+    def _is_plainly_replaced(self, pod: Pod) -> bool:
+        """Whether its controller replaces it after its eviction, with a pod that the cordon keeps off the node."""
+        cluster = self._cluster
+        is_special = (
+            cluster.operators.of(pod) or ignores_cordons(cluster, pod) or self._simulator.start_first.applies(pod)
+        )
+        return not is_special and replacement_for(cluster, pod) is not None

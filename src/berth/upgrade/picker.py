@@ -1,8 +1,8 @@
 """Chooses the nodes to drain next."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
 from berth.disruption.drain_simulator import down_together
@@ -10,8 +10,10 @@ from berth.disruption.policy import Fate
 from berth.disruption.reservations import Reservations
 from berth.kube.objects.node import ZONE, Node
 from berth.upgrade.context import RolloutContext
-from berth.upgrade.ranking import Ranking, tier
-from berth.upgrade.refusals import NodeBits, Refusal, destinations_lacking_room
+from berth.upgrade.destinations import NodeBits
+from berth.upgrade.ranking import Ranking
+from berth.upgrade.refusals import Refusal, destinations_lacking_room
+from berth.upgrade.slow_pods import SlowPods
 from berth.upgrade.state import Phase
 from berth.upgrade.vendor_starts import vendor_starts
 
@@ -38,14 +40,15 @@ class Picker:
         self._zones = {entry.zone for entry in active.values()}
         self._pools = set(context.left.values())
         draining = (name for name, entry in active.items() if entry.phase in (Phase.CORDONING, Phase.DRAINING))
-        to_evict = [pod for name in draining for pod in context.drain(name).not_evicted()]
+        to_evict = [pod for name in draining if self._has_slots() for pod in context.drain(name).not_evicted()]
         self._promised = self._simulator.pdbs.ready_pods_by_budget(to_evict)  # disruptions that drains still need
         self._promised_pods = context.availability.ready_pods_by_workload(to_evict)
         self._exclusive = {each for entry in context.state.in_progress.values() for each in entry.exclusive_instances}
         self._reservations: Reservations | None = None
         self._refusals = context.refusals.by_node
         self._refused = Counter[NodeBits]()  # in this pick, by the destinations that lacked room
-        self._put_off: list[str] = []
+        self._put_off: set[str] = set()
+        self._skipped: set[str] = set()  # nodes that are known not to be able to start
         self._allowed_nothing: set[str] = set()
 
     def pick(self, ranking: Ranking, passed_over: set[str]) -> list[Start]:
@@ -56,27 +59,28 @@ class Picker:
             ordered = ranking.of(context.left.keys() - passed_over)
             return [Start(name, fate, set()) for name, fate in vendor_starts(context, vendor, ordered)]
         names = context.left.keys() - passed_over - context.down.keys()
-        ordered = ranking.of(names)
+        tiers = ranking.by_tier(names)
         self._simulator.read_before_moving(names)
         context.refusals.review(names)
-        self._allowed_nothing = set(self._blocked_by_budgets(ordered))
+        self._allowed_nothing = set(self._blocked_by_budgets(chain.from_iterable(tiers[:-1])))
+        slow_pods = SlowPods(ranking.drains, context.left, context.state.in_progress)
         # The replacements that are starting will each give their budget a disruption back.
         starting = context.availability.starting() if self._strategy.fills_idle_slots else ()
         recovering = Counter(key for pod in starting for key in self._simulator.pdbs.of(pod))
         with context.cluster.what_if():
-            starts = list(self._those_that_can_drain(ordered))
+            starts = list(self._those_that_can_drain(tiers, slow_pods))
             if recovering:
                 self._promised.subtract(recovering)
-                starts += self._those_that_can_drain(ordered)
+                starts += self._those_that_can_drain(tiers, slow_pods)
         return starts
 
     def _has_slots(self) -> bool:
         return any(map(self._slots.open, self._pools))
 
-    def _blocked_by_budgets(self, ordered: list[str]) -> Iterator[str]:
-        """Those that hold up a later tier, and have a budget that allows nothing. Call it outside any what-if."""
-        simulator, nodes = self._simulator, self._nodes
-        for name in takewhile(lambda name: tier(nodes[name]) < tier(nodes[ordered[-1]]), ordered):
+    def _blocked_by_budgets(self, names: Iterable[str]) -> Iterator[str]:
+        """Those that have a budget that allows nothing. Call it outside any what-if."""
+        simulator = self._simulator
+        for name in names:
             is_spent = not all(map(simulator.pdbs.allowed, simulator.to_evict(name).by_budget))
             if is_spent and simulator.budget_blockers(name):
                 yield name
@@ -85,32 +89,49 @@ class Picker:
         pool = self._context.left[name]
         return self._context.settings.fate(pool.max_surge, self._slots.surge[pool.name] > 0)
 
-    def _those_that_can_drain(self, names: list[str]) -> Iterator[Start]:
+    def _those_that_can_drain(self, tiers: list[list[str]], slow_pods: SlowPods) -> Iterator[Start]:
         """A node waits for those of an earlier berth.dev/upgrade-order, unless they are blocked."""
-        passed: list[str] = []
-        for _, same_tier in groupby(names, lambda name: tier(self._nodes[name])):
-            if not self._has_slots() or (self._started and not all(map(self._is_started_or_blocked, passed))):
+        self._skipped = self._started.union(*(pool.members for pool in self._pools if not self._slots.open(pool)))
+        for number, names in enumerate(tiers):
+            earlier = chain.from_iterable(tiers[:number])
+            if not self._has_slots() or (self._started and not all(map(self._is_started_or_blocked, earlier))):
                 return
-            passed += (group := list(same_tier))
-            yield from self._in_turn(group, _RETRIES_IN_ORDER)
+            candidates = self._candidates(names, _RETRIES_IN_ORDER)
+            if self._strategy.moves_slow_pods_once:
+                yield from self._moving_slow_pods_once(candidates, names, slow_pods)
+            else:
+                yield from filter(None, map(self._try, candidates))
             # Or the same few nodes at the head of the order would take every retry.
-            put_off, self._put_off = sorted(self._put_off, key=lambda name: self._refusals[name].serial), []
+            put_off = sorted(self._put_off, key=lambda name: (self._refusals[name].serial, name))
             yield from self._in_turn(put_off, _RETRIES_IN_ALL)
             self._put_off.clear()
 
+    def _moving_slow_pods_once(self, candidates: Iterator[str], names: list[str], pods: SlowPods) -> Iterator[Start]:
+        """A node whose slow pod would move twice gives way: first to a node that could take the pod, then to any."""
+        held_back = []
+        for name in candidates:
+            if pods.would_move_twice(name):
+                held_back.append(name)
+                yield from islice(self._in_turn(pods.to_update_first(name, names, self._started), _RETRIES_IN_ORDER), 1)
+            elif start := self._try(name):
+                yield start
+        yield from self._in_turn(pods.quickest_first(held_back), _RETRIES_IN_ORDER)
+
     def _in_turn(self, names: list[str], most_retries: int) -> Iterator[Start]:
-        for name in names if self._has_slots() else ():
-            if name in self._started or not self._slots.open(self._context.left[name]):
-                continue
+        return filter(None, map(self._try, self._candidates(names, most_retries)))
+
+    def _candidates(self, names: list[str], most_retries: int) -> Iterator[str]:
+        """The nodes whose drains are worth simulating, each as things stand when it is asked for."""
+        for name in filterfalse(self._skipped.__contains__, names):
+            if not self._has_slots():
+                return
             refusal = self._refusals.get(name) if self._started else None
             if (refusal and self._still_holds(name, refusal)) or not self._may_start(name):
                 continue
             if refusal and self._refused[refusal.destinations] >= most_retries:
-                self._put_off.append(name)
-            elif start := self._try(name):
-                yield start
-                if not self._has_slots():
-                    return
+                self._put_off.add(name)
+            else:
+                yield name
 
     def _still_holds(self, name: str, refusal: Refusal) -> bool:
         is_same = refusal.is_current and refusal.fate is self._fate(name)
@@ -133,12 +154,21 @@ class Picker:
         """Makes every check but that of room, which needs a simulation."""
         context = self._context
         if not context.budgets_allow_start(name, self._promised):
+            self._skip_nodes_under_spent_budgets(name)
             return False
         if self._strategy.one_zone_at_a_time and self._zones - {self._nodes[name].metadata.labels.get(ZONE)}:
             return False
         if self._exclusive and self._exclusive & context.exclusive_instances(name):
             return False
         return not self._is_forbidden(name) and context.workloads_allow_start(name, self._promised_pods)
+
+    def _skip_nodes_under_spent_budgets(self, name: str) -> None:
+        """But not those whose pods an operator, or a replacement that is started first, may get past the budget."""
+        simulator, promised = self._simulator, self._promised
+        to_evict = simulator.to_evict(name)
+        for key in () if to_evict.of_operators else to_evict.by_budget:
+            if simulator.pdbs.allowed(key) <= promised[key] and (promised[key] > 0 or not simulator.start_first.in_use):
+                self._skipped |= self._context.budget_waits.add(key, name)
 
     def _try(self, name: str) -> Start | None:
         context, zone = self._context, self._nodes[name].metadata.labels.get(ZONE)
@@ -147,6 +177,9 @@ class Picker:
             return None
         self._slots.take(pool, fate)
         self._started.add(name)
+        self._skipped.add(name)
+        for each in filterfalse(self._slots.open, self._pools) if not self._slots.open(pool) else ():
+            self._skipped.update(each.members)
         self._zones.add(zone)
         self._exclusive |= context.exclusive_instances(name)
         self._promised.update(self._simulator.to_evict(name).by_budget)

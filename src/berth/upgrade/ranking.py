@@ -1,5 +1,8 @@
 """Orders the nodes that have yet to start: by their berth.dev/upgrade-order, and then as the strategy says."""
 
+from collections import defaultdict
+from itertools import chain
+
 from berth.errors import InputError
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
@@ -8,8 +11,8 @@ from berth.upgrade.strategies.strategy import Strategy
 
 _ORDER = "berth.dev/upgrade-order"
 _TIERS = {None: 0, "early": -1, "late": 1}
-_ALWAYS_AFRESH = 500  # nodes
-_STALE_SHARE = 0.01
+_ALWAYS_AFRESH = 30  # nodes
+_STALE_SHARE = 0.05
 
 
 def _written_order(node: Node) -> str | None:
@@ -27,11 +30,11 @@ def tier(node: Node) -> int:
 
 
 class Ranking:
-    """Caches the order of a large cluster. Sorting reads every node's pods, which is too slow to do for each start."""
+    """Sorts again only once a share of the nodes has started, so that a start costs the same at any size."""
 
     def __init__(self, drains: DrainTimes, strategy: Strategy) -> None:
-        self._drains, self._strategy = drains, strategy
-        self._order: list[str] = []
+        self.drains, self._strategy = drains, strategy
+        self._tiers: list[list[str]] = []
         self._ranked: set[str] = set()
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -39,10 +42,14 @@ class Ranking:
             self._ranked = set()
 
     def of(self, names: set[str]) -> list[str]:
+        return list(chain.from_iterable(self.by_tier(names)))
+
+    def by_tier(self, names: set[str]) -> list[list[str]]:
+        """The early nodes, the ordinary ones and the late ones, of those that there are. Each list is in order."""
         gone = len(self._ranked) - len(names)
         if len(names) <= _ALWAYS_AFRESH or gone >= _STALE_SHARE * len(names) or not names <= self._ranked:
-            self._order, self._ranked = self._strategy.order(self._drains, sorted(names)), names
-            if not self._strategy.vendor:
-                nodes = self._drains.simulator.cluster.all(Node)
-                self._order.sort(key=lambda name: tier(nodes[name]))
-        return list(filter(names.__contains__, self._order))
+            nodes, tiers = self.drains.simulator.cluster.all(Node), defaultdict(list)
+            for name in self._strategy.order(self.drains, sorted(names)):
+                tiers[0 if self._strategy.vendor else tier(nodes[name])].append(name)
+            self._tiers, self._ranked = [tiers[each] for each in sorted(tiers)], names
+        return [left for each in self._tiers if (left := list(filter(names.__contains__, each)))]

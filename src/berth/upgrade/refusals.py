@@ -4,9 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
-import numpy as np
-
-from berth.cluster.index.arrays import Mask
 from berth.cluster.state import Cluster
 from berth.disruption.pdb import AFFECTS_PDB_STATUS
 from berth.disruption.policy import Fate
@@ -15,11 +12,8 @@ from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import VolumeAttachment
-from berth.upgrade.destinations import possible_destinations
+from berth.upgrade.destinations import NodeBits, as_bits, possible_destinations
 from berth.upgrade.pools import is_down
-
-NodeBits = int
-"""A set of nodes, with one bit for each row of the node table."""
 
 
 @dataclass(slots=True)
@@ -84,7 +78,7 @@ class Refusals:
         if not self.by_node:
             self._reserved_on.clear()
         elif self._freed or self._all_outdated:
-            freed = _bits(self._cluster.nodes.named(*self._freed))
+            freed = as_bits(self._cluster.nodes.named(*self._freed))
             for each in self.by_node.values():
                 each.is_current &= not (self._all_outdated or each.destinations & freed)
         self._freed, self._all_outdated = set(), False
@@ -93,8 +87,4 @@ class Refusals:
 def destinations_lacking_room(cluster: Cluster, pods: list[Pod], removal: Removal) -> NodeBits:
     """The nodes on which more room could help the first of these pods that the removal left unplaced."""
     unplaced = (pod for reason in removal.unplaced for pod in pods if pod.ref == reason.object)
-    return _bits(possible_destinations(cluster, pod)) if (pod := next(unplaced, None)) else 0
-
-
-def _bits(nodes: Mask) -> NodeBits:
-    return int.from_bytes(np.packbits(nodes, bitorder="little").tobytes(), "little")
+    return as_bits(possible_destinations(cluster, pod)) if (pod := next(unplaced, None)) else 0

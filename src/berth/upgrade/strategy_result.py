@@ -56,7 +56,7 @@ def _simulate_order(
     updated = {step.node: context.pool_of[step.node] for step in steps}
     times = replace(times, node=0) if settings.retire else times
     minds_budgets = not any(move.forced for move in moves)
-    simulator = DrainSimulator(cluster, settings.policy, settings.start)
+    simulator = DrainSimulator(cluster, context.simulator.policy, settings.start)
     bound = lower_bound(simulator, updated, context.cluster_cap, times, minds_budgets)
     seconds, name = None if stuck else max((step.end for step in steps), default=0), strategy.name
     result = StrategyResult(

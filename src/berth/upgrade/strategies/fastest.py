@@ -8,21 +8,20 @@ from berth.upgrade.strategies.strategy import Strategy
 
 
 def longest_first(drains: DrainTimes, names: list[str]) -> list[str]:
-    """Puts first the nodes that are slow to empty, and then those whose budgets and operators need the most time.
+    """Puts first the nodes that are slow to empty, and those whose budgets and operators need the most time.
 
-    A node that could lose its room comes before those. A slow pod that would have to move twice makes its node last.
+    A node that could lose its room comes before those.
     """
     estimates, outdated = {name: drains.of(name) for name in sorted(names)}, set(names)
     needs = _seconds_needed(drains, estimates.values())
     slow_above = max(drains.times.node, max(needs.values(), default=0) / 2)  # such a node could be the last to finish
 
     def urgency(name: str) -> tuple[bool, float, int, float]:
-        estimate, weight = estimates[name], 0.0
+        estimate = estimates[name]
+        weight = estimate.stopping**2
         for limit, count, _ in estimate.limits:
             weight += count * needs[limit] ** 2
         slow = estimate.stopping if estimate.stopping > slow_above else 0
-        if slow and drains.slowest_would_move_twice(name, outdated):
-            slow = -slow
         if estimate.largest_with_volume is None:
             return False, slow, 0, weight
         risk = drains.room_at_risk(name, outdated)
@@ -40,4 +39,4 @@ def _seconds_needed(drains: DrainTimes, estimates: Iterable[DrainTime]) -> dict[
     return {limit: seconds / drains.at_once(limit) for limit, seconds in work.items()}
 
 
-FASTEST = Strategy("fastest", longest_first, fills_idle_slots=True, tries_other_orders=True)
+FASTEST = Strategy("fastest", longest_first, fills_idle_slots=True, moves_slow_pods_once=True, tries_other_orders=True)

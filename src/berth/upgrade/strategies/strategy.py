@@ -18,4 +18,5 @@ class Strategy:
     one_zone_at_a_time: bool = False
     waits_for_updated_room: bool = False
     fills_idle_slots: bool = False  # with nodes whose budgets are about to recover
+    moves_slow_pods_once: bool = False  # a node waits until an updated node can take its pod that is slow to stop
     tries_other_orders: bool = False  # a plan for a small cluster tries the other strategies too, and keeps the best
