@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from berth.cluster.state import WhatIf
-from berth.disruption.policy import Fate
-from berth.disruption.simulate import Destinations, Removal, has_plenty_of_room, simulate_removal
+from berth.disruption.plenty_of_room import PlentyOfRoom
+from berth.disruption.policy import Fate, pods_to_drain
+from berth.disruption.simulate import Destinations, Removal, simulate_removal
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import evaluate
 from berth.scheduling.framework import Filters
@@ -28,6 +29,8 @@ class Reservations:
     ) -> None:
         """`starts_first` picks the pods of a trial's node whose replacements must fit while they still run."""
         self._starts_first = starts_first
+        self._plenty: PlentyOfRoom | None = None
+        self._avoided = frozenset[str]()  # the nodes that it was made without
         cluster = self._cluster = destinations.cluster
         fates = dict.fromkeys(leaving, Fate.DELETED)
         self._cordoned = set(fates)
@@ -67,16 +70,19 @@ class Reservations:
                     yield trial, removal
                     break
             simulate_removal(self._destinations, {}, self._deferred)
-            self._deferred = []
+            self._deferred, self._plenty = [], None
         if trial.kept:
+            self._plenty = None
             self._cordoned.add(node)
             closed = ~self._destinations.open_nodes() | cluster.nodes.named(node)
             self._destinations = replace(self._destinations, closed=closed)
 
-    def outcome(self, node: str, fate: Fate, avoid: Iterable[str] = ()) -> Removal:
+    def outcome(self, node: str, fate: Fate, avoid: frozenset[str] = frozenset()) -> Removal:
         """What a trial that is not kept would show to be in the way. Its `moves` may be left out."""
-        open_nodes = self._destinations.open_nodes() & ~self._cluster.nodes.named(node, *avoid)
-        if has_plenty_of_room(self._cluster, node, open_nodes):
+        if self._plenty is None or avoid != self._avoided:
+            open_nodes = self._destinations.open_nodes() & ~self._cluster.nodes.named(*avoid)
+            self._plenty, self._avoided = PlentyOfRoom(self._cluster, open_nodes, self._starts_first), avoid
+        if self._plenty.for_pods(pods_to_drain(self._cluster, node)):
             return Removal()
         with self.trial(node, fate, avoid) as (_, removal):
             return removal

@@ -22,8 +22,10 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.shape import Shape
 from berth.kube.well_known import is_temporary_taint
 from berth.reason import Reason
-from berth.scheduling.choice import best_row, place, release
+from berth.scheduling.choice import place, release
 from berth.scheduling.engine import Fit, describe, evaluate
+from berth.scheduling.plugins.pod_topology_spread.layout import honour_taints
+from berth.scheduling.rough import node_if_plain, rough_row
 
 AddNode = Callable[[Pod], str | None]
 """Adds a node that the pod fits on, if an autoscaler could, and returns its name."""
@@ -38,7 +40,7 @@ class Destinations:
     cordoned: Collection[str] = ()  # those of the closed nodes that are being drained
     add_node: AddNode | None = None
     pack: bool = False  # fill the fullest nodes first, whatever the scheduler would do
-    exact: bool = False  # use all of the scheduler's scores even for a pod that has plenty of nodes to go to
+    exact: bool = False  # rank by more than resources, even if a pod has more nodes to go to than there are pods
     placeholders_below: int = DEFAULT_PRIORITY  # pods of a lower priority may be preempted, and left pending
     starts_first: Callable[[Pod], bool] | None = None  # whether a pod keeps running until its replacement is ready
     allowed: Callable[[Pod], Mask] | None = None  # the nodes that a pod may go to, beyond its own rules
@@ -76,7 +78,7 @@ def simulate_removal(
     closed = ~destinations.open_nodes() | cluster.nodes.named(*fates)
     mover = _Mover(destinations, closed, stop_early)
     pods = {pod.key: pod for node in fates for pod in pods_to_drain(cluster, node)} | {pod.key: pod for pod in waiting}
-    if any(_counts_cordons(cluster.as_filtered(pod)) for pod in pods.values()):
+    if any(counts_cordons(cluster.as_filtered(pod)) for pod in pods.values()):
         for name in (*destinations.cordoned, *fates):
             _cordon(cluster, name)
     mover.move(sorted(pods.values(), key=partial(_order, destinations)))
@@ -85,25 +87,6 @@ def simulate_removal(
 
 def _order(destinations: Destinations, pod: Pod) -> tuple[bool, int, int, str]:
     return destinations.may_stay_pending(pod), -pod.shape.scored_cpu, -pod.shape.scored_memory, pod.key
-
-
-def has_plenty_of_room(cluster: Cluster, node: str, open_nodes: Mask) -> bool:
-    """Whether the node's pods are sure to fit elsewhere, in whatever order, so that none needs to be moved to find out.
-
-    That is so if each fits on as many nodes as there are pods, and nothing ties it to the places of the others.
-    """
-    pods = pods_to_drain(cluster, node)
-    if any(pod.volumes or pod.shape.terms for pod in pods):
-        return False
-    if cluster.devices.shared_pools() and any(pod.own_claims or pod.shape.spec.resource_claims for pod in pods):
-        return False
-    for replacement in filter(None, (replacement_for(cluster, pod) for pod in pods)):
-        fit = evaluate(cluster, replacement.pod)
-        if np.count_nonzero(fit.feasible & open_nodes) < len(pods) or any(
-            each.cross_node for each, _ in fit.rejections
-        ):
-            return False
-    return True
 
 
 def possible_nodes(fit: Fit) -> Mask:
@@ -158,15 +141,19 @@ class _Mover:
         return stuck
 
     def _move(self, pod: Pod) -> bool:
-        cluster, result, unbound = self._cluster, self.result, pod
-        cluster.delete(Pod, pod.key)
+        cluster, result, unbound, destinations = self._cluster, self.result, pod, self._destinations
         if pod.node_name:
             if (replacement := replacement_for(cluster, pod)) is None:
+                cluster.delete(Pod, pod.key)
                 return True
             unbound = replacement.pod
+        if self._move_if_plain(pod, unbound):
+            return True
+        cluster.delete(Pod, pod.key)
+        if pod.node_name:
             if unbound.volumes:
                 renew_ephemeral_claims(cluster, unbound)
-            if (starts_first := self._destinations.starts_first) and starts_first(pod):
+            if destinations.starts_first and destinations.starts_first(pod):
                 self._start_beside(pod, unbound)
                 return True
         fit = evaluate(cluster, unbound)
@@ -179,6 +166,13 @@ class _Mover:
                 return False
             self._add_node_or_give_up(unbound, [_no_room(pod, self._summary(fit))] if pod.node_name else [])
         return True
+
+    def _move_if_plain(self, pod: Pod, unbound: Pod) -> bool:
+        among, allowed = self._open_nodes(), self._destinations.allowed
+        if node := node_if_plain(self._cluster, unbound, among & allowed(unbound) if allowed else among, self._scoring):
+            self._cluster.upsert(replace(unbound, node_name=node))
+            self.result.moves[pod.key] = node
+        return node is not None
 
     def _start_beside(self, pod: Pod, replacement: Pod) -> None:
         """Places the replacement while a stand-in for the released pod is still there, and then removes that."""
@@ -218,7 +212,7 @@ class _Mover:
             fit.feasible &= allowed(fit.state.pod)
         # With more nodes to go to than there are pods to move, the choice matters only for the room that it uses up.
         is_easy = not self._destinations.exact and int(np.count_nonzero(fit.feasible)) > self._plenty
-        if (row := best_row(fit, self._scoring, resources_only=is_easy)) is None:
+        if (row := rough_row(fit, self._scoring, resources_only=is_easy)) is None:
             return False
         self.result.moves[fit.state.pod.key] = place(fit, row)
         return True
@@ -239,9 +233,9 @@ def _cannot_tell(pod: Pod, cause: Reason) -> Reason:
     return Reason("cannot-evaluate", message, pod.ref, "Move the pod yourself, or add what is missing to the input.")
 
 
-def _counts_cordons(shape: Shape) -> bool:
-    """Only these constraints tell a cordoned node from a closed one. A real cordon is slow: it empties the caches."""
-    return any(each.node_taints_policy == "Honor" for each in shape.spec.topology_spread_constraints)
+def counts_cordons(shape: Shape) -> bool:
+    """Only these constraints tell a cordoned node from a closed one."""
+    return bool(constraints := shape.spec.topology_spread_constraints) and honour_taints(constraints)
 
 
 def _cordon(cluster: Cluster, name: str) -> None:

@@ -20,9 +20,8 @@ from berth.scheduling.plugins.gang_scheduling import does_not_fit, gang_of
 from berth.scheduling.preemption import Preemptor
 from berth.scheduling.queue_sort import in_queue_order, queue_key
 from berth.scheduling.registry import profile_of
+from berth.scheduling.rough import ALWAYS_SCORED, rough_row
 from berth.scheduling.victims import Eviction, importance
-
-_ALWAYS_SCORED = 100  # feasible nodes
 
 
 @dataclass
@@ -100,7 +99,8 @@ class _Batch:
 
     def _place(self, pod: Pod) -> bool:
         fit = evaluate(self._cluster, pod)
-        row = best_row(fit, resources_only=self._roughly and int(np.count_nonzero(fit.feasible)) > _ALWAYS_SCORED)
+        is_rough = self._roughly and int(np.count_nonzero(fit.feasible)) > ALWAYS_SCORED
+        row = rough_row(fit, resources_only=True) if is_rough else best_row(fit)
         if row is None and release(fit):
             self.freed_capacity = True
             return self._place(pod)
@@ -166,7 +166,7 @@ class _Batch:
 def schedule_pending(cluster: Cluster, progress: Progress = silent, roughly: bool = False) -> Schedule:
     """Places the pending pods, with preemption. It changes the cluster: those pods are bound, and victims deleted.
 
-    `roughly` ranks by resources alone where so many nodes fit that kube-scheduler would score only a sample.
+    `roughly` makes the rough choice where so many nodes fit that kube-scheduler would score only a sample.
     """
     batch = _Batch(cluster, roughly)
     while True:

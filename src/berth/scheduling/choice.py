@@ -3,6 +3,8 @@
 import numpy as np
 from msgspec.structs import replace
 
+from berth.cluster.index.arrays import Ints, Scores
+from berth.cluster.index.node_table import NodeTable
 from berth.cluster.scheduler_config import Scoring
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
@@ -25,8 +27,13 @@ def best_row(fit: Fit, scoring: Scoring | None = None, resources_only: bool = Fa
         scores = fit.ranking(scoring, resources_only)
     else:  # kube-scheduler then takes the nodes in turn, and the first by name would fill up
         scores = np.where(feasible, nodes.columns.free("pods"), -1)
+    return first_by_name(nodes, scores)
+
+
+def first_by_name(nodes: NodeTable, scores: Scores | Ints) -> int:
+    """Of the rows with the highest score, that of the node whose name sorts first."""
     (best,) = (scores == scores[scores.argmax()]).nonzero()
-    return int(best[nodes.name_rank[best].argmin()])
+    return int(best[nodes.name_rank[best].argmin() if len(best) > 1 else 0])
 
 
 def reservations(fit: Fit, row: int) -> list[KubeObject]:

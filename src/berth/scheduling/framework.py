@@ -133,6 +133,13 @@ class Plugin:
         """What the filter reads of the pod besides its shape."""
         return None
 
+    def node_rules(self, pod: PodTraits) -> Hashable:
+        """All that the plugin reads of the pod, if it reads nothing else but nodes' labels, taints and features.
+
+        Its verdicts are then cached for all pods with an equal value. None if it reads more, such as other pods.
+        """
+        return None
+
     def relevant_pods(self, state: CycleState) -> PodTest | None:
         """A test for the other pods whose eviction or arrival could change the filter's verdict. None if no pod's."""
         return None

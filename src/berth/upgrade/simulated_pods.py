@@ -27,10 +27,11 @@ from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import VolumeAttachment
 from berth.kube.objects.volume_sources import VolumeId
-from berth.scheduling.choice import best_row, place, release
+from berth.scheduling.choice import place, release
 from berth.scheduling.engine import evaluate
 from berth.scheduling.framework import Filters
 from berth.scheduling.queue_sort import queue_key
+from berth.scheduling.rough import node_if_plain, rough_row
 from berth.upgrade.result import Move
 from berth.upgrade.settings import Times
 from berth.upgrade.timeline import Timeline
@@ -167,19 +168,22 @@ class SimulatedPods:
         nodes = self._cluster.nodes
         return earlier if earlier is not None and len(earlier) == nodes.size else ~nodes.named(*self.absent)
 
-    def _place(self, pod: Pod, usable: Mask) -> bool:
+    def _bind(self, pod: Pod, usable: Mask) -> str | None:
+        cluster = self._cluster
+        if node := node_if_plain(cluster, pod, usable):
+            cluster.upsert(replace(pod, node_name=node))
+            return node
         # A pod whose template sets nodeName passes no scheduler, so no cordon keeps it off that node.
-        timeline, fit = (
-            self._timeline,
-            evaluate(self._cluster, pod, Filters.CAPACITY if pod.requested_node else Filters.ALL),
-        )
-        if pod.requested_node:
-            usable = usable & self._cluster.nodes.named(pod.requested_node)
-        fit.feasible = fit.feasible & usable
-        if (row := best_row(fit)) is None:
-            return release(fit) and self._place(pod, usable)
-        key = pod.key
-        node, move = place(fit, row), self._move_of[key]
+        fit = evaluate(cluster, pod, Filters.CAPACITY if pod.requested_node else Filters.ALL)
+        fit.feasible &= usable & cluster.nodes.named(pod.requested_node) if pod.requested_node else usable
+        if (row := rough_row(fit)) is None:
+            return self._bind(pod, usable) if release(fit) else None
+        return place(fit, row)
+
+    def _place(self, pod: Pod, usable: Mask) -> bool:
+        if (node := self._bind(pod, usable)) is None:
+            return False
+        timeline, move = self._timeline, self._move_of[key := pod.key]
         placed = self._cluster.all(Pod)[key]
         timeline.tell(None if self._unannounced.pop(key, None) else pod, placed)
         del self._waiting[key]

@@ -40,6 +40,10 @@ class SparseCounter:
     def __contains__(self, row: int) -> bool:
         return row in self._position
 
+    def only(self, row: int) -> bool:
+        """Whether it counts one on this row, and nothing else."""
+        return len(self._rows) == 1 and self._rows[0] == row and self._counts[0] == 1
+
     @property
     def rows(self) -> Ints:
         return np.frombuffer(self._rows.tobytes(), np.int64)

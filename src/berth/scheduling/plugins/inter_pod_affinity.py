@@ -17,7 +17,7 @@ from berth.reason import Reason
 from berth.scheduling.copy_limits import CopyLimits, Limit
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.events import Change
-from berth.scheduling.framework import Plugin, PodTest, Reach
+from berth.scheduling.framework import Plugin, PodTest, PodTraits, Reach
 
 _NO_PEER = Reason("pod-affinity", "node(s) didn't match pod affinity rules")
 _AVOIDS = Reason("pod-anti-affinity", "node(s) didn't match pod anti-affinity rules")
@@ -36,6 +36,10 @@ class InterPodAffinity(Plugin):
     }
     cross_node = True
     lasting_codes = ("pod-anti-affinity", "existing-pod-anti-affinity")
+
+    def node_rules(self, pod: PodTraits) -> Hashable:
+        """This holds only while no other pod's term selects the pod, which the caller must check."""
+        return None if pod.shape.terms else ()
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
         if not (state.shape.terms or state.terms_against):
@@ -97,11 +101,16 @@ class InterPodAffinity(Plugin):
         return frozenset(term for term, _ in state.terms_against), selects_itself
 
     def relevant_pods(self, state: CycleState) -> PodTest:
-        selectors = [term.query.selector for term in state.shape.terms if not term.weight]
-        return lambda other: (
-            any(term.forbids for term in other.shape.terms)
-            or any(matches(selector, other.metadata.labels) for selector in selectors)
-        )
+        queries = [_own_query(state, term) for term in state.shape.terms if not term.weight]
+        selects, pod = state.cluster.pods.selects, state.pod
+
+        def is_relevant(other: Pod) -> bool:
+            for query in queries:
+                if selects(query, other):
+                    return True
+            return bool(terms := other.shape.terms) and any(each.forbids and selects(each.query, pod) for each in terms)
+
+        return is_relevant
 
     def needs_other_pods(self, state: CycleState) -> bool:
         return any(term.attracts and not term.weight for term in state.shape.terms)

@@ -1,6 +1,6 @@
 """NodeAffinity: the pod's nodeSelector, and its required and preferred node affinity, with its profile's."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -32,6 +32,9 @@ class NodeAffinity(Plugin):
         spec, added = pod.shape.spec, pod.args.node_affinity.added_affinity
         own = spec.node_selector or (spec.affinity and spec.affinity.node_affinity)
         return bool(own or added.required or added.preferred)
+
+    def node_rules(self, pod: PodTraits) -> Hashable:
+        return pod.shape.node_selector, pod.shape.node_affinity.required, pod.shape.node_affinity.preferred
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
         if added := state.args.node_affinity.added_affinity.required:

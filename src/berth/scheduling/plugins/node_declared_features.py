@@ -1,6 +1,6 @@
 """NodeDeclaredFeatures: a pod that uses a new feature of the kubelet goes only to nodes that declare it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from berth.kube.objects.pod_spec import PodSpec
 from berth.reason import Reason
@@ -17,6 +17,9 @@ class NodeDeclaredFeatures(Plugin):
 
     def applies_to(self, pod: PodTraits) -> bool:
         return bool(required_features(pod.shape.spec))
+
+    def node_rules(self, pod: PodTraits) -> Hashable:
+        return required_features(pod.shape.spec)
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
         if not state.config.has("NodeDeclaredFeatures"):

@@ -46,6 +46,12 @@ class ResourceScorer(NamedTuple):
             version >= (1, 36),
         )
 
+    @property
+    def is_usual(self) -> bool:
+        """Whether it scores by the share of CPU and memory in use, at equal weights."""
+        is_equal = self.fit_resources == self.balanced_resources == _CPU_AND_MEMORY
+        return is_equal and self.strategy != "RequestedToCapacityRatio"
+
 
 def _weights(resources: tuple[ResourceWeight, ...]) -> Weights:
     return tuple((each.name, each.weight or 1) for each in resources) or _CPU_AND_MEMORY
@@ -65,8 +71,7 @@ class Method(NamedTuple):
 @lru_cache(maxsize=256)
 def method_for(config: SchedulerConfig, profile: ProfileConfig) -> Method:
     scorer = ResourceScorer.of(config, profile)
-    is_usual = scorer.fit_resources == scorer.balanced_resources == _CPU_AND_MEMORY
-    if is_usual and scorer.strategy != "RequestedToCapacityRatio":
+    if scorer.is_usual:
         return Method(_asked_of_load, lambda *given: _from_load(scorer, *given), repr(scorer))
     return Method(lambda shape: _asked(scorer, shape), lambda *given: _general(scorer, *given), repr(scorer))
 

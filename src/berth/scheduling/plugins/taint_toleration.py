@@ -1,6 +1,7 @@
 """TaintToleration: taints and cordons that the pod does not tolerate."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from berth.kube.objects.shape import Shape
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.events import Change
-from berth.scheduling.framework import Plugin
+from berth.scheduling.framework import Plugin, PodTraits
 from berth.scheduling.normalize import Points, share_of_best
 
 _CORDONED = Reason("node-unschedulable", "node(s) were unschedulable", fix="Uncordon nodes that are ready for work.")
@@ -29,6 +30,9 @@ class TaintToleration(Plugin):
     name = "TaintToleration"
     queueing_hints = {code: [Change.NODE_ADDED_OR_UPDATED] for code in ("node-unschedulable", "taint")}
     always_filters = True  # for cordons and NoExecute taints
+
+    def node_rules(self, pod: PodTraits) -> Hashable:
+        return pod.shape.spec.tolerations
 
     def filter(self, state: CycleState) -> list[Rejection]:
         nodes, own, tolerations = state.nodes, state.shape.spec.tolerations, _honoured(state, state.filtered)

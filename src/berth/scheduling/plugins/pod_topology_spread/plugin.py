@@ -13,7 +13,7 @@ from berth.reason import Reason
 from berth.scheduling.copy_limits import CopyLimits, Skew
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.events import Change
-from berth.scheduling.framework import Plugin, PodTest, Reach
+from berth.scheduling.framework import Plugin, PodTest, PodTraits, Reach
 from berth.scheduling.plugins.pod_topology_spread import scoring
 from berth.scheduling.plugins.pod_topology_spread.layout import Layout, default_selector, lay_out, memo_for, peers
 
@@ -37,6 +37,10 @@ class PodTopologySpread(Plugin):
         ],
     }
     cross_node = True
+
+    def node_rules(self, pod: PodTraits) -> Hashable:
+        """This holds for the filter alone."""
+        return None if pod.shape.spec.topology_spread_constraints or pod.args.hard_spread_defaults else ()
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
         for layout in _layouts(state):
@@ -78,7 +82,10 @@ class PodTopologySpread(Plugin):
     def relevant_pods(self, state: CycleState) -> PodTest | None:
         if not (selectors := _hard_selectors(state)):
             return None
-        return lambda other: any(matches(selector, other.metadata.labels) for selector in selectors)
+        namespace = state.pod.metadata.namespace
+        return lambda other: (
+            other.metadata.namespace == namespace and any(matches(each, other.metadata.labels) for each in selectors)
+        )
 
     def may_pass_after_placements(self, shape: Shape) -> bool:
         return bool(shape.spec.topology_spread_constraints)

@@ -1,0 +1,101 @@
+"""Chooses nodes quickly for simulations of drains, where more than 100 nodes fit a pod.
+
+There kube-scheduler scores only a sample of the nodes, so no one node is the right prediction. The rough choice passes
+the same filters. It goes by soft taints and preferred node affinity, by how full each node is, and away from the pod's
+replicas. A pod that states any other preference, or whose profile scores resources in another way, gets every score.
+"""
+
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.cluster.index.arrays import Mask, Scores
+from berth.cluster.index.columns import ALL_SPARE
+from berth.cluster.index.node_table import NodeTable
+from berth.cluster.scheduler_config import Scoring
+from berth.cluster.state import Cluster
+from berth.kube.objects.pod import Pod
+from berth.scheduling.choice import best_row, first_by_name
+from berth.scheduling.engine import Fit, evaluate
+from berth.scheduling.framework import MAX_SCORE, Filters
+from berth.scheduling.node_rules import NodeRules, rules_if_plain, rules_of
+
+ALWAYS_SCORED = 100  # kube-scheduler samples only beyond this many feasible nodes
+_POINT = ALL_SPARE // MAX_SCORE
+_SHAPE = attrgetter("shape")
+_TRIES = 8  # to find a node with no replica of the pod
+
+
+class _Nodes(NamedTuple):
+    suitable: Mask  # for a plain pod, those that would fit it if they had room
+    points: Scores
+
+
+def feasible_if_plain(cluster: Cluster, pod: Pod) -> Mask | None:
+    """What `evaluate` would find feasible, for a pod that other pods affect only by their requests. Otherwise None.
+
+    Unlike there, the pod may still be bound. Its own requests then count against its node.
+    """
+    rules = rules_if_plain(cluster, pod)
+    return _with_room(cluster, pod, _nodes_for(cluster, pod, rules).suitable) if rules else None
+
+
+def node_if_plain(cluster: Cluster, pod: Pod, among: Mask, scoring: Scoring | None = None) -> str | None:
+    """The rough choice for a plain pod, which needs nothing reserved. None if the pod must go through `evaluate`."""
+    if len(among) <= ALWAYS_SCORED or not (rules := rules_if_plain(cluster, pod)):
+        return None
+    known, nodes = _nodes_for(cluster, pod, rules), cluster.nodes
+    feasible = _with_room(cluster, pod, known.suitable & among)
+    if np.count_nonzero(feasible) <= ALWAYS_SCORED:
+        return None
+    return nodes.at(_best(nodes, pod, rules, known.points, feasible, scoring)).name
+
+
+def rough_row(fit: Fit, scoring: Scoring | None = None, resources_only: bool = False) -> int | None:
+    """The rough choice among the feasible rows where that is allowed, and otherwise what `best_row` gives."""
+    state, pod = fit.state, fit.state.pod
+    is_sampled = np.count_nonzero(fit.feasible) > ALWAYS_SCORED and not pod.nominated_node
+    rules = rules_of(state.cluster, pod) if is_sampled else None
+    if rules is None or not all(term.forbids for term, _ in state.terms_against):
+        return best_row(fit, scoring, resources_only)
+    points = state.nodes.memo((rough_row, rules), lambda: _points(fit, rules))
+    return _best(state.nodes, pod, rules, points, fit.feasible, scoring)
+
+
+def _best(nodes: NodeTable, pod: Pod, rules: NodeRules, points: Scores, feasible: Mask, scoring: Scoring | None) -> int:
+    spare = ALL_SPARE - nodes.columns.spare if rules.packs or scoring is Scoring.PACK else nodes.columns.spare
+    total = points + (spare if rules.resource_weight == 1 else spare * rules.resource_weight)
+    total *= feasible
+    row = first_by_name(nodes, total)
+    if rules.beside_replica and scoring is not Scoring.PACK and pod.metadata.owner_references:
+        tried: list[int] = []
+        while pod.shape in map(_SHAPE, nodes.at(row).pods.values()) and row not in tried and len(tried) < _TRIES:
+            tried.append(row)
+            total[row] -= rules.beside_replica
+            row = first_by_name(nodes, total)
+    return row
+
+
+def _with_room(cluster: Cluster, pod: Pod, among: Mask) -> Mask:
+    nodes = cluster.nodes
+    for resource, amount in nodes.requests_to_check(cluster.as_filtered(pod).requests).items():
+        among = among & (nodes.columns.free(resource) >= amount)
+    return among
+
+
+def _nodes_for(cluster: Cluster, pod: Pod, rules: NodeRules) -> _Nodes:
+    def compute() -> _Nodes:
+        fit = evaluate(cluster, pod, Filters.BESIDES_REQUESTS)
+        return _Nodes(fit.feasible, _points(fit, rules))
+
+    return cluster.nodes.memo(rules, compute)
+
+
+def _points(fit: Fit, rules: NodeRules) -> Scores:
+    """They start high enough to stay positive on every feasible row."""
+    nodes = fit.state.nodes
+    points = np.full(nodes.size, 1 + rules.beside_replica, dtype=np.int16)
+    for plugin, weight in rules.node_scorers:
+        points += plugin.score(fit.state, nodes.present) * (weight * _POINT)
+    return points

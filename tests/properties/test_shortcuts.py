@@ -1,0 +1,145 @@
+"""Each shortcut that large clusters allow agrees with the plain way, on random clusters."""
+
+import random
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from berth.cluster.admission.workloads.replacement import replacement_for
+from berth.cluster.load import newest_timestamp
+from berth.cluster.scheduler_config import Scoring
+from berth.disruption.alike import eviction_class
+from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.plenty_of_room import PlentyOfRoom
+from berth.disruption.policy import EvictionPolicy, Fate, pods_to_drain
+from berth.kube.objects.node import CORDON, Node, Taint
+from berth.kube.objects.pod import Pod
+from berth.scheduling import rough
+from berth.scheduling.choice import best_row
+from berth.scheduling.engine import evaluate
+from tests import builders as make
+from tests.random_cluster import RandomCluster
+from tests.scheduling.cases import apart, term
+from tests.upgrade.scenes import app
+
+
+@pytest.fixture
+def sampled_from_two_nodes(monkeypatch):
+    monkeypatch.setattr(rough, "ALWAYS_SCORED", 1)
+
+
+def random_cluster(seed):
+    return make.cluster_of(RandomCluster(seed, nodes=12, running=8, pending=120).objects)
+
+
+def churn(cluster, chance):
+    node = chance.choice(cluster.in_order(Node))
+    taints = chance.choice([(), (CORDON,), (Taint("spot", "true", "PreferNoSchedule"),)])
+    cluster.upsert(replace(node, spec=replace(node.spec, taints=taints, unschedulable=CORDON in taints)))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_plain_pod_fits_where_the_engine_says(seed):
+    cluster, chance, plain = random_cluster(seed), random.Random(seed), 0
+    for pod in list(cluster.pending.values()):
+        churn(cluster, chance)
+        if (feasible := rough.feasible_if_plain(cluster, pod)) is not None:
+            fit = evaluate(cluster, pod)
+            assert feasible.tolist() == fit.feasible.tolist()
+            assert not fit.plugins.reservers
+            if (row := best_row(fit)) is not None:
+                cluster.upsert(replace(pod, node_name=cluster.nodes.at(row).name))
+            plain += 1
+    assert plain
+
+
+@pytest.mark.usefixtures("sampled_from_two_nodes")
+@pytest.mark.parametrize("scoring", [None, Scoring.PACK])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_rough_choice_is_feasible_and_the_same_by_both_ways(seed, scoring):
+    cluster, chance, both = random_cluster(seed), random.Random(seed), 0
+    for pod in list(cluster.pending.values()):
+        churn(cluster, chance)
+        fit = evaluate(cluster, pod)
+        row = rough.rough_row(fit, scoring)
+        assert fit.feasible[row] if row is not None else not fit.feasible.any()
+        if node := rough.node_if_plain(cluster, pod, cluster.nodes.present, scoring):
+            assert node == cluster.nodes.at(row).name
+            cluster.upsert(replace(pod, node_name=node))
+            both += 1
+    assert both
+
+
+def test_the_rough_choice_heeds_soft_taints_then_replicas_then_room():
+    soft = [{"key": "old", "effect": "PreferNoSchedule"}]
+    nodes = [make.node(f"old-{number}", 8, taints=soft) for number in range(120)]
+    nodes += [make.node(name, 8) for name in ("new-a", "new-b", "new-c")]
+    others = app("big", "new-a", "new-b", "new-b", cpu=2), app("web", "new-c", None, cpu="100m")
+    cluster = make.cluster_of(nodes, others)
+    (pod,) = cluster.pending.values()
+    fit = evaluate(cluster, pod)
+    assert cluster.nodes.at(rough.rough_row(fit)).name == cluster.nodes.at(best_row(fit)).name == "new-a"
+
+
+def roomy_scene(seed):
+    """Replicas with every rule that ties them to others, on nodes that often have room for them and often not."""
+    chance, names = random.Random(seed), [f"n{number:02}" for number in range(24)]
+    zones = {name: chance.choice("xyyzzz") for name in names}
+    objects = [make.node(name, chance.choice([2, 4, 8]), zone=zones[name]) for name in names]
+    objects += [make.csi_node(name, chance.choice([0, 1, 2, 3])) for name in names]
+    for number in range(9):
+        name, other = f"app{number}", f"app{chance.randrange(9)}"
+        key, selected = chance.choice([make.ZONE, make.HOSTNAME]), chance.choice([name, name, other])
+        spread = {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
+        rules = [
+            {"affinity": apart(term(selected) | {"topologyKey": key})},
+            {"affinity": {"podAffinity": {make.REQUIRED: [term(selected) | {"topologyKey": key}]}}},
+            {"topologySpreadConstraints": [spread | {"labelSelector": {"matchLabels": {"app": selected}}}]},
+            {"nodeSelector": {make.ZONE: "x"}},
+            {},
+        ]
+        placed = chance.choices(names, k=chance.randint(1, 7))
+        owner, pods, _ = app(name, *placed, cpu=chance.choice(["100m", 1, 3]), **chance.choice(rules))
+        for ordinal, pod in enumerate(pods if chance.random() < 0.4 else ()):
+            claim = f"{name}-{chance.choice([ordinal, ordinal, 0])}"
+            pod["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
+            if claim.endswith(f"-{ordinal}") or not ordinal:
+                reach = {"required": make.in_values(make.ZONE, zones[placed[ordinal]])}
+                objects.append(make.bound(claim, nodeAffinity=reach))
+        objects += [owner, pods]
+    return make.cluster_of(objects)
+
+
+def places_of(cluster, pod):
+    with cluster.what_if():
+        cluster.delete(Pod, pod.key)
+        return evaluate(cluster, replacement_for(cluster, pod).pod).feasible
+
+
+@pytest.mark.parametrize("first_seed", range(0, 40, 10))
+def test_pods_of_one_class_fit_on_the_same_nodes_but_their_own(first_seed):
+    compared = 0
+    for cluster in map(roomy_scene, range(first_seed, first_seed + 10)):
+        first = {}
+        for pod in (pod for pod in cluster.in_order(Pod) if len(cluster.nodes.infos[pod.node_name].pods) == 1):
+            if (other := first.setdefault(eviction_class(cluster, pod), pod)) is not pod:
+                elsewhere = ~cluster.nodes.named(pod.node_name, other.node_name)
+                assert np.array_equal(places_of(cluster, pod) & elsewhere, places_of(cluster, other) & elsewhere)
+                compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize("first_seed", range(0, 40, 10))
+def test_where_there_is_plenty_of_room_the_simulation_moves_every_pod(first_seed):
+    sure = 0
+    for cluster in map(roomy_scene, range(first_seed, first_seed + 10)):
+        reservations = DrainSimulator(cluster, EvictionPolicy(), newest_timestamp(cluster)).reserve()
+        plenty = PlentyOfRoom(cluster, cluster.nodes.present, None)
+        for node in list(cluster.nodes.names):
+            if (pods := pods_to_drain(cluster, node)) and plenty.for_pods(pods):
+                with reservations.trial(node, Fate.DELETED) as (_, removal):
+                    assert sorted(removal.moves) == [pod.key for pod in pods]
+                    assert not removal.together
+                sure += 1
+    assert sure
