@@ -1,9 +1,7 @@
 """Chooses the node on which evicting lower-priority pods does the least harm."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
-from datetime import timedelta
-from itertools import islice
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -11,11 +9,11 @@ from berth.cluster.index.arrays import Ints, Mask, Rows
 from berth.cluster.index.columns import clamped
 from berth.cluster.pdb_status import budgets_of, disruptions_allowed
 from berth.cluster.state import Cluster
-from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.engine import Fit
+from berth.scheduling.harm import Harm, HarmBounds, harm
 from berth.scheduling.signature import pod_signature
 from berth.scheduling.victims import Eviction, VictimSearch
 
@@ -44,7 +42,7 @@ class Preemptor:
         cache_key = None if unsignable or len(rows) < _ENOUGH_CANDIDATES else (pod_signature(state), rows.tobytes())
         if cache_key in self._failures:
             return None
-        eviction = min(self._candidates(fit, rows, other_reasons), key=_harm, default=None)
+        eviction = self._least_harmful(fit, rows, other_reasons)
         if cache_key and not eviction:
             self._failures.add(cache_key)
         return eviction
@@ -69,22 +67,32 @@ class Preemptor:
         """Forgets the pods for which no victims were found. Call it when the cluster has changed."""
         self._failures.clear()
 
-    def _candidates(self, fit: Fit, rows: Ints, other_reasons: Mask) -> list[Eviction]:
-        state, search = fit.state, VictimSearch(fit, self._violating_pdbs)
-
-        def search_on(rows: Ints) -> Iterator[Eviction]:
-            for row in rows:
-                if eviction := search.on(state.nodes.at(row), short_of_resources_only=not other_reasons[row]):
-                    yield eviction
-
-        found = list(islice(search_on(rows), _ENOUGH_CANDIDATES))
-        if len(found) == _ENOUGH_CANDIDATES and all(eviction.pdb_violations for eviction in found):
-            rest = rows[np.flatnonzero(rows == state.nodes.infos[found[-1].node].row)[0] + 1 :]
-            for eviction in search_on(rest[self._may_respect_pdbs(state)[rest]]):
-                found.append(eviction)
-                if not eviction.pdb_violations:
+    def _least_harmful(self, fit: Fit, rows: Ints, other_reasons: Mask) -> Eviction | None:
+        """The best of the first nodes that have victims, and of later ones while all violate a PDB."""
+        state, nodes = fit.state, fit.state.nodes
+        search, bounds = VictimSearch(fit, self._violating_pdbs), HarmBounds(state)
+        found: list[Eviction] = []
+        unsearched: list[tuple[Harm, int]] = []
+        looked_at = 0
+        while looked_at < len(rows) and len(found) + len(unsearched) < _ENOUGH_CANDIDATES:
+            row = int(rows[looked_at])
+            looked_at += 1
+            if other_reasons[row] or search.needs_other_pods:
+                if eviction := search.on(nodes.at(row), not other_reasons[row]):
+                    found.append(eviction)
+            elif bound := bounds.on(nodes.at(row)):
+                unsearched.append((bound, row))
+        best = min(found, key=harm, default=None)
+        for bound, row in sorted(unsearched):
+            if best and harm(best) < bound:
+                break
+            best = _better(best, search.on(nodes.at(row), short_of_resources_only=True))
+        if best and best.pdb_violations and len(rest := rows[looked_at:]):
+            for row in rest[self._may_respect_pdbs(state)[rest]]:
+                best = _better(best, search.on(nodes.at(row), not other_reasons[row]))
+                if best and not best.pdb_violations:
                     break
-        return found
+        return best
 
     def _may_respect_pdbs(self, state: CycleState) -> Mask:
         """The nodes that would have the resources even if every pod whose PDB allows no disruption stayed."""
@@ -98,7 +106,7 @@ class Preemptor:
     def charge_pdbs(self, victims: list[Pod]) -> list[PodDisruptionBudget]:
         """Charges the victims to their PDBs, and returns those that they violate. Call it before they are deleted."""
         broken = {}
-        for victim in victims:
+        for victim in victims if self._cluster.all(PodDisruptionBudget) else ():
             for budget in self._pdbs_of(victim):
                 self._allowed[budget.key] = self._allowance(budget) - 1
                 self._pdbs_exhausted += self._allowed[budget.key] == 0
@@ -186,9 +194,5 @@ def free_without_lower(state: CycleState, key: Hashable = None, may_go: Callable
     return nodes.derived((free_without_lower, key, priority, resources), compute)
 
 
-def _harm(eviction: Eviction) -> tuple[int, int, int, int, timedelta, str]:
-    """Sorts candidates as kube-scheduler does: PDB violations, top priority, summed priorities, victims, youngest."""
-    first, victims = eviction.victims[0], eviction.victims
-    summed = sum(victim.shape.priority + 2**31 for victim in victims)
-    age = END_OF_TIME - (first.start_time or END_OF_TIME)
-    return eviction.pdb_violations, first.shape.priority, summed, len(victims), age, eviction.node
+def _better(one: Eviction | None, other: Eviction | None) -> Eviction | None:
+    return min(one, other, key=harm) if one and other else one or other

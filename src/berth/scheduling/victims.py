@@ -38,13 +38,13 @@ class VictimSearch:
         self._cluster, self._pod, self._requests = state.cluster, state.pod, state.requests
         self._violating_pdbs = violating_pdbs
         self._relevance_tests = [test for plugin in filters if (test := plugin.relevant_pods(state))]
-        self._needs_other_pods = any(plugin.needs_other_pods(state) for plugin in filters)
+        self.needs_other_pods = any(plugin.needs_other_pods(state) for plugin in filters)
 
     def on(self, info: NodeInfo, short_of_resources_only: bool) -> Eviction | None:
         cluster, pod = self._cluster, self._pod
         lower = [other for other in info.pods.values() if other.shape.priority < pod.shape.priority]
         # Filters that pass now still pass after evictions, unless the pod needs other pods near it.
-        simple = short_of_resources_only and not self._needs_other_pods
+        simple = short_of_resources_only and not self.needs_other_pods
         relevant = {} if simple else {other.key: other for other in lower if self._is_relevant(other)}
         if not (relevant or short_of_resources_only):
             return None
