@@ -10,7 +10,7 @@ from berth.cluster.index.grouped import Grouped
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
-from berth.runtime.client.api import ApiError, backoff
+from berth.runtime.client.api import MERGE, ApiError, backoff
 from berth.runtime.client.paths import object_path
 from berth.runtime.controller import ControllerContext
 from berth.scheduler.affected import affected_refs
@@ -121,7 +121,7 @@ class Binder:
         try:
             for written in writes:
                 async with self._in_flight:
-                    await self._client.patch(object_path(written), _claiming_patch(written))
+                    await self._client.send_cheaply("PATCH", object_path(written), _claiming_patch(written), MERGE)
         except ApiError as error:
             raise NotBoundError(f"binding volumes: {error}") from None
         try:

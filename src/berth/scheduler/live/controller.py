@@ -84,7 +84,7 @@ class _SchedulingLoop:
         self._context.cache.on_new_rules.append(self._activate_all)
         try:
             while True:
-                await self._binder.backpressure.may_decide.wait()
+                await self._binder.backpressure.until_may_decide()
                 await self._context.cache.current.wait()
                 await self._schedule_some()
         finally:
@@ -173,7 +173,11 @@ class _SchedulingLoop:
             self._assumptions.write(replace(pod, nominated_node=nominated))
         self._queue.add_unschedulable(pod, fit.profile, codes, now)
         _ATTEMPTS.labels("unschedulable").inc()
-        self._write_in_order(pod, partial(self._report, pod, "Unschedulable", message, nominated, eviction))
+        if eviction:
+            self._binder.backpressure.count_preempting(1)
+            self._write_in_order(pod, partial(self._preempt, pod, message, eviction))
+        else:
+            self._write_in_order(pod, partial(self._report, pod, "Unschedulable", message, nominated))
 
     def _awaits_claim_controller(self, fit: Fit) -> bool:
         """Whether the pod lacks only a claim that is about to be made from its template."""
@@ -189,7 +193,7 @@ class _SchedulingLoop:
                 await self._devices.release(pod, leftovers, in_the_way)
         except ApiError as error:
             if error.status not in (404, 409):  # the watch is behind
-                await self._report(pod, "SchedulerError", f"releasing devices: {error}", pod.nominated_node, None)
+                await self._report(pod, "SchedulerError", f"releasing devices: {error}", pod.nominated_node)
         self._retry(pod)
 
     def _write_in_order(self, pod: Pod, write: Callable[[], Awaitable[None]]) -> None:
@@ -213,30 +217,52 @@ class _SchedulingLoop:
             _log.warning("not bound", pod=pod.key, node=node, cause=str(error))
             self._assumptions.forget(pod.key, pod.metadata.uid)
             self._retry(pod)
-            await self._report(pod, "SchedulerError", str(error), pod.nominated_node, None)
+            await self._report(pod, "SchedulerError", str(error), pod.nominated_node)
             return
         if bound:
             _ATTEMPTS.labels("scheduled").inc()
             _BINDING.observe(time.monotonic() - decided_at)
             self._context.events.record(pod, "Scheduled", f"Successfully assigned {pod.key} to {node}")
 
-    async def _report(self, pod: Pod, reason: str, message: str, nominated: str, eviction: Eviction | None) -> None:
+    async def _report(self, pod: Pod, reason: str, message: str, nominated: str) -> None:
         async with self._status_writers:
-            observed = self._assumptions.observed(Pod, pod.key)
-            if not (observed and observed.metadata.uid == pod.metadata.uid and observed.needs_node):
-                return
-            if self._assumptions.assumed_node(pod.key, pod.metadata.uid):  # it has been given a node since
-                self._evictor.forget_victims(pod)
-                return
-            self._context.events.record(pod, "FailedScheduling", message, warning=True)
-            try:
-                await report_unscheduled(self._context.client, observed, reason, message, nominated)
-                if eviction:
-                    await self._evictor.evict(pod, eviction)
-            except ApiError as error:
-                _log.warning("status not written", pod=pod.key, error=str(error))
+            await self._write_status(pod, reason, message, nominated)
+
+    async def _preempt(self, pod: Pod, message: str, eviction: Eviction) -> None:
+        try:
+            async with self._evictor.in_flight:
+                is_nominated = await self._write_status(pod, "Unschedulable", message, eviction.node)
+            if is_nominated and not await self._evictor.evict(pod, eviction, lambda: bool(self._if_waiting(pod))):
                 self._evictor.forget_victims(pod)
                 self._retry(pod)
+        except ApiError as error:
+            self._write_failed(pod, error)
+        finally:
+            self._binder.backpressure.count_preempting(-1)
+
+    async def _write_status(self, pod: Pod, reason: str, message: str, nominated: str) -> bool:
+        """Says why the pod waits. False if that failed, or if it waits no more."""
+        if (observed := self._if_waiting(pod)) is None:
+            self._evictor.forget_victims(pod)
+            return False
+        self._context.events.record(pod, "FailedScheduling", message, warning=True)
+        try:
+            await report_unscheduled(self._context.client, observed, reason, message, nominated)
+        except ApiError as error:
+            self._write_failed(pod, error)
+            return False
+        return True
+
+    def _if_waiting(self, pod: Pod) -> Pod | None:
+        """The pod as the watch last showed it. None if it is gone, or has been given a node."""
+        observed, uid = self._assumptions.observed(Pod, pod.key), pod.metadata.uid
+        is_pending = observed and observed.metadata.uid == uid and observed.needs_node
+        return observed if is_pending and not self._assumptions.assumed_node(pod.key, uid) else None
+
+    def _write_failed(self, pod: Pod, error: ApiError) -> None:
+        _log.warning("status not written", pod=pod.key, error=str(error))
+        self._evictor.forget_victims(pod)
+        self._retry(pod)
 
     def _retry(self, pod: Pod) -> None:
         if pod.key in self._cluster.pending:

@@ -18,4 +18,4 @@ async def report_unscheduled(client: ApiClient, pod: Pod, reason: str, message: 
 
 async def patch_status(client: ApiClient, pod: Pod, status: object) -> None:
     body = {"metadata": {"uid": pod.metadata.uid}, "status": status}
-    await client.request("PATCH", f"{object_path(pod)}/status", body, content_type=STRATEGIC_MERGE)
+    await client.send_cheaply("PATCH", f"{object_path(pod)}/status", body, STRATEGIC_MERGE)

@@ -1,0 +1,64 @@
+import asyncio
+
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.runtime.controller import ControllerContext
+from berth.runtime.events import Recorder
+from berth.runtime.informer.cache import InformerCache
+from berth.scheduler.live.backpressure import Backpressure
+from berth.scheduler.live.evictor import Evictor
+from berth.scheduling.victims import Eviction
+from tests.builders import pod, typed
+from tests.runtime.scripted import refusal, script, serving
+
+
+def evicting(answers, work):
+    """Runs `work` with a function that evicts pods a and b. Returns its result and the requests."""
+    handler, seen = script(*answers)
+
+    async def run():
+        async with serving(handler) as client:
+            cache = InformerCache(client, [Node, Pod])
+            urgent, *victims = typed(pod("urgent"), *(pod(name, on="n", meta={"uid": name}) for name in "ab"))
+            for victim in victims:
+                cache.cluster.upsert(victim)
+            evictor = Evictor(ControllerContext(None, client, cache, Recorder(client, "test"), lambda: True))
+            return await work(
+                lambda may_go_on=lambda: True: evictor.evict(urgent, Eviction("n", victims, 0), may_go_on)
+            )
+
+    return asyncio.run(run()), [f"{each.method} {each.path.partition('/pods/')[2]}" for each in seen]
+
+
+BOTH = ["PATCH a/status", "DELETE a", "PATCH b/status", "DELETE b"]
+
+
+def test_a_victim_of_two_pods_is_deleted_once():
+    assert evicting([{}] * 4, lambda evict: asyncio.gather(evict(), evict())) == ([True, True], BOTH)
+
+
+def test_the_second_pod_deletes_a_victim_that_the_first_could_not():
+    answers = [refusal(403), *[{}] * 4]
+    (first, second), requests = evicting(
+        answers, lambda evict: asyncio.gather(evict(), evict(), return_exceptions=True)
+    )
+    assert (first.status, second, requests) == (403, True, ["PATCH a/status", *BOTH])
+
+
+def test_no_more_victims_are_deleted_once_the_pod_waits_no_more():
+    assert evicting([{}] * 2, lambda evict: evict(iter([True, False]).__next__)) == (False, BOTH[:2])
+
+
+def test_preemptions_that_hang_hold_events_but_do_not_stop_decisions(monkeypatch):
+    monkeypatch.setattr("berth.scheduler.live.backpressure._LONGEST_PAUSE", 0.01)
+
+    async def run():
+        may_send_events = asyncio.Event()
+        backpressure = Backpressure(may_send_events)
+        backpressure.count_preempting(1000)
+        await backpressure.until_may_decide()
+        assert not may_send_events.is_set()
+        backpressure.count_preempting(-1000)
+        assert may_send_events.is_set()
+
+    asyncio.run(run())
