@@ -42,6 +42,38 @@ def stuck_pods(cluster: Cluster, starting: Iterable[Pod]) -> list[tuple[Pod, Rea
     return stuck
 
 
+def is_starting(pod: Pod) -> bool:
+    """Whether a pod that is on a node has yet to mount its volumes."""
+    return bool(pod.volumes) and not (pod.started or pod.terminating)
+
+
+class Suspects:
+    """Keeps track of the pods that may be stuck. It looks again only at the nodes that have changed."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._with_suspects: set[NodeInfo] = set()
+        self._csi_drivers: set[str] = set()
+
+    def nodes_to_check(self) -> set[NodeInfo]:
+        """Call `on` for each. The others have no such pods."""
+        cluster, nodes = self._cluster, self._cluster.nodes
+        due, self._with_suspects = self._with_suspects, set()
+        nodes.kept_current(self, lambda: None, lambda _, rows: due.update(nodes.each(rows)))
+        # An object that is on no node, such as a CSIDriver, can show a provisioner to be a CSI driver.
+        drivers = set(filter(cluster.volumes.is_csi_driver, nodes.columns.known_drivers))
+        if drivers != self._csi_drivers:
+            self._csi_drivers = drivers
+            due.update(nodes.infos.values())
+        return due
+
+    def on(self, info: NodeInfo) -> list[Pod]:
+        found = [pod for pod in info.pods.values() if is_starting(pod) and may_be_stuck(self._cluster, pod)]
+        if found:
+            self._with_suspects.add(info)
+        return found
+
+
 def may_be_stuck(cluster: Cluster, pod: Pod) -> bool:
     """A quick test that is true for every pod that could change the result of `stuck_pods`."""
     info = cluster.nodes.infos[pod.node_name]

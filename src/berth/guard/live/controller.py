@@ -39,7 +39,7 @@ class Guard(Controller):
         self._tainted: set[str] = set()
         self._being_tainted: set[str] = set()  # the watch may not show these yet
         self._has_refusals = False
-        context.cache.assumptions.listeners += [self._rescuer.notice, self._notice]
+        context.cache.assumptions.listeners.append(self._notice)
         if context.settings.webhook is None:
             _log.warning("no webhook is served without --listen, so the guard only looks for stuck pods")
 

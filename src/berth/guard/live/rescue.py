@@ -6,15 +6,13 @@ import time
 import structlog
 from prometheus_client import Counter, Gauge
 
-from berth.guard.stuck import may_be_stuck, stuck_pods, will_be_recreated
-from berth.kube.objects.meta import KubeObject
+from berth.guard.stuck import Suspects, is_starting, stuck_pods, will_be_recreated
 from berth.kube.objects.pod import Pod
 from berth.runtime.client.api import ApiError
 from berth.runtime.controller import ControllerContext
 from berth.runtime.eviction import evict
 
 _SCAN_SECONDS = 1.0
-_PODS_BETWEEN_YIELDS = 8
 _STUCK = Gauge("berth_guard_stuck_pods", "Bound pods that cannot start for want of an attach slot or a driver.")
 _RESCUED = Counter("berth_guard_rescued_pods", "Stuck pods evicted.")
 _log = structlog.get_logger()
@@ -25,36 +23,29 @@ class Rescuer:
         self._context = context
         self._settings = context.settings.guard
         self._cluster = context.cache.cluster
-        self._starting: dict[str, Pod] = {}
         self._stuck_since: dict[str, float] = {}  # by UID
         self._next_eviction = 0.0
 
-    def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if isinstance(old, Pod):
-            self._starting.pop(old.key, None)
-        if isinstance(new, Pod) and new.volumes and new.occupies_node and not (new.started or new.terminating):
-            self._starting[new.key] = new
-
     async def run(self) -> None:
         self._stuck_since.clear()
+        tracked = Suspects(self._cluster)
         try:
             while True:
                 await asyncio.sleep(min(_SCAN_SECONDS, max(self._settings.rescue_interval, 0.1)))
-                suspects = await self._suspects()
+                suspects = await self._suspects(tracked)
                 if self._context.may_act():
                     await self._scan(suspects, time.monotonic())
         finally:
             _STUCK.set(0)
 
-    async def _suspects(self) -> list[Pod]:
-        """The pods that may be stuck. It yields every few pods, so that no binding waits for the scan."""
-        keys = []
-        for number, key in enumerate(list(self._starting), 1):
-            if (pod := self._starting.get(key)) and may_be_stuck(self._cluster, pod):
-                keys.append(key)
-            if not number % _PODS_BETWEEN_YIELDS:
-                await asyncio.sleep(0)
-        return [self._starting[key] for key in keys if key in self._starting]
+    async def _suspects(self, tracked: Suspects) -> list[Pod]:
+        """The pods that may be stuck. It yields after each node, so that no binding waits for the scan."""
+        keys: set[str] = set()
+        for info in tracked.nodes_to_check():
+            keys.update(pod.key for pod in tracked.on(info))
+            await asyncio.sleep(0)
+        current = (self._cluster.get(Pod, key) for key in keys)
+        return [pod for pod in current if pod and pod.occupies_node and is_starting(pod)]
 
     async def _scan(self, suspects: list[Pod], now: float) -> None:
         assumed_node = self._context.cache.assumptions.assumed_node
