@@ -36,6 +36,8 @@ CONTROLLERS = {
 
 _FLUSH_TIMEOUT = 3
 _COLLECTION_SECONDS = 60.0
+# With Python's own thresholds, collections come often enough to show in a webhook's 99th percentile.
+_COLLECTION_THRESHOLDS = (20_000, 2, 2)
 _LEADER = Gauge("berth_leader", "1 while this replica is the leader.", ["controller"])
 _READY = Gauge("berth_ready", "1 while every watch is up.", ["controller"])
 _log = structlog.get_logger()
@@ -102,6 +104,7 @@ class _Runner:
 
     async def _run_leader_election(self) -> None:
         gc.freeze()  # the first list is most of what will ever be kept, and a full collection over it takes seconds
+        gc.set_threshold(*_COLLECTION_THRESHOLDS)
         if self._lease is None:
             await self._lead()
         while self._lease:

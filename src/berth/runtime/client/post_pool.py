@@ -79,6 +79,7 @@ class _Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._answer: asyncio.Future[Answer] | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._deadline = 0.0
         self._body, self._retry_after = b"", ""
         self.closing = False
 
@@ -92,9 +93,19 @@ class _Connection(asyncio.Protocol):
         return self._answer
 
     def close_after(self, seconds: float) -> None:
+        """Moves the deadline. A timer that is due earlier is kept, which saves two new ones for each request."""
+        self._deadline = self._loop.time() + seconds
+        if self._timer and self._timer.when() <= self._deadline:
+            return
         if self._timer:
             self._timer.cancel()
-        self._timer = self._loop.call_later(seconds, self.close, TimeoutError())
+        self._timer = self._loop.call_at(self._deadline, self._close_if_due)
+
+    def _close_if_due(self) -> None:
+        if self._timer and self._timer.when() < self._deadline:
+            self._timer = self._loop.call_at(self._deadline, self._close_if_due)
+        else:
+            self.close(TimeoutError())
 
     def close(self, cause: Exception | None = None) -> None:
         self.closing = True
