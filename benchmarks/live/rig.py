@@ -7,6 +7,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
+import msgspec
+
 from benchmarks.synthetic import nodes
 from berth.runtime.client.paths import api_path
 from berth.sandbox.control_plane import ControlPlane, remove_sandbox
@@ -18,22 +20,28 @@ _API_FLAGS = ["--disable-admission-plugins=TaintNodesByCondition,StorageObjectIn
 _SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generateName", "ownerReferences")
 
 
-async def create(client, found):
+async def create(client, found, uids=None):
+    """Returns the object's UID. It keeps those of its owners that `uids` names."""
     meta = {key: value for key, value in found["metadata"].items() if key not in _SET_BY_SERVER}
+    if uids:
+        owners = found["metadata"].get("ownerReferences", ())
+        meta["ownerReferences"] = [each | {"uid": uids[each["name"]]} for each in owners if each["name"] in uids]
     path = api_path(found["apiVersion"], found["kind"], meta.get("namespace", ""))
-    await client.request("POST", path, found | {"metadata": meta})
-    if found.get("status", {}).get("phase") == "Bound":
-        await client.patch(f"{path}/{meta['name']}/status", {"status": found["status"]})
+    return msgspec.json.decode(await client.send_cheaply("POST", path, found | {"metadata": meta}))["metadata"]["uid"]
 
 
-async def create_all(plane, objects):
+async def create_all(plane, objects, replica_sets):
+    """`replica_sets` has the UIDs of those that exist, by name, and gets those of the new ones."""
+
     async def work(queue):
         for found in queue:
-            await create(client, found)
+            uid = await create(client, found, replica_sets)
+            if found["kind"] == "ReplicaSet":
+                replica_sets[found["metadata"]["name"]] = uid
 
     async with client_of(plane) as client:
         queue = iter(objects)
-        await asyncio.gather(*(work(queue) for _ in range(16)))
+        await asyncio.gather(*(work(queue) for _ in range(32)))
 
 
 def _namespaces():
@@ -49,12 +57,14 @@ def _accounts():
 class Rig:
     def __init__(self, folder, node_count):
         self.plane, self.node_count = ControlPlane(folder), node_count
+        self.saved = {}  # by state: the UIDs of its ReplicaSets
 
     def prepare(self, name, *batches, on="nodes"):
         """Saves the state that the batches of objects make, one after another, on top of an earlier state."""
         self.restore(on)
+        self.saved[name] = dict(self.saved.get(on, {}))
         for batch in batches:
-            asyncio.run(create_all(self.plane, batch))
+            asyncio.run(create_all(self.plane, batch, self.saved[name]))
         self.plane.processes.stop("kube-apiserver")
         etcd = self.plane.processes.running("etcd")
         etcd.terminate()
@@ -87,19 +97,35 @@ class Rig:
             await asyncio.sleep(1)
 
 
-def compare(rig, title, state, contenders, runs):
-    """Takes turns, so that a slow spell of the machine falls on all of them."""
+def compare(rig, state, contenders, runs):
+    """Each contender's measurements, given its number of runs. They take turns, so a slow spell falls on all."""
     results = {name: [] for name in contenders}
-    for _ in range(runs):
+    for turn in range(max(runs.values())):
         for name, measure in contenders.items():
-            rig.restore(state)
-            results[name].append(asyncio.run(measure()))
-    print(title)
-    for name, found in results.items():
-        columns = {key: [run[key] for run in found] for key in found[0]}
-        first = next(iter(columns.values()))
-        medians = ", ".join(f"{key} {statistics.median(values):.4g}" for key, values in columns.items())
-        print(f"  {name:15}{medians}; the first from {min(first):.4g} to {max(first):.4g}", flush=True)
+            if turn < runs[name]:
+                rig.restore(state)
+                results[name].append(asyncio.run(measure()))
+    return results
+
+
+def median(runs, column):
+    return statistics.median(run[column] for run in runs)
+
+
+def print_header(*columns):
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|", flush=True)
+
+
+def print_row(labels, columns, runs):
+    """Prints the medians as a Markdown row. The first also has its range."""
+    cells = [_rounded(median(runs, column)) if column in runs[0] else "" for column in columns]
+    if len(first := sorted(run[columns[0]] for run in runs)) > 1:
+        cells[0] += f" ({_rounded(first[0])} to {_rounded(first[-1])})"
+    print(f"| {' | '.join([*labels, *cells])} |", flush=True)
+
+
+def _rounded(value):
+    return f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
 
 
 @contextlib.contextmanager

@@ -1,22 +1,28 @@
-"""Berth and kube-scheduler in turn on one control plane, beside the ceiling of bare bind requests."""
+"""Berth and kube-scheduler in turn on one control plane, beside the ceiling of their writes alone."""
 
 import argparse
 import asyncio
 import statistics
 import sys
 import time
+from functools import partial
 
-from benchmarks.live.bare import BareBinder
+from benchmarks.live.bare import BareClient
 from benchmarks.live.observer import Observer
 from benchmarks.live.provisioner import Provisioner
-from benchmarks.live.rig import compare, create, running_rig
-from benchmarks.live.workloads import SHAPES, SPREAD_APPS, WORKLOADS, mixed, submitted
+from benchmarks.live.rig import compare, create, median, print_header, print_row, running_rig
+from benchmarks.live.workloads import WORKLOADS, bindings, full, mixed, submitted
 from berth.sandbox.control_plane import free_ports
 from berth.sandbox.up import client_of
 
-BERTH, PEER, CEILING = "berth", "kube-scheduler", "bare-binds"
+BERTH, PEER, CEILING = "berth", "kube-scheduler", "ceiling"
 CONTROL_PLANE = ("kube-apiserver", "etcd")
 ARRIVALS_A_SECOND, ARRIVALS = 50, 750
+RATE, TIMES, SHARE = "Pods/s", "Times kube-scheduler", "% of the ceiling"
+BOUND, RECORDED = "Last binding, s", "Last event, s"
+OWN_CPU, SERVER_CPU, MEMORY = "CPU a pod, ms", "Server's CPU a pod until bound, ms", "Peak MiB"
+BURST_COLUMNS = (RATE, TIMES, SHARE, BOUND, RECORDED, OWN_CPU, SERVER_CPU, MEMORY)
+STEADY_COLUMNS = ("Median, ms", "99th percentile, ms")
 
 
 def start(plane, scheduler):
@@ -29,44 +35,55 @@ def start(plane, scheduler):
     plane.processes.start(BERTH, [*command, f"--kubeconfig={plane.kubeconfig_of(PEER)}"])
 
 
-async def burst(rig, scheduler, pods, provisions, refused):
+async def first_write(seen, provisioner):
+    """Waits for the first write to a pod or a claim, and returns its time."""
+    while not (seen.first_write.done() or provisioner.first_selection):
+        await asyncio.sleep(0.005)
+    return provisioner.first_selection or seen.first_write.result()
+
+
+async def burst(rig, scheduler, workload, pods):
     """The pods are there when the scheduler starts. The clock starts with its first write."""
     async with client_of(rig.plane) as client, Observer(rig.plane, client) as seen, asyncio.TaskGroup() as tasks:
-        provisioning = tasks.create_task(Provisioner(rig.plane, client).run() if provisions else asyncio.sleep(0))
+        provisioner = Provisioner(rig.plane, client)
+        provisioning = tasks.create_task(provisioner.run() if workload.provisions else asyncio.sleep(0))
         await rig.quiet()
         start(rig.plane, scheduler)
-        started = await seen.first_write
+        started = await first_write(seen, provisioner)
         cpu_at_start, server_at_start = rig.cpu_seconds(scheduler), rig.cpu_seconds(*CONTROL_PLANE)
         bound = await seen.last_binding(pods)
-        cpu_when_bound, server_when_bound = rig.cpu_seconds(scheduler), rig.cpu_seconds(*CONTROL_PLANE)
-        await seen.all_told(refused)
+        server = rig.cpu_seconds(*CONTROL_PLANE) - server_at_start
+        await seen.all_told(min(workload.refused, rig.node_count))
         recorded = await seen.last_event()
         provisioning.cancel()
         assert await seen.scheduled_events() == pods, f"{scheduler} lost events"
         return {
-            "pods/s": pods / (bound - started),
-            "last bind s": bound - started,
-            "last event s": recorded - started,
-            "pods/s with events": pods / (recorded - started),
-            "CPU ms/pod": (rig.cpu_seconds(scheduler) - cpu_at_start) / pods * 1000,
-            "until bound": (cpu_when_bound - cpu_at_start) / pods * 1000,
-            "server ms/pod until bound": (server_when_bound - server_at_start) / pods * 1000,
-            "peak MiB": rig.peak_mebibytes(scheduler),
+            RATE: pods / (bound - started),
+            BOUND: bound - started,
+            RECORDED: recorded - started,
+            OWN_CPU: (rig.cpu_seconds(scheduler) - cpu_at_start) / pods * 1000,
+            SERVER_CPU: server / pods * 1000,
+            MEMORY: rig.peak_mebibytes(scheduler),
         }
 
 
-async def ceiling(rig, pods, shapes):
-    binder = BareBinder(rig.plane)
-    requests = binder.requests(pods, rig.node_count, shapes)
-    async with client_of(rig.plane) as client, Observer(rig.plane, client) as seen:
-        await binder.connect()
+async def ceiling(rig, workload, pods):
+    """Sends the writes that any scheduler must, and no events."""
+    bare = BareClient(rig.plane)
+    requests = workload.ceiling(bare, pods, rig.node_count)
+    by_claim = {f"data-{number}": each for number, each in enumerate(bindings(bare, pods, rig.node_count))}
+    async with client_of(rig.plane) as client, Observer(rig.plane, client) as seen, asyncio.TaskGroup() as tasks:
+        provisioner = Provisioner(rig.plane, client, lambda claim: bare.send(by_claim[claim]))
+        provisioning = tasks.create_task(provisioner.run() if workload.provisions else asyncio.sleep(0))
+        await bare.connect()
         await rig.quiet()
         server_at_start = rig.cpu_seconds(*CONTROL_PLANE)
-        await binder.send_all(requests)
-        seconds = await seen.last_binding(pods) - await seen.first_write
-        binder.close()
-        server = (rig.cpu_seconds(*CONTROL_PLANE) - server_at_start) / pods * 1000
-        return {"pods/s": pods / seconds, "last bind s": seconds, "server ms/pod until bound": server}
+        await bare.send_all(requests)
+        seconds = await seen.last_binding(pods) - await first_write(seen, provisioner)
+        server = rig.cpu_seconds(*CONTROL_PLANE) - server_at_start
+        provisioning.cancel()
+    bare.close()
+    return {RATE: pods / seconds, BOUND: seconds, SERVER_CPU: server / pods * 1000}
 
 
 async def steady(rig, scheduler):
@@ -84,35 +101,54 @@ async def steady(rig, scheduler):
             tasks.create_task(create(client, pod))
         await seen.last_binding(ARRIVALS + 1)
     waits = statistics.quantiles([(seen.bound_at[name] - sent) * 1000 for name, sent in sent_at.items()], n=100)
-    return {"median ms": waits[49], "p99 ms": waits[98]}
+    return dict(zip(STEADY_COLUMNS, (waits[49], waits[98]), strict=True))
 
 
-def compare_burst(rig, name, arguments):
+def compare_burst(rig, name, asked_pods, runs):
     workload = WORKLOADS[name]
-    pods = round(arguments.pods * workload.share)
-    rig.prepare("burst", *workload.batches(pods, rig.node_count))
-    scene = (pods, workload.provisions, min(workload.refused, rig.node_count))
-    contenders = {each: lambda each=each: burst(rig, each, *scene) for each in arguments.scheduler}
-    if workload.has_ceiling:
-        contenders[CEILING] = lambda: ceiling(rig, pods, SPREAD_APPS if name == "spread" else SHAPES)
-    compare(rig, f"{name}, {pods} pods", "burst", contenders, arguments.runs)
+    pods = round(asked_pods * workload.share)
+    if workload.on not in rig.saved:
+        rig.prepare(workload.on, *full(rig.node_count))
+    rig.prepare("burst", *workload.batches(pods, rig.node_count), on=workload.on)
+    contenders = {each: partial(burst, rig, each, workload, pods) for each in (BERTH, PEER) if runs[each]}
+    if workload.ceiling and runs[CEILING]:
+        contenders[CEILING] = partial(ceiling, rig, workload, pods)
+    results = compare(rig, "burst", contenders, runs)
+    for contender, found in results.items():
+        ratios = {
+            column: scale * median(found, RATE) / median(results[other], RATE)
+            for column, other, scale in ((TIMES, PEER, 1), (SHARE, CEILING, 100))
+            if other in results and other != contender
+        }
+        print_row([f"{name}, {pods} pods", contender], BURST_COLUMNS, [run | ratios for run in found])
+
+
+def compare_steady(rig, runs):
+    contenders = {each: partial(steady, rig, each) for each in (BERTH, PEER) if runs[each]}
+    print()
+    print_header(f"{ARRIVALS_A_SECOND} plain pods a second", *STEADY_COLUMNS)
+    for contender, found in compare(rig, "nodes", contenders, runs).items():
+        print_row([contender], STEADY_COLUMNS, found)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workload", nargs="+", choices=[*WORKLOADS, "steady"], default=[*WORKLOADS, "steady"])
-    parser.add_argument("--scheduler", nargs="+", choices=[BERTH, PEER], default=[BERTH, PEER])
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--pods", type=int, default=2000)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--peer-runs", type=int, help="Of kube-scheduler, if not as many.")
+    parser.add_argument("--ceiling-runs", type=int, help="Of the ceiling, if not as many.")
     arguments = parser.parse_args()
+    asked = {BERTH: arguments.runs, PEER: arguments.peer_runs, CEILING: arguments.ceiling_runs}
+    runs = {contender: arguments.runs if count is None else count for contender, count in asked.items()}
     with running_rig(arguments.nodes) as rig:
+        print_header("Workload", "Contender", *BURST_COLUMNS)
         for name in arguments.workload:
-            if name == "steady":
-                contenders = {each: lambda each=each: steady(rig, each) for each in arguments.scheduler}
-                compare(rig, f"steady, {ARRIVALS_A_SECOND} plain pods a second", "nodes", contenders, arguments.runs)
-            else:
-                compare_burst(rig, name, arguments)
+            if name != "steady":
+                compare_burst(rig, name, arguments.pods, runs)
+        if "steady" in arguments.workload:
+            compare_steady(rig, runs)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,21 @@
 """What waits for the scheduler when it starts."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.synthetic import ZONES, App, node_name, stored
 
 SHAPES, SPREAD_APPS, BACKLOG, FILLERS = 250, 50, 5000, 3
 DRA, GPU_DRIVER = "resource.k8s.io/v1", "gpu.example.com"
+_THIRD_OF_A_DISK = {"ephemeral-storage": "33Gi"}
 
 
 class Workload(NamedTuple):
     batches: Callable  # given the numbers of pods and of nodes
     share: float = 1  # of `--pods`
-    has_ceiling: bool = False
+    ceiling: Callable | None = None  # the fewest writes, given a BareClient and the numbers of pods and of nodes
+    on: str = "nodes"  # or "full"
     provisions: bool = False
     refused: int = 0  # pods that fit nowhere, but at most one for each node
 
@@ -76,40 +79,83 @@ def devices(pods, nodes):
     )
 
 
-def _asking(app, cpu):
-    app.requests = app.requests | {"cpu": cpu}
+def _asking(app, **requests):
+    app.requests = app.requests | requests
     return app
 
 
 def backlog(pods, nodes):
     """The pods that fit nowhere are older, so they are tried first."""
-    yield (submitted(_asking(app, "100"), -number - 1) for app, number in mixed(min(BACKLOG, nodes)))
+    yield (submitted(_asking(app, cpu="100"), -number - 1) for app, number in mixed(min(BACKLOG, nodes)))
     yield (submitted(*each) for each in mixed(pods))
 
 
-def preemption(pods, nodes):
-    """Every node is full, and each pod needs one victim, which goes at once."""
-    yield [stored("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=1000)]
+def _filler(node, copy):
+    """The app and the number of a pod that runs on a full node."""
+    number = node * FILLERS + copy
+    cpu = ((16, 32, 48, 64)[node % 4] * 1000 - node % 10 * 200) // FILLERS
+    return _asking(App(number % SHAPES), cpu=f"{cpu}m", **_THIRD_OF_A_DISK), -1 - number
+
+
+def full(nodes):
+    """ReplicaSets whose pods leave each node 0 to 1.8 CPUs. They also own the pods that are created later."""
+    apps = [App(number) for number in range(SHAPES)]
+    yield (_replica_set(app) for app in apps)
     yield (
-        submitted(
-            _asking(App(number % SHAPES), f"{(16, 32, 48, 64)[number % 4] * 1000 // FILLERS}m"),
-            -1 - number * FILLERS - copy,
-            node_name(number),
-            terminationGracePeriodSeconds=0,
-        )
-        for number in range(nodes)
+        submitted(*_filler(node, copy), node_name(node), terminationGracePeriodSeconds=0)
+        for node in range(nodes)
         for copy in range(FILLERS)
     )
-    yield (submitted(_asking(app, "5"), number, priorityClassName="urgent") for app, number in mixed(pods))
+
+
+def _replica_set(app):
+    found = app.replica_set()
+    found["spec"]["template"] = {"metadata": {"labels": app.labels}, "spec": submitted(app, 0)["spec"]}
+    return found
+
+
+def preemption(pods, _nodes):
+    """Each pod needs a victim of its own, for its disk space. Victims go at once."""
+    yield [stored("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=1000)]
+    yield (
+        submitted(_asking(app, cpu="4", **_THIRD_OF_A_DISK), number, priorityClassName="urgent")
+        for app, number in mixed(pods)
+    )
+
+
+def _assigned(pods, nodes, shapes=SHAPES):
+    return [(app.namespace, f"{app.name}-{number}", node_name(number % nodes)) for app, number in mixed(pods, shapes)]
+
+
+def bindings(bare, pods, nodes, shapes=SHAPES):
+    return [bare.binding(*each) for each in _assigned(pods, nodes, shapes)]
+
+
+def node_selections(bare, pods, nodes):
+    """Each pod's binding follows once its claim is bound."""
+    return [bare.node_selection(space, f"data-{n}", node) for n, (space, _, node) in enumerate(_assigned(pods, nodes))]
+
+
+def preemptions(bare, pods, nodes):
+    """One kind of write after another, since a write that follows at once on the same pod costs the server more."""
+    fillers = (_filler(number % nodes, number // nodes) for number in range(pods))
+    victims = [(app.namespace, f"{app.name}-{number}") for app, number in fillers]
+    return [
+        *(bare.nomination(*each) for each in _assigned(pods, nodes)),
+        *(bare.disruption(*each) for each in victims),
+        *(bare.deletion(*each) for each in victims),
+        *bindings(bare, pods, nodes),
+    ]
 
 
 WORKLOADS = {
-    "plain": Workload(plain, has_ceiling=True),
-    "volume": Workload(volume, has_ceiling=True),
-    "spread": Workload(spread, has_ceiling=True),
+    "plain": Workload(plain, ceiling=bindings),
+    "volume": Workload(volume, ceiling=bindings),
+    "spread": Workload(spread, ceiling=partial(bindings, shapes=SPREAD_APPS)),
+    "claims": Workload(claims, share=1 / 6, ceiling=node_selections, provisions=True),
+    "preemption": Workload(preemption, share=1 / 6, ceiling=preemptions, on="full"),
+    "owned": Workload(plain, ceiling=bindings, on="full"),
     "distinct": Workload(distinct),
-    "claims": Workload(claims, share=1 / 6, provisions=True),
     "devices": Workload(devices),
-    "preemption": Workload(preemption, share=1 / 6),
     "backlog": Workload(backlog, share=1 / 3, refused=BACKLOG),
 }
