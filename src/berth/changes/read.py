@@ -11,7 +11,7 @@ from berth.kube.read.file_reader import FileReader
 from berth.kube.read.files import add_document
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.scope import Scope
-from berth.progress import silent
+from berth.progress import Progress, silent
 
 HELM_HOOK = "helm.sh/hook"
 _APPLY_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
@@ -27,7 +27,11 @@ class Change:
 
 
 def read_change(
-    paths: Sequence[str], namespace: str | None = None, without: Sequence[str] = (), chart_dir: str | None = None
+    paths: Sequence[str],
+    namespace: str | None = None,
+    without: Sequence[str] = (),
+    chart_dir: str | None = None,
+    progress: Progress = silent,
 ) -> Change:
     """Raises InputError if nothing of the change can be understood, so that it is never taken for a safe one."""
     if not (paths or without):
@@ -35,7 +39,7 @@ def read_change(
     inventory, texts, count = Inventory(), dict[str, bytes](), 0
     change, locators = Change(inventory, Scope(namespace, without), without), dict[str, Locator]()
     in_namespace = Scope(namespace)
-    for source, document in FileReader(inventory, silent, texts).documents(paths):
+    for source, document in FileReader(inventory, progress, texts).documents(paths):
         count += 1
         if source not in locators:
             locators[source] = Locator(source, texts.pop(source, b""), chart_dir)

@@ -56,11 +56,9 @@ def check(
 
     Example: helm template web ./chart | berth check - -n shop
     """
-    import sys
-
     from berth.changes.read import read_change
     from berth.changes.report import check_change
-    from berth.cli.output import print_result
+    from berth.cli.output import print_result, write_output
     from berth.cli.source import Source
     from berth.cluster.load import newest_timestamp
     from berth.config.target import Target
@@ -74,7 +72,8 @@ def check(
 
     if "-" in (paths or ()) and "-" in (files or ()):
         raise InputError("Standard input can be the change or the base, but not both.")
-    change = read_change(paths or (), namespace, without or (), chart_dir)
+    with ProgressLine() as progress:
+        change = read_change(paths or (), namespace, without or (), chart_dir, progress)
     source = Source(
         files,
         Target(kubeconfig, context),
@@ -89,7 +88,7 @@ def check(
     result.change, result.input = list(map(printable_path, paths or ())), source.describe(call)
     if output is CheckFormat.SARIF:
         print_warnings(result.warnings)
-        sys.stdout.buffer.write(as_sarif(result))
+        write_output(as_sarif(result))
     else:
         print_result(result, PageFormat(output), print_check)
     raise typer.Exit(1 if fail_on.is_met_by(each.severity for each in result.findings) else 0)

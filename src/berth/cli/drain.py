@@ -57,6 +57,7 @@ def drain(
     from berth.config.target import Target
     from berth.report.drain_table import print_drain, print_drain_plan
     from berth.report.outage_table import print_last_warning
+    from berth.report.progress_line import ProgressLine
     from berth.report.text import Page, print_warnings
     from berth.upgrade.drain_plan import named_nodes, plan_drain
 
@@ -64,13 +65,16 @@ def drain(
         raise InputError("-f needs --dry-run: a drain acts on the live cluster.")
     target, page = Target(kubeconfig, context), Page(sys.stderr)
     source = Source(files, target, scheduler=scheduler_settings_from(call.params))
-    cluster, warnings = source.read_cluster()
+    with ProgressLine() as progress:
+        cluster, warnings = source.read_cluster(progress)
     cluster.operators = read_operators(operators or ())
     start = newest_timestamp(cluster) if files else datetime.now(UTC)
     settings = _settings(call, named_nodes(cluster, nodes), start)
 
     def plan() -> "UpgradePlan":
-        result = plan_drain(cluster, settings)
+        with ProgressLine() as progress:
+            progress("Planning the drain")
+            result = plan_drain(cluster, settings, progress)
         result.warnings[:0] = warnings
         return result
 

@@ -44,10 +44,11 @@ def explain(
     source = Source.of(call)
     with ProgressLine() as progress:
         cluster, warnings = source.read_cluster(progress)
-    warnings = for_no_evictions(warnings)
-    cluster.scheduler_config = replace(cluster.scheduler_config, scoring=Scoring(scoring))
-    now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
-    result = explain_pod(cluster, f"{namespace}/{pod}" if namespace and "/" not in pod else pod, None, warnings, now)
+        progress(f"Explaining {pod}")
+        cluster.scheduler_config = replace(cluster.scheduler_config, scoring=Scoring(scoring))
+        now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        key = f"{namespace}/{pod}" if namespace and "/" not in pod else pod
+        result = explain_pod(cluster, key, None, for_no_evictions(warnings), now)
     result.input = source.describe(call)
     print_result(result, output, print_explanation)
     raise typer.Exit(0 if any(verdict.fits for verdict in result.nodes) and not result.stuck else 1)

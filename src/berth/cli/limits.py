@@ -1,13 +1,16 @@
 """berth limits"""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from berth.cli.options import Context, Files, Format, Kubeconfig, Namespace, Output, Without
 from berth.cli.scheduler_flags import FeatureGates, KubernetesVersion
 from berth.errors import InputError
+
+if TYPE_CHECKING:
+    from berth.cli.source import Source
 
 
 def limits(
@@ -40,6 +43,7 @@ def limits(
     from berth.limits.subjects import find_subjects
     from berth.limits.survey import survey
     from berth.report.limits_table import print_limits, print_suggestions
+    from berth.report.progress_line import ProgressLine
 
     if render and not files:
         raise InputError("--render rewrites manifests. Name them with -f.")
@@ -48,27 +52,42 @@ def limits(
     if render and suggest:
         raise InputError("--render prints manifests, and --suggest prints advice. Give one of them.")
     source = Source.of(call)
-    documents, warnings = source.read_pod_documents()
     if render:
-        from berth.limits.render import render as rewritten
-        from berth.report.data import as_json, as_yaml
-        from berth.report.text import print_warnings
-
-        documents = list(documents)
-        subjects = find_subjects(documents)
-        manifests, render_warnings = rewritten(documents, subjects, source.version_of_pods(subjects.inventory)[0])
-        for warning in warnings + render_warnings:  # one by one, since no JSON result holds those that are cut short
-            print_warnings([warning])
-        if output is Format.JSON:
-            sys.stdout.buffer.write(as_json({"apiVersion": "v1", "kind": "List", "items": manifests}))
-        else:
-            sys.stdout.buffer.writelines(b"---\n" * bool(n) + as_yaml(each) for n, each in enumerate(manifests))
-    else:
+        _render(source, output)
+        return
+    with ProgressLine() as progress:
+        documents, warnings = source.read_pod_documents(progress)
         subjects = find_subjects(documents)
         if namespace:
             subjects.keep_to(namespace)
         config, about_version = source.version_of_pods(subjects.inventory)
-        result = survey(subjects, config, suggest)
-        result.warnings[:0] = warnings + about_version
-        result.input = source.describe(call)
-        print_result(result, output, print_suggestions if suggest else print_limits)
+        result = survey(subjects, config, suggest, progress)
+    result.warnings[:0] = warnings + about_version
+    result.input = source.describe(call)
+    print_result(result, output, print_suggestions if suggest else print_limits)
+
+
+def _render(source: "Source", output: Format) -> None:
+    from berth.cli.interrupts import whole_output
+    from berth.cli.output import write_output
+    from berth.limits.render import render
+    from berth.limits.subjects import find_subjects
+    from berth.progress import reporting, silent
+    from berth.report.data import as_json, as_yaml
+    from berth.report.progress_line import ProgressLine
+    from berth.report.text import print_warnings
+
+    with ProgressLine() as progress:
+        read, warnings = source.read_pod_documents(progress)
+        documents = list(read)
+        subjects = find_subjects(reporting(progress, "Finding pod templates", documents))
+        config = source.version_of_pods(subjects.inventory)[0]
+        manifests, render_warnings = render(documents, subjects, config, progress)
+    for warning in warnings + render_warnings:  # one by one, since no JSON result holds those that are cut short
+        print_warnings([warning])
+    if output is Format.JSON:
+        write_output(as_json({"apiVersion": "v1", "kind": "List", "items": manifests}))
+        return
+    with ProgressLine() as progress, whole_output():
+        each = reporting(silent if sys.stdout.isatty() else progress, "Writing manifests", manifests)
+        sys.stdout.buffer.writelines(b"---\n" * bool(n) + as_yaml(manifest) for n, manifest in enumerate(each))

@@ -1,5 +1,6 @@
 """The `berth` command, and how failures become exit statuses."""
 
+import gc
 import io
 import os
 import sys
@@ -18,6 +19,7 @@ from berth.cli.crds import crds
 from berth.cli.doctor import doctor
 from berth.cli.drain import drain
 from berth.cli.explain import explain
+from berth.cli.interrupts import INTERRUPTED, interrupt_again, stopping_promptly, was_interrupted
 from berth.cli.limits import limits
 from berth.cli.place import place
 from berth.cli.plan import plan
@@ -29,6 +31,8 @@ from berth.cli.what_if import what_if
 from berth.errors import BerthError, InputError
 
 _BUG_IN_BERTH = 4
+_WITH_SOLVER = ("plan", "doctor", "what-if", "capacity", "check", "cost")  # none of them changes anything
+_SERVERS = ("run", "agent", "sandbox")  # they need short pauses more than they need fewer
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -67,18 +71,24 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def berth(
+    call: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Berth works out what the scheduler, an autoscaler or a drain will do to your Kubernetes workloads, and why.
 
     Example: berth doctor
     """
+    if call.invoked_subcommand not in _SERVERS:
+        gc.set_threshold(200_000)  # few objects become garbage in cycles, and looking for them often is slow
+    if call.invoked_subcommand in _WITH_SOLVER:
+        call.with_resource(stopping_promptly())
 
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads spin, and Berth has no use for them
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show every name
+    sys.unraisablehook = interrupt_again
     try:
         app()
     except BerthError as error:
@@ -89,7 +99,9 @@ def main() -> None:
     except MemoryError:
         print("Error: out of memory. Give Berth more memory, or less input.", file=sys.stderr)
         sys.exit(InputError.exit_status)
-    except Exception:
+    except Exception as error:
+        if was_interrupted(error):
+            sys.exit(INTERRUPTED)
         traceback.print_exc()
         print("This is a bug in Berth. Please report it with the lines above.", file=sys.stderr)
         sys.exit(_BUG_IN_BERTH)

@@ -5,10 +5,12 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from berth.cli.interrupts import whole_output
 from berth.cli.options import Format, PageFormat
 from berth.report.data import as_json, as_yaml
 from berth.report.input_summary import Result, describe_rules, incomplete_note
 from berth.report.markdown import MarkdownPage
+from berth.report.progress_line import ProgressLine
 from berth.report.text import Page, print_warnings
 
 if TYPE_CHECKING:
@@ -23,26 +25,33 @@ def print_result(
 ) -> None:
     """Prints the warnings, and then the result. `nodes` has each node's usage, which only a plan's HTML page shows."""
     print_warnings(result.warnings)
-    match PageFormat(output):
-        case PageFormat.TABLE:
-            print_table(page := Page(sys.stdout), result)
-            if rules := describe_rules(result.input.scheduler):
-                page.line("")
-                page.paragraph(f"Rules: {rules}", style="dim")
-            # Warnings go to stderr, which a pipe or a CI report may not show.
-            if note := incomplete_note(result.warnings):
-                page.heading(note)
-        case PageFormat.MARKDOWN:
-            _print_markdown(MarkdownPage(document := io.StringIO()), result, print_table)
-            _write(document.getvalue().encode())
-        case PageFormat.JSON:
-            _write(as_json(result))
-        case PageFormat.YAML:
-            _write(as_yaml(result))
-        case PageFormat.HTML:
-            from berth.report.html.pages import as_html
+    if PageFormat(output) is not PageFormat.TABLE:
+        with ProgressLine() as progress:
+            progress("Writing the result")
+            data = _encoded(result, PageFormat(output), print_table, nodes)
+        write_output(data)
+        return
+    with whole_output():
+        print_table(page := Page(sys.stdout), result)
+        if rules := describe_rules(result.input.scheduler):
+            page.line("")
+            page.paragraph(f"Rules: {rules}", style="dim")
+        # Warnings go to stderr, which a pipe or a CI report may not show.
+        if note := incomplete_note(result.warnings):
+            page.heading(note)
 
-            _write(as_html(result, nodes).encode())
+
+def _encoded(
+    result: R, output: PageFormat, print_table: Callable[[Page, R], None], nodes: Sequence["NodeChange"]
+) -> bytes:
+    if output is PageFormat.MARKDOWN:
+        _print_markdown(MarkdownPage(document := io.StringIO()), result, print_table)
+        return document.getvalue().encode()
+    if output is PageFormat.HTML:
+        from berth.report.html.pages import as_html
+
+        return as_html(result, nodes).encode()
+    return as_json(result) if output is PageFormat.JSON else as_yaml(result)
 
 
 def _print_markdown(page: MarkdownPage, result: R, print_table: Callable[[Page, R], None]) -> None:
@@ -53,6 +62,6 @@ def _print_markdown(page: MarkdownPage, result: R, print_table: Callable[[Page, 
     page.input(result.input)
 
 
-def _write(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+def write_output(data: bytes) -> None:
+    with whole_output():
+        sys.stdout.buffer.write(data)

@@ -10,6 +10,7 @@ from berth.cli.fleet_flags import FLEET_NAMESPACE, AllowExec, DecisionNamespace,
 from berth.cli.options import Context, Files, Kubeconfig, Namespace, Now, PageFormat, PageOutput, Without
 from berth.cli.scheduler_flags import FeatureGates, KubernetesVersion, SchedulerConfigFile
 from berth.errors import InputError
+from berth.progress import Progress
 
 if TYPE_CHECKING:
     from berth.config.scheduler import SchedulerSettings
@@ -67,21 +68,24 @@ def place(
     from berth.fleet.preview import preview
     from berth.fleet.summary import summarize
     from berth.report.place_table import print_placement
+    from berth.report.progress_line import ProgressLine
 
     if without and not files:
         raise InputError("--without needs the hub as files. Name them with -f.")
     source, dumps, members_in = Source.of(call), _dumps(member or []), fleet_namespace or FLEET_NAMESPACE
     namespaces = (members_in, decision_namespace or members_in)
-    hub, members, warnings = source.read_hub(namespaces, allow_member_exec, set(dumps))
-    warnings += _load_dumps(dumps, members, source.scheduler_flags)
-    now = now or (hub.newest_timestamp() if files else datetime.now(UTC))
-    drained, lost = _known("--drain", drain or [], members), _known("--lose", lose or [], members)
-    explained = _known("--why-not", why_not or [], members)
-    if drained or lost:
-        outcomes = preview(hub, members, now, drained=drained, lost=lost, explained=explained)
-    else:
-        outcomes = decide(hub, geography_of(hub), members, now, explained=explained)
-    result = summarize(outcomes, members)
+    with ProgressLine() as progress:
+        hub, members, warnings = source.read_hub(namespaces, allow_member_exec, set(dumps), progress)
+        warnings += _load_dumps(dumps, members, source.scheduler_flags, progress)
+        now = now or (hub.newest_timestamp() if files else datetime.now(UTC))
+        drained, lost = _known("--drain", drain or [], members), _known("--lose", lose or [], members)
+        explained = _known("--why-not", why_not or [], members)
+        progress("Placing instances")
+        if drained or lost:
+            outcomes = preview(hub, members, now, drained=drained, lost=lost, explained=explained)
+        else:
+            outcomes = decide(hub, geography_of(hub), members, now, explained=explained)
+        result = summarize(outcomes, members)
     result.warnings[:0] = warnings
     result.input = source.describe(call)
     print_result(result, output, print_placement)
@@ -109,7 +113,7 @@ def _dumps(written: list[str]) -> dict[str, list[str]]:
 
 
 def _load_dumps(
-    dumps: dict[str, list[str]], members: dict[str, "Member"], flags: "SchedulerSettings"
+    dumps: dict[str, list[str]], members: dict[str, "Member"], flags: "SchedulerSettings", progress: Progress
 ) -> list["Reason"]:
     from msgspec.structs import replace
 
@@ -118,6 +122,6 @@ def _load_dumps(
 
     warnings = []
     for name in _known("--member", dumps, members):
-        members[name].state, found = Source(dumps[name], scheduler=flags).read_cluster()
+        members[name].state, found = Source(dumps[name], scheduler=flags).read_cluster(progress)
         warnings += [replace(each, message=f"{name}: {each.message}") for each in for_no_evictions(found)]
     return warnings

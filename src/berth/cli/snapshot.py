@@ -45,10 +45,12 @@ def snapshot(
 
     Example: berth snapshot > cluster.json
     """
+    from berth.cli.interrupts import whole_output
     from berth.cli.source import Source
     from berth.config.target import Target
     from berth.kube.read.files import readable_documents
     from berth.kube.read.inventory import Inventory
+    from berth.progress import silent
     from berth.report.progress_line import ProgressLine
     from berth.report.snapshot import write_snapshot
     from berth.report.text import print_warnings
@@ -62,4 +64,6 @@ def snapshot(
         read = source.documents(inventory, progress)
         documents = readable_documents(read, inventory.warnings) if files else [document for _, document in read]
     print_warnings(inventory.warnings)
-    write_snapshot(sys.stdout.buffer, documents, inventory, source.describe(call), as_json=output is Encoding.JSON)
+    with ProgressLine() as progress, whole_output():
+        shown = silent if sys.stdout.isatty() else progress  # on a terminal, the snapshot itself shows progress
+        write_snapshot(sys.stdout.buffer, documents, inventory, source.describe(call), output is Encoding.JSON, shown)

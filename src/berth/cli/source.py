@@ -110,14 +110,15 @@ class Source:
             inventory = Inventory(self.scheduler_flags)
             self.workload_documents = inventory.workload_documents
             documents = self.documents(inventory, progress, in_bulk=self._scope.allows_bulk)
-            cluster, warnings = cluster_from(documents, inventory, self._scope, others)
+            cluster, warnings = cluster_from(documents, inventory, self._scope, others, progress)
+        progress("Working out the answer", 0, None)
         cluster.catalog, self._scheduler = self._catalog, cluster.scheduler_summary
         return cluster, warnings
 
-    def read_pod_documents(self) -> tuple[Iterable[Sourced], list[Reason]]:
+    def read_pod_documents(self, progress: Progress) -> tuple[Iterable[Sourced], list[Reason]]:
         """Reads pods, workloads and the objects that give them defaults. Warnings are added as documents are read."""
         inventory = self._pods_read
-        return self.documents(inventory, kinds=REGISTRY.listed_by(Reader.LIMITS_COMMAND)), inventory.warnings
+        return self.documents(inventory, progress, REGISTRY.listed_by(Reader.LIMITS_COMMAND)), inventory.warnings
 
     def version_of_pods(self, others: Inventory) -> tuple[SchedulerConfig, list[Reason]]:
         """The version and gates of what `read_pod_documents` has read. `others` has the nodes among those documents."""
@@ -128,7 +129,7 @@ class Source:
         return config, warnings
 
     def read_hub(
-        self, namespaces: tuple[str, str], allows_exec: bool, given: set[str]
+        self, namespaces: tuple[str, str], allows_exec: bool, given: set[str], progress: Progress = silent
     ) -> tuple["Hub", dict[str, "Member"], list[Reason]]:
         """Reads the hub and its member clusters. `namespaces` are those of the members and of the FleetDecisions."""
         from berth.fleet.hub import hub_from
@@ -138,7 +139,7 @@ class Source:
         inventory = Inventory()
         warnings = inventory.warnings
         if self._files:
-            hub = hub_from(self.documents(inventory), *namespaces)
+            hub = hub_from(self.documents(inventory, progress), *namespaces)
             return hub, find_members(hub, geography_of(hub), warnings), warnings
         from berth.fleet.live.survey import read_fleet
         from berth.runtime.process import run_plainly

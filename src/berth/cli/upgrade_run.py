@@ -109,6 +109,7 @@ def run(
     from berth.config.target import Target
     from berth.reason import some_of
     from berth.report.outage_table import print_last_warning
+    from berth.report.progress_line import ProgressLine
     from berth.report.text import Page, print_warnings
     from berth.report.upgrade_table import print_run, print_upgrade_plan
     from berth.runtime.process import log_as_json, run_plainly
@@ -135,7 +136,8 @@ def run(
     )
     log_as_json()
     source = Source(None, target, scheduler=scheduler_settings_from(call.params))
-    cluster, warnings = source.read_cluster()
+    with ProgressLine() as progress:
+        cluster, warnings = source.read_cluster(progress)
     cluster.operators = read_operators(operators or ())
     settings = replace(settings, start=datetime.now(UTC))
 

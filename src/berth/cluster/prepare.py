@@ -15,14 +15,20 @@ from berth.cluster.warnings import cluster_warnings
 from berth.kube.read.files import fill_inventory, note_left_out
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.scope import Scope, Sourced
+from berth.progress import Progress, silent
 from berth.reason import Reason
 
 
 def cluster_from(
-    documents: Iterable[Sourced], inventory: Inventory, scope: Scope, others: list[Sourced] | None = None
+    documents: Iterable[Sourced],
+    inventory: Inventory,
+    scope: Scope,
+    others: list[Sourced] | None = None,
+    progress: Progress = silent,
 ) -> tuple[Cluster, list[Reason]]:
     """Decodes and prepares the documents that `scope.apply` gave. `others` is as for `fill_inventory`."""
     fill_inventory(inventory, documents, others)
+    progress("Indexing the cluster", 0, None)
     note_left_out(inventory, scope.left_out)
     return prepare_cluster(inventory, scope.removed_nodes)
 

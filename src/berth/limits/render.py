@@ -13,11 +13,15 @@ from berth.kube.read.files import manifest_of
 from berth.limits.native import as_rendered, rewrite
 from berth.limits.review import Reviewer
 from berth.limits.subjects import Subjects, about
+from berth.progress import Progress, reporting, silent
 from berth.reason import Reason
 
 
 def render(
-    documents: list[tuple[str, Document]], subjects: Subjects, config: SchedulerConfig | None = None
+    documents: list[tuple[str, Document]],
+    subjects: Subjects,
+    config: SchedulerConfig | None = None,
+    progress: Progress = silent,
 ) -> tuple[list[msgspec.Raw], list[Reason]]:
     """Returns every document, in order, and the warnings. They are kept as JSON, which is far smaller than decoded.
 
@@ -26,7 +30,7 @@ def render(
     reviewer, manifests, ranges = Reviewer.of(subjects, config), [], defaultdict(list)
     for each in subjects.inventory.of(LimitRange):
         ranges[each.metadata.namespace].append(each)
-    for number, (source, document) in enumerate(documents):
+    for number, (source, document) in enumerate(reporting(progress, "Rewriting manifests", documents)):
         manifest = manifest_of(source, document)
         if subject := subjects.by_document.get(number):
             meta, template = subject.pod.metadata, reduce(getitem, subject.path, manifest)

@@ -10,6 +10,7 @@ from berth.cluster.admission.pods import admission_refused
 from berth.cluster.scheduler_config import SchedulerConfig
 from berth.config.input import Input
 from berth.errors import InputError
+from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_resources import container_requests, pod_requests
 from berth.kube.objects.pod_spec import Container, PodSpec
 from berth.kube.objects.policy import LimitRange
@@ -19,8 +20,9 @@ from berth.limits.native import native_limits
 from berth.limits.review import Reviewer
 from berth.limits.shared_limit import opts_in, shared_limit_of, without_berths_resources
 from berth.limits.stock import QoS, limits_of, qos_class, stated, summed_limits
-from berth.limits.subjects import Subject, Subjects, about
+from berth.limits.subjects import Subjects, about
 from berth.limits.suggestions import METHOD, Advisor, Suggestion
+from berth.progress import Progress, reporting, silent
 from berth.reason import Reason
 
 OOM_NOTE = (
@@ -65,7 +67,9 @@ class Survey(Struct, rename="camel", kw_only=True):
     input: Input = field(default_factory=Input)
 
 
-def survey(subjects: Subjects, config: SchedulerConfig | None = None, suggest: bool = False) -> Survey:
+def survey(
+    subjects: Subjects, config: SchedulerConfig | None = None, suggest: bool = False, progress: Progress = silent
+) -> Survey:
     """`config` has the Kubernetes version. Whatever that is, a `spec.resources` is taken as it is written."""
     reviewer = Reviewer.of(subjects, config)
     cluster, admission, ranges = reviewer.cluster, reviewer.admission, defaultdict(list)
@@ -73,11 +77,13 @@ def survey(subjects: Subjects, config: SchedulerConfig | None = None, suggest: b
         ranges[each.metadata.namespace].append(each)
     result = Survey(pods=[], warnings=subjects.inventory.warnings + subjects.warnings)
     latest = {(each.pod.key, each.kind): each for each in subjects.by_document.values()}
+    known: dict[tuple[object, ...], tuple[PodLimits, list[Reason]]] = {}  # replicas differ only in their names
     refs = {each.ref for each in latest.values()}
-    for _, subject in sorted(latest.items()):
+    for _, subject in reporting(progress, "Working out limits", sorted(latest.items())):
         try:
             plain = without_berths_resources(subject.pod.shape.spec, subject.pod.metadata.annotations)
-            pod = replace(subject.pod, shape=subject.pod.shape.with_spec(plain))
+            is_native = plain is not subject.pod.shape.spec
+            pod = replace(subject.pod, shape=subject.pod.shape.with_spec(plain)) if is_native else subject.pod
             is_opted = opts_in(plain, pod.metadata.annotations)
             if is_opted and not subject.is_running and reviewer.is_worked_out_again(subject):
                 pod = admission.admit_injected(pod, subject.owner_or_self)
@@ -89,20 +95,24 @@ def survey(subjects: Subjects, config: SchedulerConfig | None = None, suggest: b
                 raise InputError(f"{subject.source}: {subject.ref}: {field}{error}") from None
             result.warnings += about(subject, [admission_refused(f"{field}{error}", subject.ref, "Correct the field.")])
             continue
-        own_ranges = ranges[pod.metadata.namespace]
-        qos = qos_class(pod.shape.spec, cluster.scheduler_config.has("PodLevelResourcesFixKubeletQOSClass"))
-        entry, warnings = _limits_of(subject._replace(pod=pod), qos, plain is not subject.pod.shape.spec, own_ranges)
-        result.pods.append(entry)
+        alike = pod.shape, is_native, pod.admitted, *pod.metadata.annotations.items()
+        if alike not in known:
+            qos = qos_class(pod.shape.spec, cluster.scheduler_config.has("PodLevelResourcesFixKubeletQOSClass"))
+            known[alike] = _limits_of(pod, qos, is_native, ranges[pod.metadata.namespace])
+        entry, warnings = known[alike]
+        path = cgroupfs_path(entry.qos, pod.metadata.uid if subject.kind == "Pod" and pod.metadata.uid else "<uid>")
+        result.pods.append(replace(entry, pod=pod.key, kind=subject.kind, cgroup=replace(entry.cgroup, name=str(path))))
         if subject.owner_or_self == subject.ref or subject.owner_or_self not in refs:  # an old revision cannot be fixed
-            warnings[:0] = reviewer.review(subject)
+            warnings = reviewer.review(subject) + warnings
         result.warnings += about(subject, warnings + ([pod.refusal] if pod.refusal else []))
     if suggest:
         result.suggestions, result.method = Advisor(reviewer).suggest(latest.values()), METHOD
     return result
 
 
-def _limits_of(subject: Subject, qos: QoS, is_native: bool, ranges: list[LimitRange]) -> tuple[PodLimits, list[Reason]]:
-    pod, spec = subject.pod, subject.pod.shape.spec
+def _limits_of(pod: Pod, qos: QoS, is_native: bool, ranges: list[LimitRange]) -> tuple[PodLimits, list[Reason]]:
+    """The entry has no names yet."""
+    spec = pod.shape.spec
     shared = shared_limit_of(spec, pod.metadata.annotations)
     source: Source | None
     warnings = []
@@ -119,12 +129,9 @@ def _limits_of(subject: Subject, qos: QoS, is_native: bool, ranges: list[LimitRa
         limits = summed_limits(spec) | own
         source = "pod" if own else "containers" if limits else None
     amounts, overhead = scheduler_units(limits), scheduler_units(spec.overhead)
-    path = cgroupfs_path(qos, pod.metadata.uid if subject.kind == "Pod" and pod.metadata.uid else "<uid>")
     whole = {name: amount + overhead.get(name, 0) for name, amount in amounts.items()}
-    cgroup = _cgroup(str(path), whole, pod_requests(spec, (), False).actual)
-    entry = PodLimits(
-        pod.key, subject.kind, amounts.get("cpu"), amounts.get("memory"), qos, source, cgroup, _containers(spec, limits)
-    )
+    cgroup = _cgroup("", whole, pod_requests(spec, (), False).actual)
+    entry = PodLimits("", "", amounts.get("cpu"), amounts.get("memory"), qos, source, cgroup, _containers(spec, limits))
     return entry, warnings
 
 

@@ -10,17 +10,23 @@ from berth.kube.read.documents import Document
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.scrub import scrubbed
 from berth.kube.read.trim import trimmed
+from berth.progress import Progress, reporting, silent
 from berth.report.data import as_yaml
 
 
 def write_snapshot(
-    stream: BinaryIO, documents: list[Document], inventory: Inventory, read: Input, as_json: bool
+    stream: BinaryIO,
+    documents: list[Document],
+    inventory: Inventory,
+    read: Input,
+    as_json: bool,
+    progress: Progress = silent,
 ) -> None:
     """`inventory` has the warnings, and says which kinds were not listed. Reading the snapshot gives both again."""
     listed = sorted({kind.__name__ for kind in REGISTRY.kinds} - inventory.unlisted)
     head = {"apiVersion": "v1", "kind": "List", "warnings": inventory.warnings, "input": read, "listedKinds": listed}
     head["scheduler"] = inventory.scheduler.overridden_by(inventory.scheduler_flags)
-    items = (scrubbed(trimmed(each.manifest())) for each in documents)
+    items = (scrubbed(trimmed(each.manifest())) for each in reporting(progress, "Writing the snapshot", documents))
     if as_json:
         stream.write(msgspec.json.encode(head).removesuffix(b"}") + b',"items":[')
         stream.writelines(

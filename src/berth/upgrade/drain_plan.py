@@ -4,6 +4,7 @@ from berth.cluster.state import Cluster
 from berth.errors import InputError
 from berth.kube.objects.node import Node
 from berth.kube.well_known import is_virtual
+from berth.progress import Progress, silent
 from berth.reason import some_of
 from berth.upgrade.plan import plan_upgrade
 from berth.upgrade.result import UpgradePlan
@@ -22,7 +23,7 @@ def named_nodes(cluster: Cluster, written: list[str]) -> frozenset[str]:
     return names
 
 
-def plan_drain(cluster: Cluster, settings: Settings) -> UpgradePlan:
+def plan_drain(cluster: Cluster, settings: Settings, progress: Progress = silent) -> UpgradePlan:
     """Leaves the cluster as it was."""
     with cluster.what_if():
-        return plan_upgrade(cluster, settings, [FASTEST])
+        return plan_upgrade(cluster, settings, [FASTEST], progress=progress)

@@ -1,5 +1,6 @@
 """Turns what `-f` names into documents, with a warning for whatever it passes over that could change an answer."""
 
+import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
@@ -88,6 +89,9 @@ class FileReader:
 
     def _source(self, path: str) -> Iterator[Sourced]:
         """The documents of one `-f`. Raises InputError if all of it must be rendered first."""
+        # Not for a pipe, whose writer may be asking the user something.
+        if os.path.isfile(path) or os.path.isdir(path):  # noqa: PTH112, PTH113 (Path raises for a name that is too long)
+            self._progress(f"Reading {printable_path(path)}", 0, None)
         opened, warnings_before, has_objects = open_source(path), len(self._warnings), False
         self._added_in_bulk = 0
         for sourced in self._file(opened) if isinstance(opened, File) else self._folder(printable_path(path), opened):

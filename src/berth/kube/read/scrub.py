@@ -54,11 +54,12 @@ _KEPT_ANNOTATIONS = (
 )
 
 
+_MESSAGES = ("failureMessage", "errorMessage")  # free text from the cloud provider
 _WHOLE_COPY = "cluster.x-k8s.io/conversion-data"
 
 
 def scrubbed(value: Any, field: str = "") -> Any:
-    if field in ("failureMessage", "errorMessage"):  # free text from the cloud provider
+    if field in _MESSAGES:
         return value and LEFT_OUT
     if isinstance(value, list):
         return [scrubbed(item, field) for item in value]
@@ -82,4 +83,8 @@ def scrubbed(value: Any, field: str = "") -> Any:
     if field == "selector" and all(isinstance(item, str) for item in value.values()):
         return value  # a Service's, whose keys are labels
     dropped = _FREE_FORM + _DROPPED_FROM.get(field, ())
-    return {key: scrubbed(item, key) for key, item in value.items() if key not in dropped}
+    return {
+        key: scrubbed(item, key) if type(item) in (dict, list) or key in _MESSAGES else item
+        for key, item in value.items()
+        if key not in dropped
+    }
