@@ -4,7 +4,7 @@ import pytest
 
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import EvictionPolicy
-from berth.disruption.reservations import Reservations
+from berth.disruption.postponed_reservations import PostponedReservations
 from berth.upgrade.drain_times import DrainTimes
 from berth.upgrade.instructions import Cordon
 from berth.upgrade.settings import Caps, Settings
@@ -32,13 +32,13 @@ def zonal_app(name, node, zone, **fields):
 @pytest.fixture
 def simulated(monkeypatch):
     """The nodes whose drains were simulated, in order."""
-    names, trial = [], Reservations.trial
+    names, trial = [], PostponedReservations.trial
 
     def counted(self, node, *arguments, **options):
         names.append(node)
         return trial(self, node, *arguments, **options)
 
-    monkeypatch.setattr(Reservations, "trial", counted)
+    monkeypatch.setattr(PostponedReservations, "trial", counted)
     return names
 
 

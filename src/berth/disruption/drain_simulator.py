@@ -116,14 +116,26 @@ class DrainSimulator:
         `leaving` adds to the nodes that the cluster shows as leaving, and `to_judge` are those of them that the caller
         will try itself. `closed` nodes take no pods, nor do unready ones.
         """
+        on_the_move = self.on_the_move(leaving, closed, to_judge, pending, add_node, exact)
+        return Reservations(*on_the_move, self.start_first.applies)
+
+    def on_the_move(
+        self,
+        leaving: Iterable[str],
+        closed: Iterable[str] = (),
+        to_judge: Collection[str] = (),
+        pending: Iterable[Pod] = (),
+        add_node: AddNode | None = None,
+        exact: bool = False,
+    ) -> tuple[Destinations, list[str], list[Pod]]:
+        """What `reserve` keeps room for: where pods may go, the nodes that are leaving, and the pods that wait."""
         cluster = self.cluster
         departures = self._departures = self._departures or Departures(cluster)
         unusable, below = cluster.nodes.named(*closed, *departures.unready), self.policy.placeholders_below
         destinations = Destinations(cluster, unusable, (), add_node, exact=exact, placeholders_below=below)
         terminating = (pod for pod in departures.terminating.values() if pod.node_name not in to_judge)
         waiting = [*pending, *(pod for pod in terminating if must_leave(cluster, pod))]
-        on_their_way = sorted(departures.leaving.union(leaving).difference(to_judge))
-        return Reservations(destinations, on_their_way, waiting, self.start_first.applies)
+        return destinations, sorted(departures.leaving.union(leaving).difference(to_judge)), waiting
 
     def policy_blockers(self, node: str, fate: Fate) -> list[Reason]:
         """Why the eviction policy forbids the drain, whatever the budgets and the other nodes are like."""

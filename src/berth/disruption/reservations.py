@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from berth.cluster.state import WhatIf
+from berth.cluster.index.arrays import Mask
+from berth.cluster.state import Cluster, WhatIf
 from berth.disruption.plenty_of_room import PlentyOfRoom
 from berth.disruption.policy import Fate, pods_to_drain
 from berth.disruption.simulate import Destinations, Removal, simulate_removal
@@ -37,7 +38,7 @@ class Reservations:
         closed = ~destinations.open_nodes() | cluster.nodes.named(*fates)
         self._destinations = replace(destinations, closed=closed, cordoned=self._cordoned)
         samples = {pod.shape: pod for pod in waiting if not pod.node_name}
-        too_large = {shape for shape, pod in samples.items() if self._is_too_large(pod)}
+        too_large = {shape for shape, pod in samples.items() if is_too_large(cluster, pod, ~closed)}
         self._deferred = [pod for pod in waiting if not pod.node_name and pod.shape in too_large]
         with cluster.what_if() as trial:
             others = [pod for pod in waiting if pod.node_name or pod.shape not in too_large]
@@ -93,5 +94,7 @@ class Reservations:
             if target == node:
                 self._cluster.delete(Pod, key)
 
-    def _is_too_large(self, pod: Pod) -> bool:
-        return not (evaluate(self._cluster, pod, Filters.CAPACITY).feasible & self._destinations.open_nodes()).any()
+
+def is_too_large(cluster: Cluster, pod: Pod, open_nodes: Mask) -> bool:
+    """Whether none of these nodes has room for the pending pod, whatever its other rules allow."""
+    return not (evaluate(cluster, pod, Filters.CAPACITY).feasible & open_nodes).any()

@@ -30,15 +30,21 @@ class _Index:
     """Each workload's pods, and those of them that are released, or about to be, and not terminating."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.pods = PodsByWorkload(cluster)
+        self._cluster = cluster
         self.released: defaultdict[str, set[str]] = defaultdict(set)
         for pod in cluster.all(Pod).values():
             self._enter(pod)
 
+    @cached_property
+    def pods(self) -> PodsByWorkload:
+        """Advice on start-first needs it only where a pod is released."""
+        return PodsByWorkload(self._cluster)
+
     def notice(self, old: Pod | None, new: Pod | None) -> None:
-        if old:
+        if old and self.released:
             self.leave(old)
-        self.pods.notice(old, new)
+        if "pods" in self.__dict__:
+            self.pods.notice(old, new)
         if new:
             self._enter(new)
 
@@ -76,13 +82,14 @@ class StartFirst:
 
     def read(self) -> None:
         if self.in_use:
-            _ = self._index
+            _ = self._index.pods
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if isinstance(new or old, Namespace | Deployment | StatefulSet):
+        if isinstance(new or old, Pod):
+            if "_index" in self.__dict__:
+                self._index.notice(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None)
+        elif isinstance(new or old, Namespace | Deployment | StatefulSet):
             self.__dict__.pop("in_use", None)
-        elif "_index" in self.__dict__ and isinstance(new or old, Pod):
-            self._index.notice(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None)
 
     def applies(self, pod: Pod) -> bool:
         """Whether the pod is to be released before it is evicted."""

@@ -1,7 +1,7 @@
 """What the parts of a rollout share: its settings and stored state, and the indexes that follow from the cluster."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from berth.cluster.operators.operator import Reaction
@@ -10,8 +10,10 @@ from berth.disruption.availability import Availability
 from berth.disruption.drain import Drain
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import EvictionPolicy
-from berth.disruption.reservations import Reservations
+from berth.disruption.postponed_reservations import PostponedReservations
+from berth.disruption.simulate import Removal
 from berth.disruption.start_first_rules import StartFirstFor
+from berth.disruption.suitable_nodes import SuitableNodes
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
@@ -54,6 +56,7 @@ class RolloutContext:
         self.availability = Availability(cluster, self.simulator.pdbs, state.shortages, settings.times.drain_timeout)
         self.headroom = Headroom(cluster)
         self.refusals, self.budget_waits = Refusals(cluster), BudgetWaits()
+        self._suitable = SuitableNodes(cluster)
         self.pool_of = {name: pool for pool in self.pools for name in pool.members}
         started = {*state.updated, *state.in_progress}
         # The nodes that have yet to start.
@@ -93,11 +96,14 @@ class RolloutContext:
     def free_slots(self) -> Slots:
         return free_slots(self.state, self.pools, self.cluster_cap, self.down, self.settings.retire)
 
-    def reserve(self, to_judge: Iterable[str] = ()) -> Reservations:
+    def reserve(
+        self, to_judge: Iterable[str] = (), on_reserved: Callable[[Removal], None] = lambda _: None
+    ) -> PostponedReservations:
         """Keeps room for pending pods and for the pods of every drain under way. Call it inside a what-if."""
         draining = (name for name, entry in self.state.active.items() if entry.phase is not Phase.PROVISIONING)
         pending, add_node = self.cluster.pending.values(), self.headroom.add_node
-        return self.simulator.reserve(draining, to_judge=set(to_judge), pending=pending, add_node=add_node)
+        on_the_move = self.simulator.on_the_move(draining, (), set(to_judge), pending, add_node)
+        return PostponedReservations(*on_the_move, self.simulator.start_first, self._suitable, on_reserved)
 
     def budgets_allow_start(self, name: str, promised: Counter[str]) -> bool:
         """Whether each of the node's budgets has a disruption to spare, beyond those that other drains still need.

@@ -5,18 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from berth.cluster.admission.workloads.replacement import replacement_for
-from berth.cluster.index.arrays import Mask
+from berth.cluster.index.arrays import Mask, NodeBits, as_bits
 from berth.cluster.state import Cluster
 from berth.disruption.simulate import possible_nodes
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import Fit, evaluate
 
-NodeBits = int
-"""A set of nodes, with one bit for each row of the node table."""
-
-
-def as_bits(nodes: Mask) -> NodeBits:
-    return int.from_bytes(np.packbits(nodes, bitorder="little").tobytes(), "little")
 
 
 def possible_destinations(cluster: Cluster, pod: Pod) -> Mask:

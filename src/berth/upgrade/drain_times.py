@@ -11,7 +11,8 @@ from berth.disruption.drain import grace
 from berth.disruption.drain_simulator import DrainSimulator, PodsToEvict
 from berth.disruption.ready_times import ReadyTimes
 from berth.kube.objects.pod import Pod
-from berth.upgrade.destinations import NodeBits, as_bits, possible_destinations
+from berth.cluster.index.arrays import NodeBits, as_bits
+from berth.upgrade.destinations import possible_destinations
 from berth.upgrade.settings import Times
 
 _FEW_NODES = 2

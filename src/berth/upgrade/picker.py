@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from berth.disruption.drain_simulator import down_together
 from berth.disruption.policy import Fate
-from berth.disruption.reservations import Reservations
+from berth.disruption.postponed_reservations import PostponedReservations
 from berth.kube.objects.node import ZONE, Node
 from berth.upgrade.context import RolloutContext
-from berth.upgrade.destinations import NodeBits
+from berth.cluster.index.arrays import NodeBits
 from berth.upgrade.ranking import Ranking
 from berth.upgrade.refusals import Refusal, destinations_lacking_room
 from berth.upgrade.slow_pods import SlowPods
@@ -44,7 +44,7 @@ class Picker:
         self._promised = self._simulator.pdbs.ready_pods_by_budget(to_evict)  # disruptions that drains still need
         self._promised_pods = context.availability.ready_pods_by_workload(to_evict)
         self._exclusive = {each for entry in context.state.in_progress.values() for each in entry.exclusive_instances}
-        self._reservations: Reservations | None = None
+        self._reservations: PostponedReservations | None = None
         self._refusals = context.refusals.by_node
         self._refused = Counter[NodeBits]()  # in this pick, by the destinations that lacked room
         self._put_off: set[str] = set()
@@ -190,8 +190,7 @@ class Picker:
         """The keys of the node's pods that must be down together, or None if the node should not start."""
         context, simulator = self._context, self._simulator
         if self._reservations is None:
-            self._reservations = context.reserve()
-            context.refusals.reserved(self._reservations.reserved)
+            self._reservations = context.reserve(on_reserved=context.refusals.reserved)
         only_updated = fate.ends_its_service or (self._strategy.waits_for_updated_room and self._started)
         avoid = context.left if only_updated else ()
         with self._reservations.trial(name, fate, avoid, stop_early=fate is not Fate.SURGED) as (trial, removal):

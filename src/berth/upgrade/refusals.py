@@ -12,7 +12,8 @@ from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import VolumeAttachment
-from berth.upgrade.destinations import NodeBits, as_bits, possible_destinations
+from berth.cluster.index.arrays import NodeBits, as_bits
+from berth.upgrade.destinations import possible_destinations
 from berth.upgrade.pools import is_down
 
 

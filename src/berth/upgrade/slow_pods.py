@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
-from berth.upgrade.destinations import NodeBits, as_bits, would_move_twice
+from berth.cluster.index.arrays import NodeBits, as_bits
+from berth.upgrade.destinations import would_move_twice
 from berth.upgrade.drain_times import DrainTimes
 
 _MOST_TRIES = 3  # for the same destinations, after which their updated nodes are taken to be full

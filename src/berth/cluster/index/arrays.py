@@ -8,3 +8,8 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Scores = NDArray[np.int16]
 Rows = Ints | slice
+NodeBits = int  # a set of nodes, with one bit for each row
+
+
+def as_bits(nodes: Mask) -> NodeBits:
+    return int.from_bytes(np.packbits(nodes, bitorder="little").tobytes(), "little")

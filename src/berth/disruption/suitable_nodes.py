@@ -1,0 +1,92 @@
+"""Remembers the nodes that suit a pod's replacement, whichever other pods they hold."""
+
+from collections.abc import Hashable
+from operator import is_not
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.cluster.admission.workloads.replacement import replacement_for
+from berth.cluster.index.arrays import NodeBits, as_bits
+from berth.cluster.state import Cluster
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
+from berth.scheduling.engine import evaluate
+from berth.scheduling.framework import Filters
+from berth.scheduling.node_rules import rules_if_plain
+
+# Other pods, or a CSI driver's state, decide the verdicts of these filters, and of the cross-node ones.
+_LEFT_OUT = frozenset(("NodeResourcesFit", "NodeVolumeLimits", "VolumeMultiAttach", "VolumeRestrictions"))
+# A change to an object of any other kind may change any answer.
+_FOLLOWED = (Pod, Node, CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment)
+
+
+class _Answer(NamedTuple):
+    nodes: NodeBits
+    as_of: int
+
+
+class SuitableNodes:
+    """The nodes whose labels, taints and features a pod accepts, and that its bound volumes reach.
+
+    Replicas share one answer. Call `refresh` after the cluster has changed; no `notice` is needed.
+    """
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._answers: dict[Hashable, _Answer] = {}
+        self._distinct: dict[NodeBits, NodeBits] = {}  # so that equal sets take memory once
+        self._read_with: tuple[object, ...] = ()
+        self._nodes: list[Node | None] = []  # by row, as of the last refresh
+        self._revision = -1
+        self._changed_at = np.zeros(0, np.int64)
+        self._unchanged: dict[int, NodeBits] = {}  # since each revision
+
+    def refresh(self) -> None:
+        cluster = self._cluster
+        others = sum(count for kind, count in cluster.revision.items() if kind not in _FOLLOWED)
+        if (read_with := (others, cluster.scheduler_config)) != self._read_with:
+            self._read_with, self._answers, self._distinct = read_with, {}, {}
+        if cluster.revision[Node] != self._revision:
+            nodes = [info.node for info in cluster.nodes.each(slice(None))]
+            self._revision, self._unchanged = cluster.revision[Node], {}
+            changed_at = np.full(len(nodes), self._revision)
+            (same,) = (~np.fromiter(map(is_not, nodes, self._nodes), np.bool_)).nonzero()
+            changed_at[same] = self._changed_at[same]
+            self._nodes, self._changed_at = nodes, changed_at
+
+    def of(self, pod: Pod, reach: Hashable, afresh: bool = False) -> NodeBits:
+        """For a bound pod whose claims are bound. `reach` has their volumes' node affinity and labels.
+
+        It leaves out the nodes that have changed since it last looked, unless it is to look `afresh`.
+        """
+        owner = pod.metadata.controller
+        key = (pod.shape, owner and owner.kind, owner and owner.name, reach)
+        known = self._answers.get(key)
+        if known is None or (afresh and known.as_of != self._revision):
+            if (replacement := replacement_for(self._cluster, pod)) is None:
+                return 0
+            known = self._answers[key] = self._current(replacement.pod)
+        if (unchanged := self._unchanged.get(known.as_of)) is None:
+            unchanged = self._unchanged[known.as_of] = as_bits(self._changed_at <= known.as_of)
+        return known.nodes & unchanged
+
+    def _current(self, replacement: Pod) -> _Answer:
+        rules = rules_if_plain(self._cluster, replacement)  # which many workloads share
+        known = self._answers.get(rules) if rules else None
+        if known is None or known.as_of != self._revision:
+            nodes = self._evaluate(replacement)
+            known = _Answer(self._distinct.setdefault(nodes, nodes), self._revision)
+            if rules:
+                self._answers[rules] = known
+        return known
+
+    def _evaluate(self, replacement: Pod) -> NodeBits:
+        # That the old pod is still bound matters only to the filters that are left out.
+        fit = evaluate(self._cluster, replacement, Filters.NODE_LOCAL)
+        rejected = ~fit.state.nodes.present
+        for plugin, rejection in fit.rejections:
+            if plugin.name not in _LEFT_OUT:
+                rejected |= rejection.nodes
+        return 0 if fit.pre_filter_reason else as_bits(~rejected)
