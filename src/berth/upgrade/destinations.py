@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from berth.cluster.admission.workloads.replacement import replacement_for
 from berth.cluster.index.arrays import Mask, NodeBits, as_bits
 from berth.cluster.state import Cluster
 from berth.disruption.simulate import possible_nodes
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import Fit, evaluate
-
 
 
 def possible_destinations(cluster: Cluster, pod: Pod) -> Mask:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.cluster.index.arrays import NodeBits, as_bits
 from berth.cluster.state import Cluster
 from berth.disruption.drain import grace
 from berth.disruption.drain_simulator import DrainSimulator, PodsToEvict
 from berth.disruption.ready_times import ReadyTimes
 from berth.kube.objects.pod import Pod
-from berth.cluster.index.arrays import NodeBits, as_bits
 from berth.upgrade.destinations import possible_destinations
 from berth.upgrade.settings import Times
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
+from berth.cluster.index.arrays import NodeBits
 from berth.disruption.drain_simulator import down_together
 from berth.disruption.policy import Fate
 from berth.disruption.postponed_reservations import PostponedReservations
 from berth.kube.objects.node import ZONE, Node
 from berth.upgrade.context import RolloutContext
-from berth.cluster.index.arrays import NodeBits
 from berth.upgrade.ranking import Ranking
 from berth.upgrade.refusals import Refusal, destinations_lacking_room
 from berth.upgrade.slow_pods import SlowPods

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
+from berth.cluster.index.arrays import NodeBits, as_bits
 from berth.cluster.state import Cluster
 from berth.disruption.pdb import AFFECTS_PDB_STATUS
 from berth.disruption.policy import Fate
@@ -12,7 +13,6 @@ from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import VolumeAttachment
-from berth.cluster.index.arrays import NodeBits, as_bits
 from berth.upgrade.destinations import possible_destinations
 from berth.upgrade.pools import is_down
 

@@ -68,12 +68,9 @@ class OperatorTable:
     def __init__(self, rows: Iterable[Operator]) -> None:
         self.rows = tuple(rows)
         # Most pods have no operator, which these three tell without trying each row.
-        self._owner_kinds = {row.owner_kind for row in self.rows if row.owner_kind}
-        needed = [
-            next(each for each in row.selector if each.operator in ("In", "Exists"))
-            for row in self.rows
-            if not row.owner_kind
-        ]
+        required = [[each for each in row.selector if each.operator in ("In", "Exists")] for row in self.rows]
+        self._owner_kinds = {row.owner_kind for row, labels in zip(self.rows, required, strict=True) if not labels}
+        needed = [labels[0] for labels in required if labels]
         self._keys = {each.key for each in needed if not each.values}
         self._labels = {(each.key, value) for each in needed for value in each.values}
 
