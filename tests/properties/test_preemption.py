@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from berth.kube.objects.pod import Pod
 from berth.scheduling import preemption
-from berth.scheduling.engine import evaluate
+from berth.scheduling.engine import evaluate, nominees_ahead
 from berth.scheduling.harm import HarmBounds, harm
 from berth.scheduling.preemption import Preemptor, awaits_victims
 from berth.scheduling.victims import VictimSearch
@@ -81,6 +81,22 @@ def test_the_choice_is_that_of_searching_every_node(objects, seeds, monkeypatch)
             assert preemptor.find(fit) == expected, seed
             evictions += expected is not None
     assert evictions > seeds
+
+
+def test_a_pod_fits_exactly_where_it_leaves_room_for_the_nominees_ahead():
+    for seed in range(15):
+        cluster, chance = make.cluster_of(*full_cluster(seed)), random.Random(seed)
+        for found in chance.sample(cluster.in_order(Pod), 20):
+            cluster.delete(Pod, found.key)
+        for _ in range(30):
+            moved = chance.choice(list(cluster.pending.values()))
+            cluster.upsert(replace(moved, nominated_node=chance.choice(["", "gone", "n0", "n1", "n2", "n3"])))
+            pod = chance.choice(list(cluster.pending.values()))
+            feasible = evaluate(cluster, pod).feasible
+            for info in cluster.nodes.infos.values():
+                pods = [pod, *nominees_ahead(cluster, pod, info.name)]
+                asked = {name: sum(each.shape.requests[name] for each in pods) for name in pod.shape.requests}
+                assert feasible[info.row] == all(info.free(name) >= amount for name, amount in asked.items()), seed
 
 
 def test_a_bound_is_at_most_the_harm_and_exists_exactly_where_there_are_victims():

@@ -186,6 +186,8 @@ class Cluster(Store):
             del self.pending[key]
             if pod.nominated_node:
                 self.nominees.drop(pod.nominated_node, key)
+        if pod.nominated_node and pod.nominated_node in self._nodes.infos:
+            self._nodes.change_pods(pod.nominated_node)  # for the caches that count its nominees
 
     def _count_other(self, key: str, found: KubeObject, change: int) -> None:
         self.volumes.count_drivers(found, change)

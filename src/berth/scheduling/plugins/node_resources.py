@@ -7,6 +7,7 @@ import numpy as np
 
 from berth.cluster.index.arrays import Ints, Mask, Rows, Scores
 from berth.cluster.index.columns import clamped
+from berth.cluster.index.node_info import NodeInfo
 from berth.kube.objects.pod import Pod
 from berth.reason import Reason
 from berth.scheduling.copy_limits import CopyLimits, Limit
@@ -36,17 +37,17 @@ class NodeResourcesFit(Plugin):
         return resource_limits(state, [state.nodes.columns.free(resource) for resource in state.requests])
 
     def filter_with_nominees(self, state: CycleState, nominees: dict[str, list[Pod]]) -> list[Rejection]:
-        nodes, rejections = state.nodes, []
-        for resource, amount in state.requests.items():
-            short = [
-                info.row
-                for name, pods in nominees.items()
-                if (info := nodes.infos[name]).free(resource)
-                - sum([pod.shape.requests.get(resource, 0) for pod in pods])
-                < amount
-            ]
-            rejections.append(Rejection(nodes.mask_of(short), shortage(resource), resolvable=True))
-        return rejections
+        if not state.requests:
+            return []
+        nodes, free = state.nodes, _free_beside_nominees(state)
+        stored = state.cluster.pending.get(state.pod.key)
+        if stored and (own := nodes.infos.get(stored.nominated_node)):  # a pod need not leave room for itself
+            free = free.copy()
+            free[:, own.row] = _free_beside(own, nominees.get(own.name, []), state.requests)
+        return [
+            Rejection(left < amount, shortage(resource), resolvable=True)
+            for (resource, amount), left in zip(state.requests.items(), free, strict=True)
+        ]
 
     def joint_scorer(self) -> JointScorer:
         return _weighted_sum
@@ -74,6 +75,26 @@ def resource_limits(state: CycleState, free: Iterable[Ints]) -> CopyLimits:
         for (resource, amount), left in zip(state.requests.items(), free, strict=True)
         if amount
     ]
+
+
+def _free_beside(info: NodeInfo, pods: list[Pod], resources: Iterable[str]) -> list[int]:
+    return [clamped(info.free(name) - sum([pod.shape.requests.get(name, 0) for pod in pods])) for name in resources]
+
+
+def _free_beside_nominees(state: CycleState) -> Ints:
+    """What each node has free of each resource, once its nominees of at least the pod's priority are there."""
+    nodes, nominees, priority = state.nodes, state.cluster.nominees, state.shape.priority
+    resources = tuple(state.requests)
+
+    def compute(rows: Rows) -> Ints:
+        table = np.array([nodes.columns.free(name)[rows] for name in resources])
+        for column, info in enumerate(nodes.each(rows)):
+            if info.name in nominees:
+                ahead = [pod for pod in nominees[info.name].values() if pod.shape.priority >= priority]
+                table[:, column] = _free_beside(info, ahead, resources)
+        return table
+
+    return nodes.derived((_free_beside_nominees, priority, resources), compute)
 
 
 @lru_cache(maxsize=256)
