@@ -52,11 +52,12 @@ def make_plan(
     delete_empty_dir: bool = False,
     start_first: bool = False,
     can_add: Callable[[Template], bool] | None = None,
+    schedule: Schedule | None = None,
 ) -> Plan:
     """Plans placements and scale-ups, and applies them to the cluster. Call it in a what-if to keep the cluster.
 
     Scale-down is planned only with `shrink_below`, the utilization above which a node stays. `can_add` narrows
-    the nodes that groups can deliver.
+    the nodes that groups can deliver. `schedule` is for a caller that has just run `schedule_pending` itself.
     """
     group_warnings: list[Reason] = []
     groups = find_groups(cluster, group_warnings, now) if groups is None else groups
@@ -66,7 +67,8 @@ def make_plan(
         else booting_nodes(cluster, usable_templates(cluster, groups, now, [], Wanted(cluster)), now)
     )
     with cluster.scored_by(scoring):
-        plan = _place_and_grow(cluster, now, groups if grow else [], caps or {}, progress, can_add)
+        schedule = schedule or schedule_pending(cluster, progress=progress)
+        plan = _place_and_grow(cluster, schedule, now, groups if grow else [], caps or {}, progress, can_add)
         if shrink_below is not None:
             unsettled, needed = unsettled_in(plan, groups, booting), needed_by(cluster, plan, groups, booting)
             needed = kept_by_karpenter(cluster, groups, now) | needed
@@ -80,13 +82,13 @@ def make_plan(
 
 def _place_and_grow(
     cluster: Cluster,
+    schedule: Schedule,
     now: datetime,
     groups: list[Group],
     caps: ClusterCaps,
     progress: Progress,
     can_add: Callable[[Template], bool] | None,
 ) -> Plan:
-    schedule = schedule_pending(cluster, progress=progress)
     with cluster.gangs.trial(cluster.gangs.pending):
         pending, unschedulable = _diagnose(cluster, schedule, progress)
     schedule.warnings += leave_to_fargate(cluster, pending)

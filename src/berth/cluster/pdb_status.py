@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from berth.cluster.owners import controller_of, owner_ref, workload_of
+from berth.cluster.replica_runs import replica_runs
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import BudgetSpec, PodDisruptionBudget
@@ -77,14 +78,15 @@ def replicas_behind(cluster: Cluster, pods: list[Pod]) -> tuple[dict[str, int], 
     """The replicas of each of the pods' workloads, and the owners that are absent or have no replicas."""
     replicas, unscalable, kept = {}, set(), Counter[str]()
     revisions: dict[str, dict[str, int]] = defaultdict(dict)
-    for pod in pods:
-        if not isinstance(workload := workload_of(cluster, pod), Scalable):
+    for run in replica_runs(pods):
+        if not isinstance(workload := workload_of(cluster, pod := run[0]), Scalable):
             if ref := workload.ref if workload else owner_ref(cluster, pod):
                 unscalable.add(ref)
             continue
         replicas[ref := workload.ref] = workload.spec.replicas
         # A manifest that scales down removes no pod here, and the pods that it would remove are not to spare.
-        kept[ref] += workload.spec.stored_template is not None and not (pod.terminating or pod.finished)
+        if workload.spec.stored_template is not None:
+            kept[ref] += sum(not (each.terminating or each.finished) for each in run)
         # The controller looks past a ReplicaSet only to a Deployment, so a Rollout's canary adds to the count.
         if not isinstance(workload, Deployment) and isinstance(owner := controller_of(cluster, pod), Scalable):
             revisions[ref][owner.name] = 0 if owner is workload else owner.spec.replicas

@@ -20,7 +20,8 @@ class Store:
         return self._objects[kind]
 
     def in_order(self, kind: type[AnyKind]) -> list[AnyKind]:
-        return [found for _, found in sorted(self._objects[kind].items())]
+        objects = self._objects[kind]
+        return [objects[key] for key in sorted(objects)]
 
     def namespace_labels(self, name: str) -> Labels:
         namespace = self.get(Namespace, name)

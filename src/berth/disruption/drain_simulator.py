@@ -162,7 +162,9 @@ class DrainSimulator:
         return [*volumes.blockers(cluster.all(Node)[node], pods), *of_pods]
 
     def budget_blockers(self, node: str) -> list[Reason]:
-        return [reason for pod in self.to_evict(node).pods for reason in self._budget_blockers_of(pod)]
+        to_evict = self.to_evict(node)
+        pods = to_evict.doubtful if all(map(self.pdbs.allowed, to_evict.by_budget)) else to_evict.pods
+        return [reason for pod in pods for reason in self._budget_blockers_of(pod)]
 
     def _budget_blockers_of(self, pod: Pod) -> list[Reason]:
         reasons, start_first = list(budget_blockers(self.cluster, self.pdbs, pod)), self.start_first

@@ -91,8 +91,11 @@ class PdbTracker:
 
     def may_evict(self, pod: Pod) -> bool:
         """Whether the Eviction API would accept. It refuses a pod under two budgets even if both allow it."""
-        keys = self.of(pod)
-        return not keys or (len(keys) == 1 and self.allowed(keys[0]) > 0) or not self.spends(pod)
+        return self.lets_any_go(self.of(pod)) or not self.spends(pod)
+
+    def lets_any_go(self, budgets: tuple[str, ...]) -> bool:
+        """Whether a pod under exactly these budgets may be evicted, whatever its own state."""
+        return not budgets or (len(budgets) == 1 and self.allowed(budgets[0]) > 0)
 
     def may_evict_all(self, pods: list[Pod]) -> bool:
         needed = Counter(key for pod in pods if self.spends(pod) for key in self.of(pod))

@@ -75,9 +75,9 @@ class EvictionPolicy:
     def pod_blockers(self, cluster: Cluster, pod: Pod, now: datetime) -> Iterator[Reason]:
         """Why the pod must not be evicted, whatever becomes of its node."""
         annotations = pod.metadata.annotations
-        may_be_lost = self.force or self._is_disposable(pod) or cluster.operators.is_bound_to_node(pod)
         # A DaemonSet's pod is evicted only when its DaemonSet is gone.
-        if not may_be_lost and (pod.metadata.controller is None or pod.is_daemon):
+        is_lost = pod.metadata.controller is None or pod.is_daemon
+        if is_lost and not (self.force or self._is_disposable(pod) or cluster.operators.is_bound_to_node(pod)):
             fix = f"Move or delete it yourself. If it may be lost, annotate it {SAFE_TO_EVICT}=true."
             patch = Patch.of(pod.ref, {"metadata": {"annotations": {SAFE_TO_EVICT: "true"}}})
             yield Reason("bare-pod", f"pod {pod.key} has no controller to bring it back", pod.ref, fix, patch=patch)
@@ -121,7 +121,7 @@ def must_leave(cluster: Cluster, pod: Pod) -> bool:
 def pods_to_drain(cluster: Cluster, node: str) -> list[Pod]:
     """The pods that must be gone before the node is empty, by name. Some may be terminating already."""
     info = cluster.nodes.infos.get(node)
-    return [pod for _, pod in sorted(info.pods.items()) if must_leave(cluster, pod)] if info else []
+    return [pod for key in sorted(info.pods) if must_leave(cluster, pod := info.pods[key])] if info else []
 
 
 def protection_ends(pod: Pod, now: datetime) -> datetime | None:

@@ -1,6 +1,7 @@
 """Each workload's pods, by whether they are ready."""
 
 from berth.cluster.owners import replica_owner_ref
+from berth.cluster.replica_runs import replica_runs
 from berth.cluster.state import Cluster
 from berth.disruption.placeholders import is_placeholder
 from berth.kube.objects.pod import Pod
@@ -23,8 +24,10 @@ class PodsByWorkload:
         self._cluster = cluster
         self._pods: dict[str, WorkloadPods] = {}
         self._workloads: dict[str, str] = {}  # by pod, since its ReplicaSet may be gone before it
-        for pod in cluster.all(Pod).values():
-            self.notice(None, pod)
+        for run in replica_runs(cluster.all(Pod).values()):
+            for pod in filter(_counts, run) if (workload := self._workload_of_replica(run[0])) else ():
+                if not is_placeholder(cluster, pod):
+                    self._enter(pod, workload)
 
     def of(self, workload: str) -> WorkloadPods:
         pods = self._pods.get(workload)
@@ -42,7 +45,7 @@ class PodsByWorkload:
             pods.ready.discard(key)
             pods.ending.discard(key)
             pods.unready.pop(key, None)
-        if new and not new.finished and (not new.terminating or new.keeps_its_name):
+        if new and _counts(new):
             is_same = old and left and old.metadata is new.metadata and old.shape is new.shape
             if entered := left if is_same else self._find_workload(new):
                 self._enter(new, entered)
@@ -51,10 +54,13 @@ class PodsByWorkload:
         return left, entered
 
     def _find_workload(self, pod: Pod) -> str:
+        return "" if is_placeholder(self._cluster, pod) else self._workload_of_replica(pod)
+
+    def _workload_of_replica(self, pod: Pod) -> str:
         owner, ends_by_itself = pod.metadata.controller, pod.shape.spec.restart_policy in ("Never", "OnFailure")
         if owner is None or owner.kind in ("DaemonSet", "Job", "Node") or ends_by_itself:
             return ""
-        if is_placeholder(self._cluster, pod) or self._cluster.operators.is_bound_to_node(pod):
+        if self._cluster.operators.is_bound_to_node(pod):
             return ""
         return replica_owner_ref(self._cluster, pod) or ""
 
@@ -68,3 +74,7 @@ class PodsByWorkload:
             pods.ready.add(key)
         else:
             pods.unready[key] = pod
+
+
+def _counts(pod: Pod) -> bool:
+    return not pod.finished and (not pod.terminating or pod.keeps_its_name)

@@ -1,13 +1,12 @@
 """Pods that have no pod-level limit, because only some of their containers have limits."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from berth.cluster.owners import controller_of
 from berth.cluster.patches import annotation_patch
 from berth.cluster.state import Cluster
 from berth.doctor.context import CheckContext
-from berth.doctor.result import Finding, Severity, workload_ref
+from berth.doctor.result import Finding, Severity
 from berth.kube.objects.autoscaling import VerticalPodAutoscaler
 from berth.kube.objects.pod import MIRROR, Pod
 from berth.kube.quantity import quantity_text
@@ -18,10 +17,7 @@ from berth.reason import some_of
 
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
-    by_workload = defaultdict(list)
-    for pod in check_context.pods():
-        if not (pod.finished or MIRROR in pod.metadata.annotations):
-            by_workload[workload_ref(cluster, pod)].append(pod)
+    by_workload = check_context.pods_by_workload(lambda pod: not (pod.finished or MIRROR in pod.metadata.annotations))
     resized = {
         vpa.target for vpa in cluster.in_order(VerticalPodAutoscaler) if vpa.changes_pods and vpa.resizes_in_place
     }

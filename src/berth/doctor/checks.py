@@ -1,5 +1,7 @@
 """Runs every check."""
 
+from dataclasses import replace
+
 from berth.doctor import (
     attach_limits,
     autoscaled_budgets,
@@ -28,6 +30,7 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.progress import Progress, silent
 from berth.reason import Reason
+from berth.scheduling.batch import schedule_pending
 from berth.upgrade.plan import settle
 
 # Within a severity, findings keep this order: causes come before what follows from them.
@@ -64,8 +67,10 @@ def run_checks(check_context: CheckContext, warnings: list[Reason], progress: Pr
     checks = (*_ON_CURRENT_STATE, *_AFTER_PLACING_PENDING_PODS)
     with check_context.cluster.what_if():
         for done, module in enumerate(checks):
-            if module is _AFTER_PLACING_PENDING_PODS[0]:
-                settle(check_context.cluster, silent)
+            if module is pending:
+                check_context = replace(check_context, schedule=schedule_pending(check_context.cluster, progress))
+            elif module is _AFTER_PLACING_PENDING_PODS[0]:
+                settle(check_context.cluster, progress, check_context.schedule)
             progress("Checking", done, len(checks))
             if not (unread and module in _NEED_ESSENTIAL_KINDS):
                 findings += module.check(check_context)

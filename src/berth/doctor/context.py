@@ -1,12 +1,17 @@
 """What every check is given."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from berth.cluster.owners import owner_ref
+from berth.cluster.replica_runs import replica_runs
 from berth.cluster.state import Cluster
 from berth.fleet.search import WorkloadDecision
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
+from berth.scheduling.batch import Schedule
 
 
 @dataclass
@@ -17,6 +22,7 @@ class CheckContext:
     # `berth check` narrows the costly checks to these. None stands for all.
     namespaces: frozenset[str] | None = None
     nodes: frozenset[str] | None = None  # whose drains are simulated
+    schedule: Schedule | None = None  # what became of the pending pods, if they have been placed already
 
     def pods(self) -> list[Pod]:
         """The pods of `namespaces`, in order."""
@@ -24,6 +30,16 @@ class CheckContext:
             return self.cluster.in_order(Pod)
         pods = (pod for name in self.namespaces for pod in self.cluster.pods.in_namespace(name, ()))
         return sorted(pods, key=lambda pod: pod.key)
+
+    def pods_by_workload(self, wanted: Callable[[Pod], bool]) -> dict[str, list[Pod]]:
+        """The wanted pods of `namespaces`, in order, by their workload. A pod with no controller stands for itself."""
+        found: defaultdict[str, list[Pod]] = defaultdict(list)
+        for run in replica_runs(filter(wanted, self.pods())):
+            if owner := owner_ref(self.cluster, run[0]):
+                found[owner] += run
+            else:
+                found.update({pod.ref: [pod] for pod in run})
+        return found
 
     def budgets(self) -> list[PodDisruptionBudget]:
         """The budgets of `namespaces`, in order."""

@@ -1,6 +1,5 @@
 """Finds the workloads that draining one node would take down, and the running Jobs that it would kill."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from berth.cluster.state import Cluster
@@ -9,7 +8,7 @@ from berth.disruption.eviction_harm import JOB_FIX, Harm, fails_job, failures_of
 from berth.disruption.policy import EvictionPolicy
 from berth.disruption.start_first_rules import START_FIRST
 from berth.doctor.context import CheckContext
-from berth.doctor.result import Finding, Severity, workload_ref
+from berth.doctor.result import Finding, Severity
 from berth.kube.objects.pod import Pod
 
 # Each text is the same for every workload, so that they merge into one finding. Each can still be silenced alone.
@@ -29,12 +28,7 @@ _STARTS_OVER = ("A drain would kill a running pod, and its Job would start that 
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
     simulator = DrainSimulator(cluster, EvictionPolicy(), check_context.now)
-    by_workload: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in check_context.pods():
-        if pod.ready and pod.occupies_node and not pod.terminating and not pod.is_daemon:
-            by_workload[workload_ref(cluster, pod)].append(pod)
-    for workload, pods in sorted(by_workload.items()):
-        pods.sort(key=lambda pod: pod.key)
+    for workload, pods in sorted(check_context.pods_by_workload(_serves).items()):
         harm = harm_of(cluster, pods[0])
         if harm is Harm.KILLED and (exposed := [pod for pod in pods if _may_be_killed(simulator, pod)]):
             is_retried = fails_job(cluster, exposed[0], failures_of_job(cluster, exposed[0]) + 1) is False
@@ -42,6 +36,10 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
             yield _finding(cluster, "drain-kills-job", workload, exposed, texts, is_mild=is_retried)
         elif harm is Harm.RESTARTED and len({pod.node_name for pod in pods}) == 1 and _may_go(simulator, pods):
             yield _finding(cluster, "drain-causes-outage", workload, pods, _ONE_NODE if pods[1:] else _ONE_POD)
+
+
+def _serves(pod: Pod) -> bool:
+    return pod.ready and pod.occupies_node and not pod.terminating and not pod.is_daemon
 
 
 def _may_go(simulator: DrainSimulator, pods: list[Pod]) -> bool:

@@ -16,9 +16,8 @@ _LONGEST_PROVISIONING = timedelta(minutes=5)
 
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
-    unschedulable = {key for key, pod in cluster.pending.items() if pod.unscheduled}
     with cluster.what_if():
-        plan = make_plan(cluster, check_context.now)
+        plan = make_plan(cluster, check_context.now, schedule=check_context.schedule)
     groups = {node: entry.group for entry in plan.scale_up for node in entry.nodes}
     alike: defaultdict[tuple[str, Severity, str, str], list[str]] = defaultdict(list)
     for entry in plan.pending:
@@ -46,7 +45,7 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
     for placed in plan.placements:
         if group := groups.get(placed.node):
             verdict = (Severity.WARNING, f"for new nodes of group {group}", "`berth plan` says how many to add.")
-        elif placed.pod in unschedulable:
+        elif cluster.all(Pod)[placed.pod].unscheduled:
             verdict = (Severity.INFO, "although a node has capacity now", "If that lasts, check its scheduler.")
         else:
             continue

@@ -17,7 +17,7 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
-from berth.scheduling.batch import schedule_pending
+from berth.scheduling.batch import Schedule, schedule_pending
 from berth.upgrade.context import RolloutContext
 from berth.upgrade.operator_reasons import operator_warnings
 from berth.upgrade.platforms.forecast import advise, forecast, outlooks_under
@@ -86,9 +86,9 @@ def plan_upgrade(
     return UpgradePlan(platform=platform, profiles=outcomes, pools=advice, nodes=nodes, warnings=warnings)
 
 
-def settle(cluster: Cluster, progress: Progress) -> None:
-    """Places the pending pods that fit and makes them ready, since manifests stand for what runs."""
-    for key in schedule_pending(cluster, progress=progress).placed:
+def settle(cluster: Cluster, progress: Progress, schedule: Schedule | None = None) -> None:
+    """Places the pending pods that fit, unless `schedule` has, and makes them ready: manifests stand for what runs."""
+    for key in (schedule or schedule_pending(cluster, progress=progress)).placed:
         cluster.upsert(msgspec.structs.replace(cluster.all(Pod)[key], phase="Running", ready=True, started=True))
 
 

@@ -105,19 +105,14 @@ class Pod(KubeObject):
 
         A controller that keeps a number of replicas would create the pod again elsewhere, whatever the annotation says.
         """
-        kind = self._controller_kind
-        return kind == "DaemonSet" or (
-            kind not in _KEEP_A_NUMBER and self.metadata.annotations.get(_DAEMONSET_POD) == "true"
-        )
+        meta = self.metadata
+        kind = owner.kind if (owner := meta.controller) else ""
+        return kind == "DaemonSet" or (kind not in _KEEP_A_NUMBER and meta.annotations.get(_DAEMONSET_POD) == "true")
 
     @property
     def keeps_its_name(self) -> bool:
         """Whether the pod's replacement has the same name, and so is created only after this pod is gone."""
-        return self._controller_kind == "StatefulSet"
-
-    @property
-    def _controller_kind(self) -> str:
-        return owner.kind if (owner := self.metadata.controller) else ""
+        return (owner := self.metadata.controller) is not None and owner.kind == "StatefulSet"
 
     def claim_key(self, volume: Volume) -> str | None:
         if volume.persistent_volume_claim:

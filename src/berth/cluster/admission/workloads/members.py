@@ -2,6 +2,7 @@
 
 from berth.cluster.owners import REVISION_KINDS, owner_ref, workload_of
 from berth.cluster.released_pods import release_of
+from berth.cluster.replica_runs import replica_runs
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.workloads import Deployment, DeploymentConfig, Job, OtherWorkload, Rollout, Workload
@@ -13,15 +14,9 @@ def members(cluster: Cluster, workload: Workload) -> list[Pod]:
     A pod that start-first has released does not, since its ReplicaSet makes another.
     """
     selector = workload.spec.pod_selector()
-    found, last, belongs = [], None, False
-    for pod in cluster.pods.in_namespace(workload.metadata.namespace, selector):
-        meta = pod.metadata
-        # Replicas that were read together share these two, which are all that `_belongs` reads of a pod.
-        if last is None or meta.owner_references is not last.owner_references or meta.labels is not last.labels:
-            last, belongs = meta, _belongs(cluster, pod, workload, adopts=bool(selector))
-        if belongs and not release_of(pod):
-            found.append(pod)
-    return found
+    runs = replica_runs(cluster.pods.in_namespace(workload.metadata.namespace, selector))
+    own = (run for run in runs if _belongs(cluster, run[0], workload, adopts=bool(selector)))
+    return [pod for run in own for pod in run if not release_of(pod)]
 
 
 def _belongs(cluster: Cluster, pod: Pod, workload: Workload, adopts: bool) -> bool:

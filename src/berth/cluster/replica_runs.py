@@ -1,0 +1,14 @@
+"""Groups neighbouring replicas, so that what follows from their owner, labels and shape is worked out once."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+
+from berth.kube.objects.pod import Pod
+
+_SHARED = attrgetter("shape", "metadata.namespace", "metadata.owner_references", "metadata.labels")
+
+
+def replica_runs(pods: Iterable[Pod]) -> Iterator[list[Pod]]:
+    """The pods in their order, cut wherever the shape, the namespace, the owners or the labels change."""
+    return (list(run) for _, run in groupby(pods, _SHARED))
