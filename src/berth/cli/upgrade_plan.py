@@ -117,7 +117,7 @@ def plan(
         )
         own = (platforms, node_drain_grace_period)
         settings, assumed = mend_blockers(cluster, settings, *own, progress) if assume_fixed else (settings, [])
-        result = plan_upgrade(cluster, settings, profiles, platforms, node_drain_grace_period, progress)
+        result = plan_upgrade(cluster, settings, profiles, platforms, node_drain_grace_period, progress, may_fork=True)
         if deadline is not None:
             result.deadline = meet_deadline(cluster, settings, result, deadline, profiles[0], *own, progress)
     result.assumed, result.owners = assumed, group_by_owner(cluster, result, owner_label) if owner_label else []

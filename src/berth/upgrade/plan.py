@@ -30,7 +30,7 @@ from berth.upgrade.result import Advice, NodeOutlook, Step, StrategyResult, Upgr
 from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.strategies.fastest import FASTEST
 from berth.upgrade.strategies.strategy import Strategy
-from berth.upgrade.strategy_result import simulate, simulate_each
+from berth.upgrade.strategy_result import Run, simulate_each
 from berth.upgrade.verdicts import blockers_of, waits_of
 
 
@@ -41,11 +41,12 @@ def plan_upgrade(
     platforms: Mapping[str, str] | None = None,
     grace_period: float = 0,
     progress: Progress = silent,
+    may_fork: bool = False,
 ) -> UpgradePlan:
     """Simulates the upgrade under each strategy. Pending pods are placed first, and stay placed in the cluster.
 
     `platforms` overrides, by a pool's name, the platform that its nodes show; the empty name is every other pool.
-    With None, Berth alone updates the pools.
+    With None, Berth alone updates the pools. With `may_fork`, a child process may do half of the simulations.
     """
     every_pool = find_pools(cluster, settings)
     if not (pools := [pool for pool in every_pool if pool.targets]):
@@ -58,30 +59,25 @@ def plan_upgrade(
     is_led = any(each.platform.leads or each.platform.name in (platforms or {}).values() for each in updaters.values())
     leading = updaters if is_led else {}
     settle(cluster, progress)
-    context = RolloutContext(cluster, settings, FASTEST)
-    by_berth = [node for pool in pools if pool.name not in leading for node in pool.targets]
-    outlooks = {name: _outlook(context, name, reasons) for name, reasons in blockers_of(context, by_berth).items()}
-    warnings = list(_warnings(context, leading))
+    progress("Judging nodes", 0, None)
+    outlooks, warnings = _judge(RolloutContext(cluster, settings, FASTEST), pools, leading)
     if platforms is not None and NONE not in platforms.values():
         warnings += mixed_pool_warnings(cluster, [pool for pool in pools if pool.name not in updaters])
-    outcomes = simulate_each(cluster, settings, strategies, progress)
-    # On a platform the caps that were given are its settings, and say nothing of what would be safe.
-    basis = next((each for each, strategy in zip(outcomes, strategies, strict=True) if not strategy.vendor), None)
-    if basis is None or (leading and (settings.max_unavailable.amounts or settings.max_surge.amounts)):
-        basis = simulate(cluster, replace(settings, max_unavailable=Caps(), max_surge=Caps()), FASTEST, progress)
+    shown = [as_strategy(list(leading.values()), settings)] if leading else []
+    shown += [(settings, strategy) for strategy in strategies]
+    outcomes, basis = _simulate(cluster, shown, bool(leading), progress, may_fork)
     if leading:
-        together = as_strategy(list(leading.values()), settings)
-        outcomes.insert(0, simulate(cluster, *together, progress))
-        judged = outlooks_under(RolloutContext(cluster, *together), leading, outcomes[0])
+        judged = outlooks_under(RolloutContext(cluster, *shown[0]), leading, outcomes[0])
         outlooks |= {each.node: each for each in judged}
     nodes = [outlooks[node] for pool in pools for node in pool.targets]
     advice = _advice(basis, pools, nodes, leading)
-    for index, each in enumerate(advice):
+    for each in advice:
         if updater := updaters.get(each.pool):
             each.platform = updater.platform.name
         if updater and leading:
             each.forecast = forecast(updater, outcomes[0])
-            advice[index] = advise(cluster, settings, updater, each, progress)
+    if leading:
+        advice = advise(cluster, settings, leading, advice, progress, may_fork)
     platform = outcomes[0].profile if leading else None
     return UpgradePlan(platform=platform, profiles=outcomes, pools=advice, nodes=nodes, warnings=warnings)
 
@@ -90,6 +86,29 @@ def settle(cluster: Cluster, progress: Progress, schedule: Schedule | None = Non
     """Places the pending pods that fit, unless `schedule` has, and makes them ready: manifests stand for what runs."""
     for key in (schedule or schedule_pending(cluster, progress=progress)).placed:
         cluster.upsert(msgspec.structs.replace(cluster.all(Pod)[key], phase="Running", ready=True, started=True))
+
+
+def _judge(
+    context: RolloutContext, pools: list[Pool], leading: Mapping[str, Updater]
+) -> tuple[dict[str, NodeOutlook], list[Reason]]:
+    """The verdict of each node that Berth would update, and the warnings."""
+    by_berth = [node for pool in pools if pool.name not in leading for node in pool.targets]
+    outlooks = {name: _outlook(context, name, reasons) for name, reasons in blockers_of(context, by_berth).items()}
+    return outlooks, list(_warnings(context, leading))
+
+
+def _simulate(
+    cluster: Cluster, runs: list[Run], is_led: bool, progress: Progress, may_fork: bool
+) -> tuple[list[StrategyResult], StrategyResult]:
+    """The result of each run, and the one on which to base the advice."""
+    settings, own = runs[-1][0], [index for index, (_, strategy) in enumerate(runs) if not strategy.vendor]
+    # On a platform the caps that were given are its settings, and say nothing of what would be safe.
+    if own and not (is_led and (settings.max_unavailable.amounts or settings.max_surge.amounts)):
+        outcomes = simulate_each(cluster, runs, progress, may_fork)
+        return outcomes, outcomes[own[0]]
+    uncapped = replace(settings, max_unavailable=Caps(), max_surge=Caps())
+    *outcomes, basis = simulate_each(cluster, [*runs, (uncapped, FASTEST)], progress, may_fork)
+    return outcomes, basis
 
 
 def _outlook(context: RolloutContext, node: str, blockers: list[Reason]) -> NodeOutlook:

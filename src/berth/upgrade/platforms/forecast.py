@@ -10,7 +10,7 @@ from berth.upgrade.context import RolloutContext
 from berth.upgrade.platforms.updaters import Updater, as_strategy
 from berth.upgrade.result import Advice, Forecast, NodeOutlook, StrategyResult
 from berth.upgrade.settings import Settings
-from berth.upgrade.strategy_result import simulate
+from berth.upgrade.strategy_result import simulate_each
 from berth.upgrade.vendor_verdicts import vendor_reasons
 
 
@@ -43,23 +43,40 @@ def forecast(updater: Updater, result: StrategyResult) -> Forecast:
     return Forecast(*updater.caps_in_own_terms(), updater.source, len(ends), seconds, outcome)
 
 
-def advise(cluster: Cluster, settings: Settings, updater: Updater, advice: Advice, progress: Progress) -> Advice:
-    """Berth's advice for the pool in its platform's terms, with the time that the pool would then take alone."""
+def advise(
+    cluster: Cluster,
+    settings: Settings,
+    updaters: Mapping[str, Updater],
+    advice: list[Advice],
+    progress: Progress,
+    may_fork: bool,
+) -> list[Advice]:
+    """Berth's advice, for each pool with an updater in its platform's terms and with the time it would take alone."""
+    at_once = {each.pool: _at_once(updaters[each.pool], each) for each in advice if each.pool in updaters}
+    changed = {pool: updaters[pool].with_at_once(count) for pool, count in at_once.items()}
+    runs = [as_strategy([updater], settings) for updater in changed.values()]
+    results = dict(zip(changed, simulate_each(cluster, runs, progress, may_fork), strict=True))
+
+    def in_own_terms(each: Advice) -> Advice:
+        alone = forecast(changed[each.pool], results[each.pool])
+        command, patch = updaters[each.pool].change(cluster, at_once[each.pool]) or (None, None)
+        return replace(
+            each,
+            recommended_max_unavailable=alone.max_unavailable,
+            recommended_max_surge=alone.max_surge,
+            expected_seconds=alone.seconds,
+            command=command,
+            patch=patch,
+        )
+
+    return [in_own_terms(each) if each.pool in updaters else each for each in advice]
+
+
+def _at_once(updater: Updater, advice: Advice) -> int:
     at_once, own = advice.recommended_max_unavailable + advice.recommended_max_surge, updater.settings
     current = own.max_unavailable + own.max_surge
     if own.vendor.drift:  # Karpenter checks budgets and room itself, so a team's own number is as safe
         at_once = current or at_once
     elif own.holder and updater.source != "flags":
         at_once = max(at_once, current)
-    at_once = min(at_once, updater.platform.most_at_once or at_once)
-    changed = updater.with_at_once(at_once)
-    alone = forecast(changed, simulate(cluster, *as_strategy([changed], settings), progress))
-    command, patch = updater.change(cluster, at_once) or (None, None)
-    return replace(
-        advice,
-        recommended_max_unavailable=alone.max_unavailable,
-        recommended_max_surge=alone.max_surge,
-        expected_seconds=alone.seconds,
-        command=command,
-        patch=patch,
-    )
+    return min(at_once, updater.platform.most_at_once or at_once)
