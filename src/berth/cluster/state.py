@@ -178,16 +178,21 @@ class Cluster(Store):
             self.occupancy.count_pod(pod, info.row, change)
             if pod.volumes:
                 self.slots.count(pod, change)
-        elif pod.needs_node and change > 0:
-            self.pending[key] = pod
-            if pod.nominated_node:
-                self.nominees.put(pod.nominated_node, key, pod)
         elif pod.needs_node:
+            self._count_pending(key, pod, change)
+
+    def _count_pending(self, key: str, pod: Pod, change: int) -> None:
+        if change > 0:
+            self.pending[key] = pod
+        else:
             del self.pending[key]
-            if pod.nominated_node:
-                self.nominees.drop(pod.nominated_node, key)
-        if pod.nominated_node and pod.nominated_node in self._nodes.infos:
-            self._nodes.change_pods(pod.nominated_node)  # for the caches that count its nominees
+        if node := pod.nominated_node:
+            if change > 0:
+                self.nominees.put(node, key, pod)
+            else:
+                self.nominees.drop(node, key)
+            if node in self._nodes.infos:
+                self._nodes.change_pods(node)  # for the caches that count its nominees
 
     def _count_other(self, key: str, found: KubeObject, change: int) -> None:
         self.volumes.count_drivers(found, change)
