@@ -1,4 +1,7 @@
-"""Time and peak memory to load and index 150,000 running pods on 5,000 nodes, beside `json.load` on the same file."""
+"""Time and peak memory to load and index 150,000 running pods on 5,000 nodes, beside `json.load` on the same file.
+
+With --largest, those of `berth plan` on 30,000 nodes and 1,000,000 pods instead. That needs 3 GB of disk.
+"""
 
 import argparse
 import gc
@@ -9,11 +12,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from benchmarks.child import run_berth
+from benchmarks.mixed_cluster import MixedCluster
 from benchmarks.synthetic import ZONES, App, node_name, nodes, write_list
 
 NODES, PODS, SHAPES = 5000, 150_000, 1000
+LARGEST_NODES, LARGEST_PODS, LARGEST_MEMORY = 30_000, 1_000_000, 8 * 2**30
 
 
 def objects(form):
@@ -56,13 +63,33 @@ def medians(dump, runs):
     return {reader: list(map(statistics.median, zip(*found, strict=True))) for reader, found in results.items()}
 
 
+def write_largest(dump):
+    write_list(dump, MixedCluster(LARGEST_NODES, seed=1, pod_count=LARGEST_PODS).objects())
+
+
+def largest():
+    with tempfile.TemporaryDirectory() as folder:
+        with ProcessPoolExecutor(1) as writer:  # a child's peak starts from its parent's
+            writer.submit(write_largest, dump := Path(folder, "dump.json")).result()
+        print(f"{LARGEST_NODES:,} nodes and {LARGEST_PODS:,} pods, {dump.stat().st_size / 2**20:,.0f} MiB", flush=True)
+        start = time.monotonic()
+        used = run_berth(["plan", "-f", dump], cpu_cap=3600, memory_cap=LARGEST_MEMORY)
+    if used.status not in (0, 1):
+        sys.exit(f"berth plan ended with status {used.status}:\n{used.last_words}")
+    print(f"  berth plan: {used.cpu_seconds:.0f} CPU-s, {time.monotonic() - start:.0f} s, {used.peak_mib:,.0f} MiB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--largest", action="store_true", help="Plan the largest cluster, with 8 GiB of address space.")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
         measure(arguments.measure[0], Path(arguments.measure[1]))
+        return
+    if arguments.largest:
+        largest()
         return
     with tempfile.TemporaryDirectory() as folder:
         for form in ("full", "lean"):

@@ -12,7 +12,8 @@ OWN, POOL = "berth.dev/v1alpha1", "agentpool"
 
 
 class MixedCluster:
-    def __init__(self, node_count, seed):
+    def __init__(self, node_count, seed, pod_count=None):
+        self.pod_count = pod_count or node_count * PODS_PER_NODE
         self.chance, self.node_count = random.Random(seed), node_count
         self.free_millis = {}
 
@@ -20,7 +21,7 @@ class MixedCluster:
         yield from self._nodes()
         yield from self._groups()
         yield from self._daemon_set()
-        left = self.node_count * (PODS_PER_NODE - 1)
+        left = self.pod_count - self.node_count
         for number in count():
             replicas = min(self.chance.choice(REPLICAS), left)
             yield from self._app(number, replicas)

@@ -112,6 +112,8 @@ def read(path, in_bulk):
     except InputError as error:
         return str(error), len(documents)
     state = vars(inventory) | {"_objects": {kind: list(inventory.by_key(kind).items()) for kind in REGISTRY.kinds}}
+    state["_sources"] = [inventory.locate(each) for kind in REGISTRY.kinds for each in inventory.of(kind)]
+    del state["_main_source"]
     state["workload_documents"] = {
         ref: json.loads(each.json.decode("latin-1"), parse_int=str)
         for ref, (_, each) in inventory.workload_documents.items()

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from berth.catalog.file import read_catalog
 from berth.cli.scheduler_flags import scheduler_settings_from
 from berth.cluster.prepare import cluster_from
 from berth.cluster.scheduler_config import SchedulerConfig
@@ -52,7 +51,11 @@ class Source:
         self.scheduler_flags = scheduler or SchedulerSettings()
         self._scheduler: SchedulerSummary | None = None
         self._pods_read = Inventory()
-        self._catalog = None if catalog is None else read_catalog(catalog)
+        self._catalog = None
+        if catalog is not None:
+            from berth.catalog.file import read_catalog  # it imports PyYAML
+
+            self._catalog = read_catalog(catalog)
         self._files, self._target = files or [], target or Target()
         self._scope, self._management = scope or Scope(), management or Management()
         self._snapshot_of: list[str] = []

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from berth.cluster.state import Cluster
 from berth.kube.objects.kind_spec import api_group
 from berth.kube.objects.kinds import REGISTRY
+from berth.kube.objects.meta import ObjectMeta
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
@@ -31,7 +32,10 @@ def absent_kinds(cluster: Cluster, unlisted: Collection[str]) -> Iterator[Reason
     """Warns of those `unlisted` kinds that a dumped cluster is likely to have. Manifests alone get no warning."""
     if not (unlisted and any(node.admitted for node in cluster.all(Node).values())):
         return
-    running = [pod for pod in cluster.all(Pod).values() if pod.node_name and pod.admitted]
+    running: dict[int, ObjectMeta] = {}  # one pod for each tuple of owners, which replicas often share
+    for pod in cluster.all(Pod).values():
+        if id(pod.metadata.owner_references) not in running and pod.node_name and pod.admitted:
+            running[id(pod.metadata.owner_references)] = pod.metadata
     if Pod.__name__ in unlisted and not any(pod.node_name for pod in cluster.all(Pod).values()):
         message = "The dump has nodes but no pods, so every node looks empty."
         yield Reason("kind-absent", message, Pod.__name__, FETCH.format("pods"))
@@ -46,8 +50,7 @@ def absent_kinds(cluster: Cluster, unlisted: Collection[str]) -> Iterator[Reason
     if has_no_volumes and any(each.admitted and each.bound for each in claims):
         message = "The dump has bound claims but no PersistentVolumes, so Berth cannot place their pods."
         yield Reason("kind-absent", message, PersistentVolume.__name__, FETCH.format("pv"))
-    metas = {id(pod.metadata.owner_references): pod.metadata for pod in running}  # replicas often share theirs
-    owners = {(owner.api_version, owner.kind) for meta in metas.values() if (owner := meta.controller)}
+    owners = {(owner.api_version, owner.kind) for meta in running.values() if (owner := meta.controller)}
     specs = {REGISTRY.get(api_group(version), kind) for version, kind in owners if kind in unlisted}
     if absent := sorted(each.display_resource for each in specs if each and each.type in WORKLOAD_KINDS):
         message = f"Pods belong to {', '.join(absent)}, but the dump has none, so their replica counts are unknown."

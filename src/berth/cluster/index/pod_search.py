@@ -9,6 +9,7 @@ from berth.kube.objects.pod_terms import PodQuery
 from berth.kube.selectors import Selector, matches
 
 _MAX_KEYS_PER_NAMESPACE = 32
+_FEW_PODS = 128  # matching these costs less than an index of another label
 
 
 class PodSearch:
@@ -41,12 +42,13 @@ class PodSearch:
     def in_namespace(self, namespace: str, selector: Selector) -> list[Pod]:
         if namespace not in self._by_namespace:
             return []
-        choices = [
-            [self._label_index(namespace, requirement.key).get(value, {}) for value in set(requirement.values)]
-            for requirement in selector
-            if requirement.operator == "In"
-        ] or [[self._by_namespace[namespace]]]
-        fewest = min(choices, key=lambda groups: sum(map(len, groups)))
+        fewest, size = [self._by_namespace[namespace]], None
+        for requirement in selector:
+            if requirement.operator == "In" and (size is None or size > _FEW_PODS):
+                index = self._label_index(namespace, requirement.key)
+                groups = [index.get(value, {}) for value in set(requirement.values)]
+                if (its_size := sum(map(len, groups))) < (size or its_size + 1):
+                    fewest, size = groups, its_size
         pods, found, labels, is_match = self._store.all(Pod), [], None, False
         for group in fewest:
             for key in group:

@@ -1,5 +1,7 @@
 """Pods, both as they are written in JSON and in the compact form that Berth stores."""
 
+import sys
+
 from msgspec import field
 from msgspec.structs import replace
 
@@ -157,34 +159,48 @@ def pod_with_shape(
     restarted: bool,
 ) -> Pod:
     """Builds a pod from what its replicas share and what is its own."""
-    pod = Pod(shape, node_name, metadata=metadata)
-    pod.pinned_to, pod.restarted, pod.nominated_node = pinned_to, restarted, status.nominated_node_name
-    pod.phase, pod.start_time = status.phase, status.start_time
-    pod.started = status.phase not in ("", "Pending")
+    phase, conditions = status.phase, status.conditions
     # A hand-written, bound pod with no conditions is taken to be running and ready.
-    pod.ready = not (status.conditions or metadata.uid) and status.phase in ("", "Running") and bool(node_name)
-    resize_infeasible = False
-    for condition in status.conditions:
+    ready = not (conditions or metadata.uid) and phase in ("", "Running") and bool(node_name)
+    started, preempted, resize_infeasible = phase not in ("", "Pending"), False, False
+    unscheduled = unready = ready_since = None
+    for condition in conditions:
         if (kind := condition.type) not in _CONDITIONS_READ:
             continue
         is_true = condition.status == "True"
         if kind == "Ready":
-            pod.ready = is_true
-            pod.unready, pod.ready_since = (None, condition.last_transition_time) if is_true else (condition, None)
+            ready = is_true
+            unready, ready_since = (None, condition.last_transition_time) if ready else (condition, None)
         elif kind == "PodScheduled":
-            pod.unscheduled = None if is_true else condition
+            unscheduled = None if is_true else condition
         elif kind == "PodReadyToStartContainers":
-            pod.started |= is_true
+            started |= is_true
         elif kind == "DisruptionTarget":
-            pod.preempted = is_true and condition.reason == "PreemptionByScheduler"
+            preempted = is_true and condition.reason == "PreemptionByScheduler"
         else:
             resize_infeasible = condition.reason == "Infeasible"
-    if resize_infeasible:
-        pod.shape = shape_of(metadata.namespace, shape.spec, shape.resize[0], resize_infeasible)
+    pod = Pod(
+        shape_of(metadata.namespace, shape.spec, shape.resize[0], True) if resize_infeasible else shape,
+        node_name,
+        metadata=metadata,
+        pinned_to=pinned_to,
+        nominated_node=status.nominated_node_name,
+        phase=sys.intern(phase),
+        start_time=status.start_time,
+        ready=ready,
+        started=started,
+        preempted=preempted,
+        unscheduled=unscheduled,
+        unready=unready,
+        ready_since=ready_since,
+        restarted=restarted,
+    )
     if status.resource_claim_statuses or status.extended_resource_claim_status:
         pod.own_claims = status.own_claims
-    if relevant := [volume for volume in volumes if volume != Volume(volume.name)]:
-        _set_volumes(pod, relevant)
+    for volume in volumes:
+        if volume != Volume(volume.name):
+            _set_volumes(pod, [each for each in volumes if each != Volume(each.name)])
+            break
     return pod
 
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import IO
 
 import msgspec
 
 from berth.kube.read.documents import HAND_WRITTEN_BYTES
 
-_BATCH_BYTES = 2**18
+_BATCH_BYTES = 2**18  # what is decoded from one stays in the processor's cache
 _ITEMS = re.compile(rb'[{,]\s*+"items"\s*+:\s*+\[')
 _BETWEEN_OBJECTS = re.compile(rb'\}\s*+,(?=\s*+\{\s*+"(?:kind"\s*+:\s*+"\w++"\s*+,\s*+")?apiVersion")')
 # Lists inside an object, such as ownerReferences, have an apiVersion too, but no metadata just after it.
@@ -30,7 +31,7 @@ class Batches:
         self.position = 0  # where the items that were not taken start
 
     def __iter__(self) -> Iterator[bytes]:
-        if self.size < HAND_WRITTEN_BYTES or not (head := _head(self._stream.read(_BATCH_BYTES))):
+        if self.size < HAND_WRITTEN_BYTES or not (head := _head(self._stream.read(HAND_WRITTEN_BYTES))):
             return
         position = len(head)
         while batch := self._batch_at(position):
@@ -57,7 +58,7 @@ class Batches:
 
 def _head(start: bytes) -> bytes | None:
     """What comes before the first item, if these are the first bytes of a JSON object with `items`."""
-    for found in _ITEMS.finditer(start):
+    for found in islice(_ITEMS.finditer(start), 10):  # a snapshot's scheduler settings may have some too
         try:
             msgspec.json.decode(start[: found.end()] + b"]}", type=dict[str, msgspec.Raw])
         except (ValueError, RecursionError):

@@ -25,6 +25,7 @@ class Inventory:
         self.version_from: VersionSource = "snapshot"
         self.scheduler_flags = scheduler_flags or SchedulerSettings()
         self._sources: dict[type[KubeObject], dict[str, str]] = defaultdict(dict)
+        self._main_source: dict[type[KubeObject], str] = {}  # of the objects that `_sources` lacks
         self._generated: Counter[str] = Counter()
 
     def add(self, found: KubeObject, source: str) -> None:
@@ -40,7 +41,7 @@ class Inventory:
             found = keep_applied_state(earlier, found)
             self._warn_once(rollout_warning(earlier, found))
         elif earlier is not None and found.admitted and not earlier.admitted:
-            self._warn_once(order_warning(self._sources[kind][key], source))
+            self._warn_once(order_warning(self._source_of(earlier), source))
         self._objects[kind][key] = found
         self._sources[kind][key] = source
 
@@ -49,7 +50,8 @@ class Inventory:
         by_key, kind = {found.key: found for found in objects}, type(objects[0])
         if len(by_key) == len(objects) and self._objects[kind].keys().isdisjoint(by_key.keys()):
             self._objects[kind] |= by_key
-            self._sources[kind] |= dict.fromkeys(by_key, source)
+            if self._main_source.setdefault(kind, source) != source:
+                self._sources[kind] |= dict.fromkeys(by_key, source)
         else:
             for found in objects:
                 self.add(found, source)
@@ -67,4 +69,7 @@ class Inventory:
 
     def locate(self, found: KubeObject) -> str:
         """The object's file and name, to start an error message with."""
-        return f"{self._sources[type(found)][found.key]}: {found.ref}"
+        return f"{self._source_of(found)}: {found.ref}"
+
+    def _source_of(self, found: KubeObject) -> str:
+        return self._sources[type(found)].get(found.key, self._main_source.get(type(found), ""))

@@ -71,6 +71,7 @@ class Replicas:
     def __init__(self) -> None:
         self._known: dict[bytes, _Known] = {}
         self._known_bytes = 0
+        self._last: tuple[object, Any] = None, None
 
     def pod(self, item: Any) -> Pod:
         """The pod of a PodItem, which it uses up. Raises ValueError for one that only `decode_object` can read."""
@@ -85,8 +86,11 @@ class Replicas:
             status.resources,
             status.allocated_resources,
         )
-        key = _encode((meta.namespace, meta.generate_name, spec, granted))
-        shape, restarted, first = self._known.get(key) or self._learn(key, meta, spec, granted)
+        common = meta.namespace, meta.generate_name, spec, granted
+        if common != self._last[0]:  # a dump has replicas side by side
+            key = _encode(common)
+            self._last = common, self._known.get(key) or self._learn(key, meta, spec, granted)
+        shape, restarted, first = self._last[1]
         # Shared parts save a third of a cluster's memory.
         meta.namespace, meta.generate_name = first.namespace, first.generate_name
         if meta.labels == first.labels:
