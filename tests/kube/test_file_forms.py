@@ -115,4 +115,4 @@ def test_closed_standard_input_is_bad_usage(monkeypatch):
 def test_reading_reports_progress(tmp_path):
     file, calls = written(tmp_path, as_list(node(f"n{n}") for n in range(1000))), []
     read_inventory([file], lambda *call: calls.append(call))
-    assert calls == [(f"Reading {file}", 500, None), (f"Reading {file}", 1000, None)]
+    assert calls == [(f"Reading {file}", done, None) for done in (0, 500, 1000)]
