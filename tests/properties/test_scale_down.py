@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from berth.autoscaler.scale_down import plan
 from tests import builders as make
 
 CPU, SLOTS = 8, 4
@@ -29,8 +30,20 @@ def manifests(zones, pods, least):
         yield make.bound(name, zone=zone) if zone else []
 
 
+def removed(seed):
+    return len(make.plan(*manifests(*scene(seed)), shrink_below=1)["scaleDown"])
+
+
+def test_choosing_by_sums_removes_about_as_many_nodes_as_packing(monkeypatch):
+    by_packing = sum(map(removed, range(40)))
+    monkeypatch.setattr(plan, "ALWAYS_SCORED", 0)
+    assert sum(map(removed, range(40))) >= 0.98 * by_packing > 40
+
+
+@pytest.mark.parametrize("packed_up_to", [100, 0])
 @pytest.mark.parametrize("seed", range(60))
-def test_what_stays_holds_every_pod_and_nothing_is_bought_back(seed):
+def test_what_stays_holds_every_pod_and_nothing_is_bought_back(seed, packed_up_to, monkeypatch):
+    monkeypatch.setattr(plan, "ALWAYS_SCORED", packed_up_to)
     zones, pods, least = scene(seed)
     result = make.plan(*manifests(zones, pods, least), shrink_below=1)
     moves = {key.removeprefix("default/"): to for entry in result["scaleDown"] for key, to in entry["moves"].items()}

@@ -12,8 +12,9 @@ from berth.autoscaler.replace.replacements import Replacements
 from berth.autoscaler.replica_drift import ReplicaDrift
 from berth.autoscaler.result import NewNode, Plan
 from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
-from berth.autoscaler.scale_down.plan import ScaleDownPlan, scale_down
+from berth.autoscaler.scale_down.plan import scale_down
 from berth.autoscaler.scale_down.removals import Removals
+from berth.autoscaler.scale_down.result import ScaleDownPlan
 from berth.autoscaler.status import group_status, to_remember
 from berth.cluster.state import Cluster
 from berth.config.autoscaler import AutoscalerSettings

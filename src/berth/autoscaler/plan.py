@@ -12,7 +12,8 @@ from berth.autoscaler.result import Kept, NewNode, NotCreated, Pending, Placemen
 from berth.autoscaler.scale_down.blockers import scale_down_policy
 from berth.autoscaler.scale_down.karpenter import kept_by_karpenter, removal_warnings
 from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
-from berth.autoscaler.scale_down.plan import ScaleDownPlan, scale_down
+from berth.autoscaler.scale_down.plan import scale_down
+from berth.autoscaler.scale_down.result import ScaleDownPlan
 from berth.autoscaler.scale_up.caps import ClusterCaps
 from berth.autoscaler.scale_up.gangs import with_whole_gangs
 from berth.autoscaler.scale_up.plan import scale_up

@@ -9,6 +9,7 @@ from berth.cluster.state import Cluster, WhatIf
 from berth.disruption.plenty_of_room import PlentyOfRoom
 from berth.disruption.policy import Fate, pods_to_drain
 from berth.disruption.simulate import Destinations, Removal, simulate_removal
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import evaluate
 from berth.scheduling.framework import Filters
@@ -87,6 +88,15 @@ class Reservations:
             return Removal()
         with self.trial(node, fate, avoid) as (_, removal):
             return removal
+
+    def open_nodes(self) -> Mask:
+        return self._destinations.open_nodes()
+
+    def reopen(self, names: Iterable[str]) -> None:
+        """Lets pods go to these closed nodes from now on, unless they are not ready."""
+        nodes = self._cluster.all(Node)
+        ready = self._cluster.nodes.named(*(name for name in names if not nodes[name].is_unready))
+        self._destinations, self._plenty = replace(self._destinations, closed=~(self.open_nodes() | ready)), None
 
     def _withdraw_promises(self, node: str) -> None:
         """While no node is out, room that is only promised to pending pods must not stop every drain."""

@@ -5,7 +5,6 @@ the same filters. It goes by soft taints and preferred node affinity, by how ful
 replicas. A pod that states any other preference, or whose profile scores resources in another way, gets every score.
 """
 
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,6 @@ from berth.scheduling.node_rules import NodeRules, rules_if_plain, rules_of
 
 ALWAYS_SCORED = 100  # kube-scheduler samples only beyond this many feasible nodes
 _POINT = ALL_SPARE // MAX_SCORE
-_SHAPE = attrgetter("shape")
 _TRIES = 8  # to find a node with no replica of the pod
 
 
@@ -70,7 +68,7 @@ def _best(nodes: NodeTable, pod: Pod, rules: NodeRules, points: Scores, feasible
     row = first_by_name(nodes, total)
     if rules.beside_replica and scoring is not Scoring.PACK and pod.metadata.owner_references:
         tried: list[int] = []
-        while pod.shape in map(_SHAPE, nodes.at(row).pods.values()) and row not in tried and len(tried) < _TRIES:
+        while pod.shape in nodes.at(row).shapes and row not in tried and len(tried) < _TRIES:
             tried.append(row)
             total[row] -= rules.beside_replica
             row = first_by_name(nodes, total)

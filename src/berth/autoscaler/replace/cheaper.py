@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from berth.autoscaler.scale_down.plan import ScaleDownPlan
+from berth.autoscaler.scale_down.result import ScaleDownPlan
 from berth.autoscaler.scale_up.caps import ClusterCaps, caps_left
 from berth.autoscaler.scale_up.result import ScaleUpPlan
 from berth.cluster.image_support import systems_of

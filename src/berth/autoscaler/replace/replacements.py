@@ -9,7 +9,7 @@ import msgspec
 
 from berth.autoscaler.orders import EndReplacement, Increase, NodeRequest, Orders, StartReplacement
 from berth.autoscaler.replace.cheaper import Cheaper, CheaperNodes, replaceable
-from berth.autoscaler.scale_down.plan import ScaleDownPlan
+from berth.autoscaler.scale_down.result import ScaleDownPlan
 from berth.autoscaler.timers import Timers
 from berth.cluster.state import Cluster
 from berth.config.autoscaler import AutoscalerSettings

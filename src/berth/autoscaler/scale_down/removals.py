@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from berth.autoscaler.orders import CancelDeletion, DeleteNodes, Orders, Uncordon
 from berth.autoscaler.scale_down.blockers import scale_down_policy
-from berth.autoscaler.scale_down.plan import ScaleDownPlan
+from berth.autoscaler.scale_down.result import ScaleDownPlan
 from berth.autoscaler.timers import Timers
 from berth.cluster.state import Cluster
 from berth.config.autoscaler import AutoscalerSettings

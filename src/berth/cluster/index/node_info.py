@@ -3,6 +3,7 @@
 from berth.cluster.driver_health import unready_drivers
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
+from berth.kube.objects.shape import Shape
 
 
 class SlotUse:
@@ -28,6 +29,7 @@ class NodeInfo:
         self.csi_plugins: dict[str, Pod] = {}  # the pods of CSI node plugins, even finished ones
         self.unready_drivers: frozenset[str] = frozenset()  # those whose node plugin is not serving
         self.pods: dict[str, Pod] = {}
+        self.shapes: dict[Shape, int] = {}  # how many of those pods have each
         self.requested: dict[str, int] = {}
         self.scored_cpu = 0
         self.scored_memory = 0
@@ -61,6 +63,10 @@ class NodeInfo:
         else:
             del self.pods[key]
         shape, requested = pod.shape, self.requested
+        if alike := self.shapes.get(shape, 0) + change:
+            self.shapes[shape] = alike
+        else:
+            del self.shapes[shape]
         for resource, amount in shape.requests.items():
             requested[resource] = requested.get(resource, 0) + change * amount
         self.scored_cpu += change * shape.scored_cpu

@@ -28,12 +28,7 @@ def replacement_for(cluster: Cluster, pod: Pod) -> Replacement | None:
     because a bound pod does not show who set it.
     """
     owner = controller_of(cluster, pod)
-    if pod.metadata.controller is None or pod.is_daemon or (owner and not _still_wants(owner, pod)):
-        return None
-    if cluster.operators.is_bound_to_node(pod) or release_of(pod):
-        return None
-    waits_for_end = pod.keeps_its_name or (isinstance(owner, Job) and owner.spec.pod_replacement_policy == "Failed")
-    if pod.terminating and not waits_for_end:
+    if not _is_replaced_by(cluster, owner, pod):
         return None
     fresh = replace(
         pod,
@@ -45,7 +40,12 @@ def replacement_for(cluster: Cluster, pod: Pod) -> Replacement | None:
         started=False,
         own_claims=_NONE_YET if pod.own_claims or pod.shape.spec.resource_claims else None,
     )
-    return Replacement(fresh, waits_for_end)
+    return Replacement(fresh, _waits_for_end(owner, pod))
+
+
+def is_replaced(cluster: Cluster, pod: Pod) -> bool:
+    """Whether `replacement_for` gives a pod."""
+    return _is_replaced_by(cluster, controller_of(cluster, pod), pod)
 
 
 def renew_ephemeral_claims(cluster: Cluster, replacement: Pod) -> None:
@@ -54,10 +54,21 @@ def renew_ephemeral_claims(cluster: Cluster, replacement: Pod) -> None:
     ensure_ephemeral_claims(cluster, replacement)
 
 
+def _is_replaced_by(cluster: Cluster, owner: Workload | None, pod: Pod) -> bool:
+    if pod.metadata.controller is None or pod.is_daemon or (owner and not _still_wants(owner, pod)):
+        return False
+    if cluster.operators.is_bound_to_node(pod) or release_of(pod):
+        return False
+    return not pod.terminating or _waits_for_end(owner, pod)
+
+
+def _waits_for_end(owner: Workload | None, pod: Pod) -> bool:
+    return pod.keeps_its_name or (isinstance(owner, Job) and owner.spec.pod_replacement_policy == "Failed")
+
+
 def _still_wants(owner: Workload, pod: Pod) -> bool:
     if owner.metadata.deletion_timestamp:
         return False
-    ordinal = pod.name.removeprefix(f"{owner.name}-")
-    if isinstance(owner, StatefulSet) and ordinal.isdecimal():
+    if isinstance(owner, StatefulSet) and (ordinal := pod.name.removeprefix(f"{owner.name}-")).isdecimal():
         return any(int(ordinal) in ordinals for ordinals in owner.spec.ordinal_ranges())
     return True

@@ -1,0 +1,108 @@
+"""Chooses the nodes to remove among scale-down's candidates, and finds a place for their pods."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from berth.autoscaler.scale_down.result import ScaleDownPlan
+from berth.autoscaler.scale_down.usage import FreeInTotal, Usage
+from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.policy import Fate
+from berth.disruption.reservations import Reservations
+from berth.disruption.simulate import Removal
+from berth.nodegroups.group import Group
+from berth.progress import Progress
+from berth.reason import Reason
+
+
+class _Sizes:
+    """Counts the nodes that are left in each group."""
+
+    def __init__(self, groups: list[Group]) -> None:
+        self._left = Counter({group: len(group.staying) for group in groups})
+        self._groups_of: defaultdict[str, list[Group]] = defaultdict(list)
+        for group in groups:
+            for node in group.staying:
+                self._groups_of[node.name].append(group)
+
+    def at_minimum(self, node: str) -> list[Reason]:
+        for group in self._groups_of[node]:
+            if self._left[group] <= group.spec.min_size:
+                message = f"group {group.name} is at its minimum size of {group.spec.min_size}"
+                return [Reason("group-at-min-size", message, group.ref)]
+        return []
+
+    def remove(self, node: str) -> None:
+        self._left.subtract(self._groups_of[node])
+
+
+class Search:
+    """Enters what it finds in `result`. It changes the cluster, so call each method in a what-if."""
+
+    def __init__(
+        self, simulator: DrainSimulator, groups: list[Group], result: ScaleDownPlan, progress: Progress
+    ) -> None:
+        self._simulator, self._groups, self._result, self._progress = simulator, groups, result, progress
+        self._sizes = _Sizes(groups)
+
+    def choose_by_packing(self, reservations: Reservations, ordered: list[str]) -> list[str]:
+        chosen, sizes, simulator = [], _Sizes(self._groups), self._simulator
+        for done, name in enumerate(ordered):
+            self._progress("Looking for nodes to remove", done, len(ordered))
+            if not (reasons := sizes.at_minimum(name)):
+                removal, reasons = _remove(simulator, reservations, name, pack=True)
+                if (
+                    reasons and removal.moves
+                ):  # packing its first pods may have taken room that only a later one could use
+                    _, reasons = _remove(simulator, reservations, name)
+            if reasons:
+                self._result.kept[name] = reasons
+            else:
+                chosen.append(name)
+                sizes.remove(name)
+        return chosen
+
+    def choose_by_sums(self, reservations: Reservations, ordered: list[str], usages: Mapping[str, Usage]) -> list[str]:
+        """It moves no pod, so it chooses too many. It gives no reason for the other nodes."""
+        chosen, sizes = [], _Sizes(self._groups)
+        free = FreeInTotal(self._simulator.cluster, reservations.open_nodes(), usages.values())
+        for name in ordered:
+            if not sizes.at_minimum(name) and free.remove(name, usages[name]):
+                chosen.append(name)
+                sizes.remove(name)
+        return chosen
+
+    def remove_each(self, reservations: Reservations, names: list[str]) -> None:
+        """A pod that was moved to one of these nodes moves on, and the result shows where it ends."""
+        result = self._result
+        source = {key: name for name, moves in result.removable.items() for key in moves}
+        for done, name in enumerate(names):
+            self._progress("Moving the pods of nodes to remove", done, len(names))
+            if not (reasons := self._sizes.at_minimum(name)):
+                removal, reasons = _remove(self._simulator, reservations, name)
+            if reasons:
+                result.kept[name] = reasons
+                continue
+            self._sizes.remove(name)
+            result.kept.pop(name, None)
+            result.removable[name] = {}
+            result.together[name] = {pod.key for pod in removal.together if pod.key not in source}
+            for key, node in removal.moves.items():
+                result.removable[source.setdefault(key, name)][key] = node
+
+
+def _remove(
+    simulator: DrainSimulator, reservations: Reservations, node: str, pack: bool = False
+) -> tuple[Removal, list[Reason]]:
+    """Moves all of the node's pods, or else none and returns why."""
+    with reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack) as (trial, removal):
+        if not (reasons := simulator.removal_blockers(removal, Fate.DELETED)):
+            trial.keep()
+    if not reasons or reasons[0].code != "no-room":
+        return removal, reasons[:1]
+    message = reasons[0].message
+    if all(pod.ref != reasons[0].object for pod in simulator.to_evict(node).pods):
+        message = f"it is to take pods from nodes that go, and without it {message}"
+    # The fixes for a lack of room are an upgrade's: nobody adds a node in order to remove one.
+    return removal, [replace(reasons[0], message=message, fix=None)]

@@ -1,0 +1,52 @@
+"""How much of a node is used by the pods that would need another if it went."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.cluster.admission.workloads.replacement import is_replaced
+from berth.cluster.devices.shares import device_shares
+from berth.cluster.index.arrays import Mask
+from berth.cluster.state import Cluster
+from berth.disruption.placeholders import is_expendable
+from berth.disruption.policy import pods_to_drain
+
+
+class Usage(NamedTuple):
+    """DaemonSet and expendable pods do not count."""
+
+    share: float  # the largest in use of any resource, attach slots or devices
+    requests: dict[str, int]
+
+
+def usage_of(cluster: Cluster, node: str) -> Usage:
+    info, asked = cluster.nodes.infos[node], dict[str, int]()
+    pods = [pod for pod in pods_to_drain(cluster, node) if not is_expendable(pod) and is_replaced(cluster, pod)]
+    for pod in pods:
+        for name, amount in pod.shape.requests.items():
+            asked[name] = asked.get(name, 0) + amount
+    shares = [amount / info.allocatable[name] for name, amount in asked.items() if info.allocatable.get(name)]
+    limits = (info.attach_limits or {}).items()
+    shares += [info.slots[driver].taken / limit for driver, limit in limits if limit and driver in info.slots]
+    shares += device_shares(cluster, node, pods).values()
+    return Usage(min(max(shares, default=0), 1), asked)
+
+
+class FreeInTotal:
+    """What the open nodes have free, summed, as if pods could be split and had no other rules."""
+
+    def __init__(self, cluster: Cluster, open_nodes: Mask, usages: Iterable[Usage]) -> None:
+        nodes, resources = cluster.nodes, {name for usage in usages for name in usage.requests}
+        self._infos = nodes.infos
+        self._by_row = {name: np.maximum(nodes.columns.free(name), 0) * open_nodes for name in resources}
+        self._free = Counter({name: sum(free.tolist()) for name, free in self._by_row.items()})
+
+    def remove(self, node: str, usage: Usage) -> bool:
+        """Takes the node away and its pods' requests from the rest, unless those could not hold them."""
+        row = self._infos[node].row
+        lost = {name: free.item(row) + usage.requests.get(name, 0) for name, free in self._by_row.items()}
+        if fits := all(amount <= self._free[name] for name, amount in lost.items()):
+            self._free.subtract(lost)
+        return fits
