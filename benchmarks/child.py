@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,16 @@ class Usage(NamedTuple):
     cpu_seconds: float
     peak_mib: float
     last_words: str  # the end of both of its outputs
+    wall_seconds: float
 
 
-def run_berth(arguments, cpu_cap, stdin=os.devnull, memory_cap=resource.RLIM_INFINITY):
-    """A child's peak starts from its parent's, so the caller must stay small."""
+def run_berth(arguments, cpu_cap, stdin=os.devnull, memory_cap=resource.RLIM_INFINITY, source_folder=None):
+    """A child's peak starts from its parent's, so the caller must stay small. `source_folder` holds another version."""
+    environment = (
+        os.environ | {"KUBECONFIG": os.devnull} | ({"PYTHONPATH": str(source_folder)} if source_folder else {})
+    )
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile the source
+    started = time.monotonic()
 
     def set_caps():
         resource.setrlimit(resource.RLIMIT_CPU, (cpu_cap, cpu_cap))
@@ -29,11 +36,12 @@ def run_berth(arguments, cpu_cap, stdin=os.devnull, memory_cap=resource.RLIM_INF
             stdin=source,
             stdout=output,
             stderr=output,
-            env=os.environ | {"KUBECONFIG": os.devnull},
+            env=environment,
             preexec_fn=set_caps,
         )
         _, ending, used = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(ending)
         output.seek(max(output.tell() - 8192, 0))
         last_words = output.read().decode(errors="replace")
-        return Usage(child.returncode, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, last_words)
+        cpu_seconds, wall_seconds = used.ru_utime + used.ru_stime, time.monotonic() - started
+        return Usage(child.returncode, cpu_seconds, used.ru_maxrss / 1024, last_words, wall_seconds)

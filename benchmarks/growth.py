@@ -1,6 +1,8 @@
-"""CPU time and peak memory of each offline command at 500 nodes with 15,000 pods, and at ten times that."""
+"""CPU time, wall time and peak memory of each offline command at 500 nodes with 15,000 pods, and at ten times that."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -24,7 +26,9 @@ COMMANDS = (
     "place -o html",
     "upgrade plan --profile fastest",
     "upgrade plan --profile fastest -o html",
+    "upgrade plan",
 )
+ONLY_SMALL = ("upgrade plan",)
 
 
 def write_inputs(folder, node_count, seed):
@@ -33,27 +37,36 @@ def write_inputs(folder, node_count, seed):
     write_list(folder / f"hub-{node_count}.json", hub(node_count // 5, seed, workloads=node_count))
 
 
-def measure(command, folder, node_count, timeout):
+def check_out(commit, folder):
+    """The source of that commit, compiled, as the installed one is."""
+    archive = subprocess.run(["git", "archive", commit, "src"], check=True, capture_output=True).stdout
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "src"], check=True)
+    return folder / "src"
+
+
+def measure(command, folder, node_count, timeout, source_folder=None):
     dump = folder / f"{'hub' if command.startswith('place') else 'cluster'}-{node_count}.json"
-    used = run_berth([*command.split(), "-f", dump], timeout)
+    used = run_berth([*command.split(), "-f", dump], timeout, source_folder=source_folder)
     if used.status > 1:
         raise SystemExit(f"berth {command} exited {used.status}:\n{used.last_words}")
     return used
 
 
-def row(command, small, large):
-    cells = [
-        f"{each.cpu_seconds:.1f} s, {each.peak_mib:,.0f} MiB{' when stopped' if each.status < 0 else ''}"
-        for each in (small, large)
-    ]
-    ratios = f"{large.cpu_seconds / small.cpu_seconds:.1f} | {large.peak_mib / small.peak_mib:.1f}"
-    return f"| `{command}` | {' | '.join(cells)} | {'- | -' if min(small.status, large.status) < 0 else ratios} |"
+def cell(used):
+    stopped = " when stopped" if used.status < 0 else ""
+    return f"{used.cpu_seconds:.1f} s ({used.wall_seconds:.1f}), {used.peak_mib:,.0f} MiB{stopped}"
+
+
+def ratio(first, second):
+    return "-" if min(first.status, second.status) < 0 else f"{first.cpu_seconds / second.cpu_seconds:.1f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--command", action="append", help="without -f; defaults to all")
+    parser.add_argument("--against", metavar="COMMIT", help="also run this commit, after each run")
     parser.add_argument("--keep", type=Path, help="a folder for the dumps, which later runs use again")
     parser.add_argument("--timeout", type=int, default=3600, help="in CPU-seconds, for each run")
     arguments = parser.parse_args()
@@ -62,9 +75,20 @@ def main():
         for size in SIZES:
             if not (folder / f"hub-{size}.json").exists():
                 write_inputs(folder, size, arguments.seed)
-        print("| Command | 500 nodes | 5,000 nodes | Time ratio | Memory ratio |\n|---|---|---|---|---|")
+        other = arguments.against and check_out(arguments.against, Path(name))
+        subprocess.run([sys.executable, "-m", "compileall", "-q", "src"], check=True)
+        heads = ["Command", "Nodes", "CPU (wall), memory", "Growth"]
+        heads += [arguments.against, "Times as fast"] if other else []
+        print(f"| {' | '.join(heads)} |\n|{'---|' * len(heads)}")
         for command in arguments.command or COMMANDS:
-            print(row(command, *(measure(command, folder, size, arguments.timeout) for size in SIZES)), flush=True)
+            runs = []
+            for size in SIZES[:1] if command in ONLY_SMALL else SIZES:
+                runs.append(used := measure(command, folder, size, arguments.timeout))
+                cells = [f"`{command}`", f"{size:,}", cell(used), ratio(used, runs[0]) if runs[1:] else ""]
+                if other:
+                    theirs = measure(command, folder, size, arguments.timeout, other)
+                    cells += [cell(theirs), ratio(theirs, used)]
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
