@@ -75,12 +75,13 @@ class Cluster(Store):
 
     def add_pods(self, pods: dict[str, Pod]) -> None:
         """As `upsert` for each pod, by its key. None of them may be there yet, and no what-if may be open."""
-        stored, index, count = self._objects[Pod], self.pods.count_pod, self._count_pod
+        stored = self._objects[Pod]
         self.revision[Pod] += len(pods)
         for key, pod in pods.items():
             stored[key] = pod
-            index(key, pod, 1)
-            count(key, pod, 1, False)
+            self.pods.count_pod(key, pod, 1)
+            self._count_pod(key, pod, 1)
+            self._count_place(key, pod, 1)
 
     def delete(self, kind: type[KubeObject], key: str) -> None:
         self._apply(kind, key, None)
@@ -143,25 +144,26 @@ class Cluster(Store):
         return old
 
     def _replace_pod(self, key: str, old: Pod | None, new: Pod | None) -> None:
-        same_labels = old is not None and new is not None and old.metadata.labels == new.metadata.labels
-        # A pod that stays where it is, with the same shape and volumes, needs no counting on its node.
-        stays = same_labels and _stays(old, new)  # type: ignore[arg-type]
-        if old is not None:
-            if not same_labels:
-                self.pods.count_pod(key, old, -1)
-            self._count_pod(key, old, -1, stays)
-        if new is not None:
-            if not same_labels:
-                self.pods.count_pod(key, new, 1)
-            self._count_pod(key, new, 1, stays)
-        if stays and old and new:
+        if old is None or new is None or old.metadata.labels != new.metadata.labels:
+            for pod, change in ((old, -1), (new, 1)):
+                if pod is not None:
+                    self.pods.count_pod(key, pod, change)
+                    self._count_pod(key, pod, change)
+                    self._count_place(key, pod, change)
+            return
+        self._count_pod(key, old, -1)
+        self._count_pod(key, new, 1)
+        if _stays(old, new):
             info = self._nodes.change_pods(new.node_name)
             info.pods[key] = new
             if old.terminating != new.terminating:
                 self.occupancy.count_labels(old, info.row, -1)
                 self.occupancy.count_labels(new, info.row, 1)
+        else:
+            self._count_place(key, old, -1)
+            self._count_place(key, new, 1)
 
-    def _count_pod(self, key: str, pod: Pod, change: int, stays: bool) -> None:
+    def _count_pod(self, key: str, pod: Pod, change: int) -> None:
         if self.quotas.totals:
             self.quotas.count(pod, change)
         if pod.shape.pod_group:
@@ -170,8 +172,9 @@ class Cluster(Store):
             self.devices.count_pod(key, pod, change)
         if pod.host_folders and pod.node_name and drivers_served_by(pod):
             self._nodes.change(pod.node_name).count_csi_plugin(key, pod, change)
-        if stays:
-            return
+
+    def _count_place(self, key: str, pod: Pod, change: int) -> None:
+        """Counts the pod on its node, or as pending."""
         if pod.occupies_node:
             info = self._nodes.change_pods(pod.node_name)
             info.count_pod(key, pod, change)
@@ -221,5 +224,6 @@ class Cluster(Store):
 
 
 def _stays(old: Pod, new: Pod) -> bool:
+    """Whether both use the same of the same node."""
     is_alike = old.node_name == new.node_name and old.shape is new.shape and old.volumes == new.volumes
     return is_alike and old.occupies_node and new.occupies_node

@@ -7,7 +7,7 @@ from functools import partial
 from berth.autoscaler.scale_down.blockers import ScaleDownBlockers, scale_down_policy
 from berth.autoscaler.scale_down.result import ScaleDownPlan
 from berth.autoscaler.scale_down.search import Search
-from berth.autoscaler.scale_down.usage import Usage, usage_of
+from berth.autoscaler.scale_down.utilization import Utilization, utilization_of
 from berth.cluster.state import Cluster
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import EvictionPolicy
@@ -90,8 +90,8 @@ def _candidates(
     needed: Mapping[str, Reason],
     threshold: float,
     result: ScaleDownPlan,
-) -> dict[str, Usage]:
-    """The usage of each node that can go if its pods fit elsewhere. Enters the others in the result."""
+) -> dict[str, Utilization]:
+    """The utilization of each node that can go if its pods fit elsewhere. Enters the others in the result."""
     cluster, blockers, of_group, candidates = simulator.cluster, ScaleDownBlockers(simulator), {}, {}
     for group in sorted(groups, key=lambda group: group.provided is None):
         reason = blockers.of_group(group)
@@ -100,18 +100,18 @@ def _candidates(
             if result.groups.setdefault(node.name, group) is group and reason:
                 of_group[node.name] = reason
     for name, group in sorted(result.groups.items()):
-        node, own, usage = cluster.all(Node)[name], group.options.removable_below, usage_of(cluster, name)
+        node, own, utilization = cluster.all(Node)[name], group.options.removable_below, utilization_of(cluster, name)
         reasons = [found[name] for found in (of_group, needed) if name in found] + list(blockers.of_node(node))
         if not is_owned_by_autoscaler(node):
             reasons += blockers.budgets_on(node)
-            if usage.share > (threshold if own is None else own):
-                reasons.append(Reason("node-busy", f"it is {usage.share:.0%} full", node.ref))
+            if utilization.share > (threshold if own is None else own):
+                reasons.append(Reason("node-busy", f"it is {utilization.share:.0%} full", node.ref))
         if node.is_unready and name not in group.boot_timed_out:
             reasons.append(Reason("node-not-ready", "it is not ready, so it cannot be drained", node.ref))
         if reasons:
             result.kept[name] = reasons
         else:
-            candidates[name] = usage
+            candidates[name] = utilization
     for name, reason in blockers.upgrade_destinations(list(candidates)).items():
         result.kept[name] = [reason]
         del candidates[name]

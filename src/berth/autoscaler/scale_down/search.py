@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from berth.autoscaler.scale_down.result import ScaleDownPlan
-from berth.autoscaler.scale_down.usage import FreeInTotal, Usage
+from berth.autoscaler.scale_down.utilization import FreeInTotal, Utilization
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import Fate
 from berth.disruption.reservations import Reservations
@@ -63,12 +63,14 @@ class Search:
                 sizes.remove(name)
         return chosen
 
-    def choose_by_sums(self, reservations: Reservations, ordered: list[str], usages: Mapping[str, Usage]) -> list[str]:
+    def choose_by_sums(
+        self, reservations: Reservations, ordered: list[str], utilizations: Mapping[str, Utilization]
+    ) -> list[str]:
         """It moves no pod, so it chooses too many. It gives no reason for the other nodes."""
         chosen, sizes = [], _Sizes(self._groups)
-        free = FreeInTotal(self._simulator.cluster, reservations.open_nodes(), usages.values())
+        free = FreeInTotal(self._simulator.cluster, reservations.open_nodes(), utilizations.values())
         for name in ordered:
-            if not sizes.at_minimum(name) and free.remove(name, usages[name]):
+            if not sizes.at_minimum(name) and free.remove(name, utilizations[name]):
                 chosen.append(name)
                 sizes.remove(name)
         return chosen

@@ -14,14 +14,14 @@ from berth.disruption.placeholders import is_expendable
 from berth.disruption.policy import pods_to_drain
 
 
-class Usage(NamedTuple):
+class Utilization(NamedTuple):
     """DaemonSet and expendable pods do not count."""
 
     share: float  # the largest in use of any resource, attach slots or devices
     requests: dict[str, int]
 
 
-def usage_of(cluster: Cluster, node: str) -> Usage:
+def utilization_of(cluster: Cluster, node: str) -> Utilization:
     info, asked = cluster.nodes.infos[node], dict[str, int]()
     pods = [pod for pod in pods_to_drain(cluster, node) if not is_expendable(pod) and is_replaced(cluster, pod)]
     for pod in pods:
@@ -31,22 +31,22 @@ def usage_of(cluster: Cluster, node: str) -> Usage:
     limits = (info.attach_limits or {}).items()
     shares += [info.slots[driver].taken / limit for driver, limit in limits if limit and driver in info.slots]
     shares += device_shares(cluster, node, pods).values()
-    return Usage(min(max(shares, default=0), 1), asked)
+    return Utilization(min(max(shares, default=0), 1), asked)
 
 
 class FreeInTotal:
     """What the open nodes have free, summed, as if pods could be split and had no other rules."""
 
-    def __init__(self, cluster: Cluster, open_nodes: Mask, usages: Iterable[Usage]) -> None:
-        nodes, resources = cluster.nodes, {name for usage in usages for name in usage.requests}
+    def __init__(self, cluster: Cluster, open_nodes: Mask, utilizations: Iterable[Utilization]) -> None:
+        nodes, resources = cluster.nodes, {name for utilization in utilizations for name in utilization.requests}
         self._infos = nodes.infos
         self._by_row = {name: np.maximum(nodes.columns.free(name), 0) * open_nodes for name in resources}
         self._free = Counter({name: sum(free.tolist()) for name, free in self._by_row.items()})
 
-    def remove(self, node: str, usage: Usage) -> bool:
+    def remove(self, node: str, utilization: Utilization) -> bool:
         """Takes the node away and its pods' requests from the rest, unless those could not hold them."""
         row = self._infos[node].row
-        lost = {name: free.item(row) + usage.requests.get(name, 0) for name, free in self._by_row.items()}
+        lost = {name: free.item(row) + utilization.requests.get(name, 0) for name, free in self._by_row.items()}
         if fits := all(amount <= self._free[name] for name, amount in lost.items()):
             self._free.subtract(lost)
         return fits
