@@ -5,10 +5,12 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.scheduling import preemption
-from berth.scheduling.engine import evaluate, nominees_ahead
+from berth.scheduling.engine import evaluate
 from berth.scheduling.harm import HarmBounds, harm
+from berth.scheduling.nominees import nominees_ahead, nominees_by_node
 from berth.scheduling.preemption import Preemptor, awaits_victims
 from berth.scheduling.victims import VictimSearch
 from tests import builders as make
@@ -92,11 +94,28 @@ def test_a_pod_fits_exactly_where_it_leaves_room_for_the_nominees_ahead():
             moved = chance.choice(list(cluster.pending.values()))
             cluster.upsert(replace(moved, nominated_node=chance.choice(["", "gone", "n0", "n1", "n2", "n3"])))
             pod = chance.choice(list(cluster.pending.values()))
-            feasible = evaluate(cluster, pod).feasible
+            name = chance.choice(["n0", "n1", "gone"])
+            if chance.random() < 0.2:
+                cluster.delete(Node, name)
+            elif chance.random() < 0.2:
+                cluster.upsert(*make.typed(make.node(name, 4)))
+            fit = evaluate(cluster, pod)
+            ahead = {name: nominees_ahead(cluster, pod, name) for name in cluster.nodes.infos}
+            assert nominees_by_node(fit.state) == {name: pods for name, pods in ahead.items() if pods}, seed
             for info in cluster.nodes.infos.values():
-                pods = [pod, *nominees_ahead(cluster, pod, info.name)]
+                pods = [pod, *ahead[info.name]]
                 asked = {name: sum(each.shape.requests[name] for each in pods) for name in pod.shape.requests}
-                assert feasible[info.row] == all(info.free(name) >= amount for name, amount in asked.items()), seed
+                assert fit.feasible[info.row] == all(info.free(name) >= amount for name, amount in asked.items()), seed
+
+
+def test_victims_that_are_leaving_count_as_if_they_had_been_charged():
+    for seed in range(15):
+        cluster = make.cluster_of(*full_cluster(seed))
+        leaving = random.Random(seed).sample([pod for pod in cluster.in_order(Pod) if pod.node_name], 3)
+        charged, told = Preemptor(cluster), Preemptor(cluster, {"default": {pod.key: pod for pod in leaving}})
+        charged.charge_pdbs(leaving)
+        for pod in list(cluster.pending.values()):
+            assert told.find(evaluate(cluster, pod)) == charged.find(evaluate(cluster, pod)), seed
 
 
 def test_a_bound_is_at_most_the_harm_and_exists_exactly_where_there_are_victims():

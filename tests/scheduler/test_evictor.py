@@ -7,8 +7,9 @@ from berth.runtime.events import Recorder
 from berth.runtime.informer.cache import InformerCache
 from berth.scheduler.live.backpressure import Backpressure
 from berth.scheduler.live.evictor import Evictor
+from berth.scheduling.engine import evaluate
 from berth.scheduling.victims import Eviction
-from tests.builders import pod, typed
+from tests.builders import budget, node, pod, typed
 from tests.runtime.scripted import refusal, script, serving
 
 
@@ -47,6 +48,25 @@ def test_the_second_pod_deletes_a_victim_that_the_first_could_not():
 
 def test_no_more_victims_are_deleted_once_the_pod_waits_no_more():
     assert evicting([{}] * 2, lambda evict: evict(iter([True, False]).__next__)) == (False, BOTH[:2])
+
+
+def test_a_victim_counts_against_its_budget_until_it_has_gone():
+    cache, guarded = InformerCache(None, [Node, Pod]), {"app": "guarded"}
+    running = [pod("a", "a", guarded, cpu=1), pod("b", "b", guarded, cpu=1), pod("c", "c", cpu=1, priority=5)]
+    allowing_one = budget("pdb", guarded, {"disruptionsAllowed": 1}, minAvailable=1)
+    for found in typed(*(node(name, 1) for name in "abc"), *running, allowing_one):
+        cache.cluster.upsert(found)
+    evictor = Evictor(ControllerContext(None, None, cache, None, lambda: True))
+
+    def choice_for(name):
+        (urgent,) = typed(pod(name, cpu=1, priority=10, meta={"uid": name}))
+        return evictor.choose(evaluate(cache.cluster, urgent))
+
+    first = choice_for("first")
+    assert (first.node, choice_for("second").node) == ("a", "c")
+    cache.cluster.delete(Pod, "default/a")
+    evictor.notice(*first.victims)
+    assert choice_for("third").node == "b"
 
 
 def test_preemptions_that_hang_hold_events_but_do_not_stop_decisions(monkeypatch):

@@ -13,6 +13,7 @@ from berth.kube.objects.pod import Pod
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.framework import NO_NODES, ActivePlugins, Filters, Plugin, Profile, Reach
+from berth.scheduling.nominees import nominees_by_node
 from berth.scheduling.registry import build_profile
 
 Rejections = list[tuple[Plugin, Rejection]]
@@ -162,26 +163,19 @@ def _first_error(state: CycleState, plugins: ActivePlugins, rejections: Rejectio
     return None
 
 
-def nominees_ahead(cluster: Cluster, pod: Pod, node: str) -> list[Pod]:
-    """The other pods that are nominated for this node and have at least this pod's priority."""
-    waiting = cluster.nominees.get(node, {})
-    return [other for key, other in waiting.items() if other.shape.priority >= pod.shape.priority and key != pod.key]
-
-
 def _run(state: CycleState, filters: tuple[Plugin, ...]) -> Rejections:
     return [(plugin, rejection) for plugin in filters for rejection in plugin.filter(state)]
 
 
 def _run_with_nominees(state: CycleState, plugins: ActivePlugins, filters: tuple[Plugin, ...]) -> Rejections:
     """Runs the filters again for each node with its own nominated pods in place, and no other node's."""
-    cluster, pod, infos = state.cluster, state.pod, state.nodes.infos
-    ahead = {node: pods for node in cluster.nominees if node in infos and (pods := nominees_ahead(cluster, pod, node))}
+    cluster, pod, ahead = state.cluster, state.pod, nominees_by_node(state)
     if not ahead:
         return []
     nominees = [other for pods in ahead.values() for other in pods]
     reach = max([Reach.NONE, *(plugin.nominee_reach(state, nominees) for plugin in plugins.filters[Filters.ALL])])
     if reach is Reach.NONE:
-        return [(plugin, found) for plugin in filters for found in plugin.filter_with_nominees(state, ahead)]
+        return [(plugin, found) for plugin in filters for found in plugin.filter_with_nominees(state)]
     rejections = []
     for batch in [[node] for node in ahead] if reach is Reach.ANY_NODE else [list(ahead)]:
         only = state.nodes.named(*batch)

@@ -159,8 +159,8 @@ class Plugin:
             return Reach.NONE
         return Reach.ANY_NODE if self.cross_node else Reach.SAME_NODE
 
-    def filter_with_nominees(self, state: CycleState, nominees: dict[str, list[Pod]]) -> Iterable[Rejection]:
-        """What `filter` would reject with these pods on their nodes. Called when the engine does not simulate them."""
+    def filter_with_nominees(self, state: CycleState) -> Iterable[Rejection]:
+        """What `filter` would reject with nominees on their nodes. Called when the engine does not simulate them."""
         return ()
 
 

@@ -10,7 +10,7 @@ from berth.cluster.index.node_info import NodeInfo
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
 from berth.scheduling.cycle_state import CycleState
-from berth.scheduling.engine import nominees_ahead
+from berth.scheduling.nominees import free_beside_nominees
 from berth.scheduling.victims import Eviction
 
 Harm = tuple[int, int, int, int, timedelta, str]
@@ -45,18 +45,20 @@ class HarmBounds:
     """Lower bounds for one pod, on the nodes where it lacks only resources."""
 
     def __init__(self, state: CycleState) -> None:
-        self._state = state
+        self._priority, self._requests = state.shape.priority, state.requests
+        self._free = free_beside_nominees(state)
         self._by_row: dict[int, list[_UpTo]] = state.nodes.kept_current(HarmBounds, dict, _forget)
 
     def on(self, info: NodeInfo) -> Harm | None:
         """At most the harm of the eviction that `VictimSearch` finds on the node. None exactly if it finds none."""
-        if not (lacking := self._lacking(info)):
+        asked_and_free = zip(self._requests.items(), self._free[:, info.row].tolist(), strict=True)
+        if not (lacking := [(name, asked - free) for (name, asked), free in asked_and_free if asked > free]):
             return None
         if info.row not in self._by_row:
             self._by_row[info.row] = _by_priority(info)
         levels = self._by_row[info.row]
         for priority, total, largest, least_age in levels:
-            if priority >= self._state.shape.priority:
+            if priority >= self._priority:
                 break
             fewest = 1
             for name, amount in lacking:
@@ -67,17 +69,6 @@ class HarmBounds:
                 summed = _weight(priority) + (fewest - 1) * _weight(levels[0].priority)
                 return 0, priority, summed, fewest, least_age, info.name
         return None
-
-    def _lacking(self, info: NodeInfo) -> list[tuple[str, int]]:
-        state, lacking = self._state, []
-        ahead = nominees_ahead(state.cluster, state.pod, info.name) if info.name in state.cluster.nominees else ()
-        for name, amount in state.requests.items():
-            short = amount - info.free(name)
-            for other in ahead:
-                short += other.shape.requests.get(name, 0)
-            if short > 0:
-                lacking.append((name, short))
-        return lacking
 
 
 def _forget(by_row: dict[int, list[_UpTo]], changed: Rows) -> None:

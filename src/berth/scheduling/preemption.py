@@ -1,7 +1,7 @@
 """Chooses the node on which evicting lower-priority pods does the least harm."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 
@@ -23,8 +23,10 @@ _ENOUGH_CANDIDATES = 100
 class Preemptor:
     """Finds victims for pods that fit nowhere, and counts what they take from each PodDisruptionBudget."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, leaving: Mapping[str, Mapping[str, Pod]] | None = None) -> None:
+        """`leaving` has earlier victims, by namespace and key, which the status of their PDBs may not show yet."""
         self._cluster = cluster
+        self._leaving = leaving or {}
         self._allowed: dict[str, int] = {}
         self._pdbs_exhausted = 0
         self._charged: dict[str, list[PodDisruptionBudget]] = {}  # by pod
@@ -106,7 +108,7 @@ class Preemptor:
     def charge_pdbs(self, victims: list[Pod]) -> list[PodDisruptionBudget]:
         """Charges the victims to their PDBs, and returns those that they violate. Call it before they are deleted."""
         broken = {}
-        for victim in victims if self._cluster.all(PodDisruptionBudget) else ():
+        for victim in victims:
             for budget in self._pdbs_of(victim):
                 self._allowed[budget.key] = self._allowance(budget) - 1
                 self._pdbs_exhausted += self._allowed[budget.key] == 0
@@ -127,13 +129,16 @@ class Preemptor:
     def _pdbs_of(self, pod: Pod) -> list[PodDisruptionBudget]:
         key = pod.key
         if key not in self._charged:
+            pod = self._leaving.get(pod.metadata.namespace, {}).get(key, pod)
             budgets = [] if pod.terminating else budgets_of(self._cluster, pod)
             self._charged[key] = [budget for budget in budgets if pod.name not in budget.status.disrupted_pods]
         return self._charged[key]
 
     def _allowance(self, budget: PodDisruptionBudget) -> int:
         if budget.key not in self._allowed:
-            self._allowed[budget.key] = disruptions_allowed(self._cluster, budget)
+            leaving = self._leaving.get(budget.metadata.namespace, {}).values()
+            taken = sum(each is budget for pod in leaving for each in self._pdbs_of(pod))
+            self._allowed[budget.key] = disruptions_allowed(self._cluster, budget) - taken
         return self._allowed[budget.key]
 
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from berth.cluster.index.node_info import NodeInfo
 from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.pod import Pod
-from berth.scheduling.engine import Fit, evaluate, nominees_ahead
+from berth.scheduling.engine import Fit, evaluate
 from berth.scheduling.framework import Filters
+from berth.scheduling.nominees import nominees_ahead
 
 ViolatingPdbs = Callable[[list[Pod]], set[str]]
 """Given pods in the order of their eviction, the keys of those whose eviction would violate a PodDisruptionBudget."""

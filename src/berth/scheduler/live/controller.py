@@ -103,6 +103,7 @@ class _SchedulingLoop:
         assumed = isinstance(new, Pod) and self._assumptions.assumed_node(new.key, new.metadata.uid) is not None
         self._queue.notice(old, new, assumed)
         self._devices.notice(old, new)
+        self._evictor.notice(old)
         if new is None and isinstance(old, Pod):  # perhaps the victim that a nominee waits for
             for key in self._cluster.nominees.get(old.node_name, ()):
                 self._queue.activate(key)

@@ -7,6 +7,8 @@ from weakref import WeakValueDictionary
 
 from prometheus_client import Counter
 
+from berth.cluster.index.grouped import Grouped
+from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.runtime.client.api import ApiError, timestamp
 from berth.runtime.client.paths import object_path
@@ -33,6 +35,8 @@ class Evictor:
         self._context = context
         self._cluster = context.cache.cluster
         self._leaving: dict[str, list[Pod]] = {}  # by the UID of the pod that preempted them
+        self._victims: Grouped[str, str, Pod] = Grouped()  # the same, by namespace and key
+        self._preemptors: Grouped[str, str, Pod] = Grouped()  # by the key of a victim, and their own UID
         self._deletions: WeakValueDictionary[str, _Deletion] = WeakValueDictionary()  # by the victim's UID
         self.in_flight = asyncio.Semaphore(_AT_ONCE)
 
@@ -40,13 +44,22 @@ class Evictor:
         """Whether any of the pod's victims is still on its node, even if no watch shows it terminating yet."""
         return any(map(self._still_here, self._leaving.get(pod.metadata.uid, ())))
 
+    def notice(self, old: KubeObject | None) -> None:
+        """Call with the old object of every change. It forgets the preemptions whose victims have all gone."""
+        if self._preemptors and isinstance(old, Pod):
+            for pod in list(self._preemptors.get(old.key, {}).values()):
+                if not self.has_victims_leaving(pod):
+                    self.forget_victims(pod)
+
     def choose(self, fit: Fit) -> Eviction | None:
-        self._leaving = {uid: pods for uid, pods in self._leaving.items() if any(map(self._still_here, pods))}
-        preemptor = Preemptor(self._cluster)
+        pod = fit.state.pod
         # A PodDisruptionBudget's status lags. Charging a victim twice only makes Berth try other nodes first.
-        preemptor.charge_pdbs(list({pod.key: pod for pods in self._leaving.values() for pod in pods}.values()))
-        if eviction := preemptor.find(fit):
-            self._leaving[fit.state.pod.metadata.uid] = eviction.victims
+        if eviction := Preemptor(self._cluster, self._victims).find(fit):
+            self.forget_victims(pod)
+            self._leaving[pod.metadata.uid] = eviction.victims
+            for victim in eviction.victims:
+                self._victims.put(victim.metadata.namespace, victim.key, victim)
+                self._preemptors.put(victim.key, pod.metadata.uid, pod)
         return eviction
 
     async def evict(self, pod: Pod, eviction: Eviction, may_go_on: Callable[[], bool]) -> bool:
@@ -96,7 +109,10 @@ class Evictor:
         await patch_status(self._context.client, victim, {"conditions": [condition]})
 
     def forget_victims(self, pod: Pod) -> None:
-        self._leaving.pop(pod.metadata.uid, None)
+        for victim in self._leaving.pop(pod.metadata.uid, ()):
+            self._preemptors.drop(victim.key, pod.metadata.uid)
+            if victim.key not in self._preemptors:
+                self._victims.drop(victim.metadata.namespace, victim.key)
 
     def _still_here(self, victim: Pod) -> bool:
         found = self._cluster.get(Pod, victim.key)

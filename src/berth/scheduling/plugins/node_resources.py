@@ -7,13 +7,12 @@ import numpy as np
 
 from berth.cluster.index.arrays import Ints, Mask, Rows, Scores
 from berth.cluster.index.columns import clamped
-from berth.cluster.index.node_info import NodeInfo
-from berth.kube.objects.pod import Pod
 from berth.reason import Reason
 from berth.scheduling.copy_limits import CopyLimits, Limit
 from berth.scheduling.cycle_state import CycleState, Rejection
 from berth.scheduling.events import Change
 from berth.scheduling.framework import JointScorer, Plugin
+from berth.scheduling.nominees import free_beside_nominees
 from berth.scheduling.plugins.resource_scores import method_for
 
 
@@ -36,17 +35,10 @@ class NodeResourcesFit(Plugin):
     def copy_limits(self, state: CycleState, own_claims: Collection[str]) -> CopyLimits:
         return resource_limits(state, [state.nodes.columns.free(resource) for resource in state.requests])
 
-    def filter_with_nominees(self, state: CycleState, nominees: dict[str, list[Pod]]) -> list[Rejection]:
-        if not state.requests:
-            return []
-        nodes, free = state.nodes, _free_beside_nominees(state)
-        stored = state.cluster.pending.get(state.pod.key)
-        if stored and (own := nodes.infos.get(stored.nominated_node)):  # a pod need not leave room for itself
-            free = free.copy()
-            free[:, own.row] = _free_beside(own, nominees.get(own.name, []), state.requests)
+    def filter_with_nominees(self, state: CycleState) -> list[Rejection]:
         return [
             Rejection(left < amount, shortage(resource), resolvable=True)
-            for (resource, amount), left in zip(state.requests.items(), free, strict=True)
+            for (resource, amount), left in zip(state.requests.items(), free_beside_nominees(state), strict=True)
         ]
 
     def joint_scorer(self) -> JointScorer:
@@ -75,26 +67,6 @@ def resource_limits(state: CycleState, free: Iterable[Ints]) -> CopyLimits:
         for (resource, amount), left in zip(state.requests.items(), free, strict=True)
         if amount
     ]
-
-
-def _free_beside(info: NodeInfo, pods: list[Pod], resources: Iterable[str]) -> list[int]:
-    return [clamped(info.free(name) - sum([pod.shape.requests.get(name, 0) for pod in pods])) for name in resources]
-
-
-def _free_beside_nominees(state: CycleState) -> Ints:
-    """What each node has free of each resource, once its nominees of at least the pod's priority are there."""
-    nodes, nominees, priority = state.nodes, state.cluster.nominees, state.shape.priority
-    resources = tuple(state.requests)
-
-    def compute(rows: Rows) -> Ints:
-        table = np.array([nodes.columns.free(name)[rows] for name in resources])
-        for column, info in enumerate(nodes.each(rows)):
-            if info.name in nominees:
-                ahead = [pod for pod in nominees[info.name].values() if pod.shape.priority >= priority]
-                table[:, column] = _free_beside(info, ahead, resources)
-        return table
-
-    return nodes.derived((_free_beside_nominees, priority, resources), compute)
 
 
 @lru_cache(maxsize=256)
