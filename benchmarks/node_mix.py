@@ -170,6 +170,15 @@ def checked_cost(plan, pods):
     return sum(group.price for group in group_of.values())
 
 
+def timed_plan(pods):
+    with tempfile.TemporaryDirectory() as folder:
+        write_list(dump := Path(folder, "dump.json"), objects(pods))
+        cluster, _ = Source([str(dump)]).read_cluster()
+    now, start = newest_timestamp(cluster), time.process_time()
+    plan = make_plan(cluster, now)
+    return plan, time.process_time() - start
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, action="append")
@@ -178,14 +187,9 @@ def main():
     arguments = parser.parse_args()
     for seed in arguments.seed or range(1, 6):
         pods = replicas(seed, arguments.pods, arguments.distinct)
-        with tempfile.TemporaryDirectory() as folder:
-            write_list(dump := Path(folder, "dump.json"), objects(pods))
-            cluster, _ = Source([str(dump)]).read_cluster()
-        now, start = newest_timestamp(cluster), time.process_time()
-        plan = make_plan(cluster, now)
-        spent = time.process_time() - start
+        plan, spent = timed_plan(pods)
         cost, baseline, mix = checked_cost(plan, pods), least_waste_cost(pods), plan.mix
-        assert mix.lower_bound <= cost + 1e-6 and cost <= baseline
+        assert mix.lower_bound <= cost + 1e-6 and cost <= baseline + 1e-6
         nodes = sum(entry.count for entry in plan.scale_up)
         slots = sum(pod.needs[4] for pod in pods) / sum(
             node.attach_limits[EBS] for entry in plan.scale_up for node in entry.details

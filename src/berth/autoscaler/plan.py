@@ -54,11 +54,13 @@ def make_plan(
     start_first: bool = False,
     can_add: Callable[[Template], bool] | None = None,
     schedule: Schedule | None = None,
+    with_mix: bool = True,
 ) -> Plan:
     """Plans placements and scale-ups, and applies them to the cluster. Call it in a what-if to keep the cluster.
 
     Scale-down is planned only with `shrink_below`, the utilization above which a node stays. `can_add` narrows
     the nodes that groups can deliver. `schedule` is for a caller that has just run `schedule_pending` itself.
+    Without `with_mix`, the plan has no `mix`, which saves finding a lower bound.
     """
     group_warnings: list[Reason] = []
     groups = find_groups(cluster, group_warnings, now) if groups is None else groups
@@ -69,7 +71,7 @@ def make_plan(
     )
     with cluster.scored_by(scoring):
         schedule = schedule or schedule_pending(cluster, progress=progress)
-        plan = _place_and_grow(cluster, schedule, now, groups if grow else [], caps or {}, progress, can_add)
+        plan = _place_and_grow(cluster, schedule, now, groups if grow else [], caps or {}, progress, can_add, with_mix)
         if shrink_below is not None:
             unsettled, needed = unsettled_in(plan, groups, booting), needed_by(cluster, plan, groups, booting)
             needed = kept_by_karpenter(cluster, groups, now) | needed
@@ -89,12 +91,15 @@ def _place_and_grow(
     caps: ClusterCaps,
     progress: Progress,
     can_add: Callable[[Template], bool] | None,
+    with_mix: bool,
 ) -> Plan:
     with cluster.gangs.trial(cluster.gangs.pending):
         pending, unschedulable = _diagnose(cluster, schedule, progress)
     schedule.warnings += leave_to_fargate(cluster, pending)
     scale_up_plan = with_whole_gangs(
-        cluster, unschedulable, lambda pods: scale_up(cluster, pods, groups, caps, now, progress, can_add)
+        cluster,
+        unschedulable,
+        lambda pods: scale_up(cluster, pods, groups, caps, now, progress, can_add, ScaleUpPlan(wants_mix=with_mix)),
     )
     placed = dict(schedule.placed)
     for key, reasons in scale_up_plan.reasons.items():

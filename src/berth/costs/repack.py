@@ -101,7 +101,7 @@ def choose_nodes(
         return {}
     cluster, builder = current.cluster, current.builder
     pod_groups = PodGroups(cluster, builder, worth_probing(cluster, templates, pods), pods, plan, progress)
-    Chooser(cluster, builder, pod_groups, plan, progress).choose()
+    Chooser(cluster, builder, pod_groups, plan, progress).choose(assessed=False)
     return pod_groups.class_of
 
 

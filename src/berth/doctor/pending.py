@@ -17,7 +17,7 @@ _LONGEST_PROVISIONING = timedelta(minutes=5)
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
     with cluster.what_if():
-        plan = make_plan(cluster, check_context.now, schedule=check_context.schedule)
+        plan = make_plan(cluster, check_context.now, schedule=check_context.schedule, with_mix=False)
     groups = {node: entry.group for entry in plan.scale_up for node in entry.nodes}
     alike: defaultdict[tuple[str, Severity, str, str], list[str]] = defaultdict(list)
     for entry in plan.pending:

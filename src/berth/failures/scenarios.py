@@ -53,7 +53,7 @@ def play_losses(
                 if cluster.pending:
                     for pod in expected:
                         cluster.upsert(pod)
-                    plan = make_plan(cluster, now, grow=grow, can_add=failure.allows)
+                    plan = make_plan(cluster, now, grow=grow, can_add=failure.allows, with_mix=False)
                     scenario.scale_up, scenario.added_cost_per_hour = plan.scale_up, plan.added_cost_per_hour
                     scenario.price_notes = plan.price_notes
                     pending, warnings = plan.pending, warnings + plan.warnings

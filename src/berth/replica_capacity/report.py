@@ -72,7 +72,7 @@ def count_capacity(
         templates = usable_templates(cluster, groups, now, warnings, Wanted(cluster))
         builder = NodeBuilder(cluster, templates)
         if cluster.pending and templates:
-            make_plan(cluster, now, progress=progress, groups=groups, can_add=_has_maximum)
+            make_plan(cluster, now, progress=progress, groups=groups, can_add=_has_maximum, with_mix=False)
         if add_upcoming_nodes(cluster, builder, templates, now) and cluster.pending:
             schedule_pending(cluster)
         for done, (workload, count, result) in enumerate(zip(workloads, counts, results, strict=True)):

@@ -50,7 +50,7 @@ def scale_up(
 ) -> ScaleUpPlan:
     """Chooses new nodes for the pods. The nodes are added to the cluster, and the pods are bound there.
 
-    `into` is an empty plan to fill in, for a caller that sets its `may_grow` or `freed`.
+    `into` is an empty plan to fill in, for a caller that sets its `may_grow`, `freed` or `wants_mix`.
     """
     scale_up_plan = into or ScaleUpPlan()
     scale_up_plan.reasons = {pod.key: [_EXPENDABLE] for pod in pods if is_expendable(pod)}
@@ -67,7 +67,7 @@ def scale_up(
     pod_groups = PodGroups(cluster, builder, templates, pods, scale_up_plan, progress)
     chooser = Chooser(cluster, builder, pod_groups, scale_up_plan, progress)
     if wanted.is_exact or not chooser.choose_by_solver():
-        chooser.choose(assessed=wanted.is_exact)
+        chooser.choose(assessed=wanted.is_exact and scale_up_plan.wants_mix)
     if scale_up_plan.added and not wanted.is_exact:
         scale_up_plan.warnings.append(_SAMPLED)
     scale_up_plan.limited_by = bottlenecks(cluster, pod_groups, scale_up_plan)

@@ -26,6 +26,7 @@ class ScaleUpPlan:
     # By group, what nodes that have gone since the groups were read counted toward its limits, less those that came.
     freed: Mapping[Group, Counter[str]] = field(default_factory=dict)
     may_grow: Callable[[Template], bool] | None = None  # other templates count only for their upcoming nodes
+    wants_mix: bool = True  # whether to work out `mix`, whose lower bound can take as long as the plan
     _count: int = 0
     # What the new nodes count toward the caps, and toward each group's limits.
     _used: Counter[str] = field(default_factory=Counter)

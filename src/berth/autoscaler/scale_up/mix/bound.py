@@ -4,8 +4,13 @@ import numpy as np
 
 from berth.autoscaler.scale_up.mix.coarse import coarsen
 from berth.autoscaler.scale_up.mix.exact import Cover, all_patterns
+from berth.autoscaler.scale_up.mix.patterns import MOST_CLASSES, MOST_TYPES, NEAR_ENOUGH, PatternProgram
 from berth.autoscaler.scale_up.mix.problem import Problem
 from berth.autoscaler.scale_up.mix.relaxation import Relaxation
+
+_MOST_PAIRS = 2500  # of a class and a node type that it fits on, for an integer program
+_MOST_CUTS = 6
+_WIDTH = 256  # of the knapsack's beam
 
 
 def plain_bound(problem: Problem) -> float:
@@ -24,15 +29,52 @@ def plain_bound(problem: Problem) -> float:
     return float(max(bounds))
 
 
-def solved_bound(problem: Problem) -> float:
-    """A bound from the integer program if the problem is small, and otherwise from its linear relaxation."""
+def solved_bound(problem: Problem, known_cost: float = np.inf) -> float:
+    """A bound from linear and integer programs. It does less work once it is near the cost of a known plan."""
     if not len(problem.counts):
         return 0.0
+    bound = 0.0
     if patterns := all_patterns(problem):
-        return Cover(problem, patterns, all_pods=True).least_cost()
+        cover = Cover(problem, patterns, all_pods=True)
+        bound = cover.least_cost()
+        if cover.is_proven:
+            return bound
     smaller = coarsen(problem, round_down=True)[0]
-    bound = Relaxation(smaller, all_pods=True).least_cost()
-    return bound if smaller is problem else max(bound, _shadow_price_bound(problem))
+    relaxation = Relaxation(smaller, all_pods=True)
+    bound = max(bound, relaxation.least_cost())
+    if smaller is not problem:
+        return max(bound, _shadow_price_bound(problem))
+    # Whole nodes add about one node's cost, which is nothing to a large plan.
+    goal = min(known_cost, bound + 2 * problem.types.cost.max()) / (1 + NEAR_ENOUGH)
+    if bound < goal and np.count_nonzero(problem.feasible) <= _MOST_PAIRS:
+        bound = max(bound, _whole_node_bound(problem, relaxation, goal))
+    return bound
+
+
+def _whole_node_bound(problem: Problem, relaxation: Relaxation, goal: float) -> float:
+    """Asks the relaxation for whole nodes, and each time that the pods do not pack into them, teaches it why.
+
+    The pattern program only suggests values for the pods. The knapsack's limit on a node's worth holds for any values.
+    """
+    if len(problem.counts) > MOST_CLASSES or len(problem.types.cost) > MOST_TYPES:
+        return relaxation.least_cost_in_whole_nodes()[0]
+    bound, each_type = 0.0, np.arange(len(problem.types.cost))
+    patterns = np.zeros((0, 1 + len(problem.counts)), dtype=np.int64)
+    for by_type in (False, True):
+        tried = None
+        for _ in range(_MOST_CUTS):
+            raised, nodes = relaxation.least_cost_in_whole_nodes(by_type)
+            if (bound := max(bound, raised)) >= goal or nodes is None:
+                return bound
+            if tried is not None and (nodes == tried).all():
+                break
+            program = PatternProgram(problem, patterns, each_type if by_type else problem.types.price_level)
+            program.solve(nodes, rounds=20)
+            if program.is_within_quotas:
+                break
+            relaxation.limit_worth(program.values, program.knapsack.pack(program.values, each_type, _WIDTH).most)
+            tried, patterns = nodes, program.patterns
+    return bound
 
 
 def _shadow_price_bound(problem: Problem) -> float:

@@ -72,6 +72,7 @@ class Cover:
         self._program = program = Program(self._width, whole=True)
         self._unit, costs = scaled(types.cost[pattern_types])
         self._costs = np.append(costs, np.zeros(self._pods.size))
+        self.is_proven = False  # whether the last answer is known to be the best
         nodes = np.arange(len(patterns))
         for pod_class, columns in zip(classes.tolist(), self._pods.T, strict=True):
             per_node, count = (
@@ -89,13 +90,16 @@ class Cover:
 
     def least_cost(self) -> float:
         self._program.minimise(self._costs)
+        self.is_proven = self._program.is_optimal
         return self._program.floor * self._unit
 
     def best(self) -> list[PackedNode]:
         """The nodes that meet each aim as far as the earlier aims allow. They may list more pods than there are."""
         chosen = np.zeros(self._width)
         for aim in self._aims():
-            if (found := self._program.minimise(aim)) is None:
+            found = self._program.minimise(aim)
+            self.is_proven = self._program.is_optimal
+            if found is None:
                 break
             chosen = found
             self._program.add_row(np.arange(self._width), aim, most=float(aim @ found))

@@ -41,6 +41,11 @@ class NodeTypes:
     uses: Floats  # by limit and type: what one node counts toward the limit
     limits: Floats  # what is left of each group's maxSize and resource limits, and of each cap
 
+    @property
+    def price_level(self) -> Ints:
+        """By type, a number that types of equal cost share, such as one instance type in several zones."""
+        return np.unique(self.cost, return_inverse=True)[1]
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -61,6 +66,14 @@ class Problem:
     def shares(self, node_type: int, classes: Ints) -> Floats:
         """The share of one node that a pod takes, by class and then dimension."""
         return np.asarray(self.amounts[classes] / self.types.capacity[node_type].clip(min=1))
+
+    def usable_capacity(self, node_type: int, classes: Ints) -> Floats:
+        """A node's capacity, down to a multiple of these requests' common divisor, since no sum of them uses more."""
+        amounts, capacity = self.amounts[classes], np.array(self.types.capacity[node_type])
+        is_whole = ((amounts < 2**53) & (amounts % 1 == 0)).all(axis=0) & amounts.any(axis=0)
+        is_whole &= (capacity > 0) & (capacity < np.inf)
+        capacity[is_whole] -= capacity[is_whole] % np.gcd.reduce(amounts[:, is_whole].astype(np.int64), axis=0)
+        return capacity
 
     def clashes(self, classes: Ints) -> Mask:
         """For each pair of these classes, whether their pods must be on different nodes."""

@@ -40,7 +40,7 @@ def assess(pod_groups: PodGroups, choices: NodeChoices, solution: Solution, gree
     problem, cost = _relaxed(pod_groups, choices, solution, costs), solution.cost(pod_groups, costs)
     bound = plain_bound(problem)
     if cost > bound * (1 + _TOLERANCE):
-        bound = max(bound, solved_bound(problem))
+        bound = max(bound, solved_bound(problem, cost))
     if abs(cost - bound) <= cost * 1e-6:  # the solver's own precision
         bound = cost
     return Mix("price" if priced else "size", round(cost, 9), round(bound, 9), round(greedy.cost(pod_groups, costs), 9))

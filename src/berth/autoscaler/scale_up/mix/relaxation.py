@@ -46,13 +46,33 @@ class Relaxation:
             for shares in (
                 problem.shares(node_type, suited).T if capacity_only else _node_limits(problem, node_type, suited)
             ):
-                program.add_row(np.append(self._column[suited, node_type], node_type), np.append(shares, -1), most=0)
+                self._limit_node(node_type, suited, shares)
+        self._totals: Ints | None = None
 
     def least_cost(self) -> float:
         self._program.minimise(
             self._costs(np.zeros(len(self._problem.counts)), np.zeros(len(self._problem.types.cost)))
         )
         return self._program.floor * self._unit
+
+    def least_cost_in_whole_nodes(self, by_type: bool = False) -> tuple[float, Floats | None]:
+        """A bound with a whole number of nodes at each price level, and the best such numbers found.
+
+        Whole numbers `by_type` may prove more, but that searches every split over the zones. There is no way back.
+        """
+        if self._totals is None:
+            self._totals = self._program.add_totals(self._problem.types.price_level)
+        each_type = np.arange(len(self._node_costs))
+        self._program.make_whole(np.append(self._totals, each_type) if by_type else self._totals)
+        found = self._program.minimise(self._node_costs)
+        nodes = None if found is None else found[each_type if by_type else self._totals]
+        return self._program.floor * self._unit, nodes
+
+    def limit_worth(self, values: Floats, most: Floats) -> None:
+        """Adds a known fact: at these values by class, the pods on a node of each type are worth at most `most`."""
+        for node_type in np.flatnonzero(most > 0).tolist():
+            suited = np.flatnonzero(self._problem.feasible[:, node_type])
+            self._limit_node(node_type, suited, values[suited] / (most[node_type] * (1 + 1e-7)))
 
     def shadow_prices(self) -> tuple[Floats, Floats]:
         """The worth of a unit of each limit, and of each dimension of each type's node. Needs `capacity_only`."""
@@ -80,6 +100,9 @@ class Relaxation:
         pods = np.where(problem.feasible, values[self._column], 0).clip(min=0)
         return Fractional(values[: len(penalty)], pods, program.duals[: len(counts), None] - penalty)
 
+    def _limit_node(self, node_type: int, classes: Ints, shares: Floats) -> None:
+        self._program.add_row(np.append(self._column[classes, node_type], node_type), np.append(shares, -1), most=0)
+
     def _costs(self, left_out: Floats, penalty: Floats) -> Floats:
         problem = self._problem
         return np.concatenate((self._node_costs, left_out, penalty[problem.feasible.nonzero()[1]]))
@@ -87,13 +110,11 @@ class Relaxation:
 
 def _node_limits(problem: Problem, node_type: int, classes: Ints) -> Iterator[Floats]:
     """Weights for the pods of these classes, such that those on one node never sum to more than 1."""
-    for amounts, capacity in zip(problem.amounts[classes].T, problem.types.capacity[node_type].tolist(), strict=True):
+    capacities = problem.types.capacity[node_type], problem.usable_capacity(node_type, classes)
+    for amounts, capacity, usable in zip(problem.amounts[classes].T, *capacities, strict=True):
         if not (amounts.any() and 0 < capacity < np.inf):
             continue
-        if amounts.max() < 2**53 and not (amounts % 1).any():
-            # No sum of requests reaches the capacity beyond the last multiple of their common divisor.
-            capacity -= capacity % int(np.gcd.reduce(amounts.astype(np.int64)))
-        shares = amounts / max(capacity, 1)
+        shares = amounts / max(usable, 1)
         yield shares
         for most in _FEW_TO_A_NODE:
             # At most two pods that each need over a third of a node fit on it, and so on.

@@ -8,6 +8,7 @@ from berth.autoscaler.scale_up.mix.coarse import coarsen
 from berth.autoscaler.scale_up.mix.exact import Cover, all_patterns
 from berth.autoscaler.scale_up.mix.filling import fillings
 from berth.autoscaler.scale_up.mix.problem import PackedNode, Problem
+from berth.autoscaler.scale_up.mix.refine import refine
 from berth.autoscaler.scale_up.mix.relaxation import Fractional, Relaxation
 from berth.cluster.index.arrays import Floats, Ints
 from berth.progress import Progress
@@ -24,7 +25,9 @@ def solve(problem: Problem, progress: Progress) -> list[PackedNode]:
     packing = _Packing(problem)
     if not packing.finish_exactly():
         packing.follow_relaxation(progress)
-    return packing.packed_nodes
+    elif packing.is_proven:
+        return packing.packed_nodes
+    return refine(problem, packing.packed_nodes, progress)
 
 
 class _Packing:
@@ -35,11 +38,14 @@ class _Packing:
         self._rng = np.random.default_rng(0)
         self._fillings = 0
         self.packed_nodes: list[PackedNode] = []
+        self.is_proven = True  # whether the exact ending found the cheapest nodes for its pods
 
     def finish_exactly(self) -> bool:
         rest = self._problem.remainder(self._left.copy(), self._limits.copy())
-        patterns = all_patterns(rest)
-        packed_nodes = Cover(rest, patterns, all_pods=False).best() if patterns else []
+        packed_nodes = []
+        if patterns := all_patterns(rest):
+            cover = Cover(rest, patterns, all_pods=False)
+            packed_nodes, self.is_proven = cover.best(), cover.is_proven
         for packed in sorted(
             packed_nodes, key=lambda packed: (rest.types.tier[packed.node_type], rest.types.cost[packed.node_type] > 0)
         ):

@@ -1,0 +1,130 @@
+"""The node-mix solver's steps for mid-size cases, on problems small enough for a brute force."""
+
+import math
+import random
+from collections import Counter
+from functools import cache
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+
+from berth.autoscaler.scale_up.mix.bound import solved_bound
+from berth.autoscaler.scale_up.mix.knapsack import Knapsack
+from berth.autoscaler.scale_up.mix.problem import Conflicts, NodeTypes, PackedNode, Problem
+from berth.autoscaler.scale_up.mix.refine import refine
+from berth.autoscaler.scale_up.mix.relaxation import Relaxation
+from berth.progress import silent
+
+SEEDS = range(20)
+ONE, NONE = frozenset({1}), frozenset()
+
+
+def small_problem(seed, tiers=(0,)):
+    """Two machines in two zones, and one free node. The second type has a limit, and the last takes any pod."""
+    pick = random.Random(seed).choice
+    machines = [((pick((9, 12, 16)), pick((10, 15, 31)), pick((3, 5, np.inf))), pick(range(4, 12))) for _ in "12"]
+    capacity, cost = zip(((8, 9, 2), 0), *machines, *machines, strict=True)
+    types = NodeTypes(
+        np.array(capacity, dtype=float),
+        np.array(cost, dtype=float),
+        np.array([0, *(pick(tiers) for _ in range(4))]),
+        np.eye(5)[:2],
+        np.array([pick((0, 1)), pick((1, 2))], dtype=float),
+    )
+    rules = (*[Conflicts()] * 4, Conflicts(ONE, ONE), Conflicts(ONE, NONE), Conflicts(NONE, ONE))
+    return Problem(
+        types,
+        np.array([(pick((0, 2, 3, 5, 8)), pick((1, 2.5, 4, 6, 9)), pick((0, 1, 2))) for _ in range(4)], dtype=float),
+        np.array([pick((1, 2, 3)) for _ in range(4)]),
+        np.array([[pick((True, True, False)) for _ in range(4)] + [True] for _ in range(4)]),
+        np.zeros(4, dtype=int),
+        [pick(rules) for _ in range(4)],
+    )
+
+
+def fits(problem, node_type, classes):
+    return (
+        problem.feasible[classes, node_type].all()
+        and (problem.amounts[classes].sum(axis=0) <= problem.types.capacity[node_type]).all()
+        and not any(problem.conflicts[one].clashes(problem.conflicts[other]) for one, other in combinations(classes, 2))
+    )
+
+
+def every_packing(problem, node_type):
+    counts = product(*(range(count + 1) for count in problem.counts))
+    return [each for each in counts if fits(problem, node_type, np.repeat(range(4), each))]
+
+
+@cache
+def least_cost(seed):
+    problem = small_problem(seed)
+    packings = [(node_type, each) for node_type in range(5) for each in every_packing(problem, node_type)]
+
+    @cache
+    def cheapest(left, limits):
+        if min(limits) < 0 or not any(left):
+            return math.inf if min(limits) < 0 else 0
+        first = next(pod_class for pod_class, count in enumerate(left) if count)
+        return min(
+            problem.types.cost[node_type] + cheapest(rest, (limits[0] - (node_type == 0), limits[1] - (node_type == 1)))
+            for node_type, pods in packings
+            if pods[first] and min(rest := tuple(have - taken for have, taken in zip(left, pods, strict=True))) >= 0
+        )
+
+    return cheapest(tuple(problem.counts.tolist()), tuple(problem.types.limits.tolist()))
+
+
+def one_node_each(problem):
+    return [PackedNode(4, (pod_class,)) for pod_class in np.repeat(range(4), problem.counts).tolist()]
+
+
+def cost_of(problem, packed_nodes):
+    return sum(problem.types.cost[packed.node_type] for packed in packed_nodes)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_node_is_worth_more_than_the_knapsack_says_however_narrow_its_beam(seed):
+    problem, values = small_problem(seed), np.random.default_rng(seed).integers(0, 9, 4).astype(float)
+    possible = [every_packing(problem, node_type) for node_type in range(5)]
+    best = np.array([max(np.array(each) @ values) for each in possible])
+    for width in (1, 2, 256):
+        packings = Knapsack(problem).pack(values, np.arange(5), width)
+        assert (packings.most >= best - 1e-9).all()
+        assert all(tuple(pods) in possible[each] for each in range(5) for pods in packings.pods[each].tolist())
+    assert packings.most == pytest.approx(best)
+
+
+def test_the_bound_in_whole_nodes_is_never_above_brute_force_and_mostly_meets_it(monkeypatch):
+    monkeypatch.setattr("berth.autoscaler.scale_up.mix.exact._MOST_CLASSES", 0)
+    met = Counter()
+    for seed in SEEDS:
+        problem, best = small_problem(seed), least_cost(seed)
+        bound = solved_bound(problem)
+        assert bound <= best + 1e-6, seed
+        met["whole"] += int(bound > best - 1e-4)
+        met["fractions"] += int(Relaxation(problem, all_pods=True).least_cost() > best - 1e-4)
+    assert met["whole"] >= 0.9 * len(SEEDS) > 2 * met["fractions"]
+
+
+def test_refining_the_worst_plan_finds_the_best():
+    for seed in SEEDS:
+        problem = small_problem(seed)
+        assert cost_of(problem, refine(problem, one_node_each(problem), silent)) == least_cost(seed), seed
+
+
+@pytest.mark.parametrize("most_classes", [64, 2])
+@pytest.mark.parametrize("seed", SEEDS[:12])
+def test_refining_keeps_every_pod_rule_limit_and_tier(seed, most_classes, monkeypatch):
+    monkeypatch.setattr("berth.autoscaler.scale_up.mix.refine.MOST_CLASSES", most_classes)
+    problem = small_problem(seed, tiers=(0, 1))
+    types, before = problem.types, one_node_each(problem)
+    if problem.feasible[0, 1] and types.tier[1] == types.tier[4]:
+        before[0] = PackedNode(1, (0,))  # uses up some of a limit, even if it is not repacked
+    after = refine(problem, before, silent)
+    assert sorted(each for packed in after for each in packed.classes) == [packed.classes[0] for packed in before]
+    assert all(fits(problem, packed.node_type, list(packed.classes)) for packed in after)
+    assert all(types.tier[packed.node_type] <= types.tier[4] for packed in after)
+    assert (types.uses[:, [packed.node_type for packed in after]].sum(axis=1) <= types.limits).all()
+    assert cost_of(problem, after) <= cost_of(problem, before)
+    assert refine(problem, before, silent) == after
