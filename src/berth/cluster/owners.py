@@ -2,7 +2,7 @@
 
 import re
 
-from berth.cluster.store import Store
+from berth.cluster.store import Owners, Store
 from berth.kube.objects.kind_spec import api_group
 from berth.kube.objects.meta import KubeObject, OwnerReference
 from berth.kube.objects.workloads import (
@@ -18,6 +18,7 @@ from berth.kube.objects.workloads import (
 REVISION_KINDS = ("ReplicaSet", "ReplicationController")  # a workload above one of these has one for each template
 HASH_LABELS: dict[type[Workload], str] = {Deployment: "pod-template-hash", Rollout: "rollouts-pod-template-hash"}
 
+_NO_OWNERS = Owners(None, None, None, None)
 _KINDS = {name.__name__: [kind for kind in WORKLOAD_KINDS if kind.__name__ == name.__name__] for name in WORKLOAD_KINDS}
 # A CronJob's Job is named for its scheduled time, in minutes since 1970. A date such as 20260101 is no such time.
 _SCHEDULED_JOB = re.compile(r"(.+)-(?:2[5-9]|3[0-9])[0-9]{6}")
@@ -33,20 +34,23 @@ def find_workload(store: Store, kind: str, key: str, api_version: str = "") -> W
     return other if other and (not api_version or api_group(api_version) == api_group(other.written_version)) else None
 
 
+def workload_named(store: Store, ref: str) -> Workload | None:
+    """The workload with this `Kind/namespace/name`."""
+    if (found := store.known_workloads.get(ref)) is None:
+        kind, _, key = ref.partition("/")
+        if found := find_workload(store, kind, key):
+            store.known_workloads[ref] = found
+    return found
+
+
 def controller_of(store: Store, owned: KubeObject) -> Workload | None:
     """The workload that controls the object. It is found by name, since a manifest that replaces it has no UID."""
-    return _find(store, owned, owned.metadata.controller)
+    return _owners_of(store, owned).controller
 
 
 def workload_of(store: Store, owned: KubeObject) -> Workload | None:
     """The object's controller, or the workload above it if that is a ReplicaSet or a ReplicationController."""
-    if (reference := owned.metadata.controller) is None:
-        return None
-    owner = _find(store, owned, reference)
-    if reference.kind not in REVISION_KINDS:
-        return owner
-    above = _find(store, owned, _above(owned, reference, owner))
-    return above if isinstance(above, Scalable) else owner
+    return _owners_of(store, owned).workload
 
 
 def owner_ref(store: Store, owned: KubeObject) -> str | None:
@@ -55,16 +59,31 @@ def owner_ref(store: Store, owned: KubeObject) -> str | None:
     It looks past ReplicaSets, ReplicationControllers and a CronJob's Jobs. An operator's StatefulSet or Deployment is
     a workload of its own.
     """
-    if (reference := owned.metadata.controller) is None:
-        return None
-    if reference.kind in REVISION_KINDS or reference.kind == "Job":
-        reference = _above(owned, reference, _find(store, owned, reference)) or reference
-    return f"{reference.kind}/{owned.metadata.namespace}/{reference.name}"
+    return _owners_of(store, owned).topmost
 
 
 def replica_owner_ref(store: Store, owned: KubeObject) -> str | None:
     """Like `owner_ref`, but it stops at the topmost workload that is in the input, whose replicas can be read."""
-    return workload.ref if (workload := workload_of(store, owned)) else owner_ref(store, owned)
+    return _owners_of(store, owned).with_replicas
+
+
+def _owners_of(store: Store, owned: KubeObject) -> Owners:
+    meta = owned.metadata
+    if (reference := meta.controller) is None:
+        return _NO_OWNERS
+    if known := store.known_owners.get(key := (meta.namespace, reference.name, reference.kind, reference.api_version)):
+        return known
+    workload = owner = _find(store, owned, reference)
+    top = reference
+    if reference.kind in REVISION_KINDS or reference.kind == "Job":
+        top = (above := _above(owned, reference, owner)) or reference
+        if reference.kind != "Job" and isinstance(found := _find(store, owned, above), Scalable):
+            workload = found
+    topmost = f"{top.kind}/{meta.namespace}/{top.name}"
+    owners = Owners(owner, workload, topmost, workload.ref if workload else topmost)
+    if owner:  # without it, the answer depends on the object's labels too
+        store.known_owners[key] = owners
+    return owners
 
 
 def _find(store: Store, owned: KubeObject, reference: OwnerReference | None) -> Workload | None:

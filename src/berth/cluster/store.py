@@ -1,16 +1,31 @@
 """The objects of one cluster, by kind and key."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from berth.kube.objects.meta import AnyKind, KubeObject, Labels
 from berth.kube.objects.policy import Namespace
+from berth.kube.objects.workloads import WORKLOAD_KINDS, Workload
+
+_WORKLOAD_KINDS = frozenset(WORKLOAD_KINDS)
+
+
+class Owners(NamedTuple):
+    """An object's owners, as the functions of `cluster.owners` give them."""
+
+    controller: Workload | None
+    workload: Workload | None
+    topmost: str | None
+    with_replicas: str | None
 
 
 class Store:
     def __init__(self) -> None:
         self._objects: dict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self.revision: Counter[type[KubeObject]] = Counter()
+        # For `cluster.owners`, until a workload changes: by a controller that is here, and by a workload's `ref`.
+        self.known_owners: dict[tuple[str, str, str, str], Owners] = {}
+        self.known_workloads: dict[str, Workload] = {}
 
     def get(self, kind: type[AnyKind], key: str) -> AnyKind | None:
         return self._objects[kind].get(key)
@@ -35,4 +50,7 @@ class Store:
         elif old is not None:
             del objects[key]
         self.revision[kind] += 1
+        if kind in _WORKLOAD_KINDS:
+            self.known_owners.clear()
+            self.known_workloads.clear()
         return old

@@ -9,8 +9,8 @@ from itertools import islice
 from msgspec import Struct
 
 from berth.cluster.admission.workloads.in_order import earlier_pods
-from berth.cluster.admission.workloads.replacement import replacement_for
-from berth.cluster.owners import find_workload, replica_owner_ref, workload_of
+from berth.cluster.admission.workloads.replacement import is_replaced
+from berth.cluster.owners import replica_owner_ref, workload_named, workload_of
 from berth.cluster.state import Cluster
 from berth.disruption.pdb import PdbTracker
 from berth.disruption.ready_times import start_allowance
@@ -105,7 +105,7 @@ class Availability:
                 del self.shortages[workload]
 
     def evicting(self, pod: Pod, now: datetime) -> None:
-        if (workload := self._pods.workload_of(pod)) and pod.ready and replacement_for(self._cluster, pod):
+        if (workload := self._pods.workload_of(pod)) and pod.ready and is_replaced(self._cluster, pod):
             pods = self._pods.of(workload)
             self._record(workload, pod, len(pods.ready), pods.unready.values(), now)
 
@@ -152,6 +152,8 @@ class Availability:
             return None
         own, is_short = self._pods.of(workload), workload in self.shortages
         if not own.unready and (is_short or len(own) >= self._replicas(workload)):
+            return None
+        if is_short and all(map(self.is_starting, own.unready.values())):
             return None
         for key in islice(earlier_pods(self._cluster, pod), len(own) + 1):
             if key in own.unready:
@@ -241,8 +243,7 @@ class Availability:
         ]
 
     def _replicas(self, workload: str) -> int:
-        kind, _, key = workload.partition("/")
-        owner = find_workload(self._cluster, kind, key)
+        owner = workload_named(self._cluster, workload)
         return owner.spec.replicas if isinstance(owner, Scalable) and not owner.metadata.deletion_timestamp else 0
 
     def _lacks_replicas(self, workload: str) -> bool:
@@ -259,8 +260,8 @@ class Availability:
         return min(shortage.before, self._replicas(workload)) if shortage.has_replicas else shortage.before
 
     def _missing(self, workload: str) -> int:
-        ready = self._pods.of(workload).ready
-        return self._wanted(workload) - len(ready) + len(ready & self._pdbs.asked_to_leave)
+        ready, asked = self._pods.of(workload).ready, self._pdbs.asked_to_leave
+        return self._wanted(workload) - len(ready) + (len(ready & asked) if asked else 0)
 
     def _replacements(self, workload: str) -> list[Pod]:
         before, unready = self.shortages[workload].unready_before, self._pods.of(workload).unready.values()

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable
 
 from berth.cluster.pdb_status import PdbStatus, is_healthy, pods_under, status_of
 from berth.cluster.state import Cluster
-from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.meta import KubeObject, Labels
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
+from berth.kube.objects.shape import Shape
 from berth.kube.objects.workloads import WORKLOAD_KINDS
 
 AFFECTS_PDB_STATUS = (PodDisruptionBudget, *WORKLOAD_KINDS)
+_MOST_SHAPES = 16384  # a process that never ends sees ever new ones
 PodTest = Callable[[Cluster, Pod], bool]
 
 
@@ -23,6 +25,7 @@ class PdbTracker:
         self._healthy: Counter[str] = Counter()
         self._allowed: dict[str, int] = {}  # each until its budget's healthy pods change
         self._budgets: dict[str, tuple[str, ...]] = {}  # by pod
+        self._of_replicas: dict[Shape, tuple[Labels, tuple[str, ...]]] = {}  # for those that share the first's labels
         self._counts: dict[tuple[str, PodTest], tuple[int, int]] = {}  # each with the cluster's revision
         # Pods whose eviction was requested, and that the cluster does not show as terminating yet.
         self.asked_to_leave = set() if asked_to_leave is None else asked_to_leave
@@ -42,13 +45,20 @@ class PdbTracker:
             self._statuses.clear()
             self._allowed.clear()
             self._budgets.clear()
+            self._of_replicas.clear()
             self._counts.clear()
 
     def of(self, pod: Pod) -> tuple[str, ...]:
         """The keys of the budgets that select the pod."""
+        meta, first = pod.metadata, self._of_replicas.get(pod.shape)
+        if first and first[0] is meta.labels:
+            return first[1]
         if (keys := self._budgets.get(pod.key)) is None:
-            meta = pod.metadata
-            keys = self._budgets[pod.key] = tuple(sorted(self._cluster.budgets.matching(meta.namespace, meta.labels)))
+            keys = tuple(sorted(self._cluster.budgets.matching(meta.namespace, meta.labels)))
+            if first or len(self._of_replicas) >= _MOST_SHAPES:
+                self._budgets[pod.key] = keys
+            else:
+                self._of_replicas[pod.shape] = meta.labels, keys
         return keys
 
     def ready_pods_by_budget(self, pods: Iterable[Pod]) -> Counter[str]:
@@ -111,7 +121,7 @@ class PdbTracker:
             self._count(self._cluster.all(Pod)[key], 1)
 
     def _is_healthy(self, pod: Pod) -> bool:
-        return is_healthy(pod) and pod.key not in self.asked_to_leave
+        return is_healthy(pod) and not (self.asked_to_leave and pod.key in self.asked_to_leave)
 
     def _count(self, pod: Pod, change: int) -> None:
         if self._is_healthy(pod):

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.cluster.admission.workloads.replacement import replacement_for
+from berth.cluster.admission.workloads.replacement import is_replaced
 from berth.cluster.index.arrays import Mask, NodeBits, as_bits
 from berth.cluster.index.sparse_counter import SparseCounter
+from berth.cluster.replica_runs import are_replicas
 from berth.cluster.state import Cluster
 from berth.disruption.suitable_nodes import SuitableNodes
 from berth.kube.objects.pod import Pod
+from berth.kube.objects.shape import Shape
 from berth.kube.objects.storage import PersistentVolumeClaim
 
 _SPARE_SLOTS = 4  # attach slots that a node must have free to count for a pod with volumes
@@ -64,12 +66,13 @@ class SpareRoom:
         self._domains: dict[str, list[NodeBits]] = {}  # by topology key
         self._per_node: dict[str, bool] = {}  # by topology key, whether no two nodes share a value
         self._holding: dict[SparseCounter, NodeBits] = {}
+        self._last_replica: dict[Shape, tuple[Pod, _Choices | None]] = {}  # of those with no volumes
 
     def with_pods(self, moving: Moving, pods: list[Pod], closing: int = 0) -> Moving | None:
         """`moving` with these bound pods too, and so many more nodes closed. None unless all are then sure to fit."""
         if self._cluster.nominees or not self._open_bits:
             return None
-        pods = [pod for pod in pods if not pod.terminating or replacement_for(self._cluster, pod)]
+        pods = [pod for pod in pods if not pod.terminating or is_replaced(self._cluster, pod)]
         moving = moving.copy()
         moving.closed += closing
         moving.pods += len(pods)
@@ -94,7 +97,7 @@ class SpareRoom:
             if choices and suffice(*choices):
                 moving.fewest[choices.need] = min(choices.nodes, moving.fewest.get(choices.need, choices.nodes))
                 moving.keeping_apart += choices.need.keeps_apart
-            elif replacement_for(self._cluster, pod):  # or else the pod is only deleted
+            elif is_replaced(self._cluster, pod):  # or else the pod is only deleted
                 return None
         return moving if all(suffice(*each) for each in moving.fewest.items()) else None
 
@@ -118,6 +121,14 @@ class SpareRoom:
 
     def _choices(self, pod: Pod, afresh: bool) -> _Choices | None:
         """None for a pod with a rule that counting cannot settle."""
+        if pod.volumes or pod.own_claims or pod.pinned_to or pod.refusal:
+            return self._count_choices(pod, afresh)
+        known = None if afresh else self._last_replica.get(pod.shape)
+        if known is None or not are_replicas(known[0], pod):
+            known = self._last_replica[pod.shape] = pod, self._count_choices(pod, afresh)
+        return known[1]
+
+    def _count_choices(self, pod: Pod, afresh: bool) -> _Choices | None:
         shape = self._cluster.as_filtered(pod)
         has_devices = pod.own_claims or shape.spec.resource_claims or shape.extended_resources
         if has_devices or shape.host_ports or shape.pod_group or pod.pinned_to or pod.refusal:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from berth.cluster.owners import find_workload, owner_ref
+from berth.cluster.owners import owner_ref, workload_named
 from berth.cluster.released_pods import release_of
 from berth.cluster.state import Cluster
 from berth.disruption.drain_simulator import DrainSimulator
@@ -26,13 +26,21 @@ class _PodsByOwner:
         for pod in cluster.all(Pod).values():
             self.add(pod)
 
-    def add(self, pod: Pod, owner: str | None = None) -> str | None:
+    def add(self, pod: Pod) -> str | None:
         if pod.terminating or pod.finished:
             return None
         key = pod.key
-        owner = self.owner_of[key] = owner or owner_ref(self._cluster, pod) or pod.ref
+        owner = self.owner_of[key] = owner_ref(self._cluster, pod) or pod.ref
         self.pods[owner][key] = pod
         self.ready[owner] += pod.ready
+        return owner
+
+    def update_status(self, pod: Pod) -> str | None:
+        """For a pod that has the same metadata as before, and has not finished. None if the index lacks it."""
+        if owner := self.owner_of.get(key := pod.key):
+            pods = self.pods[owner]
+            self.ready[owner] += pod.ready - pods[key].ready
+            pods[key] = pod
         return owner
 
     def remove(self, key: str) -> str | None:
@@ -89,11 +97,16 @@ class OutageTracker:
 
     def _notice_pod(self, old: Pod | None, new: Pod | None, now: float) -> None:
         left = None
+        if old and new and old.metadata is new.metadata and not new.finished and (own := self._index.update_status(new)):
+            self._follow(own, now)
+            return
+        if old and not new and old.terminating and not self._state.evictions_unseen:
+            return  # it has been counted since it began to terminate
         if old:
             if new is None or new.terminating or new.metadata.uid != old.metadata.uid:
                 self._notice_departure(old, now)
             left = self._index.remove(old.key)
-        entered = self._index.add(new, left if old and old.metadata is new.metadata else None) if new else None
+        entered = self._index.add(new) if new else None
         if left and left != entered:
             self._follow(left, now)
         if entered:
@@ -175,8 +188,7 @@ class OutageTracker:
             own.wanted = 0
 
     def _written_replicas(self, workload: str, default: int) -> int:
-        kind, _, key = workload.partition("/")
-        found = find_workload(self._cluster, kind, key)
+        found = workload_named(self._cluster, workload)
         if not isinstance(found, Scalable) or found.spec.replicas is UNSET_REPLICAS:
             return default
         return 0 if found.metadata.deletion_timestamp else found.spec.replicas

@@ -73,10 +73,10 @@ class SimulatedPods:
                 timeline.after(self._ready_times.of(pod), partial(self._become_ready, pod))
 
     def evict(self, pod: Pod, forced: bool) -> None:
-        timeline, earlier = self._timeline, self._move_of.pop(pod.key, None)
-        name = earlier.pod if earlier else pod.key
+        timeline, earlier = self._timeline, self._move_of.pop(key := pod.key, None)
+        name = earlier.pod if earlier else key
         move = Move(name, pod.node_name, at=timeline.now, empty_dir=self._loses_data(pod), forced=forced)
-        if started := self._started_first.pop(pod.key, None):
+        if started := self._started_first.pop(key, None):
             move = started.move
             move.at, move.forced, move.started_first = timeline.now, forced, move.ready_at is not None
         elif release_of(pod) and (newest := self._newest_ready_beside(pod)):  # the input shows it released
@@ -196,8 +196,9 @@ class SimulatedPods:
 
     def _create(self, old: Pod, replacement: Pod, move: Move, serial: int) -> None:
         keeps_its_name = old.keeps_its_name
+        pods = self._cluster.all(Pod)
         for key in earlier_pods(self._cluster, replacement) if keeps_its_name else ():
-            if not ((earlier := self._cluster.get(Pod, key)) and is_healthy(earlier)):
+            if not ((earlier := pods.get(key)) and is_healthy(earlier)):
                 self._out_of_turn.setdefault(key, []).append(partial(self._create, old, replacement, move, serial))
                 return
         if refusal := refusal_of_one_more(self._cluster, replacement):
@@ -228,7 +229,8 @@ class SimulatedPods:
         current = self._cluster.get(Pod, key := pod.key)
         if current and current.metadata.uid == pod.metadata.uid and not current.terminating:
             ready = pod.metadata.uid not in self._never_ready
-            if any(each.replacement == key for each in self._started_first.values()):  # for minReadySeconds
+            started_first = self._started_first.values()
+            if started_first and any(each.replacement == key for each in started_first):  # for minReadySeconds
                 since, taken = self._moment(self._timeline.now), timedelta(seconds=self._ready_times.of(pod))
                 current = replace(current, ready_since=since, start_time=since - taken if pod.start_time else None)
             self._timeline.put(replace(current, phase="Running", ready=ready, started=True))

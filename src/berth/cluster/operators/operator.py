@@ -75,9 +75,9 @@ class OperatorTable:
         self._labels = {(each.key, value) for each in needed for value in each.values}
 
     def of(self, pod: Pod) -> Operator | None:
-        labels, owner = pod.metadata.labels, pod.metadata.controller
+        labels, kinds = pod.metadata.labels, self._owner_kinds
         has_label = not (self._keys.isdisjoint(labels) and self._labels.isdisjoint(labels.items()))
-        if not (has_label or (owner and owner.kind in self._owner_kinds)):
+        if not (has_label or (kinds and (owner := pod.metadata.controller) and owner.kind in kinds)):
             return None
         return next((row for row in self.rows if row.manages(pod)), None)
 

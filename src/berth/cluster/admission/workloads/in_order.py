@@ -14,8 +14,10 @@ def earlier_pods(cluster: Cluster, pod: Pod) -> Iterator[str]:
     """The keys of the pods that must be ready before this one is created. They may not exist."""
     owner = controller_of(cluster, pod) if pod.keeps_its_name else None
     if isinstance(owner, StatefulSet) and owner.spec.pod_management_policy != "Parallel":
+        key = owner.key
         for ordinals in owner.spec.ordinal_ranges():
-            yield from (f"{owner.key}-{each}" for each in range(ordinals.start, min(ordinals.stop, _ordinal(pod))))
+            for ordinal in range(ordinals.start, min(ordinals.stop, _ordinal(pod))):
+                yield f"{key}-{ordinal}"
 
 
 def held_back_by(cluster: Cluster, stuck: Iterable[Pod]) -> Iterator[Reason]:
