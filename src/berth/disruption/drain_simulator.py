@@ -16,7 +16,7 @@ from berth.disruption.operators import Operators
 from berth.disruption.pdb import AFFECTS_PDB_STATUS, PdbTracker
 from berth.disruption.pdb_blockers import budget_blockers, down_together_blockers
 from berth.disruption.placeholders import is_placeholder
-from berth.disruption.policy import KEEP_NODE_FIX, EvictionPolicy, Fate, must_leave, pods_to_drain, protection_ends
+from berth.disruption.policy import KEEP_NODE_FIX, EvictionPolicy, Fate, must_leave, protection_ends
 from berth.disruption.reservations import Reservations
 from berth.disruption.simulate import AddNode, Destinations, Removal
 from berth.disruption.start_first import StartFirst
@@ -54,6 +54,9 @@ class DrainSimulator:
         self.operators = Operators(cluster, self.pdbs)
         self.start_first = StartFirst(cluster, self.pdbs, policy.start_first, not policy.keeps_workloads_up)
         self._to_evict: dict[str, PodsToEvict] = {}
+        self._unremarkable: dict[
+            str, list[Pod]
+        ] = {}  # of a node whose pods have changed: none blocked or had an operator
         self._read: set[str] = set()  # nodes whose pods to evict, and the status of their budgets, are cached
         self._local_volumes: LocalVolumes | None = None
         self._departures: Departures | None = None
@@ -66,29 +69,43 @@ class DrainSimulator:
         match found := new or old:
             case Pod():
                 for node in (found.node_name, old.node_name if isinstance(old, Pod) else ""):
-                    self._to_evict.pop(node, None)
+                    if (known := self._to_evict.pop(node, None)) and not (known.blockers or known.of_operators):
+                        self._unremarkable[node] = known.pods
                     self._read.discard(node)
+            case Node() if not new:
+                self._unremarkable.pop(found.name, None)
             case PersistentVolume():
                 self._local_volumes = None
             case _ if isinstance(found, AFFECTS_PDB_STATUS):
                 self._read.clear()
+                self._unremarkable.clear()
                 if isinstance(found, PodDisruptionBudget):
                     self._to_evict.clear()
 
     def to_evict(self, node: str) -> PodsToEvict:
         known = self._to_evict.get(node)
         if known is None:
-            pdbs, pods = self.pdbs, [pod for pod in pods_to_drain(self.cluster, node) if not pod.terminating]
-            doubtful = [pod for pod in pods if not pod.ready or len(pdbs.of(pod)) > 1]
-            by_budget, of_operators = pdbs.ready_pods_by_budget(pods), list(filter(self.cluster.operators.of, pods))
-            known = self._to_evict[node] = PodsToEvict(pods, [], by_budget, doubtful, self.now, of_operators)
-        if known.expires and known.expires <= self.now:
-            known.blockers = [
-                each for pod in known.pods for each in self.policy.pod_blockers(self.cluster, pod, self.now)
-            ]
-            ends = (protection_ends(pod, self.now) for pod in known.pods) if known.blockers else ()
-            known.expires = min(filter(None, ends), default=None)
+            known = self._to_evict[node] = self._read_pods(node)
+        elif known.expires and known.expires <= self.now:
+            self._find_blockers(known, known.pods)
         return known
+
+    def _read_pods(self, node: str) -> PodsToEvict:
+        cluster, pdbs, seen = self.cluster, self.pdbs, set(map(id, earlier := self._unremarkable.pop(node, ())))
+        here = info.pods if (info := cluster.nodes.infos.get(node)) else {}
+        on_node = [here[key] for key in sorted(here)]
+        pods = [pod for pod in on_node if id(pod) in seen or (not pod.terminating and must_leave(cluster, pod))]
+        new = [pod for pod in pods if id(pod) not in seen] if earlier else pods
+        doubtful = [pod for pod in pods if not pod.ready or len(pdbs.of(pod)) > 1]
+        of_operators = list(filter(cluster.operators.of, new))
+        found = PodsToEvict(pods, [], pdbs.ready_pods_by_budget(pods), doubtful, None, of_operators)
+        self._find_blockers(found, new)
+        return found
+
+    def _find_blockers(self, found: PodsToEvict, among: list[Pod]) -> None:
+        found.blockers = [each for pod in among for each in self.policy.pod_blockers(self.cluster, pod, self.now)]
+        ends = (protection_ends(pod, self.now) for pod in among) if found.blockers else ()
+        found.expires = min(filter(None, ends), default=None)
 
     def read_before_moving(self, nodes: set[str]) -> None:
         """Caches the nodes' pods and budgets. Read first inside a what-if, they would include simulated moves."""

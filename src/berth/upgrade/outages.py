@@ -97,7 +97,13 @@ class OutageTracker:
 
     def _notice_pod(self, old: Pod | None, new: Pod | None, now: float) -> None:
         left = None
-        if old and new and old.metadata is new.metadata and not new.finished and (own := self._index.update_status(new)):
+        if (
+            old
+            and new
+            and old.metadata is new.metadata
+            and not new.finished
+            and (own := self._index.update_status(new))
+        ):
             self._follow(own, now)
             return
         if old and not new and old.terminating and not self._state.evictions_unseen:
