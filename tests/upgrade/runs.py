@@ -44,7 +44,6 @@ class Run:
         state = decode_state(stored or encode_state(self.state))
         context = RolloutContext(self.cluster, self.settings, STRATEGIES["skip-blocked"], state)
         self._simulation.rollout = Rollout(context)
-        self.timeline.listener = self.rollout.notice
         return [each for each in self.send(events.Started) if not isinstance(each, SoftTaint)]
 
     def send(self, event, *fields):

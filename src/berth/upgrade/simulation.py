@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from berth.cluster.state import Cluster
 from berth.disruption.drain import unused_attachments
 from berth.disruption.policy import Fate
-from berth.kube.objects.meta import ObjectMeta
+from berth.kube.objects.meta import KubeObject, ObjectMeta
 from berth.kube.objects.node import CORDON, HOSTNAME, Node, Taint
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import VolumeAttachment
@@ -45,7 +45,7 @@ class Simulation:
     def __init__(self, cluster: Cluster, settings: Settings, strategy: Strategy) -> None:
         self._cluster, self._times, self._name = cluster, settings.times, strategy.name
         self.rollout = Rollout(RolloutContext(cluster, settings, strategy))
-        self.timeline = Timeline(cluster, self.rollout.notice)
+        self.timeline = Timeline(cluster, self._notice)
         self.pods = SimulatedPods(self.timeline, settings.times, self._add_node, self.rollout.state.moment)
         self._operators = SimulatedOperators(self.timeline, self.pods, self.rollout.context.simulator)
         self.steps: list[Step] = []
@@ -120,6 +120,9 @@ class Simulation:
         if (start := self._cordoned_at.pop(node, None)) is not None and not updated:
             pool, reason = self.rollout.context.pool_of[node].name, self.rollout.state.rollback_reasons.get(node)
             self._rolled_back.append(FailedDrain(node, pool, start, self.timeline.now, reason))
+
+    def _notice(self, old: KubeObject | None, new: KubeObject | None, now: float) -> None:
+        self.rollout.notice(old, new, now)
 
     def _add_node(self, pod: Pod) -> str | None:
         return self.rollout.context.headroom.add_node(pod)

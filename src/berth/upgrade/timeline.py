@@ -15,7 +15,7 @@ class Timeline:
     def __init__(self, cluster: Cluster, listener: Listener) -> None:
         self.cluster = cluster
         self.now = 0.0
-        self.listener = listener
+        self._listener = listener
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
 
@@ -37,13 +37,13 @@ class Timeline:
     def put(self, found: KubeObject) -> None:
         old = self.cluster.get(type(found), found.key)
         self.cluster.upsert(found)
-        self.listener(old, found, self.now)
+        self._listener(old, found, self.now)
 
     def tell(self, old: KubeObject | None, new: KubeObject | None) -> None:
         """Tells the listener of a change that the caller has made to the cluster itself."""
-        self.listener(old, new, self.now)
+        self._listener(old, new, self.now)
 
     def remove(self, kind: type[KubeObject], key: str) -> None:
         if old := self.cluster.get(kind, key):
             self.cluster.delete(kind, key)
-            self.listener(old, None, self.now)
+            self._listener(old, None, self.now)
