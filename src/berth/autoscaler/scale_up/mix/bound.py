@@ -9,6 +9,7 @@ from berth.autoscaler.scale_up.mix.problem import Problem
 from berth.autoscaler.scale_up.mix.relaxation import Relaxation
 
 _MOST_PAIRS = 2500  # of a class and a node type that it fits on, for an integer program
+_MOST_CLASSES_BY_TYPE = 24  # with more, that search runs out of branches before it proves anything
 _MOST_CUTS = 6
 _WIDTH = 256  # of the knapsack's beam
 
@@ -60,7 +61,7 @@ def _whole_node_bound(problem: Problem, relaxation: Relaxation, goal: float) -> 
         return relaxation.least_cost_in_whole_nodes()[0]
     bound, each_type = 0.0, np.arange(len(problem.types.cost))
     patterns = np.zeros((0, 1 + len(problem.counts)), dtype=np.int64)
-    for by_type in (False, True):
+    for by_type in (False, True) if len(problem.counts) <= _MOST_CLASSES_BY_TYPE else (False,):
         tried = None
         for _ in range(_MOST_CUTS):
             raised, nodes = relaxation.least_cost_in_whole_nodes(by_type)
