@@ -103,7 +103,7 @@ class NewPods:
             schedule = schedule_pending(cluster)
             victims = [victim for each in schedule.evictions.values() for victim in each.victims]
             if not schedule.placed:
-                plan = make_plan(cluster, plane.now, grow=plane.grow and may_grow, with_mix=False)
+                plan = make_plan(cluster, plane.now, grow=plane.grow and may_grow, schedule=schedule, with_mix=False)
                 self.scale_ups += plan.scale_up
                 self.price_notes += plan.price_notes
                 self.warnings += [each for each in plan.warnings if each.code != "pods-created-in-order"]

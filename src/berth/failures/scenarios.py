@@ -19,7 +19,7 @@ from berth.nodegroups.template import usable_templates
 from berth.nodegroups.upcoming import add_upcoming_nodes
 from berth.progress import Progress, silent
 from berth.reason import Reason, counted, some_of
-from berth.scheduling.batch import schedule_pending
+from berth.scheduling.batch import Schedule, schedule_pending
 from berth.upgrade.plan import settle
 
 
@@ -53,7 +53,9 @@ def play_losses(
                 if cluster.pending:
                     for pod in expected:
                         cluster.upsert(pod)
-                    plan = make_plan(cluster, now, grow=grow, can_add=failure.allows, with_mix=False)
+                    # The pods that are left have just been tried. A gang is tried again, for its reason.
+                    schedule = None if expected or cluster.gangs.pending else Schedule()
+                    plan = make_plan(cluster, now, grow=grow, can_add=failure.allows, schedule=schedule, with_mix=False)
                     scenario.scale_up, scenario.added_cost_per_hour = plan.scale_up, plan.added_cost_per_hour
                     scenario.price_notes = plan.price_notes
                     pending, warnings = plan.pending, warnings + plan.warnings
