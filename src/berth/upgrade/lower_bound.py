@@ -11,11 +11,13 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from berth.cluster.admission.workloads.replacement import replacement_for
+from berth.cluster.owners import owner_ref
 from berth.cluster.pdb_status import pods_under
 from berth.disruption.availability import spare_without_budget
 from berth.disruption.drain import grace, ignores_cordons
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.ready_times import ReadyTimes
+from berth.disruption.start_first_rules import is_asked_for, lasting_refusal
 from berth.disruption.workload_pods import PodsByWorkload
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
@@ -85,9 +87,11 @@ class _Evictions:
         for key, going in under.items():
             if key not in self._allowed:
                 covered = len(pods_under(cluster, cluster.all(PodDisruptionBudget)[key]))
-                self._allowed[key] = max(pdbs.status(key).allowed(covered), 1)
-            if len(going) > self._allowed[key]:
-                yield going, self._allowed[key]
+                self._allowed[key] = pdbs.status(key).allowed(covered)
+            # Each workload may have one replacement starting first, on top of what the budget allows.
+            starting_first = {owner_ref(cluster, pod) for pod in going if self._may_start_first(pod)}
+            if len(going) > (at_once := max(self._allowed[key] + len(starting_first), 1)):
+                yield going, at_once
 
     def without_budgets(self, pods: list[Pod]) -> Iterator[_Queue]:
         """Likewise, by workload. One with an unready pod is left out, since that pod may make up for another."""
@@ -129,7 +133,10 @@ class _Evictions:
     def _is_plainly_replaced(self, pod: Pod) -> bool:
         """Whether its controller replaces it after its eviction, with a pod that the cordon keeps off the node."""
         cluster = self._cluster
-        is_special = (
-            cluster.operators.of(pod) or ignores_cordons(cluster, pod) or self._simulator.start_first.applies(pod)
-        )
+        is_special = cluster.operators.of(pod) or ignores_cordons(cluster, pod) or self._may_start_first(pod)
         return not is_special and replacement_for(cluster, pod) is not None
+
+    def _may_start_first(self, pod: Pod) -> bool:
+        simulator = self._simulator
+        is_asked = simulator.start_first.in_use and is_asked_for(self._cluster, pod, simulator.policy.start_first)
+        return is_asked and lasting_refusal(self._cluster, pod) is None
