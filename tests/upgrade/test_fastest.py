@@ -7,6 +7,7 @@ from berth.disruption.policy import EvictionPolicy
 from berth.disruption.postponed_reservations import PostponedReservations
 from berth.upgrade.drain_times import DrainTimes
 from berth.upgrade.instructions import Cordon
+from berth.upgrade.pools import find_pools
 from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.strategies.fastest import longest_first
 from tests import builders as make
@@ -97,7 +98,8 @@ def test_a_budget_whose_pods_are_slow_to_come_back_starts_first():
     quick = app("quick", "a", "b", "c", budget=budget)
     slow = app("slow", "y", "z", kind="StatefulSet", budget=budget, terminationGracePeriodSeconds=200)
     simulator = DrainSimulator(make.cluster_of(nodes(*"abcyz"), quick, slow), EvictionPolicy(), Settings.start)
-    assert longest_first(DrainTimes(simulator, TIMES), list("abcyz")) == list("yzabc")
+    pools = dict.fromkeys("abcyz", *find_pools(simulator.cluster, Settings()))
+    assert longest_first(DrainTimes(simulator, TIMES, pools), list("abcyz")) == list("yzabc")
 
 
 @pytest.mark.parametrize("profile", ["fastest", "least-disruption", "zone-by-zone"])
@@ -106,3 +108,20 @@ def test_a_pod_with_one_other_node_moves_before_pods_that_could_run_anywhere_tak
     scene += [nodes("a", "b", zone="one"), app("web", "a", cpu=4), app("api", "b", cpu=3)]
     result = outcome(scene, profile=profile, cap=1)
     assert (result["blocked"], result["orderOf"]) == ([], profile)
+
+
+def test_a_node_that_can_take_a_slow_pod_is_updated_before_nodes_that_cannot():
+    scene = [nodes(*"abcdef", zone="one"), nodes("y", "z", zone="two")]
+    result = outcome(scene, zonal_app("db", "y", "two", terminationGracePeriodSeconds=1800), cap=2)
+    assert (result["orderOf"], steps(result)["z"][0], steps(result)["y"]) == ("fastest", 0, (300, 2100, 2400))
+
+
+def test_a_slot_stays_idle_for_a_short_time_rather_than_move_a_slow_pod_twice():
+    slow = [app(name, name, terminationGracePeriodSeconds=1800) for name in "yz"]
+    result = outcome(nodes("a", "y", "z"), slow, cap=2)
+    assert (len(result["evictions"]), result["seconds"]) == (2, 2400)
+
+
+def test_a_workload_with_no_budget_whose_pods_take_turns_starts_first():
+    result = outcome(nodes(*"abcxyz", "stays"), app("web", *"xyz"), cap=1, only=frozenset("abcxyz"))
+    assert list(steps(result))[:3] == list("xyz")

@@ -32,14 +32,14 @@ def counted_ranking():
         return sorted(names, reverse=True)
 
     simulator = DrainSimulator(make.cluster_of(nodes(*NAMES)), EvictionPolicy(), Settings.start)
-    return Ranking(DrainTimes(simulator, Times()), Strategy("test", backwards)), sortings
+    return Ranking(DrainTimes(simulator, Times(), {}), Strategy("test", backwards)), sortings
 
 
-def test_a_large_cluster_is_sorted_again_for_each_twentieth_and_a_small_one_always(counted_ranking):
+def test_a_large_cluster_is_sorted_again_for_each_fiftieth_and_a_small_one_always(counted_ranking):
     ranking, sortings = counted_ranking
-    for size in (*range(1000, 900, -1), 30, 30, 29):
+    for size in (*range(1000, 959, -1), 50, 50, 49):
         assert ranking.of(set(NAMES[:size])) == NAMES[:size][::-1]
-    assert sortings == [1000, 952, 906, 30, 30, 29]
+    assert sortings == [1000, 980, 960, 50, 50, 49]
 
 
 def test_a_node_that_is_put_back_takes_its_place_in_the_order(counted_ranking):
@@ -117,3 +117,10 @@ def test_a_fargate_node_is_in_no_pool_and_takes_no_slot_when_it_is_down():
     fargate = make.node("f", labels={"eks.amazonaws.com/compute-type": "fargate"}, unschedulable=True)
     result = outcome(nodes("a"), fargate, total=1)
     assert (list(steps(result)), result["blocked"]) == (["a"], [])
+
+
+def test_a_node_stops_waiting_for_a_budget_once_its_pod_has_gone():
+    run = rollout_of(nodes("a", "b"), app("fixed", "a", "b", budget={"maxUnavailable": 0}))
+    assert run.tick() == []
+    run.remove("default/fixed-1")
+    assert run.tick() == [Cordon("b")]

@@ -1,26 +1,31 @@
 """Estimates how long each drain takes and how hard it is, so that the long and the hard ones can start early."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from berth.cluster.index.arrays import NodeBits, as_bits
+from berth.cluster.owners import workload_of
 from berth.cluster.state import Cluster
+from berth.disruption.availability import spare_without_budget
 from berth.disruption.drain import grace
 from berth.disruption.drain_simulator import DrainSimulator, PodsToEvict
 from berth.disruption.ready_times import ReadyTimes
 from berth.kube.objects.pod import Pod
+from berth.kube.objects.workloads import Scalable
 from berth.upgrade.destinations import possible_destinations
+from berth.upgrade.pools import Pool
 from berth.upgrade.settings import Times
 
 _FEW_NODES = 2
 _SLOW_SHARE = 0.5  # of the time that an empty node takes
-_OPERATOR = "operator:"  # no budget's key has a colon
+_OPERATOR, _WORKLOAD = "operator:", "workload:"  # no budget's key has a colon
 
 Limit = str
-"""What drains must take turns at: a budget by its key, or an operator's instance that loses one node at a time."""
+"""What drains must take turns at: a budget by its key, a workload with none, or an operator's exclusive instance."""
 
 
 class RoomAtRisk(IntEnum):
@@ -35,6 +40,7 @@ class DrainTime(NamedTuple):
     """What one node's drain needs."""
 
     stopping: float  # the longest grace period of its pods
+    seconds: float  # the least for which it holds a slot
     limits: list[tuple[Limit, int, float]]  # each with the disruptions that the node needs, and their seconds in all
     largest_with_volume: Pod | None
     slow_pod: Pod | None  # the one with the longest grace period, if that adds much to the node's time
@@ -43,8 +49,10 @@ class DrainTime(NamedTuple):
 class DrainTimes:
     """Each node's estimate, kept until its pods change."""
 
-    def __init__(self, simulator: DrainSimulator, times: Times) -> None:
-        self.simulator, self.times = simulator, times
+    def __init__(self, simulator: DrainSimulator, times: Times, pools: Mapping[str, Pool]) -> None:
+        """`pools` has each node's pool."""
+        self.simulator, self.times, self.pools = simulator, times, pools
+        self._spare: dict[Limit, int] = {}  # by workload
         self._ready = ReadyTimes(simulator.cluster, times.ready)
         self._known: dict[str, tuple[PodsToEvict, DrainTime]] = {}
         self._few_destinations: dict[str, set[str]] = {}  # by pod; empty if it has many
@@ -60,6 +68,8 @@ class DrainTimes:
         """The disruptions that the limit allows while all of its pods are ready, and at least one."""
         if limit.startswith(_OPERATOR):
             return 1
+        if limit.startswith(_WORKLOAD):
+            return self._spare[limit]
         status = self.simulator.pdbs.status(limit)
         return max(status.expected - status.desired, 1)
 
@@ -83,18 +93,27 @@ class DrainTimes:
         return known
 
     def _estimate(self, to_evict: PodsToEvict) -> DrainTime:
-        simulator, seconds = self.simulator, Counter[str]()
+        simulator, recoveries = self.simulator, defaultdict[Limit, list[int]](list)
         for pod in to_evict.pods:
-            for key in simulator.pdbs.of(pod) if pod.ready else ():
-                seconds[key] += self._recovery(pod)
+            for limit in (simulator.pdbs.of(pod) or self._workload_limit(pod)) if pod.ready else ():
+                recoveries[limit].append(self._recovery(pod))
         stopping = max(map(grace, to_evict.pods), default=0)
-        limits: list[tuple[Limit, int, float]] = [(key, to_evict.by_budget[key], each) for key, each in seconds.items()]
+        limits: list[tuple[Limit, int, float]] = [(limit, len(each), sum(each)) for limit, each in recoveries.items()]
+        shortest = min(map(grace, to_evict.pods), default=0)
+        in_turns = ((limit, each) for limit, each in recoveries.items() if len(each) > 1)
+        waiting = max(((len(each) - 1) // self.at_once(limit) * each[0] for limit, each in in_turns), default=0)
         instances = sorted(simulator.operators.exclusive_instances(to_evict.of_operators))
         limits += [(_OPERATOR + instance, 1, stopping + self.times.node) for instance in instances]
         with_volumes = (pod for pod in to_evict.pods if pod.volumes)
         largest = max(with_volumes, key=lambda pod: (pod.shape.scored_cpu, pod.shape.scored_memory), default=None)
         slow = max(to_evict.pods, key=grace) if stopping > self.times.node * _SLOW_SHARE else None
-        return DrainTime(stopping, limits, largest, slow)
+        return DrainTime(stopping, self.times.node + max(stopping, waiting + shortest), limits, largest, slow)
+
+    def _workload_limit(self, pod: Pod) -> tuple[Limit, ...]:
+        if not isinstance(workload := workload_of(self.simulator.cluster, pod), Scalable):
+            return ()
+        self._spare[limit := _WORKLOAD + workload.ref] = spare_without_budget(workload.spec.replicas)
+        return (limit,)
 
     def _recovery(self, pod: Pod) -> int:
         """The seconds from the pod's eviction until its replacement is ready."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
@@ -44,7 +45,6 @@ class Picker:
         self._promised = self._simulator.pdbs.ready_pods_by_budget(to_evict)  # disruptions that drains still need
         self._promised_pods = context.availability.ready_pods_by_workload(to_evict)
         self._exclusive = {each for entry in context.state.in_progress.values() for each in entry.exclusive_instances}
-        self._reservations: PostponedReservations | None = None
         self._refusals = context.refusals.by_node
         self._refused = Counter[NodeBits]()  # in this pick, by the destinations that lacked room
         self._put_off: set[str] = set()
@@ -63,7 +63,9 @@ class Picker:
         self._simulator.read_before_moving(names)
         context.refusals.review(names)
         self._allowed_nothing = set(self._blocked_by_budgets(chain.from_iterable(tiers[:-1])))
-        slow_pods = SlowPods(ranking.drains, context.left, context.state.in_progress)
+        slow_pods = None
+        if self._strategy.moves_slow_pods_once:
+            slow_pods = SlowPods(ranking.drains, context.left, context.state.active, lambda: self._reservations)
         # The replacements that are starting will each give their budget a disruption back.
         starting = context.availability.starting() if self._strategy.fills_idle_slots else ()
         recovering = Counter(key for pod in starting for key in self._simulator.pdbs.of(pod))
@@ -89,7 +91,7 @@ class Picker:
         pool = self._context.left[name]
         return self._context.settings.fate(pool.max_surge, self._slots.surge[pool.name] > 0)
 
-    def _those_that_can_drain(self, tiers: list[list[str]], slow_pods: SlowPods) -> Iterator[Start]:
+    def _those_that_can_drain(self, tiers: list[list[str]], slow_pods: SlowPods | None) -> Iterator[Start]:
         """A node waits for those of an earlier berth.dev/upgrade-order, unless they are blocked."""
         self._skipped = self._started.union(*(pool.members for pool in self._pools if not self._slots.open(pool)))
         for number, names in enumerate(tiers):
@@ -97,7 +99,7 @@ class Picker:
             if not self._has_slots() or (self._started and not all(map(self._is_started_or_blocked, earlier))):
                 return
             candidates = self._candidates(names, _RETRIES_IN_ORDER)
-            if self._strategy.moves_slow_pods_once:
+            if slow_pods:
                 yield from self._moving_slow_pods_once(candidates, names, slow_pods)
             else:
                 yield from filter(None, map(self._try, candidates))
@@ -110,12 +112,14 @@ class Picker:
         """A node whose slow pod would move twice gives way: first to a node that could take the pod, then to any."""
         held_back = []
         for name in candidates:
-            if pods.would_move_twice(name):
+            if pods.would_move_twice(name, self._fate(name)):
                 held_back.append(name)
                 yield from islice(self._in_turn(pods.to_update_first(name, names, self._started), _RETRIES_IN_ORDER), 1)
             elif start := self._try(name):
                 yield start
-        yield from self._in_turn(pods.quickest_first(held_back), _RETRIES_IN_ORDER)
+        for name in self._candidates(pods.quickest_first(held_back), _RETRIES_IN_ORDER):
+            if not pods.had_better_wait(name, self._started) and (start := self._try(name)):
+                yield start
 
     def _in_turn(self, names: list[str], most_retries: int) -> Iterator[Start]:
         return filter(None, map(self._try, self._candidates(names, most_retries)))
@@ -186,11 +190,13 @@ class Picker:
         self._promised_pods += context.availability.ready_pods_by_workload(self._simulator.to_evict(name).pods)
         return Start(name, fate, together)
 
+    @cached_property
+    def _reservations(self) -> PostponedReservations:
+        return self._context.reserve(on_reserved=self._context.refusals.reserved)
+
     def _reserve_room(self, name: str, fate: Fate) -> set[str] | None:
         """The keys of the node's pods that must be down together, or None if the node should not start."""
         context, simulator = self._context, self._simulator
-        if self._reservations is None:
-            self._reservations = context.reserve(on_reserved=context.refusals.reserved)
         only_updated = fate.ends_its_service or (self._strategy.waits_for_updated_room and self._started)
         avoid = context.left if only_updated else ()
         with self._reservations.trial(name, fate, avoid, stop_early=fate is not Fate.SURGED) as (trial, removal):

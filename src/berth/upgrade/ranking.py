@@ -11,8 +11,8 @@ from berth.upgrade.strategies.strategy import Strategy
 
 _ORDER = "berth.dev/upgrade-order"
 _TIERS = {None: 0, "early": -1, "late": 1}
-_ALWAYS_AFRESH = 30  # nodes
-_STALE_SHARE = 0.05
+_ALWAYS_AFRESH = 50  # nodes
+_STALE_SHARE = 0.02
 
 
 def _written_order(node: Node) -> str | None:

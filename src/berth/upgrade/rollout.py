@@ -45,7 +45,9 @@ class Rollout:
         self.log: deque[tuple[events.Event, list[Instruction]]] = deque(maxlen=_LOG_LENGTH)
         self.outages = OutageTracker(context.simulator, context.state)
         self._steps = NodeSteps(context)
-        self._ranking = Ranking(DrainTimes(context.simulator, context.settings.times), context.strategy)
+        self._ranking = Ranking(
+            DrainTimes(context.simulator, context.settings.times, context.pool_of), context.strategy
+        )
 
     def handle(self, event: events.Event) -> list[Instruction]:
         if isinstance(event, events.Changed):

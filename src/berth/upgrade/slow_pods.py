@@ -1,50 +1,75 @@
 """Tells which nodes have a pod that is slow to stop, and that would have to move twice if its node started now."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from berth.cluster.index.arrays import NodeBits, as_bits
-from berth.upgrade.destinations import would_move_twice
+from berth.disruption.drain import grace
+from berth.disruption.policy import Fate, pods_to_drain
+from berth.disruption.postponed_reservations import PostponedReservations
 from berth.upgrade.drain_times import DrainTimes
 
 _MOST_TRIES = 3  # for the same destinations, after which their updated nodes are taken to be full
+_MUCH_SLOWER = 2  # times
 
 
 class SlowPods:
-    """Such a pod makes a second node's drain as long as the first. Make a new one after each change to the cluster."""
+    """Such a pod makes a second node's drain as long as the first. Make one for each pick, outside its what-if."""
 
-    def __init__(self, drains: DrainTimes, left: Collection[str], in_progress: Collection[str]) -> None:
-        self._drains, self._cluster, self._left = drains, drains.simulator.cluster, left
-        self._in_progress = in_progress
+    def __init__(
+        self,
+        drains: DrainTimes,
+        left: Collection[str],
+        active: Iterable[str],
+        reservations: Callable[[], PostponedReservations],
+    ) -> None:
+        self._drains, self._cluster = drains, drains.simulator.cluster
+        self._left, self._reservations = left, reservations
+        self._stopping = {name: max(map(grace, pods_to_drain(self._cluster, name)), default=0) for name in active}
         self._failures = Counter[NodeBits]()
         self._asked_for: set[NodeBits] = set()
 
     @cached_property
-    def _outdated(self) -> NodeBits:
-        return as_bits(self._cluster.nodes.named(*self._left, *self._in_progress))
+    def _outdated(self) -> frozenset[str]:
+        return frozenset(self._left)
 
-    def would_move_twice(self, node: str) -> bool:
-        if (pod := self._drains.of(node).slow_pod) is None or not (destinations := self._drains.destinations(pod)):
+    def would_move_twice(self, node: str, fate: Fate) -> bool:
+        """Whether the node's pods do not all fit on updated nodes. The slow one may be the last to be placed."""
+        if fate is Fate.SURGED or not (destinations := self._destinations(node)):
             return False
-        if not destinations & ~self._outdated or self._failures[destinations] >= _MOST_TRIES:
+        if self._failures[destinations] >= _MOST_TRIES:
             return True
-        moves_twice = would_move_twice(self._cluster, pod, self._outdated)
-        self._failures[destinations] += moves_twice
+        removal = self._reservations().outcome(node, fate, self._outdated)
+        self._failures[destinations] += (moves_twice := bool(removal.unplaced or removal.new_nodes))
         return moves_twice
 
     def to_update_first(self, node: str, names: list[str], started: Collection[str]) -> list[str]:
         """Those of `names` that could take the node's slow pod, quickest first.
 
-        There are none if such a node has started already, or if they have been asked for before.
+        There are none if a node that could take it has started already, or if they have been asked for before.
         """
-        drains, nodes = self._drains, self._cluster.nodes
-        destinations = drains.destinations(pod) if (pod := drains.of(node).slow_pod) else 0
+        destinations, nodes = self._destinations(node), self._cluster.nodes
         is_new = destinations not in self._asked_for
         self._asked_for.add(destinations)
         if not is_new or destinations & as_bits(nodes.named(*started)):
             return []
-        return self.quickest_first(name for name in names if destinations >> nodes.infos[name].row & 1)
+        able = (name for name in names if destinations >> nodes.infos[name].row & 1)
+        return self.quickest_first(name for name in able if not self.had_better_wait(name, started))
+
+    def had_better_wait(self, node: str, started: Collection[str]) -> bool:
+        """Whether an idle slot costs less than a second move, because a much quicker node of the pool is under way."""
+        pools, stopping = self._drains.pools, self._drains.of(node).stopping
+        same_pool = (name for name in started if pools.get(name) is pools[node])
+        return any(self._seconds(name) * _MUCH_SLOWER < stopping for name in same_pool)
 
     def quickest_first(self, names: Iterable[str]) -> list[str]:
-        return sorted(names, key=lambda name: self._drains.of(name).stopping)
+        return sorted(names, key=self._seconds)
+
+    def _destinations(self, node: str) -> NodeBits:
+        pod = self._drains.of(node).slow_pod
+        return self._drains.destinations(pod) if pod else 0
+
+    def _seconds(self, node: str) -> float:
+        stopping = self._stopping[node] if node in self._stopping else self._drains.of(node).stopping
+        return self._drains.times.node + stopping
