@@ -1,6 +1,5 @@
 """Chooses the node on which evicting lower-priority pods does the least harm."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
@@ -117,12 +116,13 @@ class Preemptor:
         return list(broken.values())
 
     def _violating_pdbs(self, pods: list[Pod]) -> set[str]:
-        charged: Counter[str] = Counter()
+        left: dict[str, int] = {}
         over = set()
         for pod in pods if self._cluster.all(PodDisruptionBudget) else ():
             for budget in self._pdbs_of(pod):
-                charged[budget.key] += 1
-                if charged[budget.key] > self._allowance(budget):
+                key = budget.key
+                left[key] = (left[key] if key in left else self._allowance(budget)) - 1
+                if left[key] < 0:
                     over.add(pod.key)
         return over
 
