@@ -13,6 +13,7 @@ from berth.disruption.alike import eviction_class
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.plenty_of_room import PlentyOfRoom
 from berth.disruption.policy import EvictionPolicy, Fate, pods_to_drain
+from berth.disruption.simulate import Removal
 from berth.kube.objects.node import CORDON, Node, Taint
 from berth.kube.objects.pod import Pod
 from berth.scheduling import rough
@@ -143,3 +144,38 @@ def test_where_there_is_plenty_of_room_the_simulation_moves_every_pod(first_seed
                     assert not removal.together
                 sure += 1
     assert sure
+
+
+def outcomes(cluster, names, add_node=None):
+    reservations = DrainSimulator(cluster, EvictionPolicy(), newest_timestamp(cluster)).reserve(add_node=add_node)
+    return [reservations.outcome(name, Fate.DELETED) for name in names]
+
+
+def test_a_pod_beside_its_replica_is_not_judged_for_one_that_is_alone():
+    """Only the lone pod leaves an empty domain behind, which keeps its replacement off all other nodes."""
+    names = [f"n{number}" for number in range(8)]
+    spread = {"maxSkew": 1, "topologyKey": make.HOSTNAME, "whenUnsatisfiable": "DoNotSchedule"}
+    spread["labelSelector"] = {"matchLabels": {"app": "web"}}
+    cluster = make.cluster_of(map(make.node, names), app("web", "n0", *names, topologySpreadConstraints=[spread]))
+    _, alone = outcomes(cluster, ["n0", "n1"])
+    assert [pod.key for pod in alone.pinned] == ["default/web-2"]
+
+
+def test_room_is_judged_after_a_trial_has_added_nodes():
+    cluster = make.cluster_of(
+        [make.node(f"n{number}", 2) for number in range(7)],
+        make.node("large", 8),
+        app("big", "large", cpu=6),
+        app("web", "n0"),
+    )
+
+    def add_node(_):
+        cluster.upsert(*make.typed(make.node("new", 8)))
+        return "new"
+
+    size = cluster.nodes.size
+    assert outcomes(cluster, ["large", "n0"], add_node) == [
+        Removal({"default/big-0": "new"}, new_nodes=["new"]),
+        Removal(),
+    ]
+    assert cluster.nodes.size > size

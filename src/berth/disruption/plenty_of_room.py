@@ -38,6 +38,11 @@ class PlentyOfRoom:
         self._cluster, self._open, self._starts_first = cluster, open_nodes, starts_first
         self._by_class: dict[Hashable, _Places] = {}
 
+    @property
+    def is_outgrown(self) -> bool:
+        """Whether the node table has gained rows. It keeps them even after the what-if that added nodes."""
+        return len(self._open) != self._cluster.nodes.size
+
     def for_pods(self, pods: list[Pod]) -> bool:
         """The pods must be all that leave one node."""
         # The count may include their node, and that of the pod which was judged for the class.
@@ -48,13 +53,15 @@ class PlentyOfRoom:
         if (places := self._by_class.get(alike := eviction_class(cluster, pod))) is None:
             if (replacement := replacement_for(cluster, pod)) is None:
                 return np.inf
-            places = self._by_class[alike] = self._places(pod, replacement.pod)
-        if places.is_plain:
-            return places.nodes
-        if self._starts_first and self._starts_first(pod):  # it then competes with its own replacement
-            return 0
-        others = [other for other in cluster.nodes.infos[pod.node_name].pods.values() if other is not pod]
-        return 0 if any(any(map(test, others)) for test in places.depends_on) else places.nodes
+            places = self._places(pod, replacement.pod)
+        if places.depends_on:
+            others = [other for other in cluster.nodes.infos[pod.node_name].pods.values() if other is not pod]
+            if any(any(map(test, others)) for test in places.depends_on):
+                return 0  # nor does its count hold for the rest of its class
+        self._by_class[alike] = places
+        if not places.is_plain and self._starts_first and self._starts_first(pod):
+            return 0  # it competes with its own replacement
+        return places.nodes
 
     def _places(self, pod: Pod, replacement: Pod) -> _Places:
         cluster = self._cluster

@@ -51,9 +51,18 @@ class Reservations:
 
     @contextmanager
     def trial(
-        self, node: str, fate: Fate, avoid: Iterable[str] = (), stop_early: bool = False, pack: bool = False
+        self,
+        node: str,
+        fate: Fate,
+        avoid: Iterable[str] = (),
+        stop_early: bool = False,
+        pack: bool = False,
+        keep_promises: bool = False,
     ) -> Iterator[tuple[WhatIf, Removal]]:
-        """Simulates the removal of one more node, with no pod going to `avoid`. Keep the what-if to let it stand."""
+        """Simulates the removal of one more node, with no pod going to `avoid`. Keep the what-if to let it stand.
+
+        With `keep_promises`, the pods for which room is kept on the node must always find other room.
+        """
         cluster, destinations = self._cluster, self._destinations
         if pack:
             destinations = replace(destinations, pack=True)
@@ -62,7 +71,8 @@ class Reservations:
         while True:
             add_node = None if self._deferred else destinations.add_node
             with cluster.what_if() as trial:
-                self._withdraw_promises(node)
+                if not keep_promises:
+                    self._withdraw_promises(node)
                 removal = simulate_removal(
                     replace(destinations, add_node=add_node, starts_first=self._starts_first),
                     {node: fate},
@@ -81,7 +91,7 @@ class Reservations:
 
     def outcome(self, node: str, fate: Fate, avoid: frozenset[str] = frozenset()) -> Removal:
         """What a trial that is not kept would show to be in the way. Its `moves` may be left out."""
-        if self._plenty is None or avoid != self._avoided:
+        if self._plenty is None or self._plenty.is_outgrown or avoid != self._avoided:
             open_nodes = self._destinations.open_nodes() & ~self._cluster.nodes.named(*avoid)
             self._plenty, self._avoided = PlentyOfRoom(self._cluster, open_nodes, self._starts_first), avoid
         if self._plenty.for_pods(pods_to_drain(self._cluster, node)):
@@ -97,6 +107,11 @@ class Reservations:
         nodes = self._cluster.all(Node)
         ready = self._cluster.nodes.named(*(name for name in names if not nodes[name].is_unready))
         self._destinations, self._plenty = replace(self._destinations, closed=~(self.open_nodes() | ready)), None
+
+    def close(self, names: Iterable[str]) -> None:
+        """Lets no more pods go to these nodes."""
+        closed = ~self.open_nodes() | self._cluster.nodes.named(*names)
+        self._destinations, self._plenty = replace(self._destinations, closed=closed), None
 
     def _withdraw_promises(self, node: str) -> None:
         """While no node is out, room that is only promised to pending pods must not stop every drain."""

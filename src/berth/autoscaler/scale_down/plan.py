@@ -64,9 +64,7 @@ def scale_down(
         with cluster.what_if():
             reservations = reserve(closed=[*unsettled, *by_sums], exact=True)
             if not _stranded(untouched, reservations):
-                search.remove_each(reservations, by_sums)
-                reservations.reopen(set(by_sums).difference(result.removable, unsettled))
-                search.remove_each(reservations, [name for name in ordered if name not in result.removable])
+                search.remove_most(reservations, ordered, by_sums, unsettled)
                 return result
     with cluster.what_if():
         chosen = search.choose_by_packing(reserve(), ordered)

@@ -1,7 +1,7 @@
 """Chooses the nodes to remove among scale-down's candidates, and finds a place for their pods."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -11,6 +11,8 @@ from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import Fate
 from berth.disruption.reservations import Reservations
 from berth.disruption.simulate import Removal
+from berth.kube.objects.node import Node
+from berth.kube.well_known import is_owned_by_autoscaler
 from berth.nodegroups.group import Group
 from berth.progress import Progress
 from berth.reason import Reason
@@ -82,7 +84,7 @@ class Search:
         for done, name in enumerate(names):
             self._progress("Moving the pods of nodes to remove", done, len(names))
             if not (reasons := self._sizes.at_minimum(name)):
-                removal, reasons = _remove(self._simulator, reservations, name)
+                removal, reasons = _remove(self._simulator, reservations, name, keep_promises=True)
             if reasons:
                 result.kept[name] = reasons
                 continue
@@ -92,13 +94,40 @@ class Search:
             result.together[name] = {pod.key for pod in removal.together if pod.key not in source}
             for key, node in removal.moves.items():
                 result.removable[source.setdefault(key, name)][key] = node
+        for name, moves in result.removable.items():  # a placeholder may have been left pending on its second move
+            result.removable[name] = {key: node for key, node in moves.items() if node not in result.removable}
+
+    def remove_most(
+        self, reservations: Reservations, ordered: list[str], chosen: list[str], unsettled: Collection[str]
+    ) -> None:
+        """Tries the `chosen` nodes, which `reservations` has closed, and then all that are left.
+
+        A drain under way comes first, and keeps any chosen node that its pods need.
+        """
+        nodes, removable = self._simulator.cluster.all(Node), self._result.removable
+
+        def left(names: list[str]) -> list[str]:
+            return [name for name in names if name not in removable]
+
+        draining = [name for name in ordered if is_owned_by_autoscaler(nodes[name])]
+        self.remove_each(reservations, draining)
+        if stuck := left(draining):
+            reservations.reopen(set(left(chosen)).difference(unsettled))
+            self.remove_each(reservations, stuck)
+            reservations.close(chosen)
+        self.remove_each(reservations, left(chosen))
+        reservations.reopen(set(left(chosen)).difference(unsettled))
+        self.remove_each(reservations, left(ordered))
 
 
 def _remove(
-    simulator: DrainSimulator, reservations: Reservations, node: str, pack: bool = False
+    simulator: DrainSimulator, reservations: Reservations, node: str, pack: bool = False, keep_promises: bool = False
 ) -> tuple[Removal, list[Reason]]:
     """Moves all of the node's pods, or else none and returns why."""
-    with reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack) as (trial, removal):
+    with reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack, keep_promises=keep_promises) as (
+        trial,
+        removal,
+    ):
         if not (reasons := simulator.removal_blockers(removal, Fate.DELETED)):
             trial.keep()
     if not reasons or reasons[0].code != "no-room":
