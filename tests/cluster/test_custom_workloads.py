@@ -9,10 +9,10 @@ from berth.disruption.availability import Availability
 from berth.disruption.pdb import PdbTracker
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
-from berth.kube.read.files import read_inventory
 from berth.kube.read.trim import trimmed
 from tests.builders import as_list, budget, claim, cluster_of, manifest, node, owner, plan, pod_spec, prepare, workload
 from tests.cluster.workload_builders import STORED, VERSIONS, codes, custom, made, running, scaled_object
+from tests.inventories import read_inventory
 
 ROLLOUT_HASH = {"rollouts-pod-template-hash": "abc"}
 ONE_DOWN = budget("web", {"app": "web"}, maxUnavailable=1)

@@ -5,7 +5,7 @@ import pytest
 from berth.cluster.prepare import prepare_cluster
 from berth.errors import InputError
 from berth.kube.objects.node import Node
-from berth.kube.read.files import read_inventory
+from tests.inventories import read_inventory
 
 
 def table(names, cases):

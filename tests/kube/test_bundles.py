@@ -13,8 +13,8 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from berth.kube.objects.workloads import Deployment
-from berth.kube.read.files import read_inventory
 from tests import builders as make
+from tests.inventories import read_inventory
 from tests.kube.reading import node_names, read, refusal, stored, table, written
 
 NODE = make.node("a", meta=stored())

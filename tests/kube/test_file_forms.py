@@ -4,8 +4,8 @@ import pytest
 
 from berth.errors import InputError
 from berth.kube.objects.node import Node
-from berth.kube.read.files import read_inventory
 from tests.builders import as_list, manifest, node
+from tests.inventories import read_inventory
 from tests.kube.reading import node_names, read, table, written, yaml_node
 
 A, B = json.dumps(node("a")), json.dumps(node("b"))

@@ -15,13 +15,14 @@ from berth.kube.objects import openshift
 from berth.kube.objects.kind_spec import KindSpec, Reader
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
-from berth.kube.read.files import read_inventory, readable_documents, sourced_documents
+from berth.kube.read.files import readable_documents, sourced_documents
 from berth.kube.read.inventory import Inventory
 from berth.progress import silent
 from berth.runtime.informer.listing import inventory_of, list_into
 from berth.runtime.informer.snapshot import ClusterSnapshot
 from berth.sandbox.load import read_manifests
 from hack import rbac
+from tests.inventories import read_inventory
 from tests.runtime.scripted import refusal, serving
 
 HYPERSHIFT = "hypershift.openshift.io/v1beta1"

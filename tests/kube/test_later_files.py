@@ -1,7 +1,7 @@
 from berth.kube.objects.node import Node
 from berth.kube.objects.storage import PersistentVolume
-from berth.kube.read.files import read_inventory
 from tests.builders import as_list, bound, claim, cluster_of, csi_node, fitting, node, pod, storage_class, volume
+from tests.inventories import read_inventory
 from tests.kube.reading import stored, written
 
 

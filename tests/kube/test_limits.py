@@ -7,9 +7,9 @@ import pytest
 
 from berth.errors import InputError
 from berth.kube.read import input_limits
-from berth.kube.read.files import read_inventory
 from berth.kube.read.nesting import is_too_deep
 from tests.builders import as_list, cluster_of, node, stateful_set, workload
+from tests.inventories import read_inventory
 from tests.kube.reading import node_names, read, refusal, table, written, yaml_node
 
 

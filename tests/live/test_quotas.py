@@ -23,10 +23,10 @@ from berth.kube.objects.quota import ResourceQuota
 from berth.kube.objects.storage import PersistentVolumeClaim
 from berth.kube.quantity import parse_quantity
 from berth.progress import silent
-from berth.runtime.informer.listing import read_live_inventory
 from berth.sandbox.control_plane import ControlPlane, remove_sandbox
 from tests import builders as make
 from tests.api import Api, RefusedError, eventually, path_of
+from tests.inventories import read_live_inventory
 from tests.live.conftest import require_sandbox
 
 NAMESPACES = int(os.environ.get("QUOTA_NAMESPACES", "30"))

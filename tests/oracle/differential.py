@@ -25,7 +25,6 @@ from berth.config.target import Target
 from berth.kube.objects.pod import Pod
 from berth.kube.read.scheduler_settings import cut_down
 from berth.progress import silent
-from berth.runtime.informer.listing import read_live_inventory
 from berth.sandbox.binaries import VERSION, VERSIONS
 from berth.sandbox.control_plane import ControlPlane, remove_sandbox
 from berth.sandbox.load import Loader
@@ -33,6 +32,7 @@ from berth.sandbox.up import client_of
 from berth.scheduling.engine import describe, evaluate
 from tests.api import HANG_SECONDS, Api, eventually, scheduled_condition
 from tests.builders import claim
+from tests.inventories import read_live_inventory
 from tests.random_cluster import RandomCluster
 from tests.random_profiles import random_configuration
 

@@ -1,6 +1,5 @@
 """The `berth capacity` command."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -38,7 +37,6 @@ def capacity(
     from berth.cli.output import print_result
     from berth.cli.source import Source
     from berth.cluster.input_gaps import for_no_evictions
-    from berth.cluster.load import newest_timestamp
     from berth.replica_capacity.report import count_capacity
     from berth.report.capacity_table import print_capacity
     from berth.report.progress_line import ProgressLine
@@ -46,7 +44,7 @@ def capacity(
     source = Source.of(call)
     with ProgressLine() as progress:
         cluster, warnings = source.read_cluster(progress)
-        now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        now = now or source.time_of(cluster)
         result = count_capacity(cluster, now, workloads or (), namespace, progress)
     result.warnings = list(dict.fromkeys(for_no_evictions(warnings) + result.warnings))
     result.input = source.describe(call)

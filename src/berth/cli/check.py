@@ -1,6 +1,5 @@
 """The `berth check` command."""
 
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
 
@@ -60,7 +59,6 @@ def check(
     from berth.changes.report import check_change
     from berth.cli.output import print_result, write_output
     from berth.cli.source import Source
-    from berth.cluster.load import newest_timestamp
     from berth.config.target import Target
     from berth.errors import InputError
     from berth.kube.read.scope import Scope
@@ -83,7 +81,7 @@ def check(
     )
     with ProgressLine() as progress:
         cluster, warnings = source.read_cluster(progress)
-        now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        now = now or source.time_of(cluster)
         result = check_change(cluster, source.workload_documents, warnings, change, now, not no_scale_up, progress)
     result.change, result.input = list(map(printable_path, paths or ())), source.describe(call)
     if output is CheckFormat.SARIF:

@@ -1,6 +1,5 @@
 """The `berth cost` command."""
 
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
 
@@ -43,7 +42,6 @@ def cost(
     from berth.autoscaler.scale_down.blockers import scale_down_policy
     from berth.cli.output import print_result
     from berth.cli.source import Source
-    from berth.cluster.load import newest_timestamp
     from berth.costs.assess import assess_cost
     from berth.report.cost_table import print_cost
     from berth.report.progress_line import ProgressLine
@@ -51,7 +49,7 @@ def cost(
     source = Source.of(call)
     with ProgressLine() as progress:
         cluster, warnings = source.read_cluster(progress)
-        now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        now = now or source.time_of(cluster)
         result = assess_cost(cluster, now, bool(survive), scale_down_policy(delete_empty_dir, start_first), progress)
     result.warnings[:0] = warnings
     result.input = source.describe(call)

@@ -1,7 +1,6 @@
 """berth doctor"""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
 
@@ -50,7 +49,6 @@ def doctor(
     """
     from berth.cli.output import print_result
     from berth.cli.source import Source
-    from berth.cluster.load import newest_timestamp
     from berth.cluster.operators.read import read_operators
     from berth.doctor.checks import run_checks
     from berth.doctor.context import CheckContext
@@ -66,7 +64,7 @@ def doctor(
         namespaces = (members_in, decision_namespace or members_in)
         cluster, hub, warnings = source.read_cluster_and_hub(progress, namespaces)
         cluster.operators = read_operators(operators or ())
-        check_context = CheckContext(cluster, now or (newest_timestamp(cluster) if files else datetime.now(UTC)))
+        check_context = CheckContext(cluster, now or source.time_of(cluster))
         if hub:
             geography = geography_of(hub)
             check_context.fleet = decide(hub, geography, find_members(hub, geography, warnings), check_context.now)

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -52,7 +52,6 @@ def drain(
     """
     from berth.cli.output import print_result
     from berth.cli.source import Source
-    from berth.cluster.load import newest_timestamp
     from berth.cluster.operators.read import read_operators
     from berth.config.target import Target
     from berth.report.drain_table import print_drain, print_drain_plan
@@ -68,7 +67,7 @@ def drain(
     with ProgressLine() as progress:
         cluster, warnings = source.read_cluster(progress)
     cluster.operators = read_operators(operators or ())
-    start = newest_timestamp(cluster) if files else datetime.now(UTC)
+    start = source.time_of(cluster)
     settings = _settings(call, named_nodes(cluster, nodes), start)
 
     def plan() -> "UpgradePlan":

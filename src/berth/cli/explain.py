@@ -1,6 +1,5 @@
 """The `berth explain` command."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -35,7 +34,6 @@ def explain(
     from berth.cli.output import print_result
     from berth.cli.source import Source
     from berth.cluster.input_gaps import for_no_evictions
-    from berth.cluster.load import newest_timestamp
     from berth.cluster.scheduler_config import Scoring
     from berth.doctor.explain import explain_pod
     from berth.report.explain_table import print_explanation
@@ -46,7 +44,7 @@ def explain(
         cluster, warnings = source.read_cluster(progress)
         progress(f"Explaining {pod}")
         cluster.scheduler_config = replace(cluster.scheduler_config, scoring=Scoring(scoring))
-        now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        now = now or source.time_of(cluster)
         key = f"{namespace}/{pod}" if namespace and "/" not in pod else pod
         result = explain_pod(cluster, key, None, for_no_evictions(warnings), now)
     result.input = source.describe(call)

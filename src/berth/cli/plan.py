@@ -1,6 +1,5 @@
 """The `berth plan` command."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -76,7 +75,6 @@ def plan(
     from berth.cli.output import print_result
     from berth.cli.source import Source
     from berth.cluster.input_gaps import for_no_evictions
-    from berth.cluster.load import newest_timestamp
     from berth.cluster.scheduler_config import Scoring
     from berth.config.target import Target
     from berth.disruption.unreachable import unreachable_warnings
@@ -95,7 +93,7 @@ def plan(
         cluster, warnings = source.read_cluster(progress)
         cluster.scheduler_config = replace(cluster.scheduler_config, scoring=Scoring(scoring))
         cluster.startup_taints = startup_keys
-        now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        now = now or source.time_of(cluster)
         warnings += unreachable_warnings(cluster)
         before = usage_by_node(cluster) if output is PageFormat.HTML else None
         result = make_plan(

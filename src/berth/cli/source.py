@@ -3,13 +3,14 @@
 import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import typer
 
 from berth.cli.scheduler_flags import scheduler_settings_from
+from berth.cluster.load import newest_timestamp
 from berth.cluster.prepare import cluster_from
 from berth.cluster.scheduler_config import SchedulerConfig
 from berth.cluster.scheduler_detection import detect_version
@@ -117,6 +118,10 @@ class Source:
         progress("Working out the answer", 0, None)
         cluster.catalog, self._scheduler = self._catalog, cluster.scheduler_summary
         return cluster, warnings
+
+    def time_of(self, cluster: Cluster) -> datetime:
+        """The present, or for files the time at which they were dumped."""
+        return newest_timestamp(cluster) if self._files else datetime.now(UTC)
 
     def read_pod_documents(self, progress: Progress) -> tuple[Iterable[Sourced], list[Reason]]:
         """Reads pods, workloads and the objects that give them defaults. Warnings are added as documents are read."""

@@ -1,7 +1,6 @@
 """berth upgrade plan"""
 
 import dataclasses
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
 
@@ -94,7 +93,6 @@ def plan(
     """
     from berth.cli.output import print_result
     from berth.cli.source import Source
-    from berth.cluster.load import newest_timestamp
     from berth.cluster.operators.read import read_operators
     from berth.report.progress_line import ProgressLine
     from berth.report.upgrade_table import print_upgrade_plan
@@ -112,9 +110,7 @@ def plan(
     with ProgressLine() as progress:
         cluster, warnings = source.read_cluster(progress)
         cluster.operators = read_operators(operators or ())
-        settings = dataclasses.replace(
-            settings, start=now or (newest_timestamp(cluster) if files else datetime.now(UTC))
-        )
+        settings = dataclasses.replace(settings, start=now or source.time_of(cluster))
         own = (platforms, node_drain_grace_period)
         settings, assumed = mend_blockers(cluster, settings, *own, progress) if assume_fixed else (settings, [])
         result = plan_upgrade(cluster, settings, profiles, platforms, node_drain_grace_period, progress, may_fork=True)

@@ -42,7 +42,10 @@ Name = Annotated[
 Namespace = Annotated[
     str | None,
     typer.Option(
-        "-n", "--namespace", metavar="NAME", help="The namespace of the upgrade's state. Defaults to the context's."
+        "-n",
+        "--namespace",
+        metavar="NAME",
+        help="The namespace in which to store the progress. Defaults to the context's.",
     ),
 ]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask for confirmation.")]

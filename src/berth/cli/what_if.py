@@ -1,6 +1,5 @@
 """The `berth what-if` command."""
 
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
 
@@ -48,7 +47,6 @@ def what_if(
     from berth.cli.output import print_result
     from berth.cli.source import Source
     from berth.cluster.input_gaps import for_no_evictions
-    from berth.cluster.load import newest_timestamp
     from berth.errors import InputError
     from berth.failures.scenarios import play_losses
     from berth.report.progress_line import ProgressLine
@@ -59,7 +57,7 @@ def what_if(
     source = Source.of(call)
     with ProgressLine() as progress:
         cluster, warnings = source.read_cluster(progress)
-        now = now or (newest_timestamp(cluster) if files else datetime.now(UTC))
+        now = now or source.time_of(cluster)
         result = play_losses(cluster, now, lose or (), lose_each, not no_scale_up, out_of_service, progress)
     result.warnings[:0] = for_no_evictions(warnings)
     result.input = source.describe(call)

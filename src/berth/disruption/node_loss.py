@@ -26,9 +26,9 @@ from berth.kube.objects.quota import Quota
 from berth.kube.objects.quota_usage import ONE, in_scopes
 from berth.kube.objects.storage import VolumeAttachment
 from berth.kube.objects.workloads import Job
+from berth.kube.well_known import OUT_OF_SERVICE
 from berth.reason import Reason
 
-OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _NO_SCHEDULE, _NO_EXECUTE = Taint(UNREACHABLE_TAINT, "NoSchedule"), Taint(UNREACHABLE_TAINT, "NoExecute")
 OUT_OF_SERVICE_FIX = f"Once the machine is surely off, delete its node or taint it {OUT_OF_SERVICE}."
 # These create a pod under a new name as soon as the old one is terminating.

@@ -15,9 +15,9 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import PersistentVolumeClaim, VolumeAttachment, VolumeError
 from berth.kube.objects.workloads import Deployment
 from berth.kube.read.scrub import LEFT_OUT
+from berth.kube.well_known import OUT_OF_SERVICE
 from berth.reason import Patch, counted
 
-_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _LONGEST_ERROR = 300
 _IDENTIFIER = re.compile(r'"[^"]*"|\S*\d\S*')  # of a disk, a node or a request, in a driver's error
 
@@ -153,13 +153,13 @@ def _dead_node(cluster: Cluster, name: str, holder: VolumeAttachment | None) -> 
     text = f"{volume} node {name}, which is {'not ready' if node else 'gone'}"
     if node is None:
         fix = "Check that its machine is off or deleted. Then detach the disk in the cloud, and see the driver's log."
-    elif any(taint.key == _OUT_OF_SERVICE for taint in node.spec.taints):
+    elif any(taint.key == OUT_OF_SERVICE for taint in node.spec.taints):
         fix = "The node has the out-of-service taint already. If this lasts, see the log of the driver's controller."
     else:
         # No patch: whether the machine is off is something that only a person can check.
         fix = (
             "Bring the node back. Or first make sure that its machine is powered off, or the data can be corrupted, "
-            f"and then run `kubectl taint node {name} {_OUT_OF_SERVICE}=nodeshutdown:NoExecute`. "
+            f"and then run `kubectl taint node {name} {OUT_OF_SERVICE}=nodeshutdown:NoExecute`. "
             "Remove the taint if the node returns."
         )
     return _Cause("volume-on-dead-node", f"Node/{name}", text, fix, Severity.WARNING, attachment=holder)

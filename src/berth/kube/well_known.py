@@ -13,6 +13,7 @@ REPLACING = "berth.dev/replacing"  # the annotation on a node for which the auto
 ATTACH_LIMIT_TAINT = "status-taint.cluster-autoscaler.kubernetes.io/berth-attach-limit"
 
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 TO_BE_DELETED = "ToBeDeletedByClusterAutoscaler"  # a taint
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -29,7 +30,7 @@ _TERMINATION_PREFIXES = (
     "cloud.google.com/maintenance-window-started",
     "medik8s.io/drain",
     "node.cloudprovider.kubernetes.io/shutdown",
-    "node.kubernetes.io/out-of-service",
+    OUT_OF_SERVICE,
 )
 _MCO = "machineconfiguration.openshift.io"
 

@@ -11,9 +11,9 @@ from berth.disruption.pdb import PdbTracker
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import BudgetStatus, PodDisruptionBudget
 from berth.progress import silent
-from berth.runtime.informer.listing import read_live_inventory
 from tests import builders as make
 from tests.api import RefusedError, eventually
+from tests.inventories import read_live_inventory
 
 AMOUNTS = [0, 1, 2, 5, "0%", "1%", "34%", "50%", "100%"]
 STATES = [

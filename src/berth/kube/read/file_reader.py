@@ -237,19 +237,6 @@ class FileReader:
             self._add_configuration(source, document)
 
 
-def _split_all(data: bytes) -> None:
-    """Raises ValueError if the data cannot be split into documents."""
-    deque(split_documents(cluster_info.without_logs(data) if cluster_info.has_logs(data) else data), maxlen=0)
-
-
-def _is_valid(data: bytes) -> bool:
-    try:
-        _split_all(data)
-    except ValueError:
-        return False
-    return True
-
-
 def _name(file: File) -> str:
     return file.path.rpartition("/")[2]
 

@@ -23,12 +23,6 @@ from berth.reason import Reason
 _WORKLOAD_KINDS = frozenset(WORKLOAD_KINDS)
 
 
-def read_inventory(paths: Iterable[str], progress: Progress = silent) -> Inventory:
-    inventory = Inventory()
-    fill_inventory(inventory, sourced_documents(paths, inventory, progress, in_bulk=True))
-    return inventory
-
-
 def fill_inventory(inventory: Inventory, documents: Iterable[Sourced], others: list[Sourced] | None = None) -> None:
     """Decodes the documents into `inventory`. `others` collects Namespaces, and kinds that it does not hold."""
     for source, document in documents:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from berth.config.target import Management, Target
+from berth.config.target import Management
 from berth.errors import ClusterError
 from berth.kube.objects.kind_spec import KindSpec
 from berth.kube.objects.kinds import REGISTRY
@@ -14,7 +14,6 @@ from berth.kube.read.inventory import Inventory
 from berth.progress import Progress
 from berth.reason import Reason
 from berth.runtime.client.api import ApiClient, ApiError
-from berth.runtime.client.credentials import find_context
 from berth.runtime.client.kubeconfig import Context
 from berth.runtime.client.paths import collection_path
 from berth.runtime.informer.custom_kinds import list_custom, served_versions
@@ -36,11 +35,6 @@ def list_documents(
             return await list_into(inventory, client, management, progress, kinds or REGISTRY.kinds)
 
     return asyncio.run(connect_and_list())
-
-
-def read_live_inventory(target: Target, progress: Progress) -> Inventory:
-    inventory = Inventory()
-    return inventory_of(list_documents(find_context(target), Management(), progress, inventory), inventory)
 
 
 def inventory_of(documents: list[Document], inventory: Inventory) -> Inventory:
