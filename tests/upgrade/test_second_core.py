@@ -65,7 +65,7 @@ def test_the_plan_is_the_same_and_only_a_caller_that_allows_it_forks(seed, platf
     def plan(**options):
         return plan_upgrade(make.cluster_of(scene(seed)), Settings(), list(STRATEGIES.values()), platforms, **options)
 
-    monkeypatch.setattr(strategy_result, "_FORK_FROM", 0)
+    monkeypatch.setattr(strategy_result, "_LARGE", 0)
     monkeypatch.setattr(strategy_result, "has_second_core", lambda: True)
     monkeypatch.setattr(strategy_result, "run_on_two_cores", noted)
     on_one_core = plan()

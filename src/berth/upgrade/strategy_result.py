@@ -1,5 +1,6 @@
 """Simulates an upgrade under one strategy or several, and sums up how each went."""
 
+import gc
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -20,7 +21,7 @@ from berth.upgrade.settings import Safeguards, Settings
 from berth.upgrade.simulation import Simulation
 from berth.upgrade.strategies.strategy import Strategy
 
-_FORK_FROM = 2000  # pods; with fewer, a simulation takes about a second or less
+_LARGE = 2000  # pods; with fewer, a simulation takes about a second or less
 
 Run = tuple[Settings, Strategy]
 
@@ -39,7 +40,7 @@ def simulate_each(
     """
     simulate_order = partial(_simulate_order, cluster, {})
     jobs = [partial(simulate_order, *run) for run in runs]
-    forks = may_fork and len(jobs) > 1 and len(cluster.all(Pod)) >= _FORK_FROM and has_second_core()
+    forks = may_fork and len(jobs) > 1 and len(cluster.all(Pod)) >= _LARGE and has_second_core()
     found = run_on_two_cores(jobs, progress) if forks else [job(progress) for job in jobs]
     results = list(zip(runs, filter(None, found), strict=True))
 
@@ -62,6 +63,8 @@ def _simulate_order(
     limit: float = math.inf,
 ) -> StrategyResult | None:
     """None if a node's update ends at `limit` or later. `bounds` keeps the lower bounds for the next strategy."""
+    if len(cluster.all(Pod)) >= _LARGE:
+        gc.collect()  # an earlier simulation's indexes refer to each other, and would stay in memory beside this one's
     # A simulation knows when nothing more will happen, and other updaters have none of Berth's safeguards.
     times, safeguards = (
         replace(settings.times, quiet=math.inf),
