@@ -7,7 +7,7 @@ from berth.upgrade.pools import Pool
 from berth.upgrade.strategies.strategy import Strategy
 
 # A node has one pool and one duration, but a limit for nearly every pod. Chosen with `benchmarks.upgrade`.
-_SLOT_WEIGHT = 20
+_OWN_WEIGHT, _POOL_WEIGHT = 4, 20
 
 
 def longest_first(drains: DrainTimes, names: list[str]) -> list[str]:
@@ -20,7 +20,7 @@ def longest_first(drains: DrainTimes, names: list[str]) -> list[str]:
 
     def urgency(name: str) -> tuple[RoomAtRisk, float]:
         estimate = estimates[name]
-        weight = _SLOT_WEIGHT * (estimate.seconds**2 + by_pool[drains.pools[name]] ** 2)
+        weight = _OWN_WEIGHT * estimate.seconds**2 + _POOL_WEIGHT * by_pool[drains.pools[name]] ** 2
         for limit, count, _ in estimate.limits:
             weight += count * by_limit[limit] ** 2
         return drains.room_at_risk(name, outdated), weight
