@@ -7,7 +7,7 @@ from berth.upgrade.pools import Pool
 from berth.upgrade.strategies.strategy import Strategy
 
 # A node has one pool and one duration, but a limit for nearly every pod. Chosen with `benchmarks.upgrade`.
-_OWN_WEIGHT, _POOL_WEIGHT = 4, 20
+_OWN_WEIGHT, _POOL_WEIGHT = 4, 5
 
 
 def longest_first(drains: DrainTimes, names: list[str]) -> list[str]:

@@ -11,4 +11,4 @@ def by_zone(drains: DrainTimes, names: list[str]) -> list[str]:
     return sorted(longest_first(drains, names), key=lambda name: nodes[name].metadata.labels.get(ZONE, ""))
 
 
-ZONE_BY_ZONE = Strategy("zone-by-zone", by_zone, one_zone_at_a_time=True)
+ZONE_BY_ZONE = Strategy("zone-by-zone", by_zone, one_zone_at_a_time=True, moves_slow_pods_once=True)
