@@ -99,6 +99,24 @@ berth.report.snapshot.scrubbed = lambda found: signal.raise_signal(2) if found["
     assert output.read_text() == "# earlier\n"
 
 
+def test_what_another_program_appended_meanwhile_stays(dump, tmp_path):
+    (output := tmp_path / "shared.log").write_text("# earlier\n")
+    interrupt = f"""
+import signal, berth.report.snapshot
+
+def append_and_interrupt(_):
+    with open({str(output)!r}, "a") as log:
+        log.write("# meanwhile")
+    signal.raise_signal(2)
+
+berth.report.snapshot.scrubbed = append_and_interrupt
+"""
+    with output.open("a") as stream:
+        assert ending(start(f"snapshot -o yaml -f {dump}", interrupt, stdout=stream))[1] == 130
+    assert output.read_text().startswith("# earlier\n")
+    assert "# meanwhile" in output.read_text()
+
+
 def test_an_import_that_was_interrupted_is_no_bug():
     error = ImportError("initialization failed")
     assert not was_interrupted(error)

@@ -1,6 +1,7 @@
 """What Ctrl-C needs besides KeyboardInterrupt, to stop a command without a traceback or half a result."""
 
 import _thread
+import io
 import os
 import signal
 import socket
@@ -8,7 +9,11 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 INTERRUPTED = 130
 _GRACE_SECONDS = 1.0
@@ -57,20 +62,37 @@ def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(dropped)
 
 
+class _CountedFile(io.FileIO):
+    written = 0
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        self.written += memoryview(data).nbytes  # first, since Ctrl-C is raised as the write returns
+        return super().write(data)
+
+
 @contextmanager
 def whole_output() -> Iterator[None]:
-    """If the output is a file, Ctrl-C takes back what the block wrote. Half a YAML List would pass for all of it."""
+    """If the output is a file, Ctrl-C takes back what the block wrote. Half a YAML List would pass for all of it.
+
+    A file that something else has added to meanwhile, such as a shared log, is left as it is.
+    """
     sys.stdout.flush()
-    size = _size_of_output()
     with _writing:
-        try:
+        if (size := _size_of_output()) is None:
             yield
             sys.stdout.flush()
+            return
+        file = _CountedFile(descriptor := sys.stdout.fileno(), "w", closefd=False)
+        try:
+            with (
+                io.TextIOWrapper(io.BufferedWriter(file), sys.stdout.encoding, sys.stdout.errors) as stream,
+                redirect_stdout(stream),
+            ):
+                yield
         except KeyboardInterrupt:
-            if size is not None:
-                sys.stdout.flush()
-                os.ftruncate(sys.stdout.fileno(), size)
-                os.lseek(sys.stdout.fileno(), size, os.SEEK_SET)
+            if size < os.fstat(descriptor).st_size <= size + file.written:
+                os.ftruncate(descriptor, size)
+                os.lseek(descriptor, size, os.SEEK_SET)
             raise
 
 
