@@ -1,4 +1,7 @@
 import asyncio
+from types import SimpleNamespace
+
+from aiohttp import web
 
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
@@ -6,6 +9,7 @@ from berth.runtime.controller import ControllerContext
 from berth.runtime.events import Recorder
 from berth.runtime.informer.cache import InformerCache
 from berth.scheduler.live.backpressure import Backpressure
+from berth.scheduler.live.controller import Scheduler
 from berth.scheduler.live.evictor import Evictor
 from berth.scheduling.engine import evaluate
 from berth.scheduling.victims import Eviction
@@ -82,3 +86,34 @@ def test_preemptions_that_hang_hold_events_but_do_not_stop_decisions(monkeypatch
         assert may_send_events.is_set()
 
     asyncio.run(run())
+
+
+def test_events_are_not_held_for_a_preemption_that_was_cancelled_behind_an_earlier_write():
+    async def run():
+        asked, ended = asyncio.Event(), asyncio.Event()
+
+        async def hang(_):
+            asked.set()
+            await ended.wait()
+            return web.json_response({})
+
+        async with serving(hang) as client, asyncio.timeout(60):
+            cache, events = InformerCache(client, [Node, Pod]), Recorder(client, "test")
+            waiting = pod("urgent", cpu=1, priority=10, meta={"uid": "1"}, schedulerName="berth")
+            urgent, *later = typed(waiting, pod("victim", "n", cpu=1, meta={"uid": "2"}), node("n", 1))
+            cache.assumptions.observe(Pod, urgent.key, urgent)
+            cache.current.set()
+            settings = SimpleNamespace(scheduler_name="berth", scoring="spread")
+            context = ControllerContext(settings, client, cache, events, lambda: True)
+            leading = asyncio.create_task(Scheduler(context).lead())
+            await asked.wait()
+            for found in later:
+                cache.assumptions.observe(type(found), found.key, found)
+            while events.way_is_clear.is_set():
+                await asyncio.sleep(0.01)
+            leading.cancel()
+            await asyncio.wait([leading])
+            ended.set()
+            return cache.cluster.get(Pod, urgent.key).nominated_node, events.way_is_clear.is_set()
+
+    assert asyncio.run(run()) == ("n", True)

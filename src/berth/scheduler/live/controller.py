@@ -177,6 +177,8 @@ class _SchedulingLoop:
         if eviction:
             self._binder.backpressure.count_preempting(1)
             self._write_in_order(pod, partial(self._preempt, pod, message, eviction))
+            # Also if it is cancelled before it starts, or the last Events would be held back until the process ends.
+            self._last_write[pod.key].add_done_callback(lambda _: self._binder.backpressure.count_preempting(-1))
         else:
             self._write_in_order(pod, partial(self._report, pod, "Unschedulable", message, nominated))
 
@@ -238,8 +240,6 @@ class _SchedulingLoop:
                 self._retry(pod)
         except ApiError as error:
             self._write_failed(pod, error)
-        finally:
-            self._binder.backpressure.count_preempting(-1)
 
     async def _write_status(self, pod: Pod, reason: str, message: str, nominated: str) -> bool:
         """Says why the pod waits. False if that failed, or if it waits no more."""
