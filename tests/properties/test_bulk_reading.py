@@ -14,6 +14,7 @@ from berth.kube.read.files import fill_inventory, sourced_documents
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.nesting import is_too_deep
 from berth.kube.read.scope import Scope
+from tests import builders as make
 from tests.properties.fuzzing import as_json, damaged, fuzzed, stretched
 
 TYPES = {kind.__name__: inspect.type_info(kind) for kind in REGISTRY.kinds} | {"Pod": inspect.type_info(PodDocument)}
@@ -139,6 +140,14 @@ def test_only_the_end_of_an_ordinary_dump_is_read_as_documents(tmp_path, form):
         json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, **form)
     )
     assert read(path, in_bulk=True)[1] <= 3
+
+
+def test_a_large_list_of_manifests_is_not_taken_for_a_dump(tmp_path):
+    items = [make.pod(f"p{number}", meta={"namespace": "shop"}) for number in range(100)]
+    (path := tmp_path / "manifests.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    in_bulk, plainly = read(path, in_bulk=True)[0], read(path, in_bulk=False)[0]
+    assert "Pod" in in_bulk["unlisted"]
+    assert in_bulk == plainly
 
 
 def test_a_dump_that_was_cut_short_is_refused_with_its_own_line(tmp_path):

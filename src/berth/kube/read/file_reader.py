@@ -183,7 +183,7 @@ class FileReader:
             # If there seem to be too many objects, counting them first gives a quicker refusal.
             if not items or len(items) * batches.size > MAX_OBJECTS * len(batch):
                 return
-            if not batches.position and isinstance(items[0], Document) and not items[0].identity().is_stored:
+            if not batches.position and not _is_stored(items[0]):
                 return
             yield from self._batch(source, items)
             self._progress(f"Reading {source} (MiB)", batches.position // 2**20, batches.size // 2**20)
@@ -235,6 +235,11 @@ class FileReader:
             self._warnings.append(warning)
         elif is_configuration(document):
             self._add_configuration(source, document)
+
+
+def _is_stored(item: KubeObject | Document) -> bool:
+    meta = item.identity() if isinstance(item, Document) else item.metadata
+    return bool(meta.uid and meta.creation_timestamp)
 
 
 def _name(file: File) -> str:
