@@ -2,6 +2,7 @@
 
 import math
 import random
+import tracemalloc
 from collections import Counter
 from functools import cache
 from itertools import combinations, product
@@ -93,6 +94,20 @@ def test_no_node_is_worth_more_than_the_knapsack_says_however_narrow_its_beam(se
         assert (packings.most >= best - 1e-9).all()
         assert all(tuple(pods) in possible[each] for each in range(5) for pods in packings.pods[each].tolist())
     assert packings.most == pytest.approx(best)
+
+
+def test_the_knapsack_takes_little_memory_where_a_node_holds_thousands_of_pods():
+    types = NodeTypes(np.full((10, 1), 20_000.0), np.ones(10), np.zeros(10, dtype=int), np.zeros((0, 10)), np.zeros(0))
+    counts, suited = np.full(2, 20_000), np.ones((2, 10), dtype=bool)
+    knapsack = Knapsack(Problem(types, np.ones((2, 1)), counts, suited, np.zeros(2, dtype=int), [Conflicts()] * 2))
+    tracemalloc.start()
+    try:
+        most = knapsack.pack(np.array([2.0, 1.0]), np.arange(10), 256).most
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert most == pytest.approx(40_000, rel=1e-3)
+    assert peak < 2**28
 
 
 def test_the_bound_in_whole_nodes_is_never_above_brute_force_and_mostly_meets_it(monkeypatch):

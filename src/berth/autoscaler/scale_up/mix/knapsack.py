@@ -9,6 +9,7 @@ from berth.autoscaler.scale_up.mix.program import Program
 from berth.cluster.index.arrays import Floats, Ints
 
 _JITTER = 1e-4
+_MOST_CANDIDATES = 2**21  # in one step, over all node types. The beam narrows where a node takes thousands of pods
 
 
 class Packings(NamedTuple):
@@ -42,6 +43,7 @@ class Knapsack:
     def pack(self, values: Floats, node_types: Ints, width: int) -> Packings:
         """Decides one class at a time, largest first, and keeps the `width` partial packings that promise most."""
         most_pods, shares = self._most_pods[node_types], self._shares[node_types]
+        width = min(width, max(1, _MOST_CANDIDATES // (1 + len(node_types) * int(most_pods.max(initial=0)))))
         order = [each for each in self._order.tolist() if values[each] > 0 and most_pods[:, each].any()]
         # At any rates for capacity, a node is worth at most its capacity plus what its pods are worth beyond theirs.
         rates = self._rates(values)[:, node_types]
