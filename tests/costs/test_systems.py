@@ -103,6 +103,14 @@ def test_the_warning_covers_every_step_and_its_fix_removes_it(rules, named):
     assert [each.names for each in report.warnings if each.code == "architecture-unpinned"] == named
 
 
+@pytest.mark.parametrize(("taints", "named"), [([], [("default/x",)]), ([{"key": ARCH, "effect": "NoSchedule"}], [])])
+def test_the_warning_names_a_pod_that_the_replay_happens_to_keep_on_its_architecture(taints, named):
+    arm = make.node("c", 8, labels=ARM) | {"spec": {"taints": taints}}
+    report = cost(group("old", 8, AMD, "ab"), arm, make.pod("on-b", "b"), make.pod("on-c", "c", cpu=6), web("x", "a"))
+    assert [(step.moves, step.directed) for step in report.steps] == [({"default/x": "b"}, False)]
+    assert [each.names for each in report.warnings if each.code == "architecture-unpinned"] == named
+
+
 def test_spare_nodes_are_of_an_architecture_that_the_pods_run_on():
     groups = [group(zone, 4, {}, zone, zone, 4) for zone in "ab"] + [group("arm", 1, ARM, "c", "c", 4)]
     pods = [web("x", "a", 3), web("y", "b", 3), make.pod("fixed", "c", cpu=4)]

@@ -139,15 +139,30 @@ def _is_near(cost: float, lower: float) -> bool:
 def mark_directed_steps(current: CurrentNodes, route: Route) -> list[str]:
     """Replays the steps with the scheduler's own choices. Marks the first that misplaces a pod, and the rest.
 
-    Returns the pods, if any, that it puts where they are not known to run.
+    Returns the moved pods that the scheduler may put where they are not known to run, whether or not it does here.
     """
+    moved = [set(step.moves) for step in route.steps]
     with current.cluster.what_if():
         replay, is_stuck, strays = Route(current), False, set[str]()
-        for step in route.steps:
+        for step, keys in zip(route.steps, moved, strict=True):
             if not is_stuck:
                 change = Change(step.remove, {node.name: route.added[node.name] for node in step.add})
                 moves, stuck = replay.carry_out(change, as_scheduled=True)
                 strays.update(key for key in moves if current.systems.is_stray(key))
+                keys.update(moves)
                 is_stuck = bool(stuck)
             step.directed = is_stuck or bool(strays)
-    return sorted(strays)
+    return sorted(strays | _unpinned(current, route, moved))
+
+
+def _unpinned(current: CurrentNodes, route: Route, moved: list[set[str]]) -> set[str]:
+    """Of the pods that each step moves, those that may go to another system. The scheduler uses unpriced nodes too."""
+    cluster, found, removed = current.cluster, set[str](), list[str]()
+    with cluster.what_if():
+        for step, keys in zip(route.steps, moved, strict=True):
+            for node in step.add:
+                current.builder.add(route.added[node.name], node.name)
+            removed += step.remove
+            is_open = cluster.nodes.present & ~cluster.nodes.named(*removed)
+            found |= {key for key in keys - found if current.systems.may_stray(key, is_open)}
+    return found

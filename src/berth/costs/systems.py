@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from berth.cluster.admission.workloads.replacement import renew_ephemeral_claims, replacement_for
 from berth.cluster.image_support import ImageSupport, Systems, keeping_off, narrowed, systems_of
 from berth.cluster.index.arrays import Mask
 from berth.cluster.index.node_match import match_labels
@@ -12,6 +13,8 @@ from berth.kube.objects.meta import Labels
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.selectors import Selector
+from berth.scheduling.engine import evaluate
+from berth.scheduling.preemption import resolvable_nodes
 
 
 class KnownSystems:
@@ -46,6 +49,19 @@ class KnownSystems:
         pod = self._cluster.get(Pod, key)
         node = self._cluster.get(Node, pod.node_name) if pod else None
         return bool(pod and node and not self.support.allows(pod, node.metadata.labels))
+
+    def may_stray(self, key: str, among: Mask) -> bool:
+        """Whether only other pods could keep the pod's replacement off a node where it is not known to run."""
+        cluster, pod = self._cluster, self._cluster.get(Pod, key)
+        if pod is None or not (unknown := among & ~self.nodes_for(pod)).any():
+            return False
+        if (replacement := replacement_for(cluster, pod)) is None:
+            return False
+        with cluster.what_if():
+            cluster.delete(Pod, key)
+            if replacement.pod.volumes:
+                renew_ephemeral_claims(cluster, replacement.pod)
+            return bool((unknown & resolvable_nodes(evaluate(cluster, replacement.pod))).any())
 
     def _rules(self, pod: Pod) -> Selector:
         is_mixed = len(self._present) > len(systems_of({}))

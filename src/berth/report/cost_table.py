@@ -94,7 +94,7 @@ def directed_note(report: CostReport) -> str | None:
     if first is None:
         return None
     is_unpinned = any(each.code == UNPINNED for each in report.warnings)
-    harm = "put a pod where its images may not run" if is_unpinned else "leave a pod pending"
+    harm = "leave a pod pending" + (", or put one where its images may not run" if is_unpinned else "")
     return (
         f"At step {first}, kube-scheduler's own choices would {harm}. "
         "To get that far, send each pod of every step where its `moves` say (-o json)."

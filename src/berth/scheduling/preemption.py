@@ -51,7 +51,7 @@ class Preemptor:
     def nodes_with_victims(self, fit: Fit, among: Mask) -> Mask:
         """Those of the nodes on which evicting lower-priority pods would let the pod fit."""
         nodes = fit.state.nodes
-        if not (self._may_preempt(fit) and (among & _resolvable(fit)).any()):
+        if not (self._may_preempt(fit) and (among & resolvable_nodes(fit)).any()):
             return nodes.mask_of([])
         rows, other_reasons = _candidate_rows(fit)
         search = VictimSearch(fit, self._violating_pdbs)
@@ -146,7 +146,7 @@ def awaits_victims(fit: Fit) -> bool:
     """Whether the pod has already preempted, and its victims are still on their way out."""
     pod = fit.state.pod
     info = fit.state.nodes.infos.get(pod.nominated_node)
-    if info is None or fit.pre_filter_reason or not _resolvable(fit)[info.row]:
+    if info is None or fit.pre_filter_reason or not resolvable_nodes(fit)[info.row]:
         return False
     return any(
         other.terminating and other.preempted and other.shape.priority < pod.shape.priority
@@ -154,7 +154,8 @@ def awaits_victims(fit: Fit) -> bool:
     )
 
 
-def _resolvable(fit: Fit) -> Mask:
+def resolvable_nodes(fit: Fit) -> Mask:
+    """The nodes that nothing but other pods keeps the pod off."""
     resolvable = fit.state.nodes.present.copy()
     for _, rejection in fit.rejections:
         resolvable &= ~rejection.nodes | rejection.resolvable
@@ -165,7 +166,7 @@ def _candidate_rows(fit: Fit) -> tuple[Ints, Mask]:
     """The rows to search for victims, most promising first; and the nodes that lack more than resources."""
     state = fit.state
     lowest_priority, *free = free_without_lower(state)
-    candidates = _resolvable(fit) & (lowest_priority < state.shape.priority) & _enough(state, free)
+    candidates = resolvable_nodes(fit) & (lowest_priority < state.shape.priority) & _enough(state, free)
     other_reasons = state.nodes.mask_of([])
     for plugin, rejection in fit.rejections:
         if not plugin.sums_requests:
