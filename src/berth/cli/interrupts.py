@@ -72,9 +72,10 @@ class _CountedFile(io.FileIO):
 
 @contextmanager
 def whole_output() -> Iterator[None]:
-    """If the output is a file, Ctrl-C takes back what the block wrote. Half a YAML List would pass for all of it.
+    """If the output is a file, Ctrl-C or a failed write takes back what the block wrote.
 
-    A file that something else has added to meanwhile, such as a shared log, is left as it is.
+    Half a YAML List would pass for all of it. A file that something else has added to meanwhile, such as a shared log,
+    is left as it is.
     """
     sys.stdout.flush()
     with _writing:
@@ -89,7 +90,7 @@ def whole_output() -> Iterator[None]:
                 redirect_stdout(stream),
             ):
                 yield
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, OSError):
             if size < os.fstat(descriptor).st_size <= size + file.written:
                 os.ftruncate(descriptor, size)
                 os.lseek(descriptor, size, os.SEEK_SET)

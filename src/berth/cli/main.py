@@ -1,10 +1,12 @@
 """The `berth` command, and how failures become exit statuses."""
 
+import errno
 import gc
 import io
 import os
 import sys
 import traceback
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -31,6 +33,7 @@ from berth.cli.what_if import what_if
 from berth.errors import BerthError, InputError
 
 _BUG_IN_BERTH = 4
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _WITH_SOLVER = ("plan", "doctor", "what-if", "capacity", "check", "cost")  # none of them changes anything
 _SERVERS = ("run", "agent", "sandbox")  # they need short pauses more than they need fewer
 
@@ -65,7 +68,7 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        print(f"berth {version('kube-berth')}")
+        print(f"berth {version('kube-berth')}", flush=True)
         raise typer.Exit
 
 
@@ -78,6 +81,7 @@ def berth(
 
     Example: berth doctor
     """
+    call.call_on_close(sys.stdout.flush)  # a write that fails only at exit cannot be reported
     if call.invoked_subcommand not in _SERVERS:
         gc.set_threshold(200_000)  # few objects become garbage in cycles, and looking for them often is slow
     if call.invoked_subcommand in _WITH_SOLVER:
@@ -102,6 +106,11 @@ def main() -> None:
     except Exception as error:
         if was_interrupted(error):
             sys.exit(INTERRUPTED)
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            with suppress(OSError):
+                sys.stdout.close()  # or Python would try again at exit
+            print(f"Error: cannot write the output: {error.strerror}.", file=sys.stderr)
+            sys.exit(InputError.exit_status)
         traceback.print_exc()
         print("This is a bug in Berth. Please report it with the lines above.", file=sys.stderr)
         sys.exit(_BUG_IN_BERTH)
