@@ -73,7 +73,8 @@ def changed(chance, item):
         case 5:
             return stored("v1", "ConfigMap", "c", data={"a": '},{"apiVersion":"v1","kind":"Pod","metadata":{}}'})
         case 6:
-            return item | {"spec": {"x": json.loads("[" * (levels := chance.randint(195, 198)) + "]" * levels)}}
+            deep = json.loads("[" * (levels := chance.randint(195, 198)) + "]" * levels)
+            return App(2).replica_set() | {"spec": {"x": deep}}
     return stretched(chance, item, TYPES[item["kind"]])
 
 
@@ -154,6 +155,18 @@ def test_a_dump_that_was_cut_short_is_refused_with_its_own_line(tmp_path):
     text = json.dumps({"items": [App(0).pod(number, "n") for number in range(50)]}, indent=1)[:-300]
     (path := tmp_path / "dump.json").write_text(text)
     assert f"line {len(text.splitlines())}: not valid JSON" in read(path, in_bulk=True)[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "levels", "is_read"), [("Pod", 300, True), ("Pod", 10**5, False), ("Job", 196, True), ("Job", 197, False)]
+)
+def test_nesting_is_limited_in_what_is_kept_and_in_what_cannot_be_skipped(tmp_path, kind, levels, is_read):
+    items = [App(0).pod(number, "n") for number in range(50)]
+    items[9] = (items[9] if kind == "Pod" else stored("batch/v1", "Job", "j", spec={})) | {"status": {"x": "DEEP"}}
+    (path := tmp_path / "dump.json").write_text(
+        json.dumps({"items": items}).replace('"DEEP"', "[" * levels + "]" * levels)
+    )
+    assert (read(path, in_bulk=True)[0] != f"{path}: nested deeper than the limit of 200 levels") == is_read
 
 
 def nested_value(chance, levels):

@@ -75,7 +75,9 @@ class BulkDecoder:
             items = [self._decoded(item) for item in self._decode(batch)]
         except (ValueError, RecursionError):
             items = _documents(batch)
-        return items if items and not is_too_deep(batch, MAX_NESTING - 1) else None
+        # Only documents keep JSON for later code to walk. An item is two levels down in its file.
+        kept = (bytes(item.json) for item in items if type(item) is Document)
+        return items if items and not any(is_too_deep(json, MAX_NESTING - 2) for json in kept) else None
 
     def _decoded(self, item: Any) -> KubeObject | Document:
         """Raises ValueError for an object that only `decode_object` can read."""
