@@ -1,5 +1,6 @@
 """A cluster in memory, with its indexes. Files and watches change it through `upsert` and `delete`, in any order."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -75,13 +76,22 @@ class Cluster(Store):
 
     def add_pods(self, pods: dict[str, Pod]) -> None:
         """As `upsert` for each pod, by its key. None of them may be there yet, and no what-if may be open."""
-        stored = self._objects[Pod]
+        self._objects[Pod] |= pods
         self.revision[Pod] += len(pods)
+        self.pods.add_pods(pods)
+        bound, by_node = [], defaultdict[str, dict[str, Pod]](dict)
         for key, pod in pods.items():
-            stored[key] = pod
-            self.pods.count_pod(key, pod, 1)
             self._count_pod(key, pod, 1)
-            self._count_place(key, pod, 1)
+            if pod.occupies_node:
+                bound.append(pod)
+                by_node[pod.node_name][key] = pod
+                if pod.volumes:
+                    self.slots.count(pod, 1)
+            elif pod.needs_node:
+                self._count_pending(key, pod, 1)
+        for name, its_pods in by_node.items():
+            self._nodes.change_pods(name).add_pods(its_pods)
+        self.occupancy.add_pods(bound)
 
     def delete(self, kind: type[KubeObject], key: str) -> None:
         self._apply(kind, key, None)

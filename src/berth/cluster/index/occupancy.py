@@ -41,6 +41,17 @@ class Occupancy:
         self._matching: OrderedDict[tuple[tuple[PodQuery, ...], bool], _MatchingPods] = OrderedDict()
         self._query_index: SelectorIndex[_MatchingPods] = SelectorIndex()
 
+    def add_pods(self, pods: list[Pod]) -> None:
+        """As `count_pod` for each of these new pods. Most have only a priority to count."""
+        priorities, infos = [], self._nodes.infos
+        for pod in pods:
+            shape = pod.shape
+            if shape.terms or shape.host_ports or pod.volumes or self._matching:
+                self.count_pod(pod, infos[pod.node_name].row, 1)
+            else:
+                priorities.append(shape.priority)
+        self.priorities.update(priorities)
+
     def count_pod(self, pod: Pod, row: int, change: int) -> None:
         shape = pod.shape
         if left := self.priorities.get(shape.priority, 0) + change:

@@ -24,6 +24,15 @@ class PodSearch:
         self._by_namespace: Grouped[str, str, None] = Grouped()
         self._by_label: dict[str, dict[str, Grouped[str, str, None]]] = {}
 
+    def add_pods(self, pods: dict[str, Pod]) -> None:
+        """As `count_pod` for each of these new pods."""
+        self._by_label.clear()
+        namespace, keys = None, dict[str, None]()
+        for key, pod in pods.items():
+            if pod.metadata.namespace is not namespace:  # replicas often share theirs
+                keys = self._by_namespace.setdefault(namespace := pod.metadata.namespace, {})
+            keys[key] = None
+
     def count_pod(self, key: str, pod: Pod, change: int) -> None:
         namespace, labels = pod.metadata.namespace, pod.metadata.labels
         if change > 0:
@@ -78,8 +87,11 @@ class PodSearch:
             if len(indexes) >= _MAX_KEYS_PER_NAMESPACE:
                 del indexes[next(iter(indexes))]
             index = indexes[label] = Grouped()
-            pods = self._store.all(Pod)
+            pods, labels, keys = self._store.all(Pod), None, None
             for key in self._by_namespace[namespace]:
-                if label in (labels := pods[key].metadata.labels):
-                    index.put(labels[label], key, None)
+                if pods[key].metadata.labels is not labels:
+                    labels = pods[key].metadata.labels
+                    keys = index.setdefault(labels[label], {}) if label in labels else None
+                if keys is not None:
+                    keys[key] = None
         return indexes[label]

@@ -1,11 +1,23 @@
 """The pods that a workload already has."""
 
+from collections import Counter
+
 from berth.cluster.owners import REVISION_KINDS, owner_ref, workload_of
-from berth.cluster.released_pods import release_of
+from berth.cluster.released_pods import RELEASED, release_of
 from berth.cluster.replica_runs import replica_runs
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.workloads import Deployment, DeploymentConfig, Job, OtherWorkload, Rollout, Workload
+from berth.kube.objects.workloads import (
+    DaemonSet,
+    Deployment,
+    DeploymentConfig,
+    Job,
+    OtherWorkload,
+    Rollout,
+    StatefulSet,
+    Workload,
+)
+from berth.kube.selectors import matches
 
 
 def members(cluster: Cluster, workload: Workload) -> list[Pod]:
@@ -17,6 +29,22 @@ def members(cluster: Cluster, workload: Workload) -> list[Pod]:
     runs = replica_runs(cluster.pods.in_namespace(workload.metadata.namespace, selector))
     own = (run for run in runs if _belongs(cluster, run[0], workload, adopts=bool(selector)))
     return [pod for run in own for pod in run if not release_of(pod)]
+
+
+def fewest_active_members(cluster: Cluster) -> Counter[int]:
+    """By a workload's `id`, a lower bound on its `members` that are neither finished nor terminating.
+
+    It follows the pods' owner references, and so needs no search for each workload, but misses the pods it would adopt.
+    """
+    counts: Counter[int] = Counter()
+    for run in replica_runs(cluster.all(Pod).values()):
+        workload, labels = workload_of(cluster, run[0]), run[0].metadata.labels
+        if workload is None or isinstance(workload, StatefulSet | DaemonSet | Job) or RELEASED in labels:
+            continue  # those kinds need more than a count
+        selector = workload.spec.pod_selector()
+        if matches(selector, labels) and _belongs(cluster, run[0], workload, adopts=bool(selector)):
+            counts[id(workload)] += len([pod for pod in run if not (pod.finished or pod.terminating)])
+    return counts
 
 
 def _belongs(cluster: Cluster, pod: Pod, workload: Workload, adopts: bool) -> bool:

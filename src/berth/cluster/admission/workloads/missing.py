@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from berth.cluster.admission.pods import PodAdmission
 from berth.cluster.admission.workloads.daemons import daemon_for, daemon_prototype, nodes_lacking
 from berth.cluster.admission.workloads.factory import ensure_claim, ensure_ephemeral_claims, named, prototype
-from berth.cluster.admission.workloads.members import members
+from berth.cluster.admission.workloads.members import fewest_active_members, members
 from berth.cluster.owners import HASH_LABELS, REVISION_KINDS, controller_of
 from berth.cluster.state import Cluster
 from berth.errors import InputError
@@ -55,7 +55,10 @@ def add_missing_pods(cluster: Cluster, inventory: Inventory) -> list[Reason]:
     admission = PodAdmission(cluster, [each for each in inventory.superseded.values() if isinstance(each, Pod)])
     _inject_into_bare_pods(cluster, admission, inventory)
     shortfalls, total, volumes = [], 0, 0
+    active = fewest_active_members(cluster)
     for workload in active_workloads(cluster):
+        if isinstance(workload, Scalable) and 0 < workload.spec.replicas <= active[id(workload)]:
+            continue
         try:
             shortfalls.append((workload, short := shortfall(cluster, admission, workload)))
             if not workload.admitted:
