@@ -2,15 +2,10 @@
 
 from collections.abc import Hashable
 
-import numpy as np
-
 from berth.cluster.index.node_match import selected
-from berth.cluster.index.node_table import NodeTable
 from berth.cluster.state import Cluster
+from berth.disruption.reach import bound_volumes, domain_codes
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.storage import PersistentVolumeClaim
-
-_ALONE = -1  # stands for any topology domain of a single node
 
 
 def eviction_class(cluster: Cluster, pod: Pod) -> Hashable:
@@ -37,29 +32,17 @@ def _domains(cluster: Cluster, pod: Pod) -> Hashable:
         each.topology_key for each in shape.spec.topology_spread_constraints
     ]
     row = nodes.infos[pod.node_name].row
-    return pod.terminating, selected(nodes, pod.shape).item(row), *[_domain_codes(nodes, key)[row] for key in keys]
-
-
-def _domain_codes(nodes: NodeTable, key: str) -> list[int]:
-    def compute() -> list[int]:
-        codes = nodes.label(key).codes
-        found: list[int] = np.where((np.bincount(codes)[codes] == 1) & (codes > 0), _ALONE, codes).tolist()
-        return found
-
-    return nodes.label_memo((_domain_codes, key), compute)
+    return pod.terminating, selected(nodes, pod.shape).item(row), *[domain_codes(nodes, key)[row] for key in keys]
 
 
 def _volumes(cluster: Cluster, pod: Pod) -> Hashable:
     """Where the pod's volumes reach, if each is a bound claim that nothing else uses. Otherwise the pod's key."""
-    row, found = cluster.nodes.infos[pod.node_name].row, []
-    for source in pod.volumes:
-        claim = cluster.get(PersistentVolumeClaim, pod.claim_key(source) or "")
-        if not (source.persistent_volume_claim and claim and claim.bound and claim.status.phase != "Lost"):
+    found, slots = bound_volumes(cluster, pod), cluster.slots
+    if found is None or len(found) != len(slots.volumes_of(pod)):
+        return pod.key
+    row = cluster.nodes.infos[pod.node_name].row
+    for each in found:
+        attachments = slots.attached.get(each.volume.id)
+        if not each.has_one_user or (attachments and not attachments.only(row)):
             return pod.key
-        if claim.metadata.deletion_timestamp or not (volume := cluster.volumes.volume_of(claim)):
-            return pod.key
-        users, attachments = cluster.slots.mounted.get(volume.id), cluster.slots.attached.get(volume.id)
-        if not (users and users.only(row)) or (attachments and not attachments.only(row)):
-            return pod.key
-        found.append((volume.id.driver, volume.node_selector, *volume.metadata.labels.items()))
-    return tuple(found) if len(pod.volumes) == len(cluster.slots.volumes_of(pod)) else pod.key
+    return tuple((each.volume.id.driver, each.reach) for each in found)

@@ -16,10 +16,10 @@ from berth.cluster.index.arrays import Mask, NodeBits, as_bits
 from berth.cluster.index.sparse_counter import SparseCounter
 from berth.cluster.replica_runs import are_replicas
 from berth.cluster.state import Cluster
+from berth.disruption.reach import bound_volumes, is_per_node
 from berth.disruption.suitable_nodes import SuitableNodes
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.shape import Shape
-from berth.kube.objects.storage import PersistentVolumeClaim
 
 _SPARE_SLOTS = 4  # attach slots that a node must have free to count for a pod with volumes
 _MOST_DOMAINS = 16  # each domain of a spread constraint is counted by itself
@@ -64,7 +64,6 @@ class SpareRoom:
         self._spare: dict[str, tuple[int, NodeBits]] = {}  # by resource: an amount, and the nodes with that much free
         self._with_slots: dict[str, NodeBits] = {}  # by CSI driver
         self._domains: dict[str, list[NodeBits]] = {}  # by topology key
-        self._per_node: dict[str, bool] = {}  # by topology key, whether no two nodes share a value
         self._holding: dict[SparseCounter, NodeBits] = {}
         self._last_replica: dict[Shape, tuple[Pod, _Choices | None]] = {}  # of those with no volumes
 
@@ -171,12 +170,8 @@ class SpareRoom:
                 if term.attracts or term.query.namespace_selector is not None:
                     return None
                 terms.append((term, occupancy.matching_pods(term.query)))
-        return [pods for _, pods in terms] if all(self._is_per_node(term.topology_key) for term, _ in terms) else None
-
-    def _is_per_node(self, key: str) -> bool:
-        if key not in self._per_node:
-            self._per_node[key] = bool(np.bincount(self._nodes.label(key).codes)[1:].max(initial=0) <= 1)
-        return self._per_node[key]
+        by_node = all(is_per_node(self._nodes, term.topology_key) for term, _ in terms)
+        return [pods for _, pods in terms] if by_node else None
 
     def _domains_of(self, key: str) -> list[NodeBits]:
         if key not in self._domains:
@@ -192,21 +187,15 @@ class SpareRoom:
 
         None unless each is bound, and no other pod could hold the pod to a node by using it.
         """
-        cluster, nodes, reach = self._cluster, -1, []
-        for source in pod.volumes:
-            key = pod.claim_key(source) if source.persistent_volume_claim else None
-            claim = cluster.get(PersistentVolumeClaim, key) if key and key not in self._pending_claims else None
-            if not (claim and claim.bound and (volume := cluster.volumes.volume_of(claim))):
-                return None
-            if claim.status.phase == "Lost" or claim.metadata.deletion_timestamp:
-                return None
-            users = cluster.slots.mounted.get(volume.id)
+        if (found := bound_volumes(self._cluster, pod)) is None:
+            return None
+        nodes = -1
+        for claim, volume, has_one_user in found:
             is_shared = all("ReadWriteMany" in each.access_modes for each in (claim.spec, volume.spec))
-            if not (is_shared or (users and users.counts.tolist() == [1])):
+            if claim.key in self._pending_claims or not (is_shared or has_one_user):
                 return None
-            reach.append((volume.node_selector, *volume.metadata.labels.items()))
             nodes &= self._able_to_attach(volume.id.driver) if volume.id.driver else -1
-        return tuple(reach), nodes
+        return tuple(each.reach for each in found), nodes
 
     @cached_property
     def _pending_claims(self) -> set[str]:

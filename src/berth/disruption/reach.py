@@ -1,0 +1,55 @@
+"""Which nodes a running pod's volumes and topology keys reach, for code that judges its move without making it."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.cluster.index.node_table import NodeTable
+from berth.cluster.state import Cluster
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.storage import PersistentVolume, PersistentVolumeClaim
+
+_ALONE = -1  # stands for any topology domain of a single node
+
+
+class BoundVolume(NamedTuple):
+    claim: PersistentVolumeClaim
+    volume: PersistentVolume
+    has_one_user: bool  # no other pod with a node mounts it
+
+    @property
+    def reach(self) -> Hashable:
+        """Equal for volumes that the same nodes can reach."""
+        return self.volume.node_selector, *self.volume.metadata.labels.items()
+
+
+def bound_volumes(cluster: Cluster, pod: Pod) -> list[BoundVolume] | None:
+    """The volumes of a pod that has a node. None unless each is a bound claim that its replacement could use too."""
+    row, found = cluster.nodes.infos[pod.node_name].row, []
+    for source in pod.volumes:
+        key = pod.claim_key(source) if source.persistent_volume_claim else None
+        claim = cluster.get(PersistentVolumeClaim, key) if key else None
+        if not (claim and claim.bound and (volume := cluster.volumes.volume_of(claim))):
+            return None
+        if claim.status.phase == "Lost" or claim.metadata.deletion_timestamp:
+            return None
+        users = cluster.slots.mounted.get(volume.id)
+        found.append(BoundVolume(claim, volume, bool(users and users.only(row))))
+    return found
+
+
+def domain_codes(nodes: NodeTable, key: str) -> list[int]:
+    """Each row's topology domain: 0 for a node without the label, and the same negative code for any that is alone."""
+
+    def compute() -> list[int]:
+        codes = nodes.label(key).codes
+        found: list[int] = np.where((np.bincount(codes)[codes] == 1) & (codes > 0), _ALONE, codes).tolist()
+        return found
+
+    return nodes.label_memo((domain_codes, key), compute)
+
+
+def is_per_node(nodes: NodeTable, key: str) -> bool:
+    """Whether no two nodes share a value of the label."""
+    return nodes.label_memo((is_per_node, key), lambda: max(domain_codes(nodes, key), default=0) <= 0)
