@@ -6,6 +6,7 @@ from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import EvictionPolicy
 from berth.errors import InputError
 from berth.kube.objects.node import Node
+from berth.kube.objects.workloads import DaemonSet
 from berth.upgrade.drain_times import DrainTimes
 from berth.upgrade.instructions import Cordon, Release
 from berth.upgrade.ranking import Ranking
@@ -124,3 +125,20 @@ def test_a_node_stops_waiting_for_a_budget_once_its_pod_has_gone():
     assert run.tick() == []
     run.remove("default/fixed-1")
     assert run.tick() == [Cordon("b")]
+
+
+AGENTS = [make.workload("DaemonSet", "other"), make.pod("agent", "a", meta=make.owner("DaemonSet", "agent"))]
+
+
+def test_a_node_starts_once_the_daemon_set_of_its_orphaned_pod_appears():
+    run = Run(nodes("a", "b"), AGENTS, only=frozenset("a"), wait=True)
+    assert run.tick() == []
+    run.put(make.workload("DaemonSet", "agent"))
+    assert Cordon("a") in run.tick()
+
+
+def test_a_node_does_not_start_once_the_daemon_set_of_its_pod_is_gone():
+    run = Run(nodes("a", "b"), AGENTS, make.workload("DaemonSet", "agent"), only=frozenset("a"), wait=True)
+    assert run.rollout.context.simulator.to_evict("a").pods == []
+    run.timeline.remove(DaemonSet, "default/agent")
+    assert run.tick() == []

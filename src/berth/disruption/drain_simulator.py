@@ -25,6 +25,7 @@ from berth.kube.objects.node import HOSTNAME, Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.objects.storage import PersistentVolume
+from berth.kube.objects.workloads import DaemonSet
 from berth.reason import Reason
 
 _ADD_NODE_FIX = "Add a node that suits it."
@@ -54,9 +55,8 @@ class DrainSimulator:
         self.operators = Operators(cluster, self.pdbs)
         self.start_first = StartFirst(cluster, self.pdbs, policy.start_first, not policy.keeps_workloads_up)
         self._to_evict: dict[str, PodsToEvict] = {}
-        self._unremarkable: dict[
-            str, list[Pod]
-        ] = {}  # of a node whose pods have changed: none blocked or had an operator
+        # The earlier pods of each node whose pods have changed, if none of them blocked or had an operator.
+        self._unremarkable: dict[str, list[Pod]] = {}
         self._read: set[str] = set()  # nodes whose pods to evict, and the status of their budgets, are cached
         self._local_volumes: LocalVolumes | None = None
         self._departures: Departures | None = None
@@ -79,7 +79,8 @@ class DrainSimulator:
             case _ if isinstance(found, AFFECTS_PDB_STATUS):
                 self._read.clear()
                 self._unremarkable.clear()
-                if isinstance(found, PodDisruptionBudget):
+                # A DaemonSet's pods stay only while it exists.
+                if isinstance(found, PodDisruptionBudget) or (isinstance(found, DaemonSet) and not (old and new)):
                     self._to_evict.clear()
 
     def to_evict(self, node: str) -> PodsToEvict:
