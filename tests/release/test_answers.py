@@ -21,6 +21,7 @@ CORRECTED = {
     "managed.upgrade": {
         "/result/pools/0/command": None,  # it named a machine pool "default", which does not exist
         "/result/profiles/1/seconds": 360.0,
+        "/result/profiles/1/lowerBoundSeconds": 360.0,  # 30 s for that replacement, 30 to stop, 300 for the node
         "/result/profiles/1/steps/1/start": 30.0,
         "/result/profiles/1/steps/1/drained": 60.0,
         "/result/profiles/1/steps/1/end": 360.0,

@@ -3,7 +3,7 @@
 import pytest
 
 from tests import builders as make
-from tests.upgrade.scenes import app, nodes, outcome
+from tests.upgrade.scenes import app, nodes, outcome, pinned_app
 
 ONE = {"maxUnavailable": 1}
 
@@ -42,3 +42,24 @@ def test_no_round_counts_before_the_first_node_is_back_if_every_node_is_to_be_up
     assert times(nodes("a", "b", "empty"), app("web", "a", "b", budget=ONE), cap=1)[0] == 300 + 2 * 330
     bound, seconds = times(nodes("a", "b", "empty"), app("web", "a", "b", budget=ONE), cap=3)
     assert bound == 300 + 60 + 330 <= seconds
+
+
+def test_a_placeholder_may_be_preempted_before_its_node_starts():
+    spare = app("spare", "b", cpu=6, priority=-1, terminationGracePeriodSeconds=100)
+    web = app("web", "a", cpu=3, terminationGracePeriodSeconds=0)
+    bound, seconds = times(nodes("a", "b"), web, spare, cap=1, profile="zone-age")
+    assert bound == seconds == 600
+
+
+@pytest.mark.parametrize(("replicas", "seconds"), [(1, 330), (2, 390)])
+def test_pods_beyond_a_workload_s_replicas_need_not_be_waited_for(replicas, seconds):
+    owner, pods, _ = app("web", *"abc")
+    owner["spec"]["replicas"] = replicas
+    assert times(nodes(*"abc", "stays"), owner, pods, cap=3, only=frozenset("abc")) == (seconds, seconds)
+
+
+def test_a_forced_drain_does_not_wait_for_pods_that_stay_pending():
+    owner, pods, _, disks = pinned_app("db", *"abc")
+    owner["spec"]["podManagementPolicy"] = "Parallel"
+    options = {"retire": True, "only_drains": True, "rules": {"force": True}, "cap": 3, "only": frozenset("abc")}
+    assert times(nodes(*"abc", "stays"), owner, pods, disks, **options) == (30, 30)

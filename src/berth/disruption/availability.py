@@ -29,6 +29,10 @@ def spare_without_budget(pods: int) -> int:
     return max(int(pods * _SHARE_WITHOUT_BUDGET), 1)
 
 
+def wanted_replicas(workload: Scalable) -> int:
+    return 0 if workload.metadata.deletion_timestamp else workload.spec.replicas
+
+
 class Shortage(Struct, rename="camel", omit_defaults=True):
     """A workload that has fewer ready pods than before its pods were evicted."""
 
@@ -244,7 +248,7 @@ class Availability:
 
     def _replicas(self, workload: str) -> int:
         owner = workload_named(self._cluster, workload)
-        return owner.spec.replicas if isinstance(owner, Scalable) and not owner.metadata.deletion_timestamp else 0
+        return wanted_replicas(owner) if isinstance(owner, Scalable) else 0
 
     def _lacks_replicas(self, workload: str) -> bool:
         return len(self._pods.of(workload)) < self._replicas(workload) and not self._creates_in_turn(workload)

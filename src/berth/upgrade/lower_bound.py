@@ -11,16 +11,18 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from berth.cluster.admission.workloads.replacement import replacement_for
-from berth.cluster.owners import owner_ref
+from berth.cluster.owners import owner_ref, workload_named
 from berth.cluster.pdb_status import pods_under
-from berth.disruption.availability import spare_without_budget
+from berth.disruption.availability import spare_without_budget, wanted_replicas
 from berth.disruption.drain import grace, ignores_cordons
 from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.placeholders import is_placeholder
 from berth.disruption.ready_times import ReadyTimes
 from berth.disruption.start_first_rules import is_asked_for, lasting_refusal
 from berth.disruption.workload_pods import PodsByWorkload
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
+from berth.kube.objects.workloads import Scalable
 from berth.upgrade.destinations import possible_destinations
 from berth.upgrade.drain_times import moves_disks
 from berth.upgrade.pools import Pool
@@ -31,7 +33,12 @@ _Queue = tuple[list[Pod], int]
 
 
 def lower_bound(
-    simulator: DrainSimulator, updated: dict[str, Pool], cluster_cap: int, times: Times, minds_budgets: bool
+    simulator: DrainSimulator,
+    updated: dict[str, Pool],
+    cluster_cap: int,
+    times: Times,
+    minds_budgets: bool,
+    only_drains: bool,
 ) -> float:
     """The bound in seconds, for the cluster as it is before the upgrade. The simulator has the strategy's policy."""
     if not updated:
@@ -41,7 +48,9 @@ def lower_bound(
     for node, pool in updated.items():
         to_evict = simulator.to_evict(node)
         own = evictions.under_budgets(to_evict.pods) if minds_budgets else ()
-        duration = times.node + max([*map(grace, to_evict.pods), *map(evictions.seconds, own)], default=0)
+        # A placeholder may be preempted before its node starts.
+        stopping = [grace(pod) for pod in to_evict.pods if not is_placeholder(simulator.cluster, pod)]
+        duration = times.node + max([*stopping, *map(evictions.seconds, own)], default=0)
         by_pool[pool].append(duration)
         for instance in simulator.operators.exclusive_instances(to_evict.of_operators):
             by_instance[instance] += duration
@@ -54,7 +63,8 @@ def lower_bound(
     queues = list(evictions.under_budgets(everywhere)) if minds_budgets else []
     if simulator.policy.keeps_workloads_up:  # other products' updaters know neither of these rules
         bound = max([bound, *by_instance.values()])
-        queues += evictions.without_budgets(everywhere)
+        if not (only_drains and simulator.policy.force):  # which waits for no pod that has nowhere else to go
+            queues += evictions.without_budgets(everywhere)
     # After the last eviction its node is still to be updated, unless its successor came first.
     last_update = 0 if surge else times.node
     for seconds, (pods, _) in sorted(((evictions.seconds(each), each) for each in queues), key=lambda each: -each[0]):
@@ -100,9 +110,11 @@ class _Evictions:
             if not self._simulator.pdbs.of(pod) and (workload := index.workload_of(pod)):
                 by_workload[workload].append(pod)
         for workload, going in by_workload.items():
-            own = index.of(workload)
+            own, owner = index.of(workload), workload_named(self._cluster, workload)
+            wanted = min(len(own), wanted_replicas(owner)) if isinstance(owner, Scalable) else len(own)
+            spare = len(own) - wanted + spare_without_budget(wanted)
             # Pods that cannot leave a node one by one go all at once.
-            at_once = spare_without_budget(len(own)) - 1 + max(Counter(pod.node_name for pod in going).values())
+            at_once = spare - 1 + max(Counter(pod.node_name for pod in going).values())
             if len(going) > at_once and len(own.ready) == len(own) and all(map(self._is_plainly_replaced, going)):
                 yield going, at_once
 

@@ -95,7 +95,8 @@ def _bound(context: RolloutContext, nodes: list[str], minds_budgets: bool, known
     updated = {node: context.pool_of[node] for node in nodes}
     times = replace(settings.times, node=0) if settings.retire else settings.times
     caps = tuple((node, pool.name, pool.max_unavailable, pool.max_surge) for node, pool in updated.items())
-    if (key := (caps, context.cluster_cap, times, policy, settings.start, minds_budgets)) not in known:
+    rules = minds_budgets, settings.only_drains
+    if (key := (caps, context.cluster_cap, times, policy, settings.start, rules)) not in known:
         simulator = DrainSimulator(context.cluster, policy, settings.start)
-        known[key] = lower_bound(simulator, updated, context.cluster_cap, times, minds_budgets)
+        known[key] = lower_bound(simulator, updated, context.cluster_cap, times, *rules)
     return known[key]
