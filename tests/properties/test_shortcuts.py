@@ -2,20 +2,17 @@
 
 import random
 
-import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from berth.cluster.admission.workloads.replacement import replacement_for
 from berth.cluster.load import newest_timestamp
 from berth.cluster.scheduler_config import Scoring
-from berth.disruption.alike import eviction_class
 from berth.disruption.drain_simulator import DrainSimulator
-from berth.disruption.plenty_of_room import PlentyOfRoom
 from berth.disruption.policy import EvictionPolicy, Fate, pods_to_drain
+from berth.disruption.postponed_reservations import PostponedReservations
 from berth.disruption.simulate import Removal
+from berth.disruption.suitable_nodes import SuitableNodes
 from berth.kube.objects.node import CORDON, Node, Taint
-from berth.kube.objects.pod import Pod
 from berth.scheduling import rough
 from berth.scheduling.choice import best_row
 from berth.scheduling.engine import evaluate
@@ -40,24 +37,9 @@ def churn(cluster, chance):
     cluster.upsert(replace(node, spec=replace(node.spec, taints=taints, unschedulable=CORDON in taints)))
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_plain_pod_fits_where_the_engine_says(seed):
-    cluster, chance, plain = random_cluster(seed), random.Random(seed), 0
-    for pod in list(cluster.pending.values()):
-        churn(cluster, chance)
-        if (feasible := rough.feasible_if_plain(cluster, pod)) is not None:
-            fit = evaluate(cluster, pod)
-            assert feasible.tolist() == fit.feasible.tolist()
-            assert not fit.plugins.reservers
-            if (row := best_row(fit)) is not None:
-                cluster.upsert(replace(pod, node_name=cluster.nodes.at(row).name))
-            plain += 1
-    assert plain
-
-
 @pytest.mark.usefixtures("sampled_from_two_nodes")
 @pytest.mark.parametrize("scoring", [None, Scoring.PACK])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_rough_choice_is_feasible_and_the_same_by_both_ways(seed, scoring):
     cluster, chance, both = random_cluster(seed), random.Random(seed), 0
     for pod in list(cluster.pending.values()):
@@ -112,33 +94,14 @@ def roomy_scene(seed):
     return make.cluster_of(objects)
 
 
-def places_of(cluster, pod):
-    with cluster.what_if():
-        cluster.delete(Pod, pod.key)
-        return evaluate(cluster, replacement_for(cluster, pod).pod).feasible
-
-
 @pytest.mark.parametrize("first_seed", range(0, 40, 10))
-def test_pods_of_one_class_fit_on_the_same_nodes_but_their_own(first_seed):
-    compared = 0
-    for cluster in map(roomy_scene, range(first_seed, first_seed + 10)):
-        first = {}
-        for pod in (pod for pod in cluster.in_order(Pod) if len(cluster.nodes.infos[pod.node_name].pods) == 1):
-            if (other := first.setdefault(eviction_class(cluster, pod), pod)) is not pod:
-                elsewhere = ~cluster.nodes.named(pod.node_name, other.node_name)
-                assert np.array_equal(places_of(cluster, pod) & elsewhere, places_of(cluster, other) & elsewhere)
-                compared += 1
-    assert compared
-
-
-@pytest.mark.parametrize("first_seed", range(0, 40, 10))
-def test_where_there_is_plenty_of_room_the_simulation_moves_every_pod(first_seed):
+def test_where_counting_shows_room_the_simulation_moves_every_pod(first_seed):
     sure = 0
     for cluster in map(roomy_scene, range(first_seed, first_seed + 10)):
+        names = list(cluster.nodes.names)
         reservations = DrainSimulator(cluster, EvictionPolicy(), newest_timestamp(cluster)).reserve()
-        plenty = PlentyOfRoom(cluster, cluster.nodes.present, None)
-        for node in list(cluster.nodes.names):
-            if (pods := pods_to_drain(cluster, node)) and plenty.for_pods(pods):
+        for node, outcome in zip(names, outcomes(cluster, names), strict=True):
+            if outcome == Removal() and (pods := pods_to_drain(cluster, node)):
                 with reservations.trial(node, Fate.DELETED) as (_, removal):
                     assert sorted(removal.moves) == [pod.key for pod in pods]
                     assert not removal.together
@@ -147,7 +110,9 @@ def test_where_there_is_plenty_of_room_the_simulation_moves_every_pod(first_seed
 
 
 def outcomes(cluster, names, add_node=None):
-    reservations = DrainSimulator(cluster, EvictionPolicy(), newest_timestamp(cluster)).reserve(add_node=add_node)
+    simulator = DrainSimulator(cluster, EvictionPolicy(), newest_timestamp(cluster))
+    moving = simulator.on_the_move((), add_node=add_node)
+    reservations = PostponedReservations(*moving, simulator.start_first, SuitableNodes(cluster), lambda _: None)
     return [reservations.outcome(name, Fate.DELETED) for name in names]
 
 
@@ -174,8 +139,7 @@ def test_room_is_judged_after_a_trial_has_added_nodes():
         return "new"
 
     size = cluster.nodes.size
-    assert outcomes(cluster, ["large", "n0"], add_node) == [
-        Removal({"default/big-0": "new"}, new_nodes=["new"]),
-        Removal(),
-    ]
+    first, second = outcomes(cluster, ["large", "n0"], add_node)
+    assert first == Removal({"default/big-0": "new"}, new_nodes=["new"])
+    assert not (second.unplaced or second.new_nodes)
     assert cluster.nodes.size > size

@@ -64,10 +64,9 @@ class PostponedReservations:
             self._closed.append(node)
 
     def outcome(self, node: str, fate: Fate, avoid: Iterable[str] = ()) -> Removal:
-        """As `Reservations.outcome`."""
-        if self._count(pods_to_drain(self._cluster, node), avoided := frozenset(avoid)):
-            return Removal()
-        return self._catch_up().outcome(node, fate, avoided)
+        """What a trial that is not kept would show to be in the way."""
+        with self.trial(node, fate, avoid) as (_, removal):
+            return removal
 
     def _count(self, pods: list[Pod], avoided: frozenset[str]) -> tuple[SpareRoom, Moving] | None:
         """None unless the pods of one more node are sure to fit, and with them all that may have gone to that node."""

@@ -10,8 +10,6 @@ from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import PersistentVolume, PersistentVolumeClaim
 
-_ALONE = -1  # stands for any topology domain of a single node
-
 
 class BoundVolume(NamedTuple):
     claim: PersistentVolumeClaim
@@ -39,17 +37,8 @@ def bound_volumes(cluster: Cluster, pod: Pod) -> list[BoundVolume] | None:
     return found
 
 
-def domain_codes(nodes: NodeTable, key: str) -> list[int]:
-    """Each row's topology domain: 0 for a node without the label, and the same negative code for any that is alone."""
-
-    def compute() -> list[int]:
-        codes = nodes.label(key).codes
-        found: list[int] = np.where((np.bincount(codes)[codes] == 1) & (codes > 0), _ALONE, codes).tolist()
-        return found
-
-    return nodes.label_memo((domain_codes, key), compute)
-
-
 def is_per_node(nodes: NodeTable, key: str) -> bool:
     """Whether no two nodes share a value of the label."""
-    return nodes.label_memo((is_per_node, key), lambda: max(domain_codes(nodes, key), default=0) <= 0)
+    return nodes.label_memo(
+        (is_per_node, key), lambda: bool(np.bincount(nodes.label(key).codes)[1:].max(initial=0) <= 1)
+    )

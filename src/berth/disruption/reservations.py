@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from berth.cluster.index.arrays import Mask
 from berth.cluster.state import Cluster, WhatIf
-from berth.disruption.plenty_of_room import PlentyOfRoom
-from berth.disruption.policy import Fate, pods_to_drain
+from berth.disruption.policy import Fate
 from berth.disruption.simulate import Destinations, Removal, simulate_removal
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
@@ -31,8 +30,6 @@ class Reservations:
     ) -> None:
         """`starts_first` picks the pods of a trial's node whose replacements must fit while they still run."""
         self._starts_first = starts_first
-        self._plenty: PlentyOfRoom | None = None
-        self._avoided = frozenset[str]()  # the nodes that it was made without
         cluster = self._cluster = destinations.cluster
         fates = dict.fromkeys(leaving, Fate.DELETED)
         self._cordoned = set(fates)
@@ -82,22 +79,11 @@ class Reservations:
                     yield trial, removal
                     break
             simulate_removal(self._destinations, {}, self._deferred)
-            self._deferred, self._plenty = [], None
+            self._deferred = []
         if trial.kept:
-            self._plenty = None
             self._cordoned.add(node)
             closed = ~self._destinations.open_nodes() | cluster.nodes.named(node)
             self._destinations = replace(self._destinations, closed=closed)
-
-    def outcome(self, node: str, fate: Fate, avoid: frozenset[str] = frozenset()) -> Removal:
-        """What a trial that is not kept would show to be in the way. Its `moves` may be left out."""
-        if self._plenty is None or self._plenty.is_outgrown or avoid != self._avoided:
-            open_nodes = self._destinations.open_nodes() & ~self._cluster.nodes.named(*avoid)
-            self._plenty, self._avoided = PlentyOfRoom(self._cluster, open_nodes, self._starts_first), avoid
-        if self._plenty.for_pods(pods_to_drain(self._cluster, node)):
-            return Removal()
-        with self.trial(node, fate, avoid) as (_, removal):
-            return removal
 
     def open_nodes(self) -> Mask:
         return self._destinations.open_nodes()
@@ -106,12 +92,12 @@ class Reservations:
         """Lets pods go to these closed nodes from now on, unless they are not ready."""
         nodes = self._cluster.all(Node)
         ready = self._cluster.nodes.named(*(name for name in names if not nodes[name].is_unready))
-        self._destinations, self._plenty = replace(self._destinations, closed=~(self.open_nodes() | ready)), None
+        self._destinations = replace(self._destinations, closed=~(self.open_nodes() | ready))
 
     def close(self, names: Iterable[str]) -> None:
         """Lets no more pods go to these nodes."""
         closed = ~self.open_nodes() | self._cluster.nodes.named(*names)
-        self._destinations, self._plenty = replace(self._destinations, closed=closed), None
+        self._destinations = replace(self._destinations, closed=closed)
 
     def _withdraw_promises(self, node: str) -> None:
         """While no node is out, room that is only promised to pending pods must not stop every drain."""

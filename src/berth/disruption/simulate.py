@@ -78,7 +78,7 @@ def simulate_removal(
     closed = ~destinations.open_nodes() | cluster.nodes.named(*fates)
     mover = _Mover(destinations, closed, stop_early)
     pods = {pod.key: pod for node in fates for pod in pods_to_drain(cluster, node)} | {pod.key: pod for pod in waiting}
-    if any(counts_cordons(cluster.as_filtered(pod)) for pod in pods.values()):
+    if any(_counts_cordons(cluster.as_filtered(pod)) for pod in pods.values()):
         for name in (*destinations.cordoned, *fates):
             _cordon(cluster, name)
     mover.move(sorted(pods.values(), key=partial(_order, destinations)))
@@ -233,7 +233,7 @@ def _cannot_tell(pod: Pod, cause: Reason) -> Reason:
     return Reason("cannot-evaluate", message, pod.ref, "Move the pod yourself, or add what is missing to the input.")
 
 
-def counts_cordons(shape: Shape) -> bool:
+def _counts_cordons(shape: Shape) -> bool:
     """Only these constraints tell a cordoned node from a closed one."""
     return bool(constraints := shape.spec.topology_spread_constraints) and honour_taints(constraints)
 

@@ -30,15 +30,6 @@ class _Nodes(NamedTuple):
     points: Scores
 
 
-def feasible_if_plain(cluster: Cluster, pod: Pod) -> Mask | None:
-    """What `evaluate` would find feasible, for a pod that other pods affect only by their requests. Otherwise None.
-
-    Unlike there, the pod may still be bound. Its own requests then count against its node.
-    """
-    rules = rules_if_plain(cluster, pod)
-    return _with_room(cluster, pod, _nodes_for(cluster, pod, rules).suitable) if rules else None
-
-
 def node_if_plain(cluster: Cluster, pod: Pod, among: Mask, scoring: Scoring | None = None) -> str | None:
     """The rough choice for a plain pod, which needs nothing reserved. None if the pod must go through `evaluate`."""
     if len(among) <= ALWAYS_SCORED or not (rules := rules_if_plain(cluster, pod)):

@@ -29,7 +29,7 @@ def blockers_of(context: RolloutContext, names: Collection[str]) -> dict[str, li
     with cluster.what_if():
         reservations, left = context.reserve(), frozenset(context.left)
         for name, fate in fates.items():
-            removal = reservations.outcome(name, fate, left if fate.ends_its_service else frozenset())
+            removal = reservations.outcome(name, fate, left if fate.ends_its_service else ())
             reasons = simulator.removal_blockers(removal, fate)
             # A budget that another reason names already would only be listed a second time.
             named = {each.object for each in found[name]}
