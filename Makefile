@@ -42,9 +42,10 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.check
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.node_mix
+	$(BIN)/python -m benchmarks.mid_size_mix
 	$(BIN)/python -m benchmarks.cost
 	$(BIN)/python -m benchmarks.karpenter
-	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.growth --against ceba1de
 	$(BIN)/python -m benchmarks.what_if
 	$(BIN)/python -m benchmarks.capacity
 	$(BIN)/python -m benchmarks.refusals
