@@ -82,8 +82,7 @@ class Reservations:
             self._deferred = []
         if trial.kept:
             self._cordoned.add(node)
-            closed = ~self._destinations.open_nodes() | cluster.nodes.named(node)
-            self._destinations = replace(self._destinations, closed=closed)
+            self.close([node])
 
     def open_nodes(self) -> Mask:
         return self._destinations.open_nodes()

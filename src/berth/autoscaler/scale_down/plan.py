@@ -57,17 +57,18 @@ def scale_down(
     ordered = sorted(candidates, key=most_wasteful_first)
     simulator.read_before_moving(set(candidates))
     search = Search(simulator, groups, result, progress)
-    with cluster.what_if():
-        untouched = reserve()
-        by_sums = search.choose_by_sums(untouched, ordered, candidates) if len(ordered) > ALWAYS_SCORED else None
-    if by_sums is not None:
+    if len(ordered) > ALWAYS_SCORED:
+        with cluster.what_if():
+            untouched = reserve()
+            by_sums = search.choose_by_sums(untouched, ordered, candidates)
         with cluster.what_if():
             reservations = reserve(closed=[*unsettled, *by_sums], exact=True)
             if not _stranded(untouched, reservations):
                 search.remove_most(reservations, ordered, by_sums, unsettled)
                 return result
     with cluster.what_if():
-        chosen = search.choose_by_packing(reserve(), ordered)
+        untouched = reserve()
+        chosen = search.choose_by_packing(untouched, ordered)
     with cluster.what_if():
         reservations = reserve(closed=[*unsettled, *chosen], exact=True)
         if stranded := _stranded(untouched, reservations):

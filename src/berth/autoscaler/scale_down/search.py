@@ -54,9 +54,8 @@ class Search:
             self._progress("Looking for nodes to remove", done, len(ordered))
             if not (reasons := sizes.at_minimum(name)):
                 removal, reasons = _remove(simulator, reservations, name, pack=True)
-                if (
-                    reasons and removal.moves
-                ):  # packing its first pods may have taken room that only a later one could use
+                # Packing its first pods may have taken room that only a later one could use.
+                if reasons and removal.moves:
                     _, reasons = _remove(simulator, reservations, name)
             if reasons:
                 self._result.kept[name] = reasons
@@ -124,10 +123,8 @@ def _remove(
     simulator: DrainSimulator, reservations: Reservations, node: str, pack: bool = False, keep_promises: bool = False
 ) -> tuple[Removal, list[Reason]]:
     """Moves all of the node's pods, or else none and returns why."""
-    with reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack, keep_promises=keep_promises) as (
-        trial,
-        removal,
-    ):
+    attempt = reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack, keep_promises=keep_promises)
+    with attempt as (trial, removal):
         if not (reasons := simulator.removal_blockers(removal, Fate.DELETED)):
             trial.keep()
     if not reasons or reasons[0].code != "no-room":
