@@ -180,3 +180,17 @@ def test_no_node_is_deleted_while_an_unhealthy_machine_could_go_in_its_place(ver
     unhealthy = machine("b", node_name="b", conditions=[{"type": "NodeHealthy", "status": "False"}])
     scene = two_nodes(unhealthy | {"apiVersion": f"{CAPI}/{version}"}, make.pod("bare", "b"), a=HELD)
     assert [removed(scene.at(seconds)) for seconds in (0, 2)] == [[], deleted]
+
+
+def test_no_drain_begins_while_its_stateful_set_has_an_evicted_pod_to_create():
+    def db(ordinal, on):
+        return make.pod(f"db-{ordinal}", on, {"app": "db"}, make.owner("StatefulSet", "db"), cpu="100m")
+
+    full = [replica("full", "c", cpu=3), db(2, "c")]
+    scene = Scene(deployment(replicas=3), member("a", **HELD), member("b"), member("c"), full, db(0, "b"), db(1, "a"))
+    scene.put(make.workload("StatefulSet", "db", replicas=3), make.budget("db", {"app": "db"}, maxUnavailable=2))
+    assert [pod.name for pod in scene.at(0).evict] == ["db-1"]
+    scene.cluster.delete(Pod, "default/db-1")
+    assert scene.at(600).cordon == []
+    scene.put(db(1, "c"))
+    assert [node.name for node in scene.at(601).cordon] == ["b"]

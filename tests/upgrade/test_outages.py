@@ -114,6 +114,30 @@ def test_an_ordered_stateful_set_creates_one_pod_at_a_time():
     assert [move["readyAt"] for move in moves] == [90, 150]
 
 
+def spread_set(profile="fastest", policy="OrderedReady", **pod_fields):
+    """The moves of a set of 24 with a wide budget. The nodes' names put the highest ordinal first."""
+    old = [f"n{number:02}" for number in range(24)]
+    owner, *rest = app(
+        "db", *reversed(old), kind="StatefulSet", budget={"maxUnavailable": 12}, cpu="100m", **pod_fields
+    )
+    owner["spec"]["podManagementPolicy"] = policy
+    result = outcome(nodes(*old, "stays"), owner, rest, profile=profile, cap=8, only=frozenset(old))
+    assert (len(result["steps"]), result["failedDrains"]) == (24, [])
+    return result["evictions"]
+
+
+@pytest.mark.parametrize("profile", ["fastest", "least-disruption", "skip-blocked", "zone-by-zone"])
+def test_evictions_of_lower_ordinals_do_not_keep_a_pod_down(profile):
+    assert max(move["readyAt"] - move["at"] for move in spread_set(profile)) <= 30 + 3 * 60
+
+
+@pytest.mark.parametrize(
+    ("fields", "at_once"), [({}, 2), ({"terminationGracePeriodSeconds": 240}, 6), ({"policy": "Parallel"}, 8)]
+)
+def test_how_many_pods_of_a_stateful_set_leave_together(fields, at_once):
+    assert sum(move["at"] == 0 for move in spread_set(**fields)) == at_once
+
+
 def test_a_drain_keeps_a_pod_whose_predecessor_fails_after_the_cordon():
     run = Run(OLD, app("db", "b", "a", kind="StatefulSet"), pool_label="pool", pools=("old",))
     run.tick()

@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from berth.cluster.admission.workloads.in_order import earlier_pods
+from berth.cluster.admission.workloads.in_order import earlier_pods, ordered_set_of
 from berth.cluster.admission.workloads.replacement import is_replaced
 from berth.cluster.owners import replica_owner_ref, workload_named, workload_of
 from berth.cluster.state import Cluster
@@ -21,6 +21,7 @@ from berth.reason import Reason
 
 _SHARE_WITHOUT_BUDGET = 0.25  # a Deployment's default maxUnavailable
 _CREATION_SECONDS = 60  # long enough for the controller manager to fail over
+_TURN_SECONDS = 60  # roughly what an OrderedReady StatefulSet takes for each pod that it creates
 _SEE_EVENTS = "See its events: a ResourceQuota or an admission webhook may be refusing new pods."
 
 
@@ -146,6 +147,25 @@ class Availability:
             return False
         wanted, missing = (self._wanted(workload), self._missing(workload)) if shortage else (ready, 0)
         return missing + (promised[workload] if promised else 0) < spare_without_budget(wanted)
+
+    def backlogged_set(self, pods: Iterable[Pod], promised: Counter[str]) -> str | None:
+        """An OrderedReady StatefulSet of these ready pods that has enough pods to create already, if there is one.
+
+        No drain of them should begin. Such a set creates one pod at a time, lowest ordinal first, so further evictions
+        would not finish sooner, and could keep a missing pod waiting for as long as they go on.
+        """
+        for pod in pods:
+            if pod.keeps_its_name and pod.ready and ordered_set_of(self._cluster, pod):
+                own = self._pods.of(workload := self._pods.workload_of(pod))
+                leaving = promised[workload]
+                if workload in self.shortages:
+                    if len(own) < self._replicas(workload):
+                        return workload
+                    leaving += len(own.ending) + len(own.ready & self._pdbs.asked_to_leave)
+                # Pods that are slow to stop do gain by stopping together.
+                if leaving > 1 + max(pod.shape.spec.termination_grace_period_seconds, 0) // _TURN_SECONDS:
+                    return workload
+        return None
 
     def unready_earlier_pod(self, pod: Pod) -> str | None:
         """The key of a pod that would keep this ready pod's StatefulSet from creating it again.

@@ -24,7 +24,10 @@ class BudgetWaits:
             self._nodes.pop(old.key, None)
 
     def add(self, budget: str, node: str) -> set[str]:
-        """Notes that the node has a ready pod under the budget, and returns all the nodes that are known to."""
+        """Notes that the node has a ready pod under the budget, and returns all the nodes that are known to.
+
+        The reference of a StatefulSet that must catch up serves as a budget too.
+        """
         self._nodes[budget].add(node)
         self._budgets[node].add(budget)
         return self._nodes[budget]

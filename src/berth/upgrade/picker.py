@@ -160,6 +160,9 @@ class Picker:
         if not context.budgets_allow_start(name, self._promised):
             self._skip_nodes_under_spent_budgets(name)
             return False
+        if workload := context.availability.backlogged_set(self._simulator.to_evict(name).pods, self._promised_pods):
+            self._skipped |= context.budget_waits.add(workload, name)
+            return False
         if self._strategy.one_zone_at_a_time and self._zones - {self._nodes[name].metadata.labels.get(ZONE)}:
             return False
         if self._exclusive and self._exclusive & context.exclusive_instances(name):

@@ -1,6 +1,6 @@
 """Taints, drains and deletes unneeded nodes. Their nodes and instances show the progress, so any process can go on."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 
@@ -193,7 +193,7 @@ class Removals:
                 orders.wake_by(now + timedelta(seconds=wait))
             elif is_owned_by_autoscaler(nodes[name]) or not _can_delete_nodes(group, ages):
                 continue
-            elif self._availability.blockers(pods, now):
+            elif self._availability.blockers(pods, now) or self._availability.backlogged_set(pods, Counter()):
                 continue  # a replacement from another drain is still starting
             elif (
                 started < self._settings.most_drains + _MOST_EMPTY

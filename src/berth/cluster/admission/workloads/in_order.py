@@ -10,10 +10,15 @@ from berth.kube.objects.workloads import StatefulSet
 from berth.reason import Reason, counted
 
 
+def ordered_set_of(cluster: Cluster, pod: Pod) -> StatefulSet | None:
+    """The pod's StatefulSet, if that creates its pods in order."""
+    owner = controller_of(cluster, pod) if pod.keeps_its_name else None
+    return owner if isinstance(owner, StatefulSet) and owner.spec.pod_management_policy != "Parallel" else None
+
+
 def earlier_pods(cluster: Cluster, pod: Pod) -> Iterator[str]:
     """The keys of the pods that must be ready before this one is created. They may not exist."""
-    owner = controller_of(cluster, pod) if pod.keeps_its_name else None
-    if isinstance(owner, StatefulSet) and owner.spec.pod_management_policy != "Parallel":
+    if owner := ordered_set_of(cluster, pod):
         key = owner.key
         for ordinals in owner.spec.ordinal_ranges():
             for ordinal in range(ordinals.start, min(ordinals.stop, _ordinal(pod))):
@@ -24,8 +29,7 @@ def held_back_by(cluster: Cluster, stuck: Iterable[Pod]) -> Iterator[Reason]:
     """One warning for each OrderedReady StatefulSet that has pods to create after one that gets no node."""
     first: dict[str, tuple[StatefulSet, Pod]] = {}
     for pod in sorted((pod for pod in stuck if pod.keeps_its_name), key=_ordinal):
-        owner = controller_of(cluster, pod)
-        if isinstance(owner, StatefulSet) and owner.spec.pod_management_policy != "Parallel":
+        if owner := ordered_set_of(cluster, pod):
             first.setdefault(owner.ref, (owner, pod))
     for ref, (owner, pod) in sorted(first.items()):
         new = (each for each in members(cluster, owner) if not (each.admitted or each.phase))
