@@ -8,12 +8,13 @@ from enum import StrEnum
 from berth.cluster.admission.injected import own_empty_dirs
 from berth.cluster.owners import controller_of
 from berth.cluster.patches import annotation_patch
+from berth.cluster.released_pods import RELEASED
 from berth.cluster.state import Cluster
 from berth.disruption.placeholders import DEFAULT_PRIORITY, EXPENDABLE_BELOW, is_expendable
 from berth.disruption.start_first_rules import StartFirstFor
 from berth.kube.duration import parse_duration
 from berth.kube.objects.node import Node
-from berth.kube.objects.pod import MIRROR, Pod
+from berth.kube.objects.pod import DAEMONSET_POD, MIRROR, Pod
 from berth.kube.objects.workloads import DaemonSet
 from berth.kube.well_known import DO_NOT_DISRUPT, SAFE_TO_EVICT, is_set_by_user
 from berth.reason import Patch, Reason
@@ -27,6 +28,8 @@ _PROTECTIONS = {
     DO_NOT_DISRUPT: ("true",),
     "karpenter.sh/do-not-evict": ("true",),
 }
+# The annotations of a pod that bear on whether it is evicted, and whether it is replaced.
+ANNOTATIONS_READ = frozenset((*_PROTECTIONS, _DISPOSABLE_VOLUMES, MIRROR, DAEMONSET_POD, RELEASED))
 
 
 class Fate(StrEnum):
@@ -98,7 +101,7 @@ class EvictionPolicy:
             message = f"the template of pod {pod.key} sets nodeName"
             yield Reason("names-its-node", message, owner.ref, KEEP_NODE_FIX)
         annotations = pod.metadata.annotations
-        volumes = _data_volumes(cluster, pod) if self.keep_empty_dir_on_disk else pod.host_paths
+        volumes = _data_volumes(cluster, pod) if self.keep_empty_dir_on_disk and pod.local_volumes else pod.host_paths
         if volumes and not self._is_disposable(pod):
             disposable = {name.strip() for name in annotations.get(_DISPOSABLE_VOLUMES, "").split(",")}
             if kept := [name for name in volumes if name not in disposable]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from berth.cluster.state import WhatIf
+from berth.disruption.eviction_runs import eviction_runs
 from berth.disruption.policy import Fate, pods_to_drain
 from berth.disruption.reservations import Reservations, is_too_large
 from berth.disruption.simulate import Destinations, Removal
@@ -68,17 +69,36 @@ class PostponedReservations:
         with self.trial(node, fate, avoid) as (_, removal):
             return removal
 
+    def nodes_in_doubt(self, runs: list[list[Pod]]) -> set[str]:
+        """Any other node's `outcome`, with none avoided, has nothing in the way.
+
+        `runs` are the `eviction_runs` from before these reservations were made.
+        """
+        if self._room(frozenset())[1] is None:
+            self._catch_up()
+        room, moving = self._room(frozenset())
+        if moving is None:
+            return set(self._cluster.nodes.names)
+        runs = eviction_runs(self._cluster) if self._made else runs
+        starts_first = (
+            pod for run in runs if self._start_first.in_use for pod in run if self._start_first.applies(pod)
+        )
+        return room.nodes_in_doubt(moving, runs).union(self._closed, (pod.node_name for pod in starts_first))
+
     def _count(self, pods: list[Pod], avoided: frozenset[str]) -> tuple[SpareRoom, Moving] | None:
         """None unless the pods of one more node are sure to fit, and with them all that may have gone to that node."""
         if self._places_matter(pods):
             return None
+        room, moving = self._room(avoided)
+        more = moving and room.with_pods(moving, pods, closing=1)
+        return (room, more) if more else None
+
+    def _room(self, avoided: frozenset[str]) -> tuple[SpareRoom, Moving | None]:
         if self._counted is None or self._counted[0] != avoided:
             open_nodes = self._destinations.open_nodes() & ~self._cluster.nodes.named(*self._closed, *avoided)
             room = SpareRoom(self._cluster, self._suitable, open_nodes)
             self._counted = avoided, room, room.with_pods(Moving(), self._pods)
-        _, room, moving = self._counted
-        more = moving and room.with_pods(moving, pods, closing=1)
-        return (room, more) if more else None
+        return self._counted[1:]
 
     def _places_matter(self, pods: list[Pod]) -> bool:
         """Whether an operator, or start-first, would look at where the pods have gone to let another node start."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from berth.cluster.index.arrays import Mask
 from berth.cluster.state import Cluster, WhatIf
 from berth.disruption.policy import Fate
-from berth.disruption.simulate import Destinations, Removal, simulate_removal
+from berth.disruption.simulate import Destinations, QuickMove, Removal, simulate_removal
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import evaluate
@@ -29,7 +29,7 @@ class Reservations:
         starts_first: Callable[[Pod], bool] | None = None,
     ) -> None:
         """`starts_first` picks the pods of a trial's node whose replacements must fit while they still run."""
-        self._starts_first = starts_first
+        self._starts_first, self._keeps_promises = starts_first, False
         cluster = self._cluster = destinations.cluster
         fates = dict.fromkeys(leaving, Fate.DELETED)
         self._cordoned = set(fates)
@@ -48,18 +48,9 @@ class Reservations:
 
     @contextmanager
     def trial(
-        self,
-        node: str,
-        fate: Fate,
-        avoid: Iterable[str] = (),
-        stop_early: bool = False,
-        pack: bool = False,
-        keep_promises: bool = False,
+        self, node: str, fate: Fate, avoid: Iterable[str] = (), stop_early: bool = False, pack: bool = False
     ) -> Iterator[tuple[WhatIf, Removal]]:
-        """Simulates the removal of one more node, with no pod going to `avoid`. Keep the what-if to let it stand.
-
-        With `keep_promises`, the pods for which room is kept on the node must always find other room.
-        """
+        """Simulates the removal of one more node, with no pod going to `avoid`. Keep the what-if to let it stand."""
         cluster, destinations = self._cluster, self._destinations
         if pack:
             destinations = replace(destinations, pack=True)
@@ -68,8 +59,7 @@ class Reservations:
         while True:
             add_node = None if self._deferred else destinations.add_node
             with cluster.what_if() as trial:
-                if not keep_promises:
-                    self._withdraw_promises(node)
+                self._withdraw_promises(node)
                 removal = simulate_removal(
                     replace(destinations, add_node=add_node, starts_first=self._starts_first),
                     {node: fate},
@@ -83,6 +73,14 @@ class Reservations:
         if trial.kept:
             self._cordoned.add(node)
             self.close([node])
+
+    def keep_promises(self) -> None:
+        """From now on, the pods for which room is kept on a trial's node must always find other room."""
+        self._keeps_promises = True
+
+    def move_with(self, move_quickly: QuickMove) -> None:
+        """From now on, trials offer each pod to this first."""
+        self._destinations = replace(self._destinations, move_quickly=move_quickly)
 
     def open_nodes(self) -> Mask:
         return self._destinations.open_nodes()
@@ -100,7 +98,7 @@ class Reservations:
 
     def _withdraw_promises(self, node: str) -> None:
         """While no node is out, room that is only promised to pending pods must not stop every drain."""
-        for key, target in () if self._cordoned else self.reserved.moves.items():
+        for key, target in () if self._cordoned or self._keeps_promises else self.reserved.moves.items():
             if target == node:
                 self._cluster.delete(Pod, key)
 

@@ -29,6 +29,8 @@ from berth.scheduling.rough import node_if_plain, rough_row
 
 AddNode = Callable[[Pod], str | None]
 """Adds a node that the pod fits on, if an autoscaler could, and returns its name."""
+QuickMove = Callable[[Pod, Mask], str | None]
+"""Puts a running pod's replacement on one of these nodes, if it can tell that it fits, and returns the node's name."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Destinations:
     placeholders_below: int = DEFAULT_PRIORITY  # pods of a lower priority may be preempted, and left pending
     starts_first: Callable[[Pod], bool] | None = None  # whether a pod keeps running until its replacement is ready
     allowed: Callable[[Pod], Mask] | None = None  # the nodes that a pod may go to, beyond its own rules
+    move_quickly: QuickMove | None = None  # tried first for each pod
 
     def open_nodes(self) -> Mask:
         """A new mask over the cluster's rows as they are now, which adding a node can extend."""
@@ -143,6 +146,8 @@ class _Mover:
     def _move(self, pod: Pod) -> bool:
         cluster, result, unbound, destinations = self._cluster, self.result, pod, self._destinations
         if pod.node_name:
+            if self._move_quickly(pod):
+                return True
             if (replacement := replacement_for(cluster, pod)) is None:
                 cluster.delete(Pod, pod.key)
                 return True
@@ -166,6 +171,12 @@ class _Mover:
                 return False
             self._add_node_or_give_up(unbound, [_no_room(pod, self._summary(fit))] if pod.node_name else [])
         return True
+
+    def _move_quickly(self, pod: Pod) -> bool:
+        move, starts_first = self._destinations.move_quickly, self._destinations.starts_first
+        if node := move(pod, self._open) if move and not (starts_first and starts_first(pod)) else None:
+            self.result.moves[pod.key] = node
+        return node is not None
 
     def _move_if_plain(self, pod: Pod, unbound: Pod) -> bool:
         among, allowed = self._open_nodes(), self._destinations.allowed

@@ -4,7 +4,7 @@ A pod has a number of nodes that suit it and have room to spare. The other pods 
 using up that room, by using up attach slots, or by anti-affinity. If they cannot do that to all of them, it fits.
 """
 
-from collections.abc import Hashable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from berth.cluster.index.arrays import Mask, NodeBits, as_bits
 from berth.cluster.index.sparse_counter import SparseCounter
 from berth.cluster.replica_runs import are_replicas
 from berth.cluster.state import Cluster
-from berth.disruption.reach import bound_volumes, is_per_node
+from berth.disruption.pod_needs import NO_STORAGE, Storage, able_to_attach, avoided_by, needs_engine, own_storage
 from berth.disruption.suitable_nodes import SuitableNodes
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.shape import Shape
@@ -65,7 +65,7 @@ class SpareRoom:
         self._with_slots: dict[str, NodeBits] = {}  # by CSI driver
         self._domains: dict[str, list[NodeBits]] = {}  # by topology key
         self._holding: dict[SparseCounter, NodeBits] = {}
-        self._last_replica: dict[Shape, tuple[Pod, _Choices | None]] = {}  # of those with no volumes
+        self._last_replica: dict[tuple[Shape, Storage], tuple[Pod, _Choices | None]] = {}
 
     def with_pods(self, moving: Moving, pods: list[Pod], closing: int = 0) -> Moving | None:
         """`moving` with these bound pods too, and so many more nodes closed. None unless all are then sure to fit."""
@@ -100,6 +100,23 @@ class SpareRoom:
                 return None
         return moving if all(suffice(*each) for each in moving.fewest.items()) else None
 
+    def nodes_in_doubt(self, moving: Moving, runs: Iterable[list[Pod]]) -> set[str]:
+        """All nodes but those that could close, one alone, and have their pods of `eviction_runs` fit beside `moving`.
+
+        It is much quicker than `with_pods` for each node, and leaves more doubt: it lets every pod take a whole node.
+        """
+        infos, taken = self._nodes.infos, moving.closed + 1 + moving.pods
+        fewest = min(moving.fewest.values(), default=self._nodes.size)
+        most_pods = max(len(info.pods) for info in infos.values())
+        doubted = {name for name, info in infos.items() if fewest - taken <= len(info.pods)}
+        for run in runs:
+            fits = all(amount <= self._spare_of(name)[0] for name, amount in run[0].shape.requests.items())
+            for pods in ([pod] for pod in run) if run[0].volumes else [run]:
+                choices = self._choices(pods[0], afresh=False) if fits else None
+                if (left := (choices.nodes if choices else 0) - taken) <= most_pods:
+                    doubted.update(pod.node_name for pod in pods if left <= len(infos[pod.node_name].pods))
+        return doubted
+
     def _nodes_filled(self, moving: Moving) -> int | None:
         """The most nodes on which the pods could leave too little for the largest of them. None if any node."""
         filled = 0
@@ -120,35 +137,33 @@ class SpareRoom:
 
     def _choices(self, pod: Pod, afresh: bool) -> _Choices | None:
         """None for a pod with a rule that counting cannot settle."""
-        if pod.volumes or pod.own_claims or pod.pinned_to or pod.refusal:
-            return self._count_choices(pod, afresh)
-        known = None if afresh else self._last_replica.get(pod.shape)
+        if pod.own_claims or pod.pinned_to or pod.refusal:
+            return None
+        if (storage := self._storage(pod) if pod.volumes else NO_STORAGE) is None:
+            return None
+        known = None if afresh else self._last_replica.get((pod.shape, storage))
         if known is None or not are_replicas(known[0], pod):
-            known = self._last_replica[pod.shape] = pod, self._count_choices(pod, afresh)
+            known = self._last_replica[pod.shape, storage] = pod, self._count_choices(pod, storage, afresh)
         return known[1]
 
-    def _count_choices(self, pod: Pod, afresh: bool) -> _Choices | None:
-        shape = self._cluster.as_filtered(pod)
-        has_devices = pod.own_claims or shape.spec.resource_claims or shape.extended_resources
-        if has_devices or shape.host_ports or shape.pod_group or pod.pinned_to or pod.refusal:
+    def _count_choices(self, pod: Pod, storage: Storage, afresh: bool) -> _Choices | None:
+        if needs_engine(self._cluster, pod):
             return None
-        nodes, slots = self._open_bits, len(pod.volumes)
-        reach: Hashable = None
-        if slots:
-            if slots > _SPARE_SLOTS or not (found := self._own_storage(pod)):
-                return None
-            reach, with_slots = found
-            nodes &= with_slots
+        shape, nodes = self._cluster.as_filtered(pod), self._open_bits
+        for driver in filter(None, storage.drivers):
+            if driver not in self._with_slots:
+                self._with_slots[driver] = as_bits(able_to_attach(self._nodes, driver, _SPARE_SLOTS))
+            nodes &= self._with_slots[driver]
         for resource in shape.requests:
             nodes &= self._spare[resource][1]
-        if (avoided := self._avoided_by(pod)) is None:
+        if (avoided := avoided_by(self._cluster, pod)) is None:
             return None
         for others in avoided:
             if others not in self._holding:
                 self._holding[others] = as_bits(self._nodes.mask_of(others.rows))
             nodes &= ~self._holding[others]
-        need = _Need(slots, bool(avoided))
-        nodes &= self._suitable.of(pod, reach, afresh)
+        need = _Need(len(pod.volumes), bool(avoided))
+        nodes &= self._suitable.of(pod, storage.reach, afresh)
         constraints = shape.spec.topology_spread_constraints
         if not (hard := constraints and [each for each in constraints if each.when_unsatisfiable == "DoNotSchedule"]):
             return _Choices(need, nodes.bit_count())
@@ -157,21 +172,6 @@ class SpareRoom:
             return None
         fewest = min(((nodes & domain).bit_count() for domain in self._domains_of(hard[0].topology_key)), default=0)
         return _Choices(need, fewest)
-
-    def _avoided_by(self, pod: Pod) -> list[SparseCounter] | None:
-        """The pods that it must not share a node with. None if it has affinity, or must avoid more than their nodes."""
-        occupancy = self._cluster.occupancy
-        against = occupancy.terms_selecting(pod)
-        if not (against or pod.shape.terms):
-            return []
-        terms = [(term, owners) for term, owners in against if term.forbids]
-        for term in pod.shape.terms:
-            if not term.weight:
-                if term.attracts or term.query.namespace_selector is not None:
-                    return None
-                terms.append((term, occupancy.matching_pods(term.query)))
-        by_node = all(is_per_node(self._nodes, term.topology_key) for term, _ in terms)
-        return [pods for _, pods in terms] if by_node else None
 
     def _domains_of(self, key: str) -> list[NodeBits]:
         if key not in self._domains:
@@ -182,28 +182,10 @@ class SpareRoom:
             )
         return self._domains[key]
 
-    def _own_storage(self, pod: Pod) -> tuple[Hashable, NodeBits] | None:
-        """What limits the reach of the pod's volumes, and the nodes that could attach them.
-
-        None unless each is bound, and no other pod could hold the pod to a node by using it.
-        """
-        if (found := bound_volumes(self._cluster, pod)) is None:
-            return None
-        nodes = -1
-        for claim, volume, has_one_user in found:
-            is_shared = all("ReadWriteMany" in each.access_modes for each in (claim.spec, volume.spec))
-            if claim.key in self._pending_claims or not (is_shared or has_one_user):
-                return None
-            nodes &= self._able_to_attach(volume.id.driver) if volume.id.driver else -1
-        return tuple(each.reach for each in found), nodes
+    def _storage(self, pod: Pod) -> Storage | None:
+        is_awaited = self._pending_claims and not self._pending_claims.isdisjoint(pod.claim_keys)
+        return None if is_awaited or len(pod.volumes) > _SPARE_SLOTS else own_storage(self._cluster, pod)
 
     @cached_property
     def _pending_claims(self) -> set[str]:
         return {key for pod in self._cluster.pending.values() if pod.volumes for key in pod.claim_keys}
-
-    def _able_to_attach(self, name: str) -> NodeBits:
-        if name not in self._with_slots:
-            driver = self._nodes.columns.driver(name)
-            troubled = self._nodes.mask_of([*driver.unready_on, *driver.refusing_on])
-            self._with_slots[name] = as_bits(driver.listed & (driver.free >= _SPARE_SLOTS) & ~troubled)
-        return self._with_slots[name]

@@ -13,8 +13,9 @@ from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
 from berth.scheduling.engine import evaluate
-from berth.scheduling.framework import Filters
-from berth.scheduling.node_rules import rules_if_plain
+from berth.scheduling.framework import Filters, PodTraits
+from berth.scheduling.plugins.volume_plugin import VolumePlugin
+from berth.scheduling.registry import profile_of
 
 # Other pods, or a CSI driver's state, decide the verdicts of these filters, and of the cross-node ones.
 _LEFT_OUT = frozenset(("NodeResourcesFit", "NodeVolumeLimits", "VolumeMultiAttach", "VolumeRestrictions"))
@@ -67,13 +68,13 @@ class SuitableNodes:
         if known is None or (afresh and known.as_of != self._revision):
             if (replacement := replacement_for(self._cluster, pod)) is None:
                 return 0
-            known = self._answers[key] = self._current(replacement.pod)
+            known = self._answers[key] = self._current(replacement.pod, reach)
         if (unchanged := self._unchanged.get(known.as_of)) is None:
             unchanged = self._unchanged[known.as_of] = as_bits(self._changed_at <= known.as_of)
         return known.nodes & unchanged
 
-    def _current(self, replacement: Pod) -> _Answer:
-        rules = rules_if_plain(self._cluster, replacement)  # which many workloads share
+    def _current(self, replacement: Pod, reach: Hashable) -> _Answer:
+        rules = self._rules(replacement, reach)  # which many workloads share
         known = self._answers.get(rules) if rules else None
         if known is None or known.as_of != self._revision:
             nodes = self._evaluate(replacement)
@@ -81,6 +82,18 @@ class SuitableNodes:
             if rules:
                 self._answers[rules] = known
         return known
+
+    def _rules(self, pod: Pod, reach: Hashable) -> Hashable:
+        """Equal for pods that the same nodes suit. None if a plugin cannot say what it reads of the pod."""
+        if pod.refusal or pod.pinned_to or pod.requested_node:
+            return None
+        profile, shape = profile_of(self._cluster, pod), pod.shape
+        active, traits = profile.active_for(pod), PodTraits(shape, bool(pod.volumes), False, profile.args)
+        filters = (plugin for plugin in active.filters[Filters.NODE_LOCAL] if plugin.name not in _LEFT_OUT)
+        plugins = [plugin for plugin in (*active.pre_filters, *filters) if not isinstance(plugin, VolumePlugin)]
+        read = [plugin.node_rules(traits) for plugin in plugins]
+        terms = len(shape.terms) + len(shape.spec.topology_spread_constraints)  # the engine refuses too many
+        return None if None in read else (profile, reach, terms, *plugins, *read)
 
     def _evaluate(self, replacement: Pod) -> NodeBits:
         # That the old pod is still bound matters only to the filters that are left out.

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from berth.cluster.admission.quota_replacement import replacement_blocker
 from berth.cluster.pdb_status import pods_under
 from berth.cluster.state import Cluster
-from berth.disruption.policy import pods_to_drain
+from berth.disruption.eviction_runs import eviction_runs
+from berth.disruption.policy import Fate, pods_to_drain
 from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity, workload_ref
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.reason import Patch, Reason, counted
@@ -28,6 +30,8 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
     upgrade = RolloutContext(cluster, Settings(start=check_context.now), FASTEST)
     by_cause: defaultdict[tuple[str, str, Patch | None], list[tuple[str, Reason]]] = defaultdict(list)
     names = [name for name in upgrade.left if check_context.nodes is None or name in check_context.nodes]
+    if check_context.nodes is None:
+        names = _may_be_blocked(upgrade, names)
     for node, reasons in blockers_of(upgrade, names).items():
         for reason in (each for each in reasons if not each.code.startswith(("budget-", "budgets-"))):
             pod = _pod_of(cluster, reason)
@@ -44,6 +48,36 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
         finding = Finding("node-cannot-drain", severity, f"Node/{node}", message, fix, patch, cause)
         pods = (pod for node, reason in blocked for pod in _pods_concerned(cluster, node, reason))
         yield finding.affecting(cluster, pods, (f"Node/{node}" for node in nodes))
+
+
+def _may_be_blocked(upgrade: RolloutContext, names: list[str]) -> list[str]:
+    """Leaves out most of the nodes that nothing but a budget blocks. It judges each workload once, and not each pod."""
+    cluster, simulator = upgrade.cluster, upgrade.simulator
+    runs, doubted = eviction_runs(cluster), set(upgrade.down)
+    for run in runs:
+        if _may_block(upgrade, run):
+            doubted.update(pod.node_name for pod in run)
+    simulator.start_first.read()
+    with cluster.what_if():
+        doubted |= upgrade.reserve().nodes_in_doubt(runs)
+    nodes = cluster.all(Node)
+    return [
+        name
+        for name in names
+        if name in doubted
+        or upgrade.settings.fate(upgrade.left[name].max_surge) is not Fate.REBOOTED
+        or any(simulator.policy.node_blockers(nodes[name]))
+    ]
+
+
+def _may_block(upgrade: RolloutContext, run: list[Pod]) -> bool:
+    cluster, simulator, first = upgrade.cluster, upgrade.simulator, run[0]
+    return bool(
+        any(simulator.policy.pod_blockers(cluster, first, simulator.now))
+        or (first.keeps_its_name and upgrade.availability.order_blockers(run))
+        or (cluster.quotas.of(first.metadata.namespace) and any(replacement_blocker(cluster, pod) for pod in run))
+        or (simulator.start_first.in_use and any(map(simulator.start_first.refusal, run)))
+    )
 
 
 def _pod_of(cluster: Cluster, reason: Reason) -> Pod | None:

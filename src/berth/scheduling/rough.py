@@ -16,6 +16,7 @@ from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
 from berth.scheduling.choice import best_row, first_by_name
+from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.engine import Fit, evaluate
 from berth.scheduling.framework import MAX_SCORE, Filters
 from berth.scheduling.node_rules import NodeRules, rules_if_plain, rules_of
@@ -48,7 +49,7 @@ def rough_row(fit: Fit, scoring: Scoring | None = None, resources_only: bool = F
     rules = rules_of(state.cluster, pod) if is_sampled else None
     if rules is None or not all(term.forbids for term, _ in state.terms_against):
         return best_row(fit, scoring, resources_only)
-    points = state.nodes.memo((rough_row, rules), lambda: _points(fit, rules))
+    points = state.nodes.memo((rough_row, rules), lambda: node_points(fit.state, rules))
     return _best(state.nodes, pod, rules, points, fit.feasible, scoring)
 
 
@@ -76,15 +77,15 @@ def _with_room(cluster: Cluster, pod: Pod, among: Mask) -> Mask:
 def _nodes_for(cluster: Cluster, pod: Pod, rules: NodeRules) -> _Nodes:
     def compute() -> _Nodes:
         fit = evaluate(cluster, pod, Filters.BESIDES_REQUESTS)
-        return _Nodes(fit.feasible, _points(fit, rules))
+        return _Nodes(fit.feasible, node_points(fit.state, rules))
 
     return cluster.nodes.memo(rules, compute)
 
 
-def _points(fit: Fit, rules: NodeRules) -> Scores:
-    """They start high enough to stay positive on every feasible row."""
-    nodes = fit.state.nodes
+def node_points(state: CycleState, rules: NodeRules) -> Scores:
+    """The scores that read only the nodes. They start high enough to stay positive on every feasible row."""
+    nodes = state.nodes
     points = np.full(nodes.size, 1 + rules.beside_replica, dtype=np.int16)
     for plugin, weight in rules.node_scorers:
-        points += plugin.score(fit.state, nodes.present) * (weight * _POINT)
+        points += plugin.score(state, nodes.present) * (weight * _POINT)
     return points

@@ -5,11 +5,13 @@ from datetime import datetime
 from functools import partial
 
 from berth.autoscaler.scale_down.blockers import ScaleDownBlockers, scale_down_policy
+from berth.autoscaler.scale_down.quick_moves import QuickMoves
 from berth.autoscaler.scale_down.result import ScaleDownPlan
 from berth.autoscaler.scale_down.search import Search
-from berth.autoscaler.scale_down.utilization import Utilization, utilization_of
+from berth.autoscaler.scale_down.utilization import Utilization, Utilizations
 from berth.cluster.state import Cluster
 from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.eviction_runs import eviction_runs, replaced_runs
 from berth.disruption.policy import EvictionPolicy
 from berth.disruption.reservations import Reservations
 from berth.kube.objects.node import Node
@@ -40,7 +42,9 @@ def scale_down(
     placed as the scheduler would place them, which can strand room, and a node whose pods do not fit stays after all.
     """
     result, simulator = ScaleDownPlan(), DrainSimulator(cluster, policy or scale_down_policy(), now)
-    candidates = _candidates(simulator, groups, needed, threshold, result)
+    runs = eviction_runs(cluster)
+    replaced = list(replaced_runs(cluster, runs))
+    candidates = _candidates(simulator, groups, needed, threshold, result, Utilizations(cluster, replaced))
     prices = {name: result.groups[name].price_of(cluster.all(Node)[name]) for name in candidates}
     priced = None not in prices.values()
 
@@ -64,6 +68,7 @@ def scale_down(
         with cluster.what_if():
             reservations = reserve(closed=[*unsettled, *by_sums], exact=True)
             if not _stranded(untouched, reservations):
+                reservations.move_with(QuickMoves(cluster, replaced).move)
                 search.remove_most(reservations, ordered, by_sums, unsettled)
                 return result
     with cluster.what_if():
@@ -89,6 +94,7 @@ def _candidates(
     needed: Mapping[str, Reason],
     threshold: float,
     result: ScaleDownPlan,
+    utilizations: Utilizations,
 ) -> dict[str, Utilization]:
     """The utilization of each node that can go if its pods fit elsewhere. Enters the others in the result."""
     cluster, blockers, of_group, candidates = simulator.cluster, ScaleDownBlockers(simulator), {}, {}
@@ -99,7 +105,7 @@ def _candidates(
             if result.groups.setdefault(node.name, group) is group and reason:
                 of_group[node.name] = reason
     for name, group in sorted(result.groups.items()):
-        node, own, utilization = cluster.all(Node)[name], group.options.removable_below, utilization_of(cluster, name)
+        node, own, utilization = cluster.all(Node)[name], group.options.removable_below, utilizations.of(name)
         reasons = [found[name] for found in (of_group, needed) if name in found] + list(blockers.of_node(node))
         if not is_owned_by_autoscaler(node):
             reasons += blockers.budgets_on(node)

@@ -79,11 +79,12 @@ class Search:
     def remove_each(self, reservations: Reservations, names: list[str]) -> None:
         """A pod that was moved to one of these nodes moves on, and the result shows where it ends."""
         result = self._result
+        reservations.keep_promises()
         source = {key: name for name, moves in result.removable.items() for key in moves}
         for done, name in enumerate(names):
             self._progress("Moving the pods of nodes to remove", done, len(names))
             if not (reasons := self._sizes.at_minimum(name)):
-                removal, reasons = _remove(self._simulator, reservations, name, keep_promises=True)
+                removal, reasons = _remove(self._simulator, reservations, name)
             if reasons:
                 result.kept[name] = reasons
                 continue
@@ -120,11 +121,10 @@ class Search:
 
 
 def _remove(
-    simulator: DrainSimulator, reservations: Reservations, node: str, pack: bool = False, keep_promises: bool = False
+    simulator: DrainSimulator, reservations: Reservations, node: str, pack: bool = False
 ) -> tuple[Removal, list[Reason]]:
     """Moves all of the node's pods, or else none and returns why."""
-    attempt = reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack, keep_promises=keep_promises)
-    with attempt as (trial, removal):
+    with reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack) as (trial, removal):
         if not (reasons := simulator.removal_blockers(removal, Fate.DELETED)):
             trial.keep()
     if not reasons or reasons[0].code != "no-room":

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.cluster.admission.workloads.replacement import is_replaced
 from berth.cluster.devices.shares import device_shares
 from berth.cluster.index.arrays import Mask
 from berth.cluster.state import Cluster
 from berth.disruption.placeholders import is_expendable
-from berth.disruption.policy import pods_to_drain
+from berth.kube.objects.pod import Pod
 
 
 class Utilization(NamedTuple):
@@ -21,17 +20,24 @@ class Utilization(NamedTuple):
     requests: dict[str, int]
 
 
-def utilization_of(cluster: Cluster, node: str) -> Utilization:
-    info, asked = cluster.nodes.infos[node], dict[str, int]()
-    pods = [pod for pod in pods_to_drain(cluster, node) if not is_expendable(pod) and is_replaced(cluster, pod)]
-    for pod in pods:
-        for name, amount in pod.shape.requests.items():
-            asked[name] = asked.get(name, 0) + amount
-    shares = [amount / info.allocatable[name] for name, amount in asked.items() if info.allocatable.get(name)]
-    limits = (info.attach_limits or {}).items()
-    shares += [info.slots[driver].taken / limit for driver, limit in limits if limit and driver in info.slots]
-    shares += device_shares(cluster, node, pods).values()
-    return Utilization(min(max(shares, default=0), 1), asked)
+class Utilizations:
+    def __init__(self, cluster: Cluster, replaced: Iterable[list[Pod]]) -> None:
+        """`replaced` are the cluster's `replaced_runs`."""
+        self._cluster = cluster
+        self._counted = {id(pod) for run in replaced if not is_expendable(run[0]) for pod in run}
+
+    def of(self, node: str) -> Utilization:
+        info, counted = self._cluster.nodes.infos[node], self._counted
+        asked = dict(info.requested)
+        for pod in [pod for pod in info.pods.values() if id(pod) not in counted]:
+            for name, amount in pod.shape.requests.items():
+                asked[name] -= amount
+        asked = {name: amount for name, amount in asked.items() if amount}
+        shares = [amount / info.allocatable[name] for name, amount in asked.items() if info.allocatable.get(name)]
+        limits = (info.attach_limits or {}).items()
+        shares += [info.slots[driver].taken / limit for driver, limit in limits if limit and driver in info.slots]
+        shares += device_shares(self._cluster, node, [pod for pod in info.pods.values() if id(pod) in counted]).values()
+        return Utilization(min(max(shares, default=0), 1), asked)
 
 
 class FreeInTotal:

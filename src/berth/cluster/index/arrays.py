@@ -13,3 +13,8 @@ NodeBits = int  # a set of nodes, with one bit for each row
 
 def as_bits(nodes: Mask) -> NodeBits:
     return int.from_bytes(np.packbits(nodes, bitorder="little").tobytes(), "little")
+
+
+def as_mask(nodes: NodeBits, size: int) -> Mask:
+    packed = np.frombuffer(nodes.to_bytes(-(-size // 8), "little"), np.uint8)
+    return np.unpackbits(packed, count=size, bitorder="little").view(np.bool_)

@@ -17,7 +17,7 @@ from berth.reason import Reason
 MIRROR = "kubernetes.io/config.mirror"
 PLACEHOLDER_SCHEDULER = "berth-placeholders"  # no scheduler binds the pods that name it
 _LONG_GRACE = Unreadable("spec.terminationGracePeriodSeconds", f"counted as {LONGEST_GRACE}", is_understood=True)
-_DAEMONSET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
+DAEMONSET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _KEEP_A_NUMBER = frozenset({"ReplicaSet", "ReplicationController", "StatefulSet", "Job"})
 _FINISHED = ("Succeeded", "Failed")
 _CONDITIONS_READ = frozenset(
@@ -109,7 +109,7 @@ class Pod(KubeObject):
         """
         meta = self.metadata
         kind = owner.kind if (owner := meta.controller) else ""
-        return kind == "DaemonSet" or (kind not in _KEEP_A_NUMBER and meta.annotations.get(_DAEMONSET_POD) == "true")
+        return kind == "DaemonSet" or (kind not in _KEEP_A_NUMBER and meta.annotations.get(DAEMONSET_POD) == "true")
 
     @property
     def keeps_its_name(self) -> bool:

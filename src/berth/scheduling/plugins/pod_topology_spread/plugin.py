@@ -43,18 +43,13 @@ class PodTopologySpread(Plugin):
         return None if pod.shape.spec.topology_spread_constraints or pod.args.hard_spread_defaults else ()
 
     def filter(self, state: CycleState) -> Iterator[Rejection]:
-        for layout in _layouts(state):
-            constraint, selector = layout.constraint, layout.selector(state)
+        for layout in hard_layouts(state):
             yield Rejection(layout.unlabelled, _UNLABELLED)
-            counts = layout.label.totals(peers(state, selector), layout.counted)
-            fewest = counts[layout.domains].min() if len(layout.domains) >= constraint.min_domains else 0
-            too_many = counts > fewest + constraint.max_skew - matches(selector, state.pod.metadata.labels)
-            too_many[0] = False
-            yield Rejection(too_many.take(layout.label.codes), _SKEWED, resolvable=True)
+            yield Rejection(_too_many(state, layout).take(layout.label.codes), _SKEWED, resolvable=True)
 
     def copy_limits(self, state: CycleState, own_claims: Collection[str]) -> CopyLimits:
         limits: CopyLimits = []
-        for layout in _layouts(state):
+        for layout in hard_layouts(state):
             constraint, selector, pods = layout.constraint, layout.selector(state), np.zeros(state.nodes.size, np.int64)
             matching = peers(state, selector)
             pods[matching.rows] = matching.counts
@@ -94,14 +89,34 @@ class PodTopologySpread(Plugin):
         return Reach.ANY_NODE if state.filtered.spec.topology_spread_constraints else Reach.NONE
 
 
+def rejected_after_leaving(state: CycleState, layout: Layout, row: int) -> Mask:
+    """The nodes that one constraint would reject, once the running pod that this one replaces has left its row."""
+    too_many = _too_many(state, layout, row)
+    too_many[0] = True
+    return too_many.take(layout.label.codes)
+
+
+def _too_many(state: CycleState, layout: Layout, left: int | None = None) -> Mask:
+    """For each domain's code, whether the pod would exceed maxSkew there."""
+    constraint, selector = layout.constraint, layout.selector(state)
+    counts = layout.label.totals(peers(state, selector), layout.counted)
+    selects_itself = matches(selector, state.pod.metadata.labels)
+    if left is not None and selector and selects_itself and (layout.counted is None or layout.counted[left]):
+        counts[layout.label.codes[left]] -= 1
+    fewest = counts[layout.domains].min() if len(layout.domains) >= constraint.min_domains else 0
+    too_many: Mask = counts > fewest + constraint.max_skew - selects_itself
+    too_many[0] = False
+    return too_many
+
+
 def _hard_selectors(state: CycleState) -> list[Selector]:
-    return [layout.selector(state) for layout in _layouts(state)]
+    return [layout.selector(state) for layout in hard_layouts(state)]
 
 
-def _layouts(state: CycleState) -> list[Layout]:
+def hard_layouts(state: CycleState) -> list[Layout]:
     constraints = state.filtered.spec.topology_spread_constraints
     if not constraints or not (state.shape.spec.topology_spread_constraints or default_selector(state)):
         return []
     hard = [constraint for constraint in constraints if constraint.when_unsatisfiable == "DoNotSchedule"]
-    key = (_layouts, state.filtered, state.pod.pinned_to)
+    key = (hard_layouts, state.filtered, state.pod.pinned_to)
     return memo_for(state, hard)(key, lambda: lay_out(state, hard, needs_all_labels=True))

@@ -1,0 +1,166 @@
+"""Judging a workload once gives what judging each of its pods gives, in the doctor and in scale-down."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from berth.autoscaler.scale_down import plan
+from berth.autoscaler.scale_down.blockers import scale_down_policy
+from berth.autoscaler.scale_down.quick_moves import QuickMoves
+from berth.cluster.admission.workloads.replacement import is_replaced, replacement_for
+from berth.cluster.load import newest_timestamp
+from berth.cluster.scheduler_config import Scoring
+from berth.disruption.eviction_runs import eviction_runs, replaced_runs
+from berth.disruption.policy import EvictionPolicy, pods_to_drain
+from berth.disruption.start_first_rules import START_FIRST
+from berth.doctor import drains
+from berth.doctor.context import CheckContext
+from berth.kube.objects.pod import DAEMONSET_POD, MIRROR, Pod
+from berth.kube.well_known import DO_NOT_DISRUPT, SAFE_TO_EVICT
+from berth.scheduling import rough
+from berth.scheduling.engine import evaluate
+from tests import builders as make
+from tests.properties.test_postponed_reservations import scene
+from tests.random_cluster import RandomCluster
+from tests.scheduling.cases import apart, term
+from tests.upgrade.scenes import app, deployment
+
+ANNOTATIONS = [
+    *({key: "true"} for key in (DO_NOT_DISRUPT, SAFE_TO_EVICT, MIRROR, DAEMONSET_POD, "cni.example.com/address")),
+    {DO_NOT_DISRUPT: "1h"},
+    {SAFE_TO_EVICT: "false"},
+    {f"{SAFE_TO_EVICT}-local-volumes": "scratch"},
+]
+
+
+def of_kind(kind, objects):
+    return [each for each in objects if each["kind"] == kind]
+
+
+def crowded_app(chance, name, zones):
+    """Replicas that may share nodes, with rules that may select another app."""
+    selected, key = chance.choice([name, name, "app0", "crowd0"]), chance.choice([make.ZONE, make.ZONE, make.HOSTNAME])
+    spread = {"maxSkew": chance.randint(1, 2), "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
+    spread |= {"labelSelector": {"matchLabels": {"app": selected}}}
+    spread |= chance.choice([{}, {}, {"minDomains": 3}, {"nodeTaintsPolicy": "Honor"}])
+    rules = [
+        {"topologySpreadConstraints": [spread]},
+        {"topologySpreadConstraints": [spread], "nodeSelector": {"disk": "ssd"}},
+        {"affinity": apart(term(selected))},
+        {"tolerations": [{"key": "dedicated", "operator": "Exists"}]},
+        {"kind": "StatefulSet"},
+        {"priority": -100},
+    ]
+    return app(name, *chance.choices(zones, k=chance.randint(2, 6)), cpu="200m", **chance.choice(rules))
+
+
+def varied_scene(seed):
+    """Here and there one replica differs from the others, and a node is tainted or on its way out."""
+    chance, objects = random.Random(seed), make.flatten(scene(seed))
+    names = [each["metadata"]["name"] for each in of_kind("Node", objects)]
+    objects += make.flatten([crowded_app(chance, f"crowd{number}", names) for number in range(3)])
+    opt_in = {"annotations": {START_FIRST: "true"}} if seed % 5 == 0 else None
+    objects += make.flatten(deployment("lone", chance.choice(names), meta=opt_in, budget={"minAvailable": 1}))
+    for node in of_kind("Node", objects):
+        node["metadata"]["labels"]["pool"] = "g"
+        if chance.random() < 0.12:
+            taint = chance.choice(["dedicated", "dedicated", "ToBeDeletedByClusterAutoscaler"])
+            node["spec"] = {"taints": [{"key": taint, "effect": chance.choice(["NoSchedule", "PreferNoSchedule"])}]}
+        elif chance.random() < 0.03:
+            node["metadata"]["annotations"] = {DO_NOT_DISRUPT: "true"}
+    for pod in of_kind("Pod", objects):
+        meta = pod["metadata"] = dict(pod["metadata"])
+        match chance.randrange(30):
+            case 0 | 1:
+                meta["annotations"] = chance.choice(ANNOTATIONS)
+            case 2 if seed % 2:
+                meta["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+            case 3:
+                pod["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}
+            case 4 if "volumes" not in pod["spec"]:
+                pod["spec"]["volumes"] = [{"name": "scratch", "emptyDir": {}}]
+            case 5 if seed % 3 == 0:
+                meta.pop("ownerReferences", None)
+    return [objects, make.node_group("g")]
+
+
+def scene_of_every_rule(seed):
+    objects = make.flatten(RandomCluster(seed, nodes=16, running=24, pending=0).objects)
+    for node in of_kind("Node", objects):
+        node["metadata"]["labels"]["pool"] = "g"
+    for pod in of_kind("Pod", objects):
+        pod["metadata"] |= make.owner("ReplicaSet", pod["metadata"]["labels"]["app"])
+    return [objects, make.node_group("g")]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_policy_says_the_same_of_all_pods_of_a_run(seed):
+    cluster = make.cluster_of(varied_scene(seed))
+    runs, now = eviction_runs(cluster), newest_timestamp(cluster)
+    to_drain = [pod for name in cluster.nodes.names for pod in pods_to_drain(cluster, name)]
+    assert sorted(pod.key for run in runs for pod in run) == sorted(pod.key for pod in to_drain)
+    assert len(runs) < len(to_drain)
+    replaced = {pod.key for run in replaced_runs(cluster, runs) for pod in run}
+    assert replaced == {pod.key for pod in to_drain if is_replaced(cluster, pod)}
+
+    def codes(policy, pod):
+        return tuple(
+            each.code for each in (*policy.pod_blockers(cluster, pod, now), *policy.deletion_blockers(cluster, pod))
+        )
+
+    for policy in (EvictionPolicy(keep_empty_dir=True), scale_down_policy()):
+        assert all(len({codes(policy, pod) for pod in run}) == 1 for run in runs)
+
+
+def test_the_doctor_passes_over_no_blocked_node(monkeypatch):
+    nodes, may_be_blocked = Counter(), drains._may_be_blocked
+
+    def counting(upgrade, names):
+        doubted = may_be_blocked(upgrade, names)
+        nodes.update(doubted=len(doubted), clear=len(names) - len(doubted))
+        return doubted
+
+    monkeypatch.setattr(drains, "_may_be_blocked", counting)
+    for seed in range(40):
+        cluster = make.cluster_of(varied_scene(seed) if seed < 32 else scene_of_every_rule(seed))
+        now, every_node = newest_timestamp(cluster), frozenset(cluster.nodes.names)
+        found = list(drains.check(CheckContext(cluster, now)))
+        assert found == list(drains.check(CheckContext(cluster, now, nodes=every_node))), seed
+    assert min(nodes.values()) > 60, "the scenes must have both clear nodes and doubtful ones"
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(rough, "ALWAYS_SCORED", 0)
+    monkeypatch.setattr(plan, "ALWAYS_SCORED", 0)
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("scoring", [Scoring.SPREAD, Scoring.PACK])
+def test_the_engine_accepts_every_quick_move_and_removes_no_more_nodes(scoring, monkeypatch):
+    moved, move = Counter(), QuickMoves.move
+
+    def checked(self, pod, open_nodes):
+        cluster = self._cluster
+        with cluster.what_if():
+            cluster.delete(Pod, pod.key)
+            replacement = replacement_for(cluster, pod)
+            feasible = replacement and evaluate(cluster, replacement.pod).feasible & open_nodes
+        if node := move(self, pod, open_nodes):
+            assert feasible[cluster.nodes.infos[node].row], (pod.key, node)
+            spec = pod.shape.spec
+            moved.update(
+                volumes=bool(pod.volumes), apart=bool(spec.affinity), spread=bool(spec.topology_spread_constraints)
+            )
+        return node
+
+    def removed():
+        scenes = [*map(varied_scene, range(24)), *map(scene_of_every_rule, range(8))]
+        return sum(len(make.plan(each, scoring=scoring, shrink_below=1)["scaleDown"]) for each in scenes)
+
+    monkeypatch.setattr(QuickMoves, "move", checked)
+    quickly = removed()
+    assert min(moved.values()) > 10, moved
+    monkeypatch.setattr(QuickMoves, "move", lambda *_: None)
+    assert quickly >= 0.99 * removed() > 100
