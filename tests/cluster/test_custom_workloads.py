@@ -7,6 +7,7 @@ from berth.cluster.pdb_status import status_of
 from berth.cluster.prepare import prepare_cluster
 from berth.disruption.availability import Availability
 from berth.disruption.pdb import PdbTracker
+from berth.disruption.pod_change import PodChange
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.read.trim import trimmed
@@ -105,7 +106,7 @@ def test_a_drain_waits_for_the_replacement_of_a_rollouts_pod(with_rollout):
     assert availability.may_evict(first, first.created)
     availability.evicting(first, first.created)
     cluster.delete(Pod, first.key)
-    availability.notice(first, None)
+    availability.notice(PodChange(cluster, first.key, first, None))
     availability.review(first.created)
     assert not availability.may_evict(second, first.created)
 

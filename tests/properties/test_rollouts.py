@@ -144,6 +144,10 @@ class Restored(Troubled):
         super()._notice(old, new, now)
         self.restore()
 
+    def _notice_pod(self, change, now):
+        super()._notice_pod(change, now)
+        self.restore()
+
 
 class Killed(Troubled):
     """Its process is killed now and then, between storing the state and the last of the instructions."""

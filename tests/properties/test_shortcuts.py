@@ -16,6 +16,7 @@ from berth.kube.objects.node import CORDON, Node, Taint
 from berth.scheduling import rough
 from berth.scheduling.choice import best_row
 from berth.scheduling.engine import evaluate
+from berth.scheduling.rough_series import RoughSeries
 from tests import builders as make
 from tests.random_cluster import RandomCluster
 from tests.scheduling.cases import apart, term
@@ -52,6 +53,29 @@ def test_the_rough_choice_is_feasible_and_the_same_by_both_ways(seed, scoring):
             cluster.upsert(replace(pod, node_name=node))
             both += 1
     assert both
+
+
+@pytest.mark.usefixtures("sampled_from_two_nodes")
+@pytest.mark.parametrize("seed", range(12))
+def test_a_series_chooses_as_for_each_pod_by_itself(seed):
+    chance, names = random.Random(seed), [f"n{number:02}" for number in range(30)]
+    nodes = [make.node(name, chance.choice([2, 4, 16])) for name in names]
+    sizes = [chance.choice(["100m", "500m", "1", "3"]) for _ in range(8)]
+    apps = [app(f"a{number}", *chance.sample(names, 3), *[None] * 25, cpu=cpu) for number, cpu in enumerate(sizes)]
+    cluster, chosen = make.cluster_of(nodes, apps) if seed % 3 else random_cluster(seed), 0
+    pods = chance.sample(list(cluster.pending.values()), len(cluster.pending))
+    for number, pod in enumerate(pods):
+        if number % 50 == 0:
+            churn(cluster, chance)
+            series = RoughSeries(cluster, ~cluster.nodes.named(chance.choice(names)))
+        node = series.node_if_plain(pod)
+        assert node == rough.node_if_plain(cluster, pod, series.among)
+        if node:
+            cluster.upsert(
+                replace(pod, node_name=node if chance.random() < 0.8 else chance.choice(cluster.nodes.names))
+            )
+            chosen += 1
+    assert chosen
 
 
 def test_the_rough_choice_heeds_soft_taints_then_replicas_then_room():

@@ -99,8 +99,8 @@ class Troubled(Simulation):
         self.updating.remove(node)
         super()._finish(node, drained)
 
-    def _notice(self, old, new, now):
-        super()._notice(old, new, now)
+    def _notice_pod(self, change, now):
+        super()._notice_pod(change, now)
         ready = Counter(pod.metadata.labels["app"] for pod in self.cluster.all(Pod).values() if is_healthy(pod))
         assert [app for app, floor in self.floors.items() if ready[app] < floor] == []
         assert max(self.released().values(), default=0) <= 1

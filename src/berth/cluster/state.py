@@ -19,6 +19,7 @@ from berth.cluster.index.slot_ledger import SlotLedger
 from berth.cluster.index.storage_capacity import StorageCapacity
 from berth.cluster.index.volume_catalog import VolumeCatalog
 from berth.cluster.operators.built_in import BUILT_IN
+from berth.cluster.operators.operator import OperatorTable
 from berth.cluster.scheduler_config import SchedulerConfig, Scoring, with_scoring
 from berth.cluster.store import Store
 from berth.config.scheduler import SchedulerSummary
@@ -49,7 +50,7 @@ class Cluster(Store):
         self.scheduler_config = SchedulerConfig()
         self.scheduler_summary: SchedulerSummary | None = None  # where that came from, for a result's `input`
         self.startup_taints: tuple[str, ...] = ()  # keys, or prefixes ending in "/", beyond those that Berth knows
-        self.operators = BUILT_IN
+        self._operators = BUILT_IN
         self.catalog: Catalog | None = None  # the user's; `nodegroups.instance_types` falls back on the bundled one
         self._nodes = NodeTable()
         self.pods = PodSearch(self)
@@ -71,8 +72,24 @@ class Cluster(Store):
         self._nodes.sync()
         return self._nodes
 
+    @property
+    def operators(self) -> OperatorTable:
+        return self._operators
+
+    @operators.setter
+    def operators(self, table: OperatorTable) -> None:
+        self._operators = table
+        self.known_of_replicas.clear()
+
     def upsert(self, found: KubeObject) -> None:
         self._apply(type(found), found.key, found)
+
+    def set_pod(self, key: str, pod: Pod | None) -> Pod | None:
+        """As `upsert`, or with None as `delete`, for a caller that has the key. Returns the pod that was there."""
+        old = self._replace_pod(key, pod)
+        if self._what_ifs:
+            self._what_ifs[-1].before.setdefault((Pod, key), old)
+        return old
 
     def add_pods(self, pods: dict[str, Pod]) -> None:
         """As `upsert` for each pod, by its key. None of them may be there yet, and no what-if may be open."""
@@ -141,10 +158,10 @@ class Cluster(Store):
             self._what_ifs[-1].before.setdefault((kind, key), old)
 
     def _replace(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> KubeObject | None:
-        old = self._swap(kind, key, new)
         if kind is Pod:
-            self._replace_pod(key, old, new)  # type: ignore[arg-type]  # `kind` says what they are
-        elif kind is Node:
+            return self._replace_pod(key, new)  # type: ignore[arg-type]  # `kind` says what it is
+        old = self._swap(kind, key, new)
+        if kind is Node:
             self._nodes.set_node(key, self.get(Node, key))
         else:
             for found, change in ((old, -1), (new, 1)):
@@ -153,25 +170,31 @@ class Cluster(Store):
             self.slots.rebook(kind, key)
         return old
 
-    def _replace_pod(self, key: str, old: Pod | None, new: Pod | None) -> None:
-        if old is None or new is None or old.metadata.labels != new.metadata.labels:
-            for pod, change in ((old, -1), (new, 1)):
-                if pod is not None:
-                    self.pods.count_pod(key, pod, change)
-                    self._count_pod(key, pod, change)
-                    self._count_place(key, pod, change)
-            return
-        self._count_pod(key, old, -1)
-        self._count_pod(key, new, 1)
-        if _stays(old, new):
-            info = self._nodes.change_pods(new.node_name)
-            info.pods[key] = new
-            if old.terminating != new.terminating:
-                self.occupancy.count_labels(old, info.row, -1)
-                self.occupancy.count_labels(new, info.row, 1)
-        else:
+    def _replace_pod(self, key: str, new: Pod | None) -> Pod | None:
+        old = self._swap(Pod, key, new)
+        is_relabelled = old is None or new is None or old.metadata.labels != new.metadata.labels
+        if old is not None:
+            self._count_pod(key, old, -1)
+            if new is not None and not is_relabelled and _stays(old, new):
+                self._count_pod(key, new, 1)
+                self._change_status(key, old, new)
+                return old
+            if is_relabelled:
+                self.pods.count_pod(key, old, -1)
             self._count_place(key, old, -1)
+        if new is not None:
+            if is_relabelled:
+                self.pods.count_pod(key, new, 1)
+            self._count_pod(key, new, 1)
             self._count_place(key, new, 1)
+        return old
+
+    def _change_status(self, key: str, old: Pod, new: Pod) -> None:
+        """For a pod that uses the same of the same node as before."""
+        info = self._nodes.change_pods(new.node_name)
+        info.pods[key] = new
+        if old.metadata is not new.metadata and (change := old.terminating - new.terminating):
+            self.occupancy.count_terminating(new, info.row, change)
 
     def _count_pod(self, key: str, pod: Pod, change: int) -> None:
         if self.quotas.totals:

@@ -1,10 +1,11 @@
 """The objects of one cluster, by kind and key."""
 
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from berth.kube.objects.meta import AnyKind, KubeObject, Labels
-from berth.kube.objects.policy import Namespace
+from berth.kube.objects.policy import Namespace, PodDisruptionBudget
 from berth.kube.objects.workloads import WORKLOAD_KINDS, Workload
 
 _WORKLOAD_KINDS = frozenset(WORKLOAD_KINDS)
@@ -26,6 +27,7 @@ class Store:
         # For `cluster.owners`, until a workload changes: by a controller that is here, and by a workload's `ref`.
         self.known_owners: dict[tuple[str, str, str, str], Owners] = {}
         self.known_workloads: dict[str, Workload] = {}
+        self.known_of_replicas: dict[Hashable, Any] = {}  # for `disruption.drain_facts`, until a budget does too
 
     def get(self, kind: type[AnyKind], key: str) -> AnyKind | None:
         return self._objects[kind].get(key)
@@ -53,4 +55,6 @@ class Store:
         if kind in _WORKLOAD_KINDS:
             self.known_owners.clear()
             self.known_workloads.clear()
+        if kind in _WORKLOAD_KINDS or kind is PodDisruptionBudget:
+            self.known_of_replicas.clear()
         return old

@@ -12,7 +12,9 @@ from berth.cluster.admission.workloads.in_order import earlier_pods, ordered_set
 from berth.cluster.admission.workloads.replacement import is_replaced
 from berth.cluster.owners import replica_owner_ref, workload_named, workload_of
 from berth.cluster.state import Cluster
+from berth.disruption.drain_facts import facts_of
 from berth.disruption.pdb import PdbTracker
+from berth.disruption.pod_change import PodChange
 from berth.disruption.ready_times import start_allowance
 from berth.disruption.workload_pods import PodsByWorkload
 from berth.kube.objects.pod import Pod
@@ -67,13 +69,13 @@ class Availability:
     def _pods(self) -> PodsByWorkload:
         return PodsByWorkload(self._cluster)
 
-    def notice(self, old: Pod | None, new: Pod | None) -> None:
-        left, entered = self._pods.notice(old, new) if "_pods" in self.__dict__ else ("", "")
+    def notice(self, change: PodChange) -> None:
+        left, entered = self._pods.notice(change) if "_pods" in self.__dict__ else ("", "")
         self._reviewed.discard(left)
         self._reviewed.discard(entered)
         # Or a pod that is gained before the next review would only cancel out this one.
-        is_lost = old and old.ready and not old.terminating and not (new and new.ready and not new.terminating)
-        if old and is_lost and (shortage := self.shortages.get(left or replica_owner_ref(self._cluster, old) or "")):
+        lost = change.was_healthy and not change.is_healthy and change.old
+        if lost and (shortage := self.shortages.get(left or replica_owner_ref(self._cluster, lost) or "")):
             shortage.ready -= 1
 
     def review(self, now: datetime) -> None:
@@ -110,7 +112,8 @@ class Availability:
                 del self.shortages[workload]
 
     def evicting(self, pod: Pod, now: datetime) -> None:
-        if (workload := self._pods.workload_of(pod)) and pod.ready and is_replaced(self._cluster, pod):
+        is_known = facts_of(self._cluster, pod).is_always_replaced and not pod.terminating
+        if (workload := self._pods.workload_of(pod)) and pod.ready and (is_known or is_replaced(self._cluster, pod)):
             pods = self._pods.of(workload)
             self._record(workload, pod, len(pods.ready), pods.unready.values(), now)
 
@@ -139,9 +142,10 @@ class Availability:
         if not pod.ready:
             return not self.is_starting(pod)
         shortage, ready = self.shortages.get(workload), len(self._pods.of(workload).ready)
-        if (ready == 1 and self._lacks_replicas(workload)) or self.unready_earlier_pod(pod):
+        facts = facts_of(self._cluster, pod)
+        if (ready == 1 and self._lacks_replicas(workload)) or (facts.keeps_its_name and self.unready_earlier_pod(pod)):
             return False
-        if self._pdbs.of(pod):
+        if facts.budgets:
             return not (shortage and self.is_overdue(shortage, now))
         if shortage and self.is_refused(shortage, now):
             return False

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from operator import attrgetter
 
 from msgspec import Struct
 
 from berth.cluster.operators.operator import Reaction
-from berth.cluster.owners import controller_of
 from berth.cluster.released_pods import RELEASED, release_of, releaser_of
 from berth.cluster.state import Cluster
 from berth.disruption.availability import Availability
+from berth.disruption.drain_facts import facts_of
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import Fate, must_leave, pods_to_drain
-from berth.kube.objects.node import CORDON, Node, untolerated
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.shape import Shape
 from berth.kube.objects.storage import VolumeAttachment
 from berth.kube.well_known import drain_owner
 from berth.reason import Reason
@@ -67,7 +65,7 @@ class Drain:
         may_stay = self.progress.returned and self._keeps_returning(pod) and not pod.terminating
         if may_stay and not (self.keeps_workloads_up and self.simulator.pdbs.of(pod)):
             return False
-        return must_leave(self.simulator.cluster, pod)
+        return facts_of(self.simulator.cluster, pod).must_leave
 
     def is_empty(self) -> bool:
         """Whether no pod remains."""
@@ -76,8 +74,9 @@ class Drain:
 
     def not_evicted(self) -> list[Pod]:
         info, asked = self.simulator.cluster.nodes.infos.get(self.node), self.simulator.pdbs.asked_to_leave
-        pods = sorted(info.pods.items()) if info else ()
-        return [pod for key, pod in pods if not (pod.terminating or key in asked) and self.awaits(pod)]
+        pods = info.pods if info else {}
+        keys = [key for key, pod in pods.items() if pod.metadata.deletion_timestamp is None and key not in asked]
+        return list(filter(self.awaits, map(pods.__getitem__, sorted(keys))))
 
     def evict(self, is_spared: Callable[[Pod], bool] = lambda _: False) -> list[Pod]:
         """Chooses the pods to evict now, and charges them to their budgets. One refusal holds up no other pod.
@@ -96,7 +95,7 @@ class Drain:
 
         operators, together = self.simulator.operators, self.progress.together
         requested = set()
-        if any(map(self.simulator.cluster.operators.of, pods)):
+        if any(facts_of(self.simulator.cluster, pod).operator for pod in pods):
             # An operator that waits for the node's other pods to leave must not be waited for in turn.
             pods = [pod for pod in pods if not operators.awaits(pod, Reaction.DELETE_BUDGET_ON_CORDON)]
             # While a moved pod is being created again, the budget expects one pod fewer and so looks whole.
@@ -194,7 +193,9 @@ class Drain:
         return self.simulator.start_first.holds(pod, self.simulator.now)
 
     def _is_protected(self, pod: Pod) -> bool:
-        return any(self.simulator.policy.pod_blockers(self.simulator.cluster, pod, self.simulator.now))
+        cluster, policy = self.simulator.cluster, self.simulator.policy
+        may_block = policy.may_block(pod, facts_of(cluster, pod))
+        return may_block and any(policy.pod_blockers(cluster, pod, self.simulator.now))
 
     def _keeps_returning(self, pod: Pod) -> bool:
         if not self.progress.returned:
@@ -203,8 +204,8 @@ class Drain:
         return len(earlier) >= _MOST_RETURNS and self._came_back(pod)
 
     def _came_back(self, pod: Pod) -> bool:
-        is_new = self.progress.first_seen.get(pod.key) != pod.metadata.uid
-        return is_new and ignores_cordons(self.simulator.cluster, pod)
+        could_return = facts_of(self.simulator.cluster, pod).ignores_cordons
+        return could_return and self.progress.first_seen.get(pod.key) != pod.metadata.uid
 
 
 def _replacement_not_ready(pod: Pod) -> Reason:
@@ -232,14 +233,7 @@ def is_detached(cluster: Cluster, node: str) -> bool:
 
 def ignores_cordons(cluster: Cluster, pod: Pod) -> bool:
     """Whether the pod's replacement could come back to a cordoned node."""
-    owner = controller_of(cluster, pod)
-    could_return = _tolerates_cordon(pod.shape) or bool(owner and owner.spec.template.spec.node_name)
-    return could_return and not cluster.operators.is_bound_to_node(pod)
-
-
-@lru_cache(maxsize=4096)
-def _tolerates_cordon(shape: Shape) -> bool:
-    return not untolerated([CORDON], shape.spec.tolerations)
+    return facts_of(cluster, pod).ignores_cordons
 
 
 def grace(pod: Pod) -> int:

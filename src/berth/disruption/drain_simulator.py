@@ -11,11 +11,13 @@ from berth.cluster.admission.quota_replacement import replacement_blocker
 from berth.cluster.released_pods import release_of
 from berth.cluster.state import Cluster
 from berth.disruption.departures import Departures
+from berth.disruption.drain_facts import facts_of
 from berth.disruption.local_volumes import LocalVolumes
 from berth.disruption.operators import Operators
 from berth.disruption.pdb import AFFECTS_PDB_STATUS, PdbTracker
 from berth.disruption.pdb_blockers import budget_blockers, down_together_blockers
 from berth.disruption.placeholders import is_placeholder
+from berth.disruption.pod_change import PodChange, as_pod_change
 from berth.disruption.policy import KEEP_NODE_FIX, EvictionPolicy, Fate, must_leave, protection_ends
 from berth.disruption.reservations import Reservations
 from berth.disruption.simulate import AddNode, Destinations, Removal
@@ -55,33 +57,37 @@ class DrainSimulator:
         self.operators = Operators(cluster, self.pdbs)
         self.start_first = StartFirst(cluster, self.pdbs, policy.start_first, not policy.keeps_workloads_up)
         self._to_evict: dict[str, PodsToEvict] = {}
-        # The earlier pods of each node whose pods have changed, if none of them blocked or had an operator.
-        self._unremarkable: dict[str, list[Pod]] = {}
         self._read: set[str] = set()  # nodes whose pods to evict, and the status of their budgets, are cached
         self._local_volumes: LocalVolumes | None = None
         self._departures: Departures | None = None
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        if change := as_pod_change(self.cluster, old, new):
+            self.notice_pod(change)
+            return
         self.pdbs.notice(old, new)
         self.start_first.notice(old, new)
-        if self._departures:
-            self._departures.notice(old, new)
         match found := new or old:
-            case Pod():
-                for node in (found.node_name, old.node_name if isinstance(old, Pod) else ""):
-                    if (known := self._to_evict.pop(node, None)) and not (known.blockers or known.of_operators):
-                        self._unremarkable[node] = known.pods
-                    self._read.discard(node)
-            case Node() if not new:
-                self._unremarkable.pop(found.name, None)
+            case Node() if self._departures:
+                self._departures.notice_node(found.name, found if new else None)
             case PersistentVolume():
                 self._local_volumes = None
             case _ if isinstance(found, AFFECTS_PDB_STATUS):
                 self._read.clear()
-                self._unremarkable.clear()
                 # A DaemonSet's pods stay only while it exists.
                 if isinstance(found, PodDisruptionBudget) or (isinstance(found, DaemonSet) and not (old and new)):
                     self._to_evict.clear()
+
+    def notice_pod(self, change: PodChange) -> None:
+        """As `notice`, for a caller that has the change already."""
+        self.pdbs.notice_pod(change)
+        self.start_first.notice_pod(change)
+        if self._departures:
+            self._departures.notice_pod(change)
+        for pod in (change.old, change.new):
+            if pod and pod.node_name in self._to_evict:
+                del self._to_evict[pod.node_name]
+                self._read.discard(pod.node_name)
 
     def to_evict(self, node: str) -> PodsToEvict:
         known = self._to_evict.get(node)
@@ -92,15 +98,23 @@ class DrainSimulator:
         return known
 
     def _read_pods(self, node: str) -> PodsToEvict:
-        cluster, pdbs, seen = self.cluster, self.pdbs, set(map(id, earlier := self._unremarkable.pop(node, ())))
+        cluster, may_block = self.cluster, self.policy.may_block
         here = info.pods if (info := cluster.nodes.infos.get(node)) else {}
-        on_node = [here[key] for key in sorted(here)]
-        pods = [pod for pod in on_node if id(pod) in seen or (not pod.terminating and must_leave(cluster, pod))]
-        new = [pod for pod in pods if id(pod) not in seen] if earlier else pods
-        doubtful = [pod for pod in pods if not pod.ready or len(pdbs.of(pod)) > 1]
-        of_operators = list(filter(cluster.operators.of, new))
-        found = PodsToEvict(pods, [], pdbs.ready_pods_by_budget(pods), doubtful, None, of_operators)
-        self._find_blockers(found, new)
+        found, budgets, may_stay = PodsToEvict([], [], Counter(), [], None, []), list[str](), []
+        for key in sorted(here):
+            if (facts := facts_of(cluster, pod := here[key])).must_leave and not pod.terminating:
+                found.pods.append(pod)
+                if pod.ready:
+                    budgets += facts.budgets
+                if not pod.ready or len(facts.budgets) > 1:
+                    found.doubtful.append(pod)
+                if facts.operator:
+                    found.of_operators.append(pod)
+                if may_block(pod, facts):
+                    may_stay.append(pod)
+        found.by_budget.update(budgets)
+        if may_stay:
+            self._find_blockers(found, may_stay)
         return found
 
     def _find_blockers(self, found: PodsToEvict, among: list[Pod]) -> None:

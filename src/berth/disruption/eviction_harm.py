@@ -6,8 +6,7 @@ from berth.cluster.autoscalers import autoscaler_of
 from berth.cluster.owners import controller_of, workload_of
 from berth.cluster.pdb_status import budgets_of, pods_under
 from berth.cluster.state import Cluster
-from berth.disruption.placeholders import is_placeholder
-from berth.disruption.policy import must_leave
+from berth.disruption.drain_facts import facts_of
 from berth.disruption.start_first_rules import lasting_refusal, passing_refusal
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.workloads import Deployment, Job, Scalable
@@ -25,15 +24,18 @@ class Harm(StrEnum):
 
 def harm_of(cluster: Cluster, pod: Pod) -> Harm | None:
     """None for a pod that stays on its node, or that nobody misses."""
-    if pod.finished or not must_leave(cluster, pod) or is_placeholder(cluster, pod):
+    facts = facts_of(cluster, pod)
+    if not facts.must_leave or facts.is_placeholder or pod.finished:
         return None
-    owner, operator = pod.metadata.controller, cluster.operators.of(pod)
-    if operator and (operator.bound_to_node or _is_covered_by_operator(cluster, pod)):
+    if (operator := facts.operator) and (operator.bound_to_node or _is_covered_by_operator(cluster, pod)):
         return None
-    if owner is None or pod.is_daemon:
+    if facts.is_bare:
         return Harm.LOST
+    if facts.workload:
+        return Harm.RESTARTED
     ends_by_itself = pod.shape.spec.restart_policy in ("Never", "OnFailure") and not _is_virtual_machine(pod)
-    return Harm.KILLED if owner.kind == "Job" or ends_by_itself else Harm.RESTARTED
+    is_of_job = (owner := pod.metadata.controller) and owner.kind == "Job"
+    return Harm.KILLED if is_of_job or ends_by_itself else Harm.RESTARTED
 
 
 def _is_virtual_machine(pod: Pod) -> bool:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 
 from berth.cluster.pdb_status import PdbStatus, is_healthy, pods_under, status_of
 from berth.cluster.state import Cluster
-from berth.kube.objects.meta import KubeObject, Labels
+from berth.disruption.drain_facts import facts_of
+from berth.disruption.pod_change import PodChange
+from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
-from berth.kube.objects.shape import Shape
 from berth.kube.objects.workloads import WORKLOAD_KINDS
 
 AFFECTS_PDB_STATUS = (PodDisruptionBudget, *WORKLOAD_KINDS)
-_MOST_SHAPES = 16384  # a process that never ends sees ever new ones
 PodTest = Callable[[Cluster, Pod], bool]
 
 
@@ -22,53 +22,46 @@ class PdbTracker:
     def __init__(self, cluster: Cluster, asked_to_leave: set[str] | None = None) -> None:
         self._cluster = cluster
         self._statuses: dict[str, PdbStatus] = {}
-        self._healthy: Counter[str] = Counter()
+        self._healthy: dict[str, int] = {}  # right for the budgets that have a status
         self._allowed: dict[str, int] = {}  # each until its budget's healthy pods change
-        self._budgets: dict[str, tuple[str, ...]] = {}  # by pod
-        self._of_replicas: dict[Shape, tuple[Labels, tuple[str, ...]]] = {}  # for those that share the first's labels
         self._counts: dict[tuple[str, PodTest], tuple[int, int]] = {}  # each with the cluster's revision
         # Pods whose eviction was requested, and that the cluster does not show as terminating yet.
         self.asked_to_leave = set() if asked_to_leave is None else asked_to_leave
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        found = new or old
-        if isinstance(found, Pod):
-            if isinstance(old, Pod) and old.ready:
-                self._count(old, -1)
-            if not (old and new and old.metadata.labels == new.metadata.labels):
-                self._budgets.pop(found.key, None)
-            if self.asked_to_leave and (not new or found.terminating or (old and old.metadata.uid != new.metadata.uid)):
-                self.asked_to_leave.discard(found.key)
-            if new and found.ready:
-                self._count(found, 1)
-        elif isinstance(found, AFFECTS_PDB_STATUS):
+        """For a change to anything but a pod."""
+        if isinstance(new or old, AFFECTS_PDB_STATUS):
             self._statuses.clear()
             self._allowed.clear()
-            self._budgets.clear()
-            self._of_replicas.clear()
             self._counts.clear()
+
+    def notice_pod(self, change: PodChange) -> None:
+        old, new, was_healthy, is_healthy = change.old, change.new, change.was_healthy, change.is_healthy
+        if change.key in self.asked_to_leave:
+            was_healthy = False
+            if not new or change.is_terminating or (old and old.metadata.uid != new.metadata.uid):
+                self.asked_to_leave.remove(change.key)
+            else:
+                is_healthy = False
+        if was_healthy:
+            self._count(change.old_facts.budgets, -1)
+        if is_healthy:
+            self._count(change.facts.budgets, 1)
 
     def of(self, pod: Pod) -> tuple[str, ...]:
         """The keys of the budgets that select the pod."""
-        meta, first = pod.metadata, self._of_replicas.get(pod.shape)
-        if first and first[0] is meta.labels:
-            return first[1]
-        if (keys := self._budgets.get(pod.key)) is None:
-            keys = tuple(sorted(self._cluster.budgets.matching(meta.namespace, meta.labels)))
-            if first or len(self._of_replicas) >= _MOST_SHAPES:
-                self._budgets[pod.key] = keys
-            else:
-                self._of_replicas[pod.shape] = meta.labels, keys
-        return keys
+        return facts_of(self._cluster, pod).budgets
 
     def ready_pods_by_budget(self, pods: Iterable[Pod]) -> Counter[str]:
-        return Counter(key for pod in pods if pod.ready for key in self.of(pod))
+        cluster = self._cluster
+        return Counter([key for pod in pods if pod.ready for key in facts_of(cluster, pod).budgets])
 
     def status(self, key: str) -> PdbStatus:
         if key not in self._statuses:
             budget = self._cluster.all(PodDisruptionBudget)[key]
             self._statuses[key] = status_of(self._cluster, budget)
-            self._healthy[key] = sum(map(self._is_healthy, pods_under(self._cluster, budget)))
+            is_counted = self._is_healthy if self.asked_to_leave else is_healthy
+            self._healthy[key] = sum(map(is_counted, pods_under(self._cluster, budget)))
         return self._statuses[key]
 
     def healthy(self, key: str) -> int:
@@ -112,19 +105,20 @@ class PdbTracker:
         return all(map(self.may_evict, pods)) and all(self.allowed(key) >= count for key, count in needed.items())
 
     def evicting(self, pod: Pod) -> None:
-        self._count(pod, -1)
-        self.asked_to_leave.add(pod.key)
+        if (key := pod.key) not in self.asked_to_leave:
+            self.asked_to_leave.add(key)
+            self._count(self.of(pod) if is_healthy(pod) else (), -1)
 
     def not_evicted(self, key: str) -> None:
         if key in self.asked_to_leave:
             self.asked_to_leave.remove(key)
-            self._count(self._cluster.all(Pod)[key], 1)
+            self._count(self.of(pod) if is_healthy(pod := self._cluster.all(Pod)[key]) else (), 1)
 
     def _is_healthy(self, pod: Pod) -> bool:
-        return is_healthy(pod) and not (self.asked_to_leave and pod.key in self.asked_to_leave)
+        return is_healthy(pod) and pod.key not in self.asked_to_leave
 
-    def _count(self, pod: Pod, change: int) -> None:
-        if self._is_healthy(pod):
-            for key in self.of(pod):
+    def _count(self, budgets: tuple[str, ...], change: int) -> None:
+        for key in budgets:
+            if key in self._healthy:
                 self._healthy[key] += change
                 self._allowed.pop(key, None)

@@ -8,14 +8,13 @@ from enum import StrEnum
 from berth.cluster.admission.injected import own_empty_dirs
 from berth.cluster.owners import controller_of
 from berth.cluster.patches import annotation_patch
-from berth.cluster.released_pods import RELEASED
 from berth.cluster.state import Cluster
+from berth.disruption.drain_facts import FACT_ANNOTATIONS, PROTECTIONS, DrainFacts, facts_of
 from berth.disruption.placeholders import DEFAULT_PRIORITY, EXPENDABLE_BELOW, is_expendable
 from berth.disruption.start_first_rules import StartFirstFor
 from berth.kube.duration import parse_duration
 from berth.kube.objects.node import Node
-from berth.kube.objects.pod import DAEMONSET_POD, MIRROR, Pod
-from berth.kube.objects.workloads import DaemonSet
+from berth.kube.objects.pod import Pod
 from berth.kube.well_known import DO_NOT_DISRUPT, SAFE_TO_EVICT, is_set_by_user
 from berth.reason import Patch, Reason
 
@@ -23,13 +22,8 @@ KEEP_NODE_FIX = "Update this node in place, or let the pod run elsewhere first. 
 DELETE_EMPTY_DIR_FIX = "--delete-emptydir-data lets scale-down lose the emptyDir data of every pod."
 
 _DISPOSABLE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"
-_PROTECTIONS = {
-    SAFE_TO_EVICT: ("false", "on-completion"),
-    DO_NOT_DISRUPT: ("true",),
-    "karpenter.sh/do-not-evict": ("true",),
-}
 # The annotations of a pod that bear on whether it is evicted, and whether it is replaced.
-ANNOTATIONS_READ = frozenset((*_PROTECTIONS, _DISPOSABLE_VOLUMES, MIRROR, DAEMONSET_POD, RELEASED))
+ANNOTATIONS_READ = frozenset((*FACT_ANNOTATIONS, _DISPOSABLE_VOLUMES))
 
 
 class Fate(StrEnum):
@@ -75,6 +69,10 @@ class EvictionPolicy:
             patch = Patch.of(node.ref, {"metadata": {"annotations": {DO_NOT_DISRUPT: None}}})
             yield Reason("do-not-disrupt", message, node.ref, "Remove the annotation.", patch=patch)
 
+    def may_block(self, pod: Pod, facts: DrainFacts) -> bool:
+        """False if the pod is sure to have no `pod_blockers`."""
+        return facts.is_bare or facts.may_be_protected or (self.keep_empty_dir and bool(pod.empty_dirs))
+
     def pod_blockers(self, cluster: Cluster, pod: Pod, now: datetime) -> Iterator[Reason]:
         """Why the pod must not be evicted, whatever becomes of its node."""
         annotations = pod.metadata.annotations
@@ -118,13 +116,13 @@ class EvictionPolicy:
 
 def must_leave(cluster: Cluster, pod: Pod) -> bool:
     """Whether a drain evicts the pod. As with kubectl drain, static pods and DaemonSets' pods stay."""
-    return MIRROR not in pod.metadata.annotations and not (pod.is_daemon and not _is_orphaned_daemon(cluster, pod))
+    return facts_of(cluster, pod).must_leave
 
 
 def pods_to_drain(cluster: Cluster, node: str) -> list[Pod]:
     """The pods that must be gone before the node is empty, by name. Some may be terminating already."""
     info = cluster.nodes.infos.get(node)
-    return [pod for key in sorted(info.pods) if must_leave(cluster, pod := info.pods[key])] if info else []
+    return [pod for key in sorted(info.pods) if facts_of(cluster, pod := info.pods[key]).must_leave] if info else []
 
 
 def protection_ends(pod: Pod, now: datetime) -> datetime | None:
@@ -145,13 +143,5 @@ def _data_volumes(cluster: Cluster, pod: Pod) -> tuple[str, ...]:
 
 
 def _protecting_annotations(pod: Pod, now: datetime) -> list[str]:
-    keys = [key for key, values in _PROTECTIONS.items() if pod.metadata.annotations.get(key) in values]
+    keys = [key for key, values in PROTECTIONS.items() if pod.metadata.annotations.get(key) in values]
     return [*keys, DO_NOT_DISRUPT] if protection_ends(pod, now) else keys
-
-
-def _is_orphaned_daemon(cluster: Cluster, pod: Pod) -> bool:
-    """A dump with no DaemonSets at all has left them out, so its pods are not taken for orphans."""
-    known, owner = cluster.all(DaemonSet), pod.metadata.controller
-    if not (known and owner and (owner.api_version, owner.kind) == ("apps/v1", "DaemonSet")):
-        return False
-    return f"{pod.metadata.namespace}/{owner.name}" not in known

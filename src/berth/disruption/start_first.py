@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from berth.cluster.owners import workload_of
-from berth.cluster.released_pods import HASH, Release, as_given_back, as_released, release_of
+from berth.cluster.released_pods import HASH, RELEASED, Release, as_given_back, as_released, release_of
 from berth.cluster.state import Cluster
 from berth.disruption.pdb import PdbTracker
 from berth.disruption.pdb_blockers import is_starting
+from berth.disruption.pod_change import PodChange
 from berth.disruption.start_first_rules import (
     StartFirstFor,
     anyone_has_opted_in,
@@ -40,13 +41,13 @@ class _Index:
         """Advice on start-first needs it only where a pod is released."""
         return PodsByWorkload(self._cluster)
 
-    def notice(self, old: Pod | None, new: Pod | None) -> None:
-        if old and self.released:
-            self.leave(old)
+    def notice(self, change: PodChange) -> None:
+        if self.released and change.old:
+            self.leave(change.old)
         if "pods" in self.__dict__:
-            self.pods.notice(old, new)
-        if new:
-            self._enter(new)
+            self.pods.notice(change)
+        if change.new and RELEASED in change.new.metadata.labels:
+            self._enter(change.new)
 
     def leave(self, pod: Pod) -> None:
         if (keys := self.released.get(workload := self.pods.workload_of(pod))) is not None:
@@ -85,11 +86,13 @@ class StartFirst:
             _ = self._index.pods
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if isinstance(new or old, Pod):
-            if "_index" in self.__dict__:
-                self._index.notice(old if isinstance(old, Pod) else None, new if isinstance(new, Pod) else None)
-        elif isinstance(new or old, Namespace | Deployment | StatefulSet):
+        """For a change to anything but a pod."""
+        if isinstance(new or old, Namespace | Deployment | StatefulSet):
             self.__dict__.pop("in_use", None)
+
+    def notice_pod(self, change: PodChange) -> None:
+        if "_index" in self.__dict__:
+            self._index.notice(change)
 
     def applies(self, pod: Pod) -> bool:
         """Whether the pod is to be released before it is evicted."""

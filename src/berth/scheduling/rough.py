@@ -23,10 +23,10 @@ from berth.scheduling.node_rules import NodeRules, rules_if_plain, rules_of
 
 ALWAYS_SCORED = 100  # kube-scheduler samples only beyond this many feasible nodes
 _POINT = ALL_SPARE // MAX_SCORE
-_TRIES = 8  # to find a node with no replica of the pod
+REPLICA_TRIES = 8  # to find a node with no replica of the pod
 
 
-class _Nodes(NamedTuple):
+class PlainNodes(NamedTuple):
     suitable: Mask  # for a plain pod, those that would fit it if they had room
     points: Scores
 
@@ -35,8 +35,8 @@ def node_if_plain(cluster: Cluster, pod: Pod, among: Mask, scoring: Scoring | No
     """The rough choice for a plain pod, which needs nothing reserved. None if the pod must go through `evaluate`."""
     if len(among) <= ALWAYS_SCORED or not (rules := rules_if_plain(cluster, pod)):
         return None
-    known, nodes = _nodes_for(cluster, pod, rules), cluster.nodes
-    feasible = _with_room(cluster, pod, known.suitable & among)
+    known, nodes = nodes_for(cluster, pod, rules), cluster.nodes
+    feasible = with_room(nodes, cluster.as_filtered(pod).requests, known.suitable & among)
     if np.count_nonzero(feasible) <= ALWAYS_SCORED:
         return None
     return nodes.at(_best(nodes, pod, rules, known.points, feasible, scoring)).name
@@ -49,8 +49,7 @@ def rough_row(fit: Fit, scoring: Scoring | None = None, resources_only: bool = F
     rules = rules_of(state.cluster, pod) if is_sampled else None
     if rules is None or not all(term.forbids for term, _ in state.terms_against):
         return best_row(fit, scoring, resources_only)
-    points = state.nodes.memo((rough_row, rules), lambda: node_points(fit.state, rules))
-    return _best(state.nodes, pod, rules, points, fit.feasible, scoring)
+    return _best(state.nodes, pod, rules, node_points(state, rules), fit.feasible, scoring)
 
 
 def _best(nodes: NodeTable, pod: Pod, rules: NodeRules, points: Scores, feasible: Mask, scoring: Scoring | None) -> int:
@@ -60,24 +59,25 @@ def _best(nodes: NodeTable, pod: Pod, rules: NodeRules, points: Scores, feasible
     row = first_by_name(nodes, total)
     if rules.beside_replica and scoring is not Scoring.PACK and pod.metadata.owner_references:
         tried: list[int] = []
-        while pod.shape in nodes.at(row).shapes and row not in tried and len(tried) < _TRIES:
+        while pod.shape in nodes.at(row).shapes and row not in tried and len(tried) < REPLICA_TRIES:
             tried.append(row)
             total[row] -= rules.beside_replica
             row = first_by_name(nodes, total)
     return row
 
 
-def _with_room(cluster: Cluster, pod: Pod, among: Mask) -> Mask:
-    nodes = cluster.nodes
-    for resource, amount in nodes.requests_to_check(cluster.as_filtered(pod).requests).items():
+def with_room(nodes: NodeTable, requests: dict[str, int], among: Mask) -> Mask:
+    for resource, amount in nodes.requests_to_check(requests).items():
         among = among & (nodes.columns.free(resource) >= amount)
     return among
 
 
-def _nodes_for(cluster: Cluster, pod: Pod, rules: NodeRules) -> _Nodes:
-    def compute() -> _Nodes:
+def nodes_for(cluster: Cluster, pod: Pod, rules: NodeRules) -> PlainNodes:
+    """For all the plain pods with these rules."""
+
+    def compute() -> PlainNodes:
         fit = evaluate(cluster, pod, Filters.BESIDES_REQUESTS)
-        return _Nodes(fit.feasible, node_points(fit.state, rules))
+        return PlainNodes(fit.feasible, node_points(fit.state, rules))
 
     return cluster.nodes.memo(rules, compute)
 
@@ -85,7 +85,11 @@ def _nodes_for(cluster: Cluster, pod: Pod, rules: NodeRules) -> _Nodes:
 def node_points(state: CycleState, rules: NodeRules) -> Scores:
     """The scores that read only the nodes. They start high enough to stay positive on every feasible row."""
     nodes = state.nodes
-    points = np.full(nodes.size, 1 + rules.beside_replica, dtype=np.int16)
-    for plugin, weight in rules.node_scorers:
-        points += plugin.score(state, nodes.present) * (weight * _POINT)
-    return points
+
+    def compute() -> Scores:
+        points = np.full(nodes.size, 1 + rules.beside_replica, dtype=np.int16)
+        for plugin, weight in rules.node_scorers:
+            points += plugin.score(state, nodes.present) * (weight * _POINT)
+        return points
+
+    return nodes.memo((node_points, rules), compute)

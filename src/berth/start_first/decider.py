@@ -12,6 +12,7 @@ from berth.cluster.state import Cluster
 from berth.config.start_first import StartFirstSettings
 from berth.disruption.availability import Availability
 from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.pod_change import as_pod_change
 from berth.disruption.policy import EvictionPolicy, pods_to_drain
 from berth.disruption.start_first_rules import StartFirstFor, is_asked_for, refused_because
 from berth.kube.objects.meta import KubeObject
@@ -55,17 +56,18 @@ class StartFirstDecider:
         self._released = {key: mark for key, pod in cluster.all(Pod).items() if (mark := _live_release(pod))}
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        self._simulator.notice(old, new)
-        found = new or old
-        if isinstance(found, Node):
-            (self._drained.add if new and is_drained_by_others(found) else self._drained.discard)(found.name)
-        elif isinstance(found, Pod):
-            self._availability.notice(old if isinstance(old, Pod) else None, found if new else None)
-            if new and (mark := _live_release(found)):
-                self._released[found.key] = mark
+        if change := as_pod_change(self._simulator.cluster, old, new):
+            self._simulator.notice_pod(change)
+            self._availability.notice(change)
+            if change.new and (mark := _live_release(change.new)):
+                self._released[change.key] = mark
             else:
-                self._released.pop(found.key, None)
-                self._retry_at.pop(found.key, None)
+                self._released.pop(change.key, None)
+                self._retry_at.pop(change.key, None)
+            return
+        self._simulator.notice(old, new)
+        if isinstance(found := new or old, Node):
+            (self._drained.add if new and is_drained_by_others(found) else self._drained.discard)(found.name)
 
     def step(self, now: datetime) -> Orders:
         """Call it again only once the cluster shows the writes that followed from the last orders."""

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from berth.disruption.pod_change import PodChange
 from berth.kube.objects.meta import KubeObject
-from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 
 
@@ -14,13 +14,16 @@ class BudgetWaits:
         self._nodes = defaultdict[str, set[str]](set)  # by budget
         self._budgets = defaultdict[str, set[str]](set)  # by node
 
+    def notice_pod(self, change: PodChange) -> None:
+        """A pod that arrives counts too, since it may be one that an operator gets past a budget."""
+        for pod in (change.old, change.new):
+            if pod and pod.node_name in self._budgets:
+                for key in self._budgets.pop(pod.node_name):
+                    self._nodes[key].discard(pod.node_name)
+
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if isinstance(old, Pod):
-            for key in self._budgets.pop(old.node_name, ()):
-                self._nodes[key].discard(old.node_name)
-        elif isinstance(old, PodDisruptionBudget) and not (
-            isinstance(new, PodDisruptionBudget) and old.spec == new.spec
-        ):
+        """For a change to anything but a pod."""
+        if isinstance(old, PodDisruptionBudget) and not (isinstance(new, PodDisruptionBudget) and old.spec == new.spec):
             self._nodes.pop(old.key, None)
 
     def add(self, budget: str, node: str) -> set[str]:

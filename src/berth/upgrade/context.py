@@ -9,6 +9,7 @@ from berth.cluster.state import Cluster
 from berth.disruption.availability import Availability
 from berth.disruption.drain import Drain
 from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.pod_change import PodChange
 from berth.disruption.policy import EvictionPolicy
 from berth.disruption.postponed_reservations import PostponedReservations
 from berth.disruption.simulate import Removal
@@ -68,16 +69,19 @@ class RolloutContext:
         node = self.cluster.get(Node, name)
         return node is not None and node.metadata.uid == self.state.targets.get(name)
 
+    def notice_pod(self, change: PodChange) -> None:
+        self.simulator.notice_pod(change)
+        self.availability.notice(change)
+        self.refusals.notice_pod(change)
+        self.budget_waits.notice_pod(change)
+
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        """For a change to anything but a pod."""
         self.simulator.notice(old, new)
         self.refusals.notice(old, new)
         self.budget_waits.notice(old, new)
-        found = new or old
-        if isinstance(found, Pod):
-            self.availability.notice(old if isinstance(old, Pod) else None, found if new else None)
-            return
         self.headroom.notice(old, new)
-        if isinstance(found, Node):
+        if isinstance(found := new or old, Node):
             self.down.pop(found.name, None)
             if new and self._is_down(found):
                 self.down[found.name] = pool_name(self.cluster, found, self.settings)

@@ -6,7 +6,7 @@ from berth.disruption.eviction_harm import Harm
 from berth.upgrade.result import DisturbedWorkload
 
 
-class Eviction(Struct, rename="camel", omit_defaults=True):
+class Eviction(Struct, rename="camel", omit_defaults=True, gc=False):
     """All that counting an eviction needs, since the pod may be gone before a process sees it go."""
 
     workload: str

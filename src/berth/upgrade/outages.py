@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 
-from berth.cluster.owners import owner_ref, workload_named
+from berth.cluster.owners import workload_named
 from berth.cluster.released_pods import release_of
 from berth.cluster.state import Cluster
+from berth.disruption.drain_facts import DrainFacts, facts_of
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.eviction_harm import JOB_FIX, LOST_FIX, Harm, fails_job, failures_of_job, harm_of, outage_fix
+from berth.disruption.pod_change import PodChange
 from berth.disruption.start_first_rules import is_asked_for
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
@@ -19,25 +21,23 @@ class _PodsByOwner:
     """The pods of each topmost owner that are neither terminating nor finished."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
         self.owner_of: dict[str, str] = {}
         self.pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
         self.ready: Counter[str] = Counter()
-        for pod in cluster.all(Pod).values():
-            self.add(pod)
+        for key, pod in cluster.all(Pod).items():
+            if not (pod.terminating or pod.finished):
+                self.add(key, pod, facts_of(cluster, pod))
 
-    def add(self, pod: Pod) -> str | None:
-        if pod.terminating or pod.finished:
-            return None
-        key = pod.key
-        owner = self.owner_of[key] = owner_ref(self._cluster, pod) or pod.ref
+    def add(self, key: str, pod: Pod, facts: DrainFacts) -> str:
+        owner = self.owner_of[key] = facts.owner or pod.ref
         self.pods[owner][key] = pod
-        self.ready[owner] += pod.ready
+        if pod.ready:
+            self.ready[owner] += 1
         return owner
 
-    def update_status(self, pod: Pod) -> str | None:
+    def update_status(self, key: str, pod: Pod) -> str | None:
         """For a pod that has the same metadata as before, and has not finished. None if the index lacks it."""
-        if owner := self.owner_of.get(key := pod.key):
+        if owner := self.owner_of.get(key):
             pods = self.pods[owner]
             self.ready[owner] += pod.ready - pods[key].ready
             pods[key] = pod
@@ -52,7 +52,7 @@ class _PodsByOwner:
 
 
 class OutageTracker:
-    """Tell `notice` of every change. All that it remembers is in the rollout's state."""
+    """Tell `notice` or `notice_pod` of every change. All that it remembers is in the rollout's state."""
 
     def __init__(self, simulator: DrainSimulator, state: RolloutState) -> None:
         self._cluster, self._policy, self._state = simulator.cluster, simulator.policy, state
@@ -66,11 +66,11 @@ class OutageTracker:
 
     def expect(self, pods: list[Pod], now: float) -> None:
         """Notes the evictions that are about to be requested, in case the process is killed before it sees them."""
-        going: Counter[str] = Counter()
+        going = defaultdict[str, int](int)
         for pod in pods:
-            owner = self._index.owner_of.get(pod.key, "")
-            if eviction := self._eviction(pod, now, going[owner]):
-                self._state.evictions_unseen[pod.key] = eviction
+            owner = self._index.owner_of.get(key := pod.key)
+            if owner and (eviction := self._eviction(pod, owner, now, going[owner])):
+                self._state.evictions_unseen[key] = eviction
                 going[owner] += pod.ready
 
     def catch_up(self, now: float) -> None:
@@ -88,52 +88,45 @@ class OutageTracker:
             self._follow(workload, max(min([now, *since]), own.down_since or 0))
 
     def notice(self, old: KubeObject | None, new: KubeObject | None, now: float) -> None:
+        """For a change to anything but a pod."""
         found = new or old
-        if isinstance(found, Pod):
-            self._notice_pod(old if isinstance(old, Pod) else None, found if new else None, now)
-        elif isinstance(found, Scalable) and (own := self._state.disturbed.get(found.ref)) and own.wanted:
+        if isinstance(found, Scalable) and (own := self._state.disturbed.get(found.ref)) and own.wanted:
             own.wanted = min(own.wanted, self._written_replicas(found.ref, own.wanted) if new else 0)
             self._follow(found.ref, now)
 
-    def _notice_pod(self, old: Pod | None, new: Pod | None, now: float) -> None:
-        left = None
-        if (
-            old
-            and new
-            and old.metadata is new.metadata
-            and not new.finished
-            and (own := self._index.update_status(new))
-        ):
+    def notice_pod(self, change: PodChange, now: float) -> None:
+        key, old, new, left, entered = change.key, change.old, change.new, None, None
+        if old and not new and change.is_terminating and not self._state.evictions_unseen:
+            return  # it has been counted since it began to terminate
+        counts = new and not (change.is_terminating or new.finished)
+        if counts and old and new and old.metadata is new.metadata and (own := self._index.update_status(key, new)):
             self._follow(own, now)
             return
-        if old and not new and old.terminating and not self._state.evictions_unseen:
-            return  # it has been counted since it began to terminate
         if old:
-            if new is None or new.terminating or new.metadata.uid != old.metadata.uid:
-                self._notice_departure(old, now)
-            left = self._index.remove(old.key)
-        entered = self._index.add(new) if new else None
+            if new is None or change.is_terminating or new.metadata.uid != old.metadata.uid:
+                self._notice_departure(key, old, now)
+            left = self._index.remove(key)
+        if counts and new:
+            entered = self._index.add(key, new, change.facts)
         if left and left != entered:
             self._follow(left, now)
         if entered:
             self._follow(entered, now)
 
-    def _notice_departure(self, pod: Pod, now: float) -> None:
+    def _notice_departure(self, key: str, pod: Pod, now: float) -> None:
         """An operator may take a pod off a cordoned node itself, so not every departure was expected."""
-        expected, entry = self._state.evictions_unseen.pop(pod.key, None), self._state.in_progress.get(pod.node_name)
-        if (
-            expected
-            and expected.fix is None
-            and expected.ready_after == self._index.ready[expected.workload] - pod.ready
-        ):
+        expected = self._state.evictions_unseen.pop(key, None)
+        if expected and not expected.fix and expected.ready_after == self._index.ready[expected.workload] - pod.ready:
             self._count(expected)  # the usual case, in which working it out again would give the same
-        elif (expected or (entry and entry.phase is not Phase.PROVISIONING)) and (eviction := self._eviction(pod, now)):
+            return
+        entry, workload = self._state.in_progress.get(pod.node_name), self._index.owner_of.get(key)
+        is_drained = expected or (entry and entry.phase is not Phase.PROVISIONING)
+        if is_drained and workload and (eviction := self._eviction(pod, workload, now)):
             self._count(eviction)
 
-    def _eviction(self, pod: Pod, now: float, going: int = 0) -> Eviction | None:
+    def _eviction(self, pod: Pod, workload: str, now: float, going: int = 0) -> Eviction | None:
         """Call it while the index still has the pod. `going` counts its workload's ready pods that go just before."""
-        cluster, workload = self._cluster, self._index.owner_of.get(pod.key)
-        if workload is None or (harm := harm_of(cluster, pod)) is None:
+        if (harm := harm_of(cluster := self._cluster, pod)) is None:
             return None
         own, ready = self._state.disturbed.get(workload), self._index.ready[workload]
         replicas = self._written_replicas(workload, -1)

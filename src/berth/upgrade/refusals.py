@@ -7,6 +7,7 @@ from itertools import count
 from berth.cluster.index.arrays import NodeBits, as_bits
 from berth.cluster.state import Cluster
 from berth.disruption.pdb import AFFECTS_PDB_STATUS
+from berth.disruption.pod_change import PodChange
 from berth.disruption.policy import Fate
 from berth.disruption.simulate import Removal
 from berth.kube.objects.meta import KubeObject
@@ -43,11 +44,10 @@ class Refusals:
         self._all_outdated = False
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        """For a change to anything but a pod."""
         if not self.by_node:
             return
         match found := new or old:
-            case Pod():
-                self._notice_pod(found, old, new)
             case Node() if isinstance(old, Node) and old.metadata.labels == found.metadata.labels:
                 if new and not is_down(found):
                     self._freed.add(found.name)
@@ -57,15 +57,18 @@ class Refusals:
             case _ if not (old and new and isinstance(found, AFFECTS_PDB_STATUS)):
                 self._all_outdated = True
 
-    def _notice_pod(self, pod: Pod, old: KubeObject | None, new: KubeObject | None) -> None:
-        has_left = not new or pod.finished
-        if not (has_left or pod.terminating or not isinstance(old, Pod) or old.node_name != pod.node_name):
+    def notice_pod(self, change: PodChange) -> None:
+        if not self.by_node:
+            return
+        pod, old = change.pod, change.old
+        has_left = not change.new or pod.finished
+        if not (has_left or change.is_terminating or old is None or old.node_name != pod.node_name):
             return
         if refusal := self.by_node.get(pod.node_name):
             refusal.is_current = False
         if has_left and (node := self._cluster.get(Node, pod.node_name)) and not is_down(node):
             self._freed.add(node.name)
-        if (has_left or not pod.terminating) and (reserved_on := self._reserved_on.pop(pod.key, None)):
+        if (has_left or not change.is_terminating) and (reserved_on := self._reserved_on.pop(change.key, None)):
             self._freed.add(reserved_on)
 
     def reserved(self, removal: Removal) -> None:

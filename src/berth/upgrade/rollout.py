@@ -6,6 +6,7 @@ from collections import deque
 from berth.cluster.pdb_status import pods_under
 from berth.cluster.released_pods import release_of
 from berth.disruption.pdb_blockers import is_starting
+from berth.disruption.pod_change import PodChange, as_pod_change
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import LONGEST_BOOT_SECONDS, Node
 from berth.kube.objects.pod import Pod
@@ -79,18 +80,25 @@ class Rollout:
 
     def notice(self, old: KubeObject | None, new: KubeObject | None, now: float) -> None:
         """Handles a Changed event."""
+        if change := as_pod_change(self.context.cluster, old, new):
+            self.notice_pod(change, now)
+            return
         self.outages.notice(old, new, now)
         self.context.notice(old, new)
-        if isinstance(old, Pod):
-            entry = self.state.in_progress.get(old.node_name)
-            if entry and (not isinstance(new, Pod) or _has_moved_on(old, new)):
-                entry.last_progress = now
-        elif isinstance(new, Node):
+        if isinstance(new, Node):
             self._ranking.notice(old, new)
             entry = self.state.in_progress.get(new.name)
             # Seen here, and not at the next Tick, so that an uncordon just after it is not taken for a slow watch.
             if entry and entry.phase is Phase.CORDONING and self.context.drain(new.name).is_owned:
                 entry.phase = Phase.DRAINING
+
+    def notice_pod(self, change: PodChange, now: float) -> None:
+        """As `notice`, for a caller that has the change already."""
+        self.outages.notice_pod(change, now)
+        self.context.notice_pod(change)
+        entry = (old := change.old) and self.state.in_progress.get(old.node_name)
+        if old and entry and (not change.new or _has_moved_on(old, change.new)):
+            entry.last_progress = now
 
     def _dispatch(self, event: events.Event) -> list[Instruction]:
         match event:

@@ -13,13 +13,14 @@ from berth.cluster.admission.claims import delete_ephemeral_claims
 from berth.cluster.admission.injected import own_empty_dirs
 from berth.cluster.admission.quota_replacement import refusal_of_one_more
 from berth.cluster.admission.workloads.in_order import earlier_pods
-from berth.cluster.admission.workloads.replacement import renew_ephemeral_claims, replacement_for
+from berth.cluster.admission.workloads.replacement import as_replaced, renew_ephemeral_claims, replacement_for
 from berth.cluster.devices.bound_pods import with_new_devices
 from berth.cluster.index.arrays import Mask
 from berth.cluster.owners import owner_ref
 from berth.cluster.pdb_status import is_healthy
 from berth.cluster.released_pods import release_of
 from berth.disruption.drain import grace
+from berth.disruption.drain_facts import facts_of
 from berth.disruption.placeholders import is_placeholder, placeholders_to_preempt
 from berth.disruption.ready_times import ReadyTimes
 from berth.disruption.simulate import AddNode
@@ -31,7 +32,8 @@ from berth.scheduling.choice import place, release
 from berth.scheduling.engine import evaluate
 from berth.scheduling.framework import Filters
 from berth.scheduling.queue_sort import queue_key
-from berth.scheduling.rough import node_if_plain, rough_row
+from berth.scheduling.rough import rough_row
+from berth.scheduling.rough_series import RoughSeries
 from berth.upgrade.result import Move
 from berth.upgrade.settings import Times
 from berth.upgrade.timeline import Timeline
@@ -66,11 +68,11 @@ class SimulatedPods:
         self._attachments: defaultdict[tuple[str, VolumeId], list[str]] = defaultdict(list)
         for found in cluster.all(VolumeAttachment).values():
             self._attachments[found.spec.node_name, cluster.volumes.attachment_id(found)].append(found.name)
-        for pod in cluster.in_order(Pod):
+        for _, pod in sorted((key, pod) for key, pod in cluster.all(Pod).items() if not is_healthy(pod)):
             if pod.occupies_node and pod.terminating:
-                self._replace_and_end(pod, Move(pod.key, pod.node_name))
+                self._replace_and_end(pod.key, pod, Move(pod.key, pod.node_name))
             elif pod.occupies_node and pod.phase in ("", "Pending") and not pod.ready:
-                timeline.after(self._ready_times.of(pod), partial(self._become_ready, pod))
+                timeline.after(self._ready_times.of(pod), partial(self._become_ready, pod.key, pod))
 
     def evict(self, pod: Pod, forced: bool) -> None:
         timeline, earlier = self._timeline, self._move_of.pop(key := pod.key, None)
@@ -81,10 +83,10 @@ class SimulatedPods:
             move.at, move.forced, move.started_first = timeline.now, forced, move.ready_at is not None
         elif release_of(pod) and (newest := self._newest_ready_beside(pod)):  # the input shows it released
             move.to, move.ready_at, move.started_first = newest.node_name, timeline.now, True
-        move.workload = owner_ref(self._cluster, started.pod if started else pod) or pod.ref
+        move.workload = facts_of(self._cluster, started.pod if started else pod).owner or pod.ref
         self.moves.append(move)
-        timeline.put(replace(pod, metadata=replace(pod.metadata, deletion_timestamp=END_OF_TIME)))
-        self._replace_and_end(pod, move)
+        timeline.set_pod(key, replace(pod, metadata=replace(pod.metadata, deletion_timestamp=END_OF_TIME)))
+        self._replace_and_end(key, pod, move)
 
     def start_replacement(self, pod: Pod, released: Pod) -> None:
         earlier, serial = self._move_of.pop(pod.key, None), next(self._serials)
@@ -113,14 +115,15 @@ class SimulatedPods:
     def _loses_data(self, pod: Pod) -> bool:
         return bool(pod.empty_dirs and own_empty_dirs(self._cluster, pod))
 
-    def _replace_and_end(self, pod: Pod, move: Move) -> None:
-        self._timeline.after(grace(pod), partial(self._end, pod))
-        if replacement := replacement_for(self._cluster, pod):
-            create = partial(self._create, pod, replacement.pod, move, next(self._serials))
+    def _replace_and_end(self, key: str, pod: Pod, move: Move) -> None:
+        cluster, seconds = self._cluster, grace(pod)
+        self._timeline.after(seconds, partial(self._end, key, pod))
+        is_known = (facts := facts_of(cluster, pod)).is_always_replaced and not pod.terminating
+        if replacement := as_replaced(pod, facts.controller) if is_known else replacement_for(cluster, pod):
             if replacement.waits_for_end:
-                self._timeline.after(grace(pod), create)
+                self._timeline.after(seconds, partial(self._create, pod, replacement.pod, move, next(self._serials)))
             else:
-                create()
+                self._create(pod, replacement.pod, move, next(self._serials))
 
     def schedule(self) -> None:
         if not self._waiting:
@@ -132,16 +135,15 @@ class SimulatedPods:
             self._timeline.put(self._unannounced.pop(next(iter(self._unannounced))))
 
     def _schedule_waiting(self) -> None:
-        usable = None
+        series = self._new_series()
         for pod in sorted(self._waiting.values(), key=queue_key):
-            if self._place(pod, usable := self._usable(usable)):
+            if self._place(pod, series) or is_placeholder(self._cluster, pod) or self._preempt(pod, series.among):
                 continue
-            if is_placeholder(self._cluster, pod) or self._preempt(pod, usable):
-                continue
-            if node := self._add_node(pod):
+            node, series = self._add_node(pod), self._new_series()
+            if node:
                 self.added_nodes.append(node)
                 self._coming_at[node] = self._timeline.now + self._times.node
-                self._place(pod, self._usable(usable))
+                self._place(pod, series)
 
     def recreate(self, pod: Pod, node: str) -> None:
         """Creates an evicted pod again on this node, as an operator does that needs no scheduler."""
@@ -153,7 +155,7 @@ class SimulatedPods:
         )
         move.to = node
         self._timeline.put(new)
-        self._timeline.after(self._ready_times.of(new), partial(self._become_ready, new))
+        self._timeline.after(self._ready_times.of(new), partial(self._become_ready, new.key, new))
 
     def _preempt(self, pod: Pod, usable: Mask) -> bool:
         """Whether placeholders are making way for the pod."""
@@ -163,16 +165,11 @@ class SimulatedPods:
                 self.evict(victim, forced=False)
         return bool(victims)
 
-    def _usable(self, earlier: Mask | None) -> Mask:
-        """The nodes that are not being updated. Within one moment the mask changes only when rows are added."""
-        nodes = self._cluster.nodes
-        return earlier if earlier is not None and len(earlier) == nodes.size else ~nodes.named(*self.absent)
+    def _new_series(self) -> RoughSeries:
+        return RoughSeries(self._cluster, ~self._cluster.nodes.named(*self.absent))
 
     def _bind(self, pod: Pod, usable: Mask) -> str | None:
         cluster = self._cluster
-        if node := node_if_plain(cluster, pod, usable):
-            cluster.upsert(replace(pod, node_name=node))
-            return node
         # A pod whose template sets nodeName passes no scheduler, so no cordon keeps it off that node.
         fit = evaluate(cluster, pod, Filters.CAPACITY if pod.requested_node else Filters.ALL)
         fit.feasible &= usable & cluster.nodes.named(pod.requested_node) if pod.requested_node else usable
@@ -180,18 +177,21 @@ class SimulatedPods:
             return self._bind(pod, usable) if release(fit) else None
         return place(fit, row)
 
-    def _place(self, pod: Pod, usable: Mask) -> bool:
-        if (node := self._bind(pod, usable)) is None:
-            return False
+    def _place(self, pod: Pod, series: RoughSeries) -> bool:
         timeline, move = self._timeline, self._move_of[key := pod.key]
-        placed = self._cluster.all(Pod)[key]
-        timeline.tell(None if self._unannounced.pop(key, None) else pod, placed)
+        if node := series.node_if_plain(pod):
+            timeline.set_pod(key, placed := replace(pod, node_name=node))
+        elif node := self._bind(pod, series.among):
+            timeline.tell(None if key in self._unannounced else pod, placed := self._cluster.all(Pod)[key])
+        else:
+            return False
+        self._unannounced.pop(key, None)
         del self._waiting[key]
         move.to = node
         has_disks = pod.volumes and any(volume.driver for volume in self._cluster.slots.volumes_of(placed))
         moving = self._times.volume_move if has_disks and node != move.source else 0
         booting = max(self._coming_at.get(node, 0) - timeline.now, 0)
-        timeline.after(booting + moving + self._ready_times.of(pod), partial(self._become_ready, placed))
+        timeline.after(booting + moving + self._ready_times.of(pod), partial(self._become_ready, key, placed))
         return True
 
     def _create(self, old: Pod, replacement: Pod, move: Move, serial: int) -> None:
@@ -214,39 +214,38 @@ class SimulatedPods:
             renew_ephemeral_claims(self._cluster, new)
         key = new.key
         self._move_of[key], self._waiting[key] = move, new
-        if self._counts_while_pending(new):
-            self._timeline.put(new)
+        if keeps_its_name or self._counts_while_pending(new):
+            self._timeline.set_pod(key, new)
         else:
             self._unannounced[key] = new
 
     def _counts_while_pending(self, pod: Pod) -> bool:
         """Whether the pod could change what happens to another before the scheduler's next turn."""
         cluster, shape = self._cluster, pod.shape
-        is_tied = pod.volumes or pod.own_claims or shape.pod_group or pod.nominated_node or pod.keeps_its_name
+        is_tied = pod.volumes or pod.own_claims or shape.pod_group or pod.nominated_node
         return bool(is_tied or cluster.quotas.of(pod.metadata.namespace) or self._started_first)
 
-    def _become_ready(self, pod: Pod) -> None:
-        current = self._cluster.get(Pod, key := pod.key)
+    def _become_ready(self, key: str, pod: Pod) -> None:
+        current = self._cluster.get(Pod, key)
         if current and current.metadata.uid == pod.metadata.uid and not current.terminating:
             ready = pod.metadata.uid not in self._never_ready
-            started_first = self._started_first.values()
-            if started_first and any(each.replacement == key for each in started_first):  # for minReadySeconds
+            # For minReadySeconds.
+            if self._started_first and any(each.replacement == key for each in self._started_first.values()):
                 since, taken = self._moment(self._timeline.now), timedelta(seconds=self._ready_times.of(pod))
                 current = replace(current, ready_since=since, start_time=since - taken if pod.start_time else None)
-            self._timeline.put(replace(current, phase="Running", ready=ready, started=True))
+            self._timeline.set_pod(key, replace(current, phase="Running", ready=ready, started=True))
             if ready and (move := self._move_of.get(key)):
                 move.ready_at = self._timeline.now
             for create in self._out_of_turn.pop(key, ()):
                 create()
 
-    def _end(self, pod: Pod) -> None:
-        cluster = self._cluster
-        if cluster.get(Pod, key := pod.key) is None:
+    def _end(self, key: str, pod: Pod) -> None:
+        if self._cluster.get(Pod, key) is None:
             return
         if pod.volumes:
             self._end_with_volumes(pod)
         else:
-            self._timeline.remove(Pod, key)
+            self._timeline.set_pod(key, None)
         held, self._over_quota = self._over_quota, []
         for create in held:
             create()

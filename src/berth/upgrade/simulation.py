@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from berth.cluster.state import Cluster
 from berth.disruption.drain import unused_attachments
+from berth.disruption.pod_change import PodChange
 from berth.disruption.policy import Fate
 from berth.kube.objects.meta import KubeObject, ObjectMeta
 from berth.kube.objects.node import CORDON, HOSTNAME, Node, Taint
@@ -45,7 +46,7 @@ class Simulation:
     def __init__(self, cluster: Cluster, settings: Settings, strategy: Strategy) -> None:
         self._cluster, self._times, self._name = cluster, settings.times, strategy.name
         self.rollout = Rollout(RolloutContext(cluster, settings, strategy))
-        self.timeline = Timeline(cluster, self._notice)
+        self.timeline = Timeline(cluster, self._notice, self._notice_pod)
         self.pods = SimulatedPods(self.timeline, settings.times, self._add_node, self.rollout.state.moment)
         self._operators = SimulatedOperators(self.timeline, self.pods, self.rollout.context.simulator)
         self.steps: list[Step] = []
@@ -123,6 +124,9 @@ class Simulation:
 
     def _notice(self, old: KubeObject | None, new: KubeObject | None, now: float) -> None:
         self.rollout.notice(old, new, now)
+
+    def _notice_pod(self, change: PodChange, now: float) -> None:
+        self.rollout.notice_pod(change, now)
 
     def _add_node(self, pod: Pod) -> str | None:
         return self.rollout.context.headroom.add_node(pod)

@@ -16,6 +16,14 @@ def clamped(amount: int) -> int:
     return amount if -_LARGEST < amount < _LARGEST else _LARGEST if amount > 0 else -_LARGEST
 
 
+def spare_share(info: NodeInfo) -> int:
+    """The mean share of the node's CPU and memory that is free, up to ALL_SPARE."""
+    cpu, memory = info.allocatable.get("cpu", 0), info.allocatable.get("memory", 0)
+    free_cpu, free_memory = cpu - info.scored_cpu, memory - info.scored_memory
+    shares = (free_cpu / cpu if free_cpu > 0 else 0) + (free_memory / memory if free_memory > 0 else 0)
+    return int(shares * (ALL_SPARE / 2))
+
+
 class DriverColumns:
     """For one CSI driver: which nodes list it, where it is not ready, and how many attach slots each node has free."""
 
@@ -56,7 +64,7 @@ class Columns:
         self.load = np.zeros((10, size))
         self.load[4:8] = 1
         self._load_rows = tuple(self.load[:4])
-        self.spare = np.zeros(size, dtype=np.int16)  # the mean share of CPU and memory that is free, up to ALL_SPARE
+        self.spare = np.zeros(size, dtype=np.int16)  # the `spare_share`
 
     def free(self, resource: str) -> Ints:
         if resource not in self._free:
@@ -91,9 +99,8 @@ class Columns:
         for resource, column in self._free.items():
             free = allocatable.get(resource, 0) - requested.get(resource, 0)
             column[row] = free if -_LARGEST < free < _LARGEST else clamped(free)
-        cpu, memory = allocatable.get("cpu", 0), allocatable.get("memory", 0)
-        free_cpu, free_memory, load = cpu - info.scored_cpu, memory - info.scored_memory, self._load_rows
-        load[0][row], load[1][row] = free_cpu * 100.0, free_memory * 100.0
+        load = self._load_rows
+        load[0][row] = (allocatable.get("cpu", 0) - info.scored_cpu) * 100.0
+        load[1][row] = (allocatable.get("memory", 0) - info.scored_memory) * 100.0
         load[2][row], load[3][row] = float(requested.get("cpu", 0)), float(requested.get("memory", 0))
-        shares = (free_cpu / cpu if free_cpu > 0 else 0) + (free_memory / memory if free_memory > 0 else 0)
-        self.spare[row] = int(shares * (ALL_SPARE / 2))
+        self.spare[row] = spare_share(info)

@@ -50,6 +50,13 @@ class NodeInfo:
     def free(self, resource: str) -> int:
         return self.allocatable.get(resource, 0) - self.requested.get(resource, 0)
 
+    def has_room(self, requests: dict[str, int]) -> bool:
+        allocatable, requested = self.allocatable, self.requested
+        for resource, amount in requests.items():
+            if allocatable.get(resource, 0) - requested.get(resource, 0) < amount:
+                return False
+        return True
+
     def count_csi_plugin(self, key: str, pod: Pod, change: int) -> None:
         if change > 0:
             self.csi_plugins[key] = pod

@@ -71,13 +71,14 @@ class Occupancy:
             self._terms.add(term, row, change)
             if term not in self._terms:
                 self._term_index.discard(term)
-        if self._matching:
-            self.count_labels(pod, row, change)
-
-    def count_labels(self, pod: Pod, row: int, change: int) -> None:
-        """The part of `count_pod` that depends on the pod's labels, and on whether it is terminating."""
         for matching in self._query_index.matching(pod.metadata.namespace, pod.metadata.labels):
-            if self._search.covers(matching.queries[0], pod.metadata.namespace) and self._counts(matching, pod):
+            if (matching.with_terminating or not pod.terminating) and self._selects(matching, pod):
+                matching.counter.add(row, change)
+
+    def count_terminating(self, pod: Pod, row: int, change: int) -> None:
+        """For a pod that has begun to terminate, with -1, or whose deletion is undone."""
+        for matching in self._query_index.matching(pod.metadata.namespace, pod.metadata.labels):
+            if not matching.with_terminating and self._selects(matching, pod):
                 matching.counter.add(row, change)
 
     def terms_selecting(self, pod: Pod) -> list[tuple[Term, SparseCounter]]:
@@ -99,7 +100,7 @@ class Occupancy:
         self._query_index.add(entry, queries[0].selector, _only_namespace(queries[0]))
         infos = self._nodes.infos
         for pod in self._search.find(queries[0]):
-            if pod.occupies_node and self._counts(entry, pod):
+            if pod.occupies_node and (with_terminating or not pod.terminating) and self._selects(entry, pod):
                 entry.counter.add(infos[pod.node_name].row, 1)
         return entry.counter
 
@@ -109,8 +110,8 @@ class Occupancy:
                 del self._matching[key]
                 self._query_index.discard(entry)
 
-    def _counts(self, entry: _MatchingPods, pod: Pod) -> bool:
-        """Whether the pod counts towards the entry. The caller has already matched the entry's first query."""
-        return (entry.with_terminating or not pod.terminating) and (
-            len(entry.queries) == 1 or all(self._search.selects(query, pod) for query in entry.queries[1:])
-        )
+    def _selects(self, entry: _MatchingPods, pod: Pod) -> bool:
+        """The caller has already matched the labels of the entry's first query."""
+        if not self._search.covers(entry.queries[0], pod.metadata.namespace):
+            return False
+        return len(entry.queries) == 1 or all(self._search.selects(query, pod) for query in entry.queries[1:])

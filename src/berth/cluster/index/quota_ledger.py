@@ -68,7 +68,8 @@ class QuotaLedger:
 
     def of(self, namespace: str) -> list[Quota]:
         """The quotas that apply in the namespace, by name."""
-        own: list[Quota] = [quota for _, quota in sorted(self._quotas.get(namespace, {}).items())]
+        by_key = self._quotas.get(namespace)
+        own: list[Quota] = [by_key[key] for key in sorted(by_key)] if by_key else []
         if not self._store.all(ClusterResourceQuota):
             return own
         return own + [each for each in self._store.in_order(ClusterResourceQuota) if namespace in self.namespaces(each)]

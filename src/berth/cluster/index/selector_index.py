@@ -9,6 +9,7 @@ from berth.kube.selectors import Selector, matches
 
 T = TypeVar("T", bound=Hashable)
 _Label = tuple[str, str] | None  # None is any
+_MOST_REMEMBERED = 32768
 
 
 class SelectorIndex(Generic[T]):
@@ -17,8 +18,12 @@ class SelectorIndex(Generic[T]):
     def __init__(self) -> None:
         self._filed: dict[str | None, Grouped[_Label, T, Selector]] = {}  # with the rest of each selector
         self._places: dict[T, tuple[str | None, set[_Label]]] = {}
+        # The answers by namespace and `id` of the labels, which replicas share. Holding the labels keeps that unique.
+        self._answers: dict[str, dict[int, tuple[Labels, tuple[T, ...]]]] = {}
+        self._remembered = 0
 
     def add(self, item: T, selector: Selector, namespace: str | None) -> None:
+        self._forget(namespace)
         filed = self._filed.setdefault(namespace, Grouped())
         choices: list[tuple[set[_Label], Selector]] = [
             ({(requirement.key, value) for value in requirement.values}, selector[:at] + selector[at + 1 :])
@@ -34,12 +39,31 @@ class SelectorIndex(Generic[T]):
     def discard(self, item: T) -> None:
         if item in self._places:
             namespace, labels = self._places.pop(item)
+            self._forget(namespace)
             for label in labels:
                 self._filed[namespace].drop(label, item)
             if not self._filed[namespace]:
                 del self._filed[namespace]
 
-    def matching(self, namespace: str, labels: Labels) -> list[T]:
+    def matching(self, namespace: str, labels: Labels) -> tuple[T, ...]:
+        if not self._filed:
+            return ()
+        if (answers := self._answers.get(namespace)) and (known := answers.get(id(labels))):
+            return known[1]
+        if self._remembered >= _MOST_REMEMBERED:
+            self._forget(None)
+        self._remembered += 1
+        found = self._search(namespace, labels)
+        self._answers.setdefault(namespace, {})[id(labels)] = labels, found
+        return found
+
+    def _forget(self, namespace: str | None) -> None:
+        if namespace is None:
+            self._answers, self._remembered = {}, 0
+        else:
+            self._remembered -= len(self._answers.pop(namespace, ()))
+
+    def _search(self, namespace: str, labels: Labels) -> tuple[T, ...]:
         found = []
         for filed in (self._filed.get(namespace), self._filed.get(None)):
             for label in (None, *labels.items()) if filed else ():
@@ -47,4 +71,4 @@ class SelectorIndex(Generic[T]):
                     for item, rest in filed[label].items():
                         if not rest or matches(rest, labels):
                             found.append(item)
-        return found
+        return tuple(found)

@@ -28,8 +28,11 @@ def replacement_for(cluster: Cluster, pod: Pod) -> Replacement | None:
     because a bound pod does not show who set it.
     """
     owner = controller_of(cluster, pod)
-    if not _is_replaced_by(cluster, owner, pod):
-        return None
+    return as_replaced(pod, owner) if _is_replaced_by(cluster, owner, pod) else None
+
+
+def as_replaced(pod: Pod, owner: Workload | None) -> Replacement:
+    """What `replacement_for` gives for a pod that is known to be replaced, and that has this controller."""
     fresh = replace(
         pod,
         metadata=replace(pod.metadata, deletion_timestamp=None) if pod.terminating else pod.metadata,
@@ -54,12 +57,15 @@ def renew_ephemeral_claims(cluster: Cluster, replacement: Pod) -> None:
     ensure_ephemeral_claims(cluster, replacement)
 
 
-def _is_replaced_by(cluster: Cluster, owner: Workload | None, pod: Pod) -> bool:
+def owner_wants_another(cluster: Cluster, owner: Workload | None, pod: Pod) -> bool:
+    """Whether the pod's controller creates another for it, or already has."""
     if pod.metadata.controller is None or pod.is_daemon or (owner and not _still_wants(owner, pod)):
         return False
-    if cluster.operators.is_bound_to_node(pod) or release_of(pod):
-        return False
-    return not pod.terminating or _waits_for_end(owner, pod)
+    return not (cluster.operators.is_bound_to_node(pod) or release_of(pod))
+
+
+def _is_replaced_by(cluster: Cluster, owner: Workload | None, pod: Pod) -> bool:
+    return owner_wants_another(cluster, owner, pod) and (not pod.terminating or _waits_for_end(owner, pod))
 
 
 def _waits_for_end(owner: Workload | None, pod: Pod) -> bool:
