@@ -9,7 +9,6 @@ from berth.cluster.load import newest_timestamp
 from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.kinds import KINDS
-from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import evaluate
 from tests.builders import EBS, cluster_of, node_group, stateful_set
 from tests.properties.observation import observe, versions
@@ -41,20 +40,16 @@ def test_any_upserts_and_deletes_give_the_state_of_a_fresh_load(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_adding_pods_together_is_as_upserting_each(seed):
+def test_adding_a_kind_together_is_as_upserting_each(seed):
     objects, probes = versions(seed)
-    pods = {found.key: found for found in objects if isinstance(found, Pod)}
-    later = dict(list(pods.items())[seed % 2 * 10 :])
     together, singly = Cluster(), Cluster()
-    for cluster in (together, singly):
-        for found in objects:
-            if not (isinstance(found, Pod) and found.key in later):
-                cluster.upsert(found)
+    for kind in random.Random(seed).sample(list(KINDS), len(KINDS)):
+        by_key = {found.key: found for found in objects if type(found) is kind}
+        together.add_all(kind, by_key)
+        for found in by_key.values():
+            singly.upsert(found)
         if seed % 2:
-            observe(cluster, probes)  # fills the caches, which must then keep up
-    together.add_pods(later)
-    for pod in later.values():
-        singly.upsert(pod)
+            assert observe(together, probes) == observe(singly, probes)  # fills the caches, which must then keep up
     assert observe(together, probes) == observe(singly, probes)
     for name, info in singly.nodes.infos.items():
         other = together.nodes.infos[name]

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from berth.cluster.state import Cluster
 from berth.kube.objects.kind_spec import api_group
 from berth.kube.objects.kinds import REGISTRY
-from berth.kube.objects.meta import ObjectMeta
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
@@ -32,10 +31,11 @@ def absent_kinds(cluster: Cluster, unlisted: Collection[str]) -> Iterator[Reason
     """Warns of those `unlisted` kinds that a dumped cluster is likely to have. Manifests alone get no warning."""
     if not (unlisted and any(node.admitted for node in cluster.all(Node).values())):
         return
-    running: dict[int, ObjectMeta] = {}  # one pod for each tuple of owners, which replicas often share
-    for pod in cluster.all(Pod).values():
-        if id(pod.metadata.owner_references) not in running and pod.node_name and pod.admitted:
-            running[id(pod.metadata.owner_references)] = pod.metadata
+    running = [  # one pod of each run
+        pod.metadata
+        for run in cluster.replica_runs()
+        if (pod := next((each for each in run if each.node_name and each.admitted), None))
+    ]
     if Pod.__name__ in unlisted and not any(pod.node_name for pod in cluster.all(Pod).values()):
         message = "The dump has nodes but no pods, so every node looks empty."
         yield Reason("kind-absent", message, Pod.__name__, FETCH.format("pods"))
@@ -50,7 +50,7 @@ def absent_kinds(cluster: Cluster, unlisted: Collection[str]) -> Iterator[Reason
     if has_no_volumes and any(each.admitted and each.bound for each in claims):
         message = "The dump has bound claims but no PersistentVolumes, so Berth cannot place their pods."
         yield Reason("kind-absent", message, PersistentVolume.__name__, FETCH.format("pv"))
-    owners = {(owner.api_version, owner.kind) for meta in running.values() if (owner := meta.controller)}
+    owners = {(owner.api_version, owner.kind) for meta in running if (owner := meta.controller)}
     specs = {REGISTRY.get(api_group(version), kind) for version, kind in owners if kind in unlisted}
     if absent := sorted(each.display_resource for each in specs if each and each.type in WORKLOAD_KINDS):
         message = f"Pods belong to {', '.join(absent)}, but the dump has none, so their replica counts are unknown."
@@ -67,11 +67,11 @@ def modelled_schedulers(cluster: Cluster) -> frozenset[str]:
 
 
 def other_schedulers(cluster: Cluster) -> Iterator[Reason]:
-    by_scheduler, modelled = defaultdict(list), modelled_schedulers(cluster)
-    for pod in cluster.all(Pod).values():
-        name = pod.shape.spec.scheduler_name
-        if name and name not in modelled and not (pod.finished or pod.terminating):
-            by_scheduler[name].append(pod)
+    by_scheduler, modelled = defaultdict[str, list[Pod]](list), modelled_schedulers(cluster)
+    for run in cluster.replica_runs():
+        name = run[0].shape.spec.scheduler_name
+        if name and name not in modelled and (active := [pod for pod in run if not (pod.finished or pod.terminating)]):
+            by_scheduler[name] += active
     for name, pods in sorted(by_scheduler.items()):
         keys = [pod.key for pod in sorted(pods, key=lambda pod: (not pod.needs_node, pod.key))]
         message = (

@@ -24,14 +24,13 @@ def load_cluster(inventory: Inventory, scheduler: SchedulerConfig | None = None)
     cluster.scheduler_config = scheduler or SchedulerConfig()
     for kind in REGISTRY.kinds:
         if kind is Pod:
-            _add_pods(cluster, inventory)
+            cluster.add_all(Pod, _admitted_pods(cluster, inventory))
         elif kind is PersistentVolumeClaim:
-            # A claim that names its volume gets it before another claim can.
-            for claim in sorted(inventory.of(kind), key=lambda claim: not claim.spec.volume_name):
-                add_claim(cluster, claim)
+            _add_claims(cluster, inventory.by_key(kind))
+        elif kind is Node:
+            cluster.add_all(kind, {key: as_registered(node) for key, node in inventory.by_key(kind).items()})
         else:
-            for found in inventory.of(kind):
-                cluster.upsert(as_registered(found))
+            cluster.add_all(kind, inventory.by_key(kind))
     return cluster
 
 
@@ -46,15 +45,24 @@ def newest_timestamp(cluster: Cluster) -> datetime:
     return max(filter(None, stamps), default=datetime.fromtimestamp(0, UTC))
 
 
-def _add_pods(cluster: Cluster, inventory: Inventory) -> None:
-    admission, pods = PodAdmission(cluster), inventory.by_key(Pod).copy()
+def _add_claims(cluster: Cluster, claims: dict[str, PersistentVolumeClaim]) -> None:
+    """A claim that names its volume gets it before another claim can."""
+    settled = {key: claim for key, claim in claims.items() if claim.spec.volume_name and claim.admitted}
+    cluster.add_all(PersistentVolumeClaim, settled)
+    others = (claim for key, claim in claims.items() if key not in settled)
+    for claim in sorted(others, key=lambda claim: not claim.spec.volume_name):
+        add_claim(cluster, claim)
+
+
+def _admitted_pods(cluster: Cluster, inventory: Inventory) -> dict[str, Pod]:
+    admission, pods, changed = PodAdmission(cluster), inventory.by_key(Pod), {}
     for key, pod in pods.items():
         try:
             if (admitted := admission.admit(pod)) is not pod:
-                pods[key] = admitted
+                changed[key] = admitted
         except ValueError as error:
             raise InputError(f"{inventory.locate(pod)}: {error}") from None
-    cluster.add_pods(pods)
+    return pods | changed if changed else pods
 
 
 def _with_hostname(node: Node) -> Node:

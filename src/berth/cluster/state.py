@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 
 from berth.catalog.instance_type import Catalog
 from berth.cluster.devices.ledger import DeviceLedger
 from berth.cluster.driver_health import drivers_served_by
 from berth.cluster.index.gangs import Gangs
 from berth.cluster.index.grouped import Grouped
+from berth.cluster.index.node_info import NodeInfo
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.index.occupancy import Occupancy
 from berth.cluster.index.pod_search import PodSearch
@@ -23,12 +25,13 @@ from berth.cluster.operators.operator import OperatorTable
 from berth.cluster.scheduler_config import SchedulerConfig, Scoring, with_scoring
 from berth.cluster.store import Store
 from berth.config.scheduler import SchedulerSummary
-from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.meta import AnyKind, KubeObject
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import Namespace, PodDisruptionBudget, Service
 from berth.kube.objects.shape import Shape
 from berth.kube.objects.storage import CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment
+from berth.kube.objects.workloads import WORKLOAD_KINDS
 from berth.kube.selectors import compile_selector, equal_to
 
 
@@ -91,24 +94,42 @@ class Cluster(Store):
             self._what_ifs[-1].before.setdefault((Pod, key), old)
         return old
 
-    def add_pods(self, pods: dict[str, Pod]) -> None:
-        """As `upsert` for each pod, by its key. None of them may be there yet, and no what-if may be open."""
-        self._objects[Pod] |= pods
-        self.revision[Pod] += len(pods)
-        self.pods.add_pods(pods)
-        bound, by_node = [], defaultdict[str, dict[str, Pod]](dict)
-        for key, pod in pods.items():
-            self._count_pod(key, pod, 1)
-            if pod.occupies_node:
-                bound.append(pod)
-                by_node[pod.node_name][key] = pod
-                if pod.volumes:
-                    self.slots.count(pod, 1)
-            elif pod.needs_node:
-                self._count_pending(key, pod, 1)
-        for name, its_pods in by_node.items():
-            self._nodes.change_pods(name).add_pods(its_pods)
-        self.occupancy.add_pods(bound)
+    def add_all(self, kind: type[AnyKind], objects: dict[str, AnyKind]) -> None:
+        """As `upsert` for each object, by its key. There may be none of that kind yet, and no open what-if."""
+        self._store_all(kind, objects)
+        if kind is Pod:
+            self._count_all_pods()
+        elif kind is Node:
+            for key, node in self.all(Node).items():
+                self._nodes.set_node(key, node)
+        elif kind not in WORKLOAD_KINDS:  # no index has those
+            for key, found in objects.items():
+                self._count_other(key, found, 1)
+                self.slots.rebook(kind, key)
+
+    def _count_all_pods(self) -> None:
+        all_keys, infos = iter(self.all(Pod)), dict[str, NodeInfo]()
+        rows_by_shape = defaultdict[Shape, list[int]](list)
+        for run in self.replica_runs():
+            keys, shape, bound, rows = list(islice(all_keys, len(run))), run[0].shape, [], []
+            self.pods.add_keys(run[0].metadata.namespace, keys)
+            counts_each = self.quotas.totals or shape.pod_group or shape.spec.resource_claims
+            for key, pod in zip(keys, run, strict=True):
+                if counts_each or pod.own_claims or pod.host_folders:
+                    self._count_pod(key, pod, 1)
+                if pod.occupies_node:
+                    info = infos.get(name := pod.node_name) or infos.setdefault(name, self._nodes.change(name))
+                    info.pods[key] = pod
+                    bound.append(pod)
+                    rows.append(info.row)
+                    if pod.volumes:
+                        self.slots.count(pod, 1)
+                elif pod.needs_node:
+                    self._count_pending(key, pod, 1)
+            if bound:
+                self.occupancy.add_replicas(bound, rows)
+                rows_by_shape[shape] += rows
+        self._nodes.count_shapes(rows_by_shape)
 
     def delete(self, kind: type[KubeObject], key: str) -> None:
         self._apply(kind, key, None)

@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from berth.cluster.replica_runs import replica_runs
 from berth.kube.objects.meta import AnyKind, KubeObject, Labels
+from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import Namespace, PodDisruptionBudget
 from berth.kube.objects.workloads import WORKLOAD_KINDS, Workload
 
@@ -28,6 +30,7 @@ class Store:
         self.known_owners: dict[tuple[str, str, str, str], Owners] = {}
         self.known_workloads: dict[str, Workload] = {}
         self.known_of_replicas: dict[Hashable, Any] = {}  # for `disruption.drain_facts`, until a budget does too
+        self._runs: tuple[int, list[list[Pod]]] = 0, []  # with the revision of the pods
 
     def get(self, kind: type[AnyKind], key: str) -> AnyKind | None:
         return self._objects[kind].get(key)
@@ -40,9 +43,21 @@ class Store:
         objects = self._objects[kind]
         return [objects[key] for key in sorted(objects)]
 
+    def replica_runs(self) -> list[list[Pod]]:
+        """The `replica_runs` of all pods, which are kept until a pod changes. The caller must not change them."""
+        if self._runs[0] != self.revision[Pod]:
+            self._runs = self.revision[Pod], list(replica_runs(self._objects[Pod].values()))
+        return self._runs[1]
+
     def namespace_labels(self, name: str) -> Labels:
         namespace = self.get(Namespace, name)
         return (namespace.metadata.labels if namespace else {}) | {"kubernetes.io/metadata.name": name}
+
+    def _store_all(self, kind: type[AnyKind], objects: dict[str, AnyKind]) -> None:
+        self._objects[kind] |= objects
+        self.revision[kind] += len(objects)
+        for known in (self.known_owners, self.known_workloads, self.known_of_replicas):
+            known.clear()
 
     def _swap(self, kind: type[AnyKind], key: str, new: AnyKind | None) -> AnyKind | None:
         objects = self._objects[kind]

@@ -64,17 +64,6 @@ class NodeInfo:
             del self.csi_plugins[key]
         self.unready_drivers = unready_drivers(self.csi_plugins.values())
 
-    def add_pods(self, pods: dict[str, Pod]) -> None:
-        """As `count_pod` for each of these new pods."""
-        self.pods |= pods
-        shapes, requested = self.shapes, self.requested
-        for shape in [pod.shape for pod in pods.values()]:
-            shapes[shape] = shapes.get(shape, 0) + 1
-            for resource, amount in shape.requests.items():
-                requested[resource] = requested.get(resource, 0) + amount
-            self.scored_cpu += shape.scored_cpu
-            self.scored_memory += shape.scored_memory
-
     def count_pod(self, key: str, pod: Pod, change: int) -> None:
         if change > 0:
             self.pods[key] = pod

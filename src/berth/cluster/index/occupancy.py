@@ -41,16 +41,14 @@ class Occupancy:
         self._matching: OrderedDict[tuple[tuple[PodQuery, ...], bool], _MatchingPods] = OrderedDict()
         self._query_index: SelectorIndex[_MatchingPods] = SelectorIndex()
 
-    def add_pods(self, pods: list[Pod]) -> None:
-        """As `count_pod` for each of these new pods. Most have only a priority to count."""
-        priorities, infos = [], self._nodes.infos
-        for pod in pods:
-            shape = pod.shape
-            if shape.terms or shape.host_ports or pod.volumes or self._matching:
-                self.count_pod(pod, infos[pod.node_name].row, 1)
-            else:
-                priorities.append(shape.priority)
-        self.priorities.update(priorities)
+    def add_replicas(self, pods: list[Pod], rows: list[int]) -> None:
+        """As `count_pod` for each of these new pods, which have one shape. Most have only a priority to count."""
+        shape = pods[0].shape
+        if shape.terms or shape.host_ports or self._matching or any(pod.volumes for pod in pods):
+            for pod, row in zip(pods, rows, strict=True):
+                self.count_pod(pod, row, 1)
+        else:
+            self.priorities[shape.priority] += len(pods)
 
     def count_pod(self, pod: Pod, row: int, change: int) -> None:
         shape = pod.shape

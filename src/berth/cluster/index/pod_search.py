@@ -24,14 +24,10 @@ class PodSearch:
         self._by_namespace: Grouped[str, str, None] = Grouped()
         self._by_label: dict[str, dict[str, Grouped[str, str, None]]] = {}
 
-    def add_pods(self, pods: dict[str, Pod]) -> None:
+    def add_keys(self, namespace: str, keys: list[str]) -> None:
         """As `count_pod` for each of these new pods."""
-        self._by_label.clear()
-        namespace, keys = None, dict[str, None]()
-        for key, pod in pods.items():
-            if pod.metadata.namespace is not namespace:  # replicas often share theirs
-                keys = self._by_namespace.setdefault(namespace := pod.metadata.namespace, {})
-            keys[key] = None
+        self._by_label.pop(namespace, None)
+        self._by_namespace.setdefault(namespace, {}).update(dict.fromkeys(keys))
 
     def count_pod(self, key: str, pod: Pod, change: int) -> None:
         namespace, labels = pod.metadata.namespace, pod.metadata.labels

@@ -20,9 +20,6 @@ _LONG_GRACE = Unreadable("spec.terminationGracePeriodSeconds", f"counted as {LON
 DAEMONSET_POD = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _KEEP_A_NUMBER = frozenset({"ReplicaSet", "ReplicationController", "StatefulSet", "Job"})
 _FINISHED = ("Succeeded", "Failed")
-_CONDITIONS_READ = frozenset(
-    {"Ready", "PodScheduled", "PodReadyToStartContainers", "DisruptionTarget", "PodResizePending"}
-)
 
 
 class PodCondition(Condition):
@@ -159,42 +156,27 @@ def pod_with_shape(
     restarted: bool,
 ) -> Pod:
     """Builds a pod from what its replicas share and what is its own."""
-    phase, conditions = status.phase, status.conditions
-    # A hand-written, bound pod with no conditions is taken to be running and ready.
-    ready = not (conditions or metadata.uid) and phase in ("", "Running") and bool(node_name)
-    started, preempted, resize_infeasible = phase not in ("", "Pending"), False, False
-    unscheduled = unready = ready_since = None
-    for condition in conditions:
-        if (kind := condition.type) not in _CONDITIONS_READ:
-            continue
-        is_true = condition.status == "True"
-        if kind == "Ready":
-            ready = is_true
-            unready, ready_since = (None, condition.last_transition_time) if ready else (condition, None)
+    pod = Pod(shape, node_name, metadata=metadata)  # setting the other fields is faster than passing them by name
+    pod.phase = phase = sys.intern(status.phase)
+    pod.pinned_to, pod.restarted = pinned_to, restarted
+    pod.start_time, pod.nominated_node = status.start_time, status.nominated_node_name
+    pod.started = phase not in ("", "Pending")
+    if not (status.conditions or metadata.uid):  # a hand-written, bound pod is then taken to be running and ready
+        pod.ready = phase in ("", "Running") and bool(node_name)
+    for condition in status.conditions:
+        if (kind := condition.type) == "Ready":
+            pod.ready = ready = condition.status == "True"
+            pod.unready = None if ready else condition
+            pod.ready_since = condition.last_transition_time if ready else None
         elif kind == "PodScheduled":
-            unscheduled = None if is_true else condition
+            pod.unscheduled = None if condition.status == "True" else condition
         elif kind == "PodReadyToStartContainers":
-            started |= is_true
+            pod.started = pod.started or condition.status == "True"
         elif kind == "DisruptionTarget":
-            preempted = is_true and condition.reason == "PreemptionByScheduler"
-        else:
-            resize_infeasible = condition.reason == "Infeasible"
-    pod = Pod(
-        shape_of(metadata.namespace, shape.spec, shape.resize[0], True) if resize_infeasible else shape,
-        node_name,
-        metadata=metadata,
-        pinned_to=pinned_to,
-        nominated_node=status.nominated_node_name,
-        phase=sys.intern(phase),
-        start_time=status.start_time,
-        ready=ready,
-        started=started,
-        preempted=preempted,
-        unscheduled=unscheduled,
-        unready=unready,
-        ready_since=ready_since,
-        restarted=restarted,
-    )
+            pod.preempted = condition.status == "True" and condition.reason == "PreemptionByScheduler"
+        elif kind == "PodResizePending":
+            is_infeasible = condition.reason == "Infeasible"
+            pod.shape = shape_of(metadata.namespace, shape.spec, shape.resize[0], True) if is_infeasible else shape
     if status.resource_claim_statuses or status.extended_resource_claim_status:
         pod.own_claims = status.own_claims
     for volume in volumes:

@@ -5,12 +5,13 @@ Containers are taken apart for that, since each replica has its own token volume
 """
 
 import sys
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, defstruct, field, structs
 
-from berth.kube.objects.meta import Model, ObjectMeta
+from berth.kube.objects.meta import Labels, Model, ObjectMeta, OwnerReference
 from berth.kube.objects.pod import Pod, PodDocument, PodStatus, extract_pinned_node, pod_from_document, pod_with_shape
 from berth.kube.objects.pod_resources import ContainerStatus
 from berth.kube.objects.pod_spec import Affinity, Container, PodSpec, Volume, VolumeMount
@@ -18,6 +19,7 @@ from berth.kube.objects.shape import Shape
 from berth.kube.read.salvage import decoder_for
 
 _MAX_KNOWN_BYTES = 2**25
+_SHARED_VALUES = 1024
 _encode = msgspec.json.Encoder().encode
 
 
@@ -47,6 +49,11 @@ _Status = defstruct(
     ],
     bases=(PodStatus,),
 )
+_Metadata = defstruct(
+    "ObjectMeta",
+    [("labels", Raw, Raw(b"{}")), ("annotations", Raw, Raw(b"{}")), ("owner_references", Raw, Raw(b"[]"))],
+    bases=(ObjectMeta,),
+)
 _GRANTED = ("containerStatuses", "initContainerStatuses", "resources", "allocatedResources")
 
 
@@ -54,7 +61,7 @@ class PodItem(Model, tag_field="kind", tag="Pod", forbid_unknown_fields=True):
     """A pod in a List."""
 
     api_version: Literal["v1"]
-    metadata: ObjectMeta
+    metadata: _Metadata  # type: ignore[valid-type]
     spec: _Spec  # type: ignore[valid-type]
     status: _Status = field(default_factory=_Status)  # type: ignore[valid-type]
 
@@ -62,16 +69,31 @@ class PodItem(Model, tag_field="kind", tag="Pod", forbid_unknown_fields=True):
 class _Known(NamedTuple):
     shape: Shape
     restarted: bool
-    metadata: ObjectMeta  # of the first such pod
+    namespace: str
+    generate_name: str
+
+
+class _Shared:
+    """Decodes one field of the metadata. Pods get the same object if they have the same JSON there."""
+
+    def __init__(self, kind: Any) -> None:
+        self._decode = lru_cache(maxsize=_SHARED_VALUES)(decoder_for(kind).decode)
+        self.json = Raw()  # the last pod's
+        self.value: Any = None
+
+    def decode(self, json: Raw) -> Any:
+        self.json, self.value = json, self._decode(bytes(json))
+        return self.value
 
 
 class Replicas:
-    """Remembers the shapes of one file's pods."""
+    """Remembers the shapes of one file's pods. Shared labels, annotations and owners save a third of their memory."""
 
     def __init__(self) -> None:
         self._known: dict[bytes, _Known] = {}
         self._known_bytes = 0
         self._last: tuple[object, Any] = None, None
+        self._parts = _Shared(Labels), _Shared(Labels), _Shared(tuple[OwnerReference, ...])
 
     def pod(self, item: Any) -> Pod:
         """The pod of a PodItem, which it uses up. Raises ValueError for one that only `decode_object` can read."""
@@ -90,26 +112,33 @@ class Replicas:
         if common != self._last[0]:  # a dump has replicas side by side
             key = _encode(common)
             self._last = common, self._known.get(key) or self._learn(key, meta, spec, granted)
-        shape, restarted, first = self._last[1]
-        # Shared parts save a third of a cluster's memory.
-        meta.namespace, meta.generate_name = first.namespace, first.generate_name
-        if meta.labels == first.labels:
-            meta.labels = first.labels
-        if meta.annotations == first.annotations:
-            meta.annotations = first.annotations
-        if meta.owner_references == first.owner_references:
-            meta.owner_references = first.owner_references
-        return pod_with_shape(shape, meta, sys.intern(node_name), volumes, status, pinned_to, restarted)
+        shape, restarted, namespace, generate_name = self._last[1]
+        labels, annotations, owners = self._parts
+        metadata = ObjectMeta(
+            meta.name,
+            generate_name,
+            namespace,
+            meta.uid,
+            meta.resource_version,
+            meta.generation,
+            meta.creation_timestamp,
+            meta.deletion_timestamp,
+            labels.value if meta.labels == labels.json else labels.decode(meta.labels),
+            annotations.value if meta.annotations == annotations.json else annotations.decode(meta.annotations),
+            meta.finalizers,
+            owners.value if meta.owner_references == owners.json else owners.decode(meta.owner_references),
+        )
+        return pod_with_shape(shape, metadata, sys.intern(node_name), volumes, status, pinned_to, restarted)
 
-    def _learn(self, key: bytes, meta: ObjectMeta, spec: object, granted: tuple[object, ...]) -> _Known:
+    def _learn(self, key: bytes, meta: Any, spec: object, granted: tuple[object, ...]) -> _Known:
         written = _encode({"spec": spec, "status": dict(zip(_GRANTED, granted, strict=True))})
         document = decoder_for(PodDocument).decode(written)
-        document.metadata = meta
+        document.metadata = ObjectMeta(namespace=meta.namespace, uid=meta.uid)
         pod = pod_from_document(document)
         if pod.metadata.unreadable or pod.pinned_to:
             raise ValueError("the pod needs more than its shape")
         self._known_bytes += len(key)
         if self._known_bytes > _MAX_KNOWN_BYTES:
             self._known, self._known_bytes = {}, len(key)
-        known = self._known[key] = _Known(pod.shape, pod.restarted, meta)
+        known = self._known[key] = _Known(pod.shape, pod.restarted, sys.intern(meta.namespace), meta.generate_name)
         return known

@@ -37,7 +37,7 @@ def fewest_active_members(cluster: Cluster) -> Counter[int]:
     It follows the pods' owner references, and so needs no search for each workload, but misses the pods it would adopt.
     """
     counts: Counter[int] = Counter()
-    for run in replica_runs(cluster.all(Pod).values()):
+    for run in cluster.replica_runs():
         workload, labels = workload_of(cluster, run[0]), run[0].metadata.labels
         if workload is None or isinstance(workload, StatefulSet | DaemonSet | Job) or RELEASED in labels:
             continue  # those kinds need more than a count
