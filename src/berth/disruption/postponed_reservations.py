@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from berth.cluster.state import WhatIf
+from berth.disruption.drain_facts import facts_of
 from berth.disruption.eviction_runs import eviction_runs
 from berth.disruption.policy import Fate, pods_to_drain
 from berth.disruption.reservations import Reservations, is_too_large
@@ -102,7 +103,7 @@ class PostponedReservations:
 
     def _places_matter(self, pods: list[Pod]) -> bool:
         """Whether an operator, or start-first, would look at where the pods have gone to let another node start."""
-        return self._start_first.in_use or any(map(self._cluster.operators.of, pods))
+        return self._start_first.in_use or any(facts_of(self._cluster, pod).operator for pod in pods)
 
     def _catch_up(self) -> Reservations:
         if self._made is None:

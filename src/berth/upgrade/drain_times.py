@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.cluster.index.arrays import NodeBits, as_bits
+from berth.cluster.index.arrays import Floats, Ints, NodeBits, as_bits
 from berth.cluster.owners import workload_of
 from berth.cluster.state import Cluster
 from berth.disruption.availability import spare_without_budget
 from berth.disruption.drain import grace
+from berth.disruption.drain_facts import DrainFacts, facts_of
 from berth.disruption.drain_simulator import DrainSimulator, PodsToEvict
 from berth.disruption.ready_times import ReadyTimes
 from berth.kube.objects.pod import Pod
@@ -41,7 +42,7 @@ class DrainTime(NamedTuple):
 
     stopping: float  # the longest grace period of its pods
     seconds: float  # the least for which it holds a slot
-    limits: list[tuple[Limit, int, float]]  # each with the disruptions that the node needs, and their seconds in all
+    limits: Floats  # a row for each: its number, the disruptions that the node needs, and their seconds in all
     largest_with_volume: Pod | None
     slow_pod: Pod | None  # the one with the longest grace period, if that adds much to the node's time
 
@@ -53,6 +54,8 @@ class DrainTimes:
         """`pools` has each node's pool."""
         self.simulator, self.times, self.pools = simulator, times, pools
         self._spare: dict[Limit, int] = {}  # by workload
+        self._numbers: dict[Limit, int] = {}
+        self._limits: list[Limit] = []  # by number
         self._ready = ReadyTimes(simulator.cluster, times.ready)
         self._known: dict[str, tuple[PodsToEvict, DrainTime]] = {}
         self._few_destinations: dict[str, set[str]] = {}  # by pod; empty if it has many
@@ -72,6 +75,9 @@ class DrainTimes:
             return self._spare[limit]
         status = self.simulator.pdbs.status(limit)
         return max(status.expected - status.desired, 1)
+
+    def at_once_by_number(self, numbers: Ints) -> Floats:
+        return np.array([self.at_once(self._limits[number]) for number in numbers.tolist()], np.float64)
 
     def room_at_risk(self, node: str, outdated: set[str]) -> RoomAtRisk:
         """Judged by the node's largest pod with a volume."""
@@ -95,19 +101,29 @@ class DrainTimes:
     def _estimate(self, to_evict: PodsToEvict) -> DrainTime:
         simulator, recoveries = self.simulator, defaultdict[Limit, list[int]](list)
         for pod in to_evict.pods:
-            for limit in (simulator.pdbs.of(pod) or self._workload_limit(pod)) if pod.ready else ():
-                recoveries[limit].append(self._recovery(pod))
-        stopping = max(map(grace, to_evict.pods), default=0)
-        limits: list[tuple[Limit, int, float]] = [(limit, len(each), sum(each)) for limit, each in recoveries.items()]
-        shortest = min(map(grace, to_evict.pods), default=0)
+            facts = facts_of(simulator.cluster, pod)
+            for limit in (facts.budgets or self._workload_limit(pod)) if pod.ready else ():
+                recoveries[limit].append(self._recovery(pod, facts))
+        graces = list(map(grace, to_evict.pods))
+        stopping, shortest = max(graces, default=0), min(graces, default=0)
+        rows: list[tuple[int, int, float]] = [
+            (self._number(key), len(each), sum(each)) for key, each in recoveries.items()
+        ]
         in_turns = ((limit, each) for limit, each in recoveries.items() if len(each) > 1)
         waiting = max(((len(each) - 1) // self.at_once(limit) * each[0] for limit, each in in_turns), default=0)
         instances = sorted(simulator.operators.exclusive_instances(to_evict.of_operators))
-        limits += [(_OPERATOR + instance, 1, stopping + self.times.node) for instance in instances]
+        rows += [(self._number(_OPERATOR + instance), 1, stopping + self.times.node) for instance in instances]
+        limits = np.array(rows, np.float64).reshape(-1, 3)
         with_volumes = (pod for pod in to_evict.pods if pod.volumes)
         largest = max(with_volumes, key=lambda pod: (pod.shape.scored_cpu, pod.shape.scored_memory), default=None)
         slow = max(to_evict.pods, key=grace) if stopping > self.times.node * _SLOW_SHARE else None
         return DrainTime(stopping, self.times.node + max(stopping, waiting + shortest), limits, largest, slow)
+
+    def _number(self, limit: Limit) -> int:
+        if (number := self._numbers.get(limit)) is None:
+            number = self._numbers[limit] = len(self._limits)
+            self._limits.append(limit)
+        return number
 
     def _workload_limit(self, pod: Pod) -> tuple[Limit, ...]:
         if not isinstance(workload := workload_of(self.simulator.cluster, pod), Scalable):
@@ -115,10 +131,10 @@ class DrainTimes:
         self._spare[limit := _WORKLOAD + workload.ref] = spare_without_budget(workload.spec.replicas)
         return (limit,)
 
-    def _recovery(self, pod: Pod) -> int:
+    def _recovery(self, pod: Pod, facts: DrainFacts) -> int:
         """The seconds from the pod's eviction until its replacement is ready."""
-        moving = self.times.volume_move if moves_disks(self.simulator.cluster, pod) else 0
-        return max(round((grace(pod) if pod.keeps_its_name else 0) + moving + self._ready.of(pod)), 1)
+        moving = self.times.volume_move if pod.volumes and moves_disks(self.simulator.cluster, pod) else 0
+        return max(round((grace(pod) if facts.keeps_its_name else 0) + moving + self._ready.of(pod)), 1)
 
 
 def moves_disks(cluster: Cluster, pod: Pod) -> bool:

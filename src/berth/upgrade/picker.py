@@ -50,6 +50,7 @@ class Picker:
         self._put_off: set[str] = set()
         self._skipped: set[str] = set()  # nodes that are known not to be able to start
         self._allowed_nothing: set[str] = set()
+        self._has_spare: set[str] = set()  # budgets that are known to allow more than is promised
 
     def pick(self, ranking: Ranking, passed_over: set[str]) -> list[Start]:
         if not self._has_slots():
@@ -173,8 +174,12 @@ class Picker:
         """But not those whose pods an operator, or a replacement that is started first, may get past the budget."""
         simulator, promised = self._simulator, self._promised
         to_evict = simulator.to_evict(name)
-        for key in () if to_evict.of_operators else to_evict.by_budget:
-            if simulator.pdbs.allowed(key) <= promised[key] and (promised[key] > 0 or not simulator.start_first.in_use):
+        if to_evict.of_operators:
+            return
+        for key in to_evict.by_budget.keys() - self._has_spare:
+            if simulator.pdbs.allowed(key) > promised[key]:
+                self._has_spare.add(key)
+            elif promised[key] > 0 or not simulator.start_first.in_use:
                 self._skipped |= self._context.budget_waits.add(key, name)
 
     def _try(self, name: str) -> Start | None:
@@ -189,8 +194,9 @@ class Picker:
             self._skipped.update(each.members)
         self._zones.add(zone)
         self._exclusive |= context.exclusive_instances(name)
-        self._promised.update(self._simulator.to_evict(name).by_budget)
-        self._promised_pods += context.availability.ready_pods_by_workload(self._simulator.to_evict(name).pods)
+        self._promised.update(by_budget := self._simulator.to_evict(name).by_budget)
+        self._has_spare.difference_update(by_budget)
+        self._promised_pods.update(context.availability.ready_pods_by_workload(self._simulator.to_evict(name).pods))
         return Start(name, fate, together)
 
     @cached_property

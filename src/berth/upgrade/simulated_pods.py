@@ -197,7 +197,8 @@ class SimulatedPods:
     def _create(self, old: Pod, replacement: Pod, move: Move, serial: int) -> None:
         keeps_its_name = old.keeps_its_name
         pods = self._cluster.all(Pod)
-        for key in earlier_pods(self._cluster, replacement) if keeps_its_name else ():
+        # The nearest that is missing will be the last to come, so this is seldom tried more than twice.
+        for key in earlier_pods(self._cluster, replacement, nearest_first=True) if keeps_its_name else ():
             if not ((earlier := pods.get(key)) and is_healthy(earlier)):
                 self._out_of_turn.setdefault(key, []).append(partial(self._create, old, replacement, move, serial))
                 return

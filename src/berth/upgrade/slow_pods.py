@@ -6,7 +6,7 @@ from functools import cached_property
 
 from berth.cluster.index.arrays import NodeBits, as_bits
 from berth.disruption.drain import grace
-from berth.disruption.policy import Fate, pods_to_drain
+from berth.disruption.policy import Fate, must_leave
 from berth.disruption.postponed_reservations import PostponedReservations
 from berth.upgrade.drain_times import DrainTimes
 
@@ -26,13 +26,21 @@ class SlowPods:
     ) -> None:
         self._drains, self._cluster = drains, drains.simulator.cluster
         self._left, self._reservations = left, reservations
-        self._stopping = {name: max(map(grace, pods_to_drain(self._cluster, name)), default=0) for name in active}
+        infos = self._cluster.nodes.infos
+        self._on_active = {name: list(infos[name].pods.values()) if name in infos else [] for name in active}
         self._failures = Counter[NodeBits]()
         self._asked_for: set[NodeBits] = set()
 
     @cached_property
     def _outdated(self) -> frozenset[str]:
         return frozenset(self._left)
+
+    @cached_property
+    def _stopping(self) -> dict[str, int]:
+        return {
+            name: max((grace(pod) for pod in pods if must_leave(self._cluster, pod)), default=0)
+            for name, pods in self._on_active.items()
+        }
 
     def would_move_twice(self, node: str, fate: Fate) -> bool:
         """Whether the node's pods do not all fit on updated nodes. The slow one may be the last to be placed."""

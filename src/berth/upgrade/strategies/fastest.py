@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 
-from berth.upgrade.drain_times import DrainTime, DrainTimes, Limit, RoomAtRisk
+import numpy as np
+
+from berth.upgrade.drain_times import DrainTime, DrainTimes
 from berth.upgrade.pools import Pool
 from berth.upgrade.strategies.strategy import Strategy
 
@@ -16,25 +18,27 @@ def longest_first(drains: DrainTimes, names: list[str]) -> list[str]:
     Times are squared, so that one long wait outweighs many short ones. A node that could lose its room comes first.
     """
     estimates, outdated = {name: drains.of(name) for name in sorted(names)}, set(names)
-    by_limit, by_pool = _seconds_by_limit(drains, estimates), _seconds_by_pool(drains, estimates)
+    of_limits, by_pool = _weights_of_limits(drains, list(estimates.values())), _seconds_by_pool(drains, estimates)
+    urgency = {
+        name: (
+            drains.room_at_risk(name, outdated),
+            _OWN_WEIGHT * estimate.seconds**2 + _POOL_WEIGHT * by_pool[drains.pools[name]] ** 2 + weight,
+        )
+        for (name, estimate), weight in zip(estimates.items(), of_limits, strict=True)
+    }
+    return sorted(urgency, key=urgency.__getitem__, reverse=True)
 
-    def urgency(name: str) -> tuple[RoomAtRisk, float]:
-        estimate = estimates[name]
-        weight = _OWN_WEIGHT * estimate.seconds**2 + _POOL_WEIGHT * by_pool[drains.pools[name]] ** 2
-        for limit, count, _ in estimate.limits:
-            weight += count * by_limit[limit] ** 2
-        return drains.room_at_risk(name, outdated), weight
 
-    return sorted(estimates, key=urgency, reverse=True)
-
-
-def _seconds_by_limit(drains: DrainTimes, estimates: dict[str, DrainTime]) -> dict[Limit, float]:
-    """How long each limit would take to let all of these drains through."""
-    work = defaultdict[Limit, float](float)
-    for estimate in estimates.values():
-        for limit, _, seconds in estimate.limits:
-            work[limit] += seconds
-    return {limit: seconds / drains.at_once(limit) for limit, seconds in work.items()}
+def _weights_of_limits(drains: DrainTimes, estimates: list[DrainTime]) -> list[float]:
+    """For each drain, summed over its disruptions: the square of the time that the limit needs for all the drains."""
+    numbers, counts, seconds = np.concatenate([np.empty((0, 3)), *(each.limits for each in estimates)]).T
+    limits = numbers.astype(np.int64)
+    work = np.bincount(limits, seconds).astype(np.float64)
+    (used,) = work.nonzero()
+    work[used] /= drains.at_once_by_number(used)
+    drain_of_row = np.repeat(np.arange(len(estimates)), [len(each.limits) for each in estimates])
+    weights: list[float] = np.bincount(drain_of_row, counts * work[limits] ** 2, len(estimates)).tolist()
+    return weights
 
 
 def _seconds_by_pool(drains: DrainTimes, estimates: dict[str, DrainTime]) -> dict[Pool, float]:

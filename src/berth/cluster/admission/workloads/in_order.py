@@ -16,13 +16,13 @@ def ordered_set_of(cluster: Cluster, pod: Pod) -> StatefulSet | None:
     return owner if isinstance(owner, StatefulSet) and owner.spec.pod_management_policy != "Parallel" else None
 
 
-def earlier_pods(cluster: Cluster, pod: Pod) -> Iterator[str]:
+def earlier_pods(cluster: Cluster, pod: Pod, nearest_first: bool = False) -> Iterator[str]:
     """The keys of the pods that must be ready before this one is created. They may not exist."""
     if owner := ordered_set_of(cluster, pod):
-        key = owner.key
-        for ordinals in owner.spec.ordinal_ranges():
-            for ordinal in range(ordinals.start, min(ordinals.stop, _ordinal(pod))):
-                yield f"{key}-{ordinal}"
+        prefix, own, step = f"{owner.key}-", _ordinal(pod), -1 if nearest_first else 1
+        for ordinals in list(owner.spec.ordinal_ranges())[::step]:
+            for ordinal in range(ordinals.start, min(ordinals.stop, own))[::step]:
+                yield f"{prefix}{ordinal}"
 
 
 def held_back_by(cluster: Cluster, stuck: Iterable[Pod]) -> Iterator[Reason]:
