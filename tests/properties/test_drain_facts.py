@@ -1,7 +1,7 @@
 """What is remembered for replicas is what each pod would be given by itself, through any series of changes."""
 
 import random
-from dataclasses import replace as replace_field
+from dataclasses import fields
 
 import pytest
 from msgspec.structs import replace
@@ -18,10 +18,14 @@ from tests import builders as make
 from tests.upgrade.scenes import app
 
 
+def values(facts):
+    return [getattr(facts, each.name) for each in fields(facts) if each.name != "sample"]
+
+
 def worked_out_afresh(cluster, pod):
     remembered, cluster.known_of_replicas = cluster.known_of_replicas, {}
     facts, cluster.known_of_replicas = facts_of(cluster, pod), remembered
-    return replace_field(facts, sample=())
+    return values(facts)
 
 
 def change_something(cluster, chance, removed):
@@ -55,7 +59,7 @@ def test_remembered_facts_are_each_pods_own(seed):
     for _ in range(60):
         change_something(cluster, chance, removed)
         for pod in cluster.in_order(Pod):
-            assert replace_field(facts_of(cluster, pod), sample=()) == worked_out_afresh(cluster, pod)
+            assert values(facts_of(cluster, pod)) == worked_out_afresh(cluster, pod)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -27,8 +27,10 @@ FACT_ANNOTATIONS = (MIRROR, DAEMONSET_POD, RELEASED, *PROTECTIONS)
 _SPARE_ENTRIES = 1024  # beyond one for each pod; a process that never ends sees ever new replicas
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class DrainFacts:
+    """Compared by identity, so that it is a cheap cache key."""
+
     sample: tuple[object, ...]  # what they were worked out from, besides the shape
     budgets: tuple[str, ...]  # the keys of those that select the pod
     must_leave: bool  # as with kubectl drain, static pods and DaemonSets' pods stay

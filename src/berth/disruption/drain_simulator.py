@@ -44,6 +44,7 @@ class PodsToEvict:
     doubtful: list[Pod]  # unready, or under several budgets, so that the counts do not settle whether they may go
     expires: datetime | None  # when a do-not-disrupt duration runs out
     of_operators: list[Pod]  # those that the table of operators knows
+    of_stateful_sets: list[Pod]
 
 
 class DrainSimulator:
@@ -100,7 +101,7 @@ class DrainSimulator:
     def _read_pods(self, node: str) -> PodsToEvict:
         cluster, may_block = self.cluster, self.policy.may_block
         here = info.pods if (info := cluster.nodes.infos.get(node)) else {}
-        found, budgets, may_stay = PodsToEvict([], [], Counter(), [], None, []), list[str](), []
+        found, budgets, may_stay = PodsToEvict([], [], Counter(), [], None, [], []), list[str](), []
         for key in sorted(here):
             if (facts := facts_of(cluster, pod := here[key])).must_leave and not pod.terminating:
                 found.pods.append(pod)
@@ -110,6 +111,8 @@ class DrainSimulator:
                     found.doubtful.append(pod)
                 if facts.operator:
                     found.of_operators.append(pod)
+                if facts.keeps_its_name:
+                    found.of_stateful_sets.append(pod)
                 if may_block(pod, facts):
                     may_stay.append(pod)
         found.by_budget.update(budgets)

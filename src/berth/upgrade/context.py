@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import filterfalse
 
 from berth.cluster.operators.operator import Reaction
 from berth.cluster.state import Cluster
 from berth.disruption.availability import Availability
 from berth.disruption.drain import Drain
-from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.drain_simulator import DrainSimulator, PodsToEvict
 from berth.disruption.pod_change import PodChange
 from berth.disruption.policy import EvictionPolicy
 from berth.disruption.postponed_reservations import PostponedReservations
@@ -109,15 +110,19 @@ class RolloutContext:
         on_the_move = self.simulator.on_the_move(draining, (), set(to_judge), pending, add_node)
         return PostponedReservations(*on_the_move, self.simulator.start_first, self._suitable, on_reserved)
 
-    def budgets_allow_start(self, name: str, promised: Counter[str]) -> bool:
-        """Whether each of the node's budgets has a disruption to spare, beyond those that other drains still need.
+    def budgets_allow_start(self, name: str) -> bool:
+        """Whether each of the node's budgets has a disruption to spare."""
+        to_evict = self.simulator.to_evict(name)
+        return self.may_get_past(to_evict, filterfalse(self.simulator.pdbs.allowed, to_evict.by_budget), Counter())
+
+    def may_get_past(self, to_evict: PodsToEvict, spent: Iterable[str], promised: Counter[str]) -> bool:
+        """Whether a drain can begin though these budgets allow no more than the disruptions `promised` to others.
 
         An operator that would release its pod provides one, and so does a replacement that is started first.
         """
-        to_evict, pdbs = self.simulator.to_evict(name), self.simulator.pdbs
+        pdbs = self.simulator.pdbs
         released = (pod for pod in to_evict.of_operators if self.simulator.operators.releases_now(pod))
         by_operators = pdbs.ready_pods_by_budget(released) if to_evict.of_operators else ()
-        spent = (key for key in to_evict.by_budget if pdbs.allowed(key) <= promised[key])
         return all(
             promised[key] <= 0 and (key in by_operators or self._replacements_can_start(to_evict.pods, key))
             for key in spent

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -47,6 +48,12 @@ class DrainTime(NamedTuple):
     slow_pod: Pod | None  # the one with the longest grace period, if that adds much to the node's time
 
 
+class _Eviction(NamedTuple):
+    limits: tuple[int, ...]  # their numbers
+    stopping: int
+    recovery: int  # the seconds until the replacement is ready
+
+
 class DrainTimes:
     """Each node's estimate, kept until its pods change."""
 
@@ -57,6 +64,7 @@ class DrainTimes:
         self._numbers: dict[Limit, int] = {}
         self._limits: list[Limit] = []  # by number
         self._ready = ReadyTimes(simulator.cluster, times.ready)
+        self._of_replicas = WeakKeyDictionary[DrainFacts, _Eviction]()
         self._known: dict[str, tuple[PodsToEvict, DrainTime]] = {}
         self._few_destinations: dict[str, set[str]] = {}  # by pod; empty if it has many
         self._destinations: dict[str, NodeBits] = {}  # by pod
@@ -99,17 +107,17 @@ class DrainTimes:
         return known
 
     def _estimate(self, to_evict: PodsToEvict) -> DrainTime:
-        simulator, recoveries = self.simulator, defaultdict[Limit, list[int]](list)
+        simulator, recoveries, graces = self.simulator, defaultdict[int, list[int]](list), []
         for pod in to_evict.pods:
             facts = facts_of(simulator.cluster, pod)
-            for limit in (facts.budgets or self._workload_limit(pod)) if pod.ready else ():
-                recoveries[limit].append(self._recovery(pod, facts))
-        graces = list(map(grace, to_evict.pods))
+            if pod.volumes or facts.is_bare or (known := self._of_replicas.get(facts)) is None:
+                known = self._of_replicas[facts] = self._eviction(pod, facts)
+            graces.append(known.stopping)
+            for limit in known.limits if pod.ready else ():
+                recoveries[limit].append(known.recovery)
         stopping, shortest = max(graces, default=0), min(graces, default=0)
-        rows: list[tuple[int, int, float]] = [
-            (self._number(key), len(each), sum(each)) for key, each in recoveries.items()
-        ]
-        in_turns = ((limit, each) for limit, each in recoveries.items() if len(each) > 1)
+        rows: list[tuple[int, int, float]] = [(limit, len(each), sum(each)) for limit, each in recoveries.items()]
+        in_turns = ((self._limits[limit], each) for limit, each in recoveries.items() if len(each) > 1)
         waiting = max(((len(each) - 1) // self.at_once(limit) * each[0] for limit, each in in_turns), default=0)
         instances = sorted(simulator.operators.exclusive_instances(to_evict.of_operators))
         rows += [(self._number(_OPERATOR + instance), 1, stopping + self.times.node) for instance in instances]
@@ -131,10 +139,10 @@ class DrainTimes:
         self._spare[limit := _WORKLOAD + workload.ref] = spare_without_budget(workload.spec.replicas)
         return (limit,)
 
-    def _recovery(self, pod: Pod, facts: DrainFacts) -> int:
-        """The seconds from the pod's eviction until its replacement is ready."""
-        moving = self.times.volume_move if pod.volumes and moves_disks(self.simulator.cluster, pod) else 0
-        return max(round((grace(pod) if facts.keeps_its_name else 0) + moving + self._ready.of(pod)), 1)
+    def _eviction(self, pod: Pod, facts: DrainFacts) -> _Eviction:
+        moving = self.times.volume_move if moves_disks(self.simulator.cluster, pod) else 0
+        recovery = max(round((grace(pod) if facts.keeps_its_name else 0) + moving + self._ready.of(pod)), 1)
+        return _Eviction(tuple(map(self._number, facts.budgets or self._workload_limit(pod))), grace(pod), recovery)
 
 
 def moves_disks(cluster: Cluster, pod: Pod) -> bool:

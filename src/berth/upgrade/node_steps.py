@@ -1,7 +1,6 @@
 """Takes each node of a rollout from its cordon to the end of its update, or back."""
 
 import math
-from collections import Counter
 
 from msgspec.structs import replace
 
@@ -237,7 +236,7 @@ class NodeSteps:
         context, name = self._context, drain.node
         if entry.trial_until is not None:
             is_held = context.simulator.to_evict(name).blockers or context.awaits_switchover(name)
-            if is_held or not context.budgets_allow_start(name, Counter()):
+            if is_held or not context.budgets_allow_start(name):
                 return self._roll_back(drain) if now >= entry.trial_until else []
             entry.trial_until, entry.last_progress = None, now
 

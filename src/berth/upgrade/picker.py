@@ -157,11 +157,12 @@ class Picker:
 
     def _may_start(self, name: str) -> bool:
         """Makes every check but that of room, which needs a simulation."""
-        context = self._context
-        if not context.budgets_allow_start(name, self._promised):
-            self._skip_nodes_under_spent_budgets(name)
+        context, to_evict = self._context, self._simulator.to_evict(name)
+        spent = self._spent_budgets(to_evict.by_budget)
+        if not context.may_get_past(to_evict, spent, self._promised):
+            self._skip_nodes_under(() if to_evict.of_operators else spent, name)
             return False
-        if workload := context.availability.backlogged_set(self._simulator.to_evict(name).pods, self._promised_pods):
+        if workload := context.availability.backlogged_set(to_evict.of_stateful_sets, self._promised_pods):
             self._skipped |= context.budget_waits.add(workload, name)
             return False
         if self._strategy.one_zone_at_a_time and self._zones - {self._nodes[name].metadata.labels.get(ZONE)}:
@@ -170,16 +171,17 @@ class Picker:
             return False
         return not self._is_forbidden(name) and context.workloads_allow_start(name, self._promised_pods)
 
-    def _skip_nodes_under_spent_budgets(self, name: str) -> None:
-        """But not those whose pods an operator, or a replacement that is started first, may get past the budget."""
-        simulator, promised = self._simulator, self._promised
-        to_evict = simulator.to_evict(name)
-        if to_evict.of_operators:
-            return
-        for key in to_evict.by_budget.keys() - self._has_spare:
-            if simulator.pdbs.allowed(key) > promised[key]:
-                self._has_spare.add(key)
-            elif promised[key] > 0 or not simulator.start_first.in_use:
+    def _spent_budgets(self, among: Counter[str]) -> list[str]:
+        """Those that allow no more than other drains still need."""
+        allowed, promised, unsure = self._simulator.pdbs.allowed, self._promised, among.keys() - self._has_spare
+        spent = [key for key in unsure if allowed(key) <= promised.get(key, 0)]
+        self._has_spare |= unsure.difference(spent)
+        return spent
+
+    def _skip_nodes_under(self, spent: Iterable[str], name: str) -> None:
+        """But not those whose pods a replacement that is started first may get past the budget."""
+        for key in spent:
+            if self._promised[key] > 0 or not self._simulator.start_first.in_use:
                 self._skipped |= self._context.budget_waits.add(key, name)
 
     def _try(self, name: str) -> Start | None:

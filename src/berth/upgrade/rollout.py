@@ -231,7 +231,7 @@ class Rollout:
         if not all(availability.is_refused(each, context.simulator.now) for each in self.state.shortages.values()):
             return True
         to_evict = [context.simulator.to_evict(name) for name in context.left]
-        if any(availability.awaits_earlier_pod(pod) for each in to_evict for pod in each.pods):
+        if any(availability.awaits_earlier_pod(pod) for each in to_evict for pod in each.of_stateful_sets):
             return True
         if self.state.updated and recovering(
             context.simulator, (pod for each in to_evict for pod in each.of_operators)

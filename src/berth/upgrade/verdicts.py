@@ -22,7 +22,7 @@ def blockers_of(context: RolloutContext, names: Collection[str]) -> dict[str, li
             *(down_reasons(cluster.all(Node)[name]) if name in context.down else ()),
             *simulator.policy_blockers(name, fate),
             *simulator.budget_blockers(name),
-            *context.availability.order_blockers(simulator.to_evict(name).pods),
+            *context.availability.order_blockers(simulator.to_evict(name).of_stateful_sets),
         ]
         for name, fate in fates.items()
     }

@@ -65,7 +65,7 @@ def owner_wants_another(cluster: Cluster, owner: Workload | None, pod: Pod) -> b
 
 
 def _is_replaced_by(cluster: Cluster, owner: Workload | None, pod: Pod) -> bool:
-    return owner_wants_another(cluster, owner, pod) and (not pod.terminating or _waits_for_end(owner, pod))
+    return (not pod.terminating or _waits_for_end(owner, pod)) and owner_wants_another(cluster, owner, pod)
 
 
 def _waits_for_end(owner: Workload | None, pod: Pod) -> bool:
