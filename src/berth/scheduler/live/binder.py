@@ -18,6 +18,7 @@ from berth.scheduler.claim_plan import PlannedClaim, has_binding_conditions
 from berth.scheduler.live.backpressure import Backpressure
 from berth.scheduler.live.device_binder import Claims, DeviceBinder, names_extended_claim
 from berth.scheduler.live.not_bound import NotBoundError
+from berth.scheduler.live.pod_status import read_unless_deleted
 from berth.scheduling.engine import evaluate
 from berth.scheduling.framework import Filters
 
@@ -179,22 +180,11 @@ class Binder:
                     break
                 unanswered = True
                 await asyncio.sleep(backoff(attempt, error))
-        if in_doubt and (outcome := await self._settled_node(pod)) is not None:
-            return outcome == node  # the watch will end the assumption
+        if in_doubt:
+            stored = await read_unless_deleted(self._client, pod)
+            if stored is None or stored["spec"].get("nodeName"):  # the watch will end the assumption
+                return stored is not None and stored["spec"]["nodeName"] == node
         raise NotBoundError(f"Binding rejected: {cause}", unanswered)
-
-    async def _settled_node(self, pod: Pod) -> str | None:
-        """Reads the pod's node from the API server, with retries. Empty if the pod is gone, None if it is pending."""
-        failures = 0
-        while True:
-            try:
-                found = await self._client.find(object_path(pod))
-            except ApiError as error:
-                await asyncio.sleep(backoff(failures := failures + 1, error))
-                continue
-            if not found or found["metadata"]["uid"] != pod.metadata.uid or "deletionTimestamp" in found["metadata"]:
-                return ""
-            return found["spec"].get("nodeName") or None
 
 
 def _claiming_patch(written: KubeObject) -> dict[str, object]:

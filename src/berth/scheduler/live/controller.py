@@ -156,19 +156,21 @@ class _SchedulingLoop:
 
     def _handle_unschedulable(self, fit: Fit, now: float) -> None:
         pod, codes = fit.state.pod, fit.codes()
-        leaving = self._evictor.has_victims_leaving(pod)
+        preempted_on = self._evictor.node_with_victims_of(pod)
         if in_the_way := releases(fit):
             self._write_in_order(pod, partial(self._release, pod, (), in_the_way))
             return
-        says_so_already = codes == {"scheduling-gated"} or (leaving and pod.nominated_node)
+        says_so_already = codes == {"scheduling-gated"} or (preempted_on and pod.nominated_node)
         if says_so_already or self._awaits_claim_controller(fit):
             self._queue.add_unschedulable(pod, fit.profile, codes, now)
             return
         message = describe(fit.summary(), len(self._cluster.nodes.names))
         eviction, nominated = None, ""
-        if pod.nominated_node and awaits_victims(fit):
+        if preempted_on:  # the watch has shown a version from before the nomination
+            nominated = preempted_on
+        elif pod.nominated_node and awaits_victims(fit):
             nominated = pod.nominated_node
-        elif not leaving and (eviction := self._evictor.choose(fit)):
+        elif eviction := self._evictor.choose(fit):
             nominated = eviction.node
         if nominated != pod.nominated_node:
             self._assumptions.write(replace(pod, nominated_node=nominated))
@@ -235,8 +237,9 @@ class _SchedulingLoop:
         try:
             async with self._evictor.in_flight:
                 is_nominated = await self._write_status(pod, "Unschedulable", message, eviction.node)
-            if is_nominated and not await self._evictor.evict(pod, eviction, lambda: bool(self._if_waiting(pod))):
-                self._evictor.forget_victims(pod)
+            if not is_nominated:
+                self._evictor.abandon(pod, eviction)
+            elif not await self._evictor.evict(pod, eviction, lambda: bool(self._if_waiting(pod))):
                 self._retry(pod)
         except ApiError as error:
             self._write_failed(pod, error)
@@ -244,7 +247,6 @@ class _SchedulingLoop:
     async def _write_status(self, pod: Pod, reason: str, message: str, nominated: str) -> bool:
         """Says why the pod waits. False if that failed, or if it waits no more."""
         if (observed := self._if_waiting(pod)) is None:
-            self._evictor.forget_victims(pod)
             return False
         self._context.events.record(pod, "FailedScheduling", message, warning=True)
         try:
@@ -262,7 +264,6 @@ class _SchedulingLoop:
 
     def _write_failed(self, pod: Pod, error: ApiError) -> None:
         _log.warning("status not written", pod=pod.key, error=str(error))
-        self._evictor.forget_victims(pod)
         self._retry(pod)
 
     def _retry(self, pod: Pod) -> None:

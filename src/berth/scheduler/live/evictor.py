@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from prometheus_client import Counter
@@ -10,10 +9,10 @@ from prometheus_client import Counter
 from berth.cluster.index.grouped import Grouped
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.pod import Pod
-from berth.runtime.client.api import ApiError, timestamp
+from berth.runtime.client.api import ApiError, backoff, timestamp
 from berth.runtime.client.paths import object_path
 from berth.runtime.controller import ControllerContext
-from berth.scheduler.live.pod_status import patch_status
+from berth.scheduler.live.pod_status import patch_status, read_unless_deleted
 from berth.scheduling.engine import Fit
 from berth.scheduling.preemption import Preemptor
 from berth.scheduling.victims import Eviction
@@ -22,77 +21,99 @@ _AT_ONCE = 16
 _VICTIMS = Counter("berth_scheduler_preemption_victims", "Pods deleted to make room.")
 
 
-@dataclass
-class _Deletion:
-    """Shared by the pods that have chosen the same victim, so that only one of them deletes it."""
-
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    done: bool = False
-
-
 class Evictor:
     def __init__(self, context: ControllerContext) -> None:
         self._context = context
         self._cluster = context.cache.cluster
-        self._leaving: dict[str, list[Pod]] = {}  # by the UID of the pod that preempted them
-        self._victims: Grouped[str, str, Pod] = Grouped()  # the same, by namespace and key
+        self._leaving: dict[str, Eviction] = {}  # by the UID of the pod that preempts
+        self._victims: Grouped[str, str, Pod] = Grouped()  # their victims, by namespace and key
         self._preemptors: Grouped[str, str, Pod] = Grouped()  # by the key of a victim, and their own UID
-        self._deletions: WeakValueDictionary[str, _Deletion] = WeakValueDictionary()  # by the victim's UID
+        # Several pods may choose the same victim, and only one is to delete it. Both go by its UID.
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._deleted: set[str] = set()  # until it has left its node
         self.in_flight = asyncio.Semaphore(_AT_ONCE)
 
-    def has_victims_leaving(self, pod: Pod) -> bool:
-        """Whether any of the pod's victims is still on its node, even if no watch shows it terminating yet."""
-        return any(map(self._still_here, self._leaving.get(pod.metadata.uid, ())))
+    def node_with_victims_of(self, pod: Pod) -> str:
+        """The node that the pod's victims have yet to leave, even if no watch shows them terminating. Empty if none."""
+        eviction = self._leaving.get(pod.metadata.uid)
+        return eviction.node if eviction and any(map(self._still_here, eviction.victims)) else ""
 
     def notice(self, old: KubeObject | None) -> None:
         """Call with the old object of every change. It forgets the preemptions whose victims have all gone."""
-        if self._preemptors and isinstance(old, Pod):
+        if (self._preemptors or self._deleted) and isinstance(old, Pod):
+            if not self._still_here(old):
+                self._deleted.discard(old.metadata.uid)
             for pod in list(self._preemptors.get(old.key, {}).values()):
-                if not self.has_victims_leaving(pod):
-                    self.forget_victims(pod)
+                if not self.node_with_victims_of(pod):
+                    self._forget(pod)
 
     def choose(self, fit: Fit) -> Eviction | None:
         pod = fit.state.pod
         # A PodDisruptionBudget's status lags. Charging a victim twice only makes Berth try other nodes first.
         if eviction := Preemptor(self._cluster, self._victims).find(fit):
-            self.forget_victims(pod)
-            self._leaving[pod.metadata.uid] = eviction.victims
-            for victim in eviction.victims:
-                self._victims.put(victim.metadata.namespace, victim.key, victim)
-                self._preemptors.put(victim.key, pod.metadata.uid, pod)
+            self._remember(pod, eviction)
         return eviction
+
+    def abandon(self, pod: Pod, eviction: Eviction) -> None:
+        """Forgets a preemption that never began. A later one of the same pod stands."""
+        if self._leaving.get(pod.metadata.uid) is eviction:
+            self._forget(pod)
 
     async def evict(self, pod: Pod, eviction: Eviction, may_go_on: Callable[[], bool]) -> bool:
         """Deletes the victims in turn. False if it stopped short, as `may_go_on` or the Lease asked. Raises ApiError.
 
-        Each request waits for a turn of its own: one that follows another at once finds the API server's cache of the
-        pod out of date, and is carried out twice.
+        Either way, the pod goes on waiting for the victims that were deleted, and for no others.
+        """
+        finished = 0
+        try:
+            for victim in eviction.victims:
+                async with self._locks.setdefault(victim.metadata.uid, asyncio.Lock()):
+                    if not await self._evict_one(victim, pod, eviction.node, may_go_on):
+                        return False
+                finished += 1
+            return True
+        finally:
+            if finished < len(eviction.victims) and self._leaving.get(pod.metadata.uid) is eviction:
+                deleted = list(filter(self._still_here, eviction.victims[:finished]))
+                self._remember(pod, eviction._replace(victims=deleted))
+
+    async def _evict_one(self, victim: Pod, pod: Pod, node: str, may_go_on: Callable[[], bool]) -> bool:
+        """Each request waits for a turn of its own.
+
+        One that follows another at once finds the API server's cache of the pod out of date, and is carried out twice.
         """
         context = self._context
-        for victim in eviction.victims:
-            deletion = self._deletions.setdefault(victim.metadata.uid, _Deletion())
-            async with deletion.lock:
-                try:
-                    async with self.in_flight:
-                        if not (may_go_on() and context.holds_lease()):
-                            return False
-                        if deletion.done or self._is_leaving(victim):
-                            continue
-                        await self._mark(victim, pod)
-                    async with self.in_flight:
-                        if not context.holds_lease():
-                            return False
-                        options = {"preconditions": {"uid": victim.metadata.uid}}
-                        await context.client.send_cheaply("DELETE", object_path(victim), options)
-                except ApiError as error:
-                    if error.status not in (404, 409, 422):  # gone, or replaced by a pod of the same name
-                        raise
-                else:
-                    _VICTIMS.inc()
-                    message = f"Preempted by pod {pod.metadata.uid} on node {eviction.node}"
-                    context.events.record(victim, "Preempted", message)
-                deletion.done = True
+        try:
+            async with self.in_flight:
+                if not (may_go_on() and context.holds_lease()):
+                    return False
+                if victim.metadata.uid in self._deleted or self._is_leaving(victim):
+                    return True
+                await self._mark(victim, pod)
+            async with self.in_flight:
+                if not context.holds_lease():
+                    return False
+                await self._delete(victim)
+        except ApiError as error:
+            if error.status not in (404, 409, 422):  # gone, or replaced by a pod of the same name
+                raise
+        else:
+            _VICTIMS.inc()
+            context.events.record(victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {node}")
+        if self._still_here(victim):
+            self._deleted.add(victim.metadata.uid)
         return True
+
+    async def _delete(self, victim: Pod) -> None:
+        client = self._context.client
+        try:
+            await client.send_cheaply("DELETE", object_path(victim), {"preconditions": {"uid": victim.metadata.uid}})
+        except ApiError as error:
+            if not error.inconclusive:
+                raise
+            await asyncio.sleep(backoff(1, error))  # the server may still be carrying it out
+            if await read_unless_deleted(client, victim):
+                raise
 
     def _is_leaving(self, victim: Pod) -> bool:
         found = self._cluster.get(Pod, victim.key)
@@ -108,8 +129,17 @@ class Evictor:
         }
         await patch_status(self._context.client, victim, {"conditions": [condition]})
 
-    def forget_victims(self, pod: Pod) -> None:
-        for victim in self._leaving.pop(pod.metadata.uid, ()):
+    def _remember(self, pod: Pod, eviction: Eviction) -> None:
+        self._forget(pod)
+        if eviction.victims:
+            self._leaving[pod.metadata.uid] = eviction
+        for victim in eviction.victims:
+            self._victims.put(victim.metadata.namespace, victim.key, victim)
+            self._preemptors.put(victim.key, pod.metadata.uid, pod)
+
+    def _forget(self, pod: Pod) -> None:
+        eviction = self._leaving.pop(pod.metadata.uid, None)
+        for victim in eviction.victims if eviction else ():
             self._preemptors.drop(victim.key, pod.metadata.uid)
             if victim.key not in self._preemptors:
                 self._victims.drop(victim.metadata.namespace, victim.key)

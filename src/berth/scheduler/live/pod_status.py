@@ -1,7 +1,10 @@
-"""Writes a pod's status: its PodScheduled condition and its nominated node."""
+"""Writes a pod's PodScheduled condition and nominated node, and reads the pod after a write that got no answer."""
+
+import asyncio
+from typing import Any
 
 from berth.kube.objects.pod import Pod
-from berth.runtime.client.api import STRATEGIC_MERGE, ApiClient, timestamp
+from berth.runtime.client.api import STRATEGIC_MERGE, ApiClient, ApiError, backoff, timestamp
 from berth.runtime.client.paths import object_path
 
 
@@ -19,3 +22,16 @@ async def report_unscheduled(client: ApiClient, pod: Pod, reason: str, message: 
 async def patch_status(client: ApiClient, pod: Pod, status: object) -> None:
     body = {"metadata": {"uid": pod.metadata.uid}, "status": status}
     await client.send_cheaply("PATCH", f"{object_path(pod)}/status", body, STRATEGIC_MERGE)
+
+
+async def read_unless_deleted(client: ApiClient, pod: Pod) -> Any:
+    """The pod as the API server has it, or None if it is gone, terminating or replaced. Retries until answered."""
+    failures = 0
+    while True:
+        try:
+            found = await client.find(object_path(pod))
+        except ApiError as error:
+            await asyncio.sleep(backoff(failures := failures + 1, error))
+            continue
+        is_same = found and found["metadata"]["uid"] == pod.metadata.uid
+        return found if is_same and "deletionTimestamp" not in found["metadata"] else None

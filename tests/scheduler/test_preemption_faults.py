@@ -1,0 +1,182 @@
+"""The scheduler's loop preempts against a server that fails on cue, and a watch that the test feeds."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import pytest
+from aiohttp import web
+
+from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
+from berth.runtime.controller import ControllerContext
+from berth.runtime.informer.cache import InformerCache
+from berth.scheduler.live.controller import Scheduler
+from tests.builders import node, pod, typed
+from tests.runtime.scripted import refusal, serving
+
+REPORT = "PATCH urgent/status"
+
+
+def urgent(version="1"):
+    return pod("urgent", cpu=2, priority=10, meta={"uid": "urgent", "resourceVersion": version}, schedulerName="berth")
+
+
+def full_node(name, priority, *victims):
+    return *(pod(each, name, cpu=2 // len(victims), priority=priority, meta={"uid": each}) for each in victims), node(
+        name, 2
+    )
+
+
+class Scene:
+    """`answers` has, for a request, the answer to its next occurrence, or a future of it. Any other succeeds."""
+
+    def __init__(self, answers):
+        self.answers, self.requests, self.nominations, self.preempted = answers, [], [], []
+        self.way_is_clear = asyncio.Event()
+
+    async def handle(self, request):
+        self.requests.append(line := f"{request.method} {request.path.partition('/pods/')[2]}")
+        if line == REPORT:
+            self.nominations.append((await request.json())["status"]["nominatedNodeName"])
+        answer = self.answers.pop(line, None)
+        answer = await answer if asyncio.isfuture(answer) else answer
+        if answer == "lost":
+            request.transport.abort()
+        return answer if isinstance(answer, web.Response) else web.json_response({})
+
+    def record(self, about, reason, *_, **__):
+        self.preempted += [about.name] if reason == "Preempted" else []
+
+    def show(self, *objects):
+        for found in typed(*objects):
+            self.cache.assumptions.observe(type(found), found.key, found)
+
+    async def until(self, line):
+        while line not in self.requests:
+            await asyncio.sleep(0.005)
+
+    async def deleted(self):
+        await asyncio.sleep(0.1)  # ten backoffs
+        return [each.removeprefix("DELETE ") for each in self.requests if each.startswith("DELETE")]
+
+
+@asynccontextmanager
+async def scheduling(answers, *objects):
+    scene = Scene(answers)
+    async with serving(scene.handle) as client, asyncio.timeout(60):
+        scene.cache = InformerCache(client, [Node, Pod])
+        scene.show(urgent(), *objects)
+        scene.cache.current.set()
+        settings = SimpleNamespace(scheduler_name="berth", scoring="spread")
+        leading = asyncio.create_task(
+            Scheduler(ControllerContext(settings, client, scene.cache, scene, lambda: True)).lead()
+        )
+        yield scene
+        assert not leading.done()
+        leading.cancel()
+        await asyncio.wait([leading])
+
+
+@pytest.fixture(autouse=True)
+def short_backoffs(monkeypatch):
+    monkeypatch.setattr("berth.scheduling.queue._LONGEST_BACKOFF", 0.01)
+    monkeypatch.setattr("berth.runtime.client.api._LONGEST_PAUSE", 0.01)
+
+
+async def queue_a_preemption_behind_the_report(scene):
+    await scene.until(REPORT)
+    scene.show(*full_node("first", 5, "a"))
+    while not scene.cache.cluster.get(Pod, "default/urgent").nominated_node:
+        await asyncio.sleep(0.005)
+
+
+def test_a_failed_report_ahead_of_a_preemption_brings_no_second_set_of_victims():
+    async def run():
+        async with scheduling({REPORT: (answer := asyncio.Future())}) as scene:
+            await queue_a_preemption_behind_the_report(scene)
+            scene.show(*full_node("cheaper", 1, "b"))
+            answer.set_result(refusal(500))
+            await scene.until("DELETE a")
+            return await scene.deleted()
+
+    assert asyncio.run(run()) == ["a"]
+
+
+def test_the_sight_of_an_earlier_report_does_not_end_a_nomination():
+    async def run():
+        async with scheduling({REPORT: (answer := asyncio.Future())}) as scene:
+            await queue_a_preemption_behind_the_report(scene)
+            scene.show(urgent(version="2"), *full_node("cheaper", 1, "b"))
+            await asyncio.sleep(0.05)
+            answer.set_result(None)
+            await scene.until("DELETE a")
+            return await scene.deleted(), set(scene.nominations[1:])
+
+    assert asyncio.run(run()) == (["a"], {"first"})
+
+
+def test_a_failed_preemption_does_not_end_the_one_queued_behind_it():
+    async def run():
+        async with scheduling({REPORT: (answer := asyncio.Future())}, *full_node("old", 5, "gone")) as scene:
+            await scene.until(REPORT)
+            scene.cache.assumptions.observe(Node, "old", None)
+            scene.cache.assumptions.observe(Pod, "default/gone", None)
+            scene.show(*full_node("first", 5, "a"))
+            while scene.cache.cluster.get(Pod, "default/urgent").nominated_node != "first":
+                await asyncio.sleep(0.005)
+            scene.show(*full_node("cheaper", 1, "b"))
+            answer.set_result(refusal(500))
+            await scene.until("DELETE a")
+            return await scene.deleted()
+
+    assert asyncio.run(run()) == ["a"]
+
+
+def test_a_preemption_that_fails_halfway_goes_on_once_the_deleted_victims_have_gone():
+    async def run():
+        async with scheduling({"PATCH b/status": (answer := asyncio.Future())}, *full_node("n", 5, "a", "b")) as scene:
+            await scene.until("PATCH b/status")
+            scene.show(*full_node("cheaper", 1, "c"))
+            answer.set_result(refusal(500))
+            meanwhile = await scene.deleted()
+            scene.cache.assumptions.observe(Node, "cheaper", None)
+            scene.cache.assumptions.observe(Pod, "default/a", None)
+            await scene.until("DELETE b")
+            return meanwhile, await scene.deleted()
+
+    assert asyncio.run(run()) == (["a"], ["a", "b"])
+
+
+def stored(**metadata):
+    return web.json_response({"metadata": {"uid": "a"} | metadata, "spec": {"nodeName": "n"}})
+
+
+@pytest.mark.parametrize("failure", [lambda: "lost", lambda: refusal(504)], ids=["no answer", "timed out"])
+@pytest.mark.parametrize(
+    "afterwards",
+    [lambda: stored(deletionTimestamp="2026-01-01T00:00:00Z"), lambda: refusal(404), lambda: stored(uid="next")],
+    ids=["terminating", "gone", "replaced"],
+)
+def test_a_deletion_whose_answer_is_lost_gets_its_event_and_no_second_victim(failure, afterwards):
+    async def run():
+        answers = {"DELETE a": (answer := asyncio.Future()), "GET a": afterwards()}
+        async with scheduling(answers, *full_node("n", 5, "a")) as scene:
+            await scene.until("DELETE a")
+            scene.show(*full_node("cheaper", 1, "b"))
+            answer.set_result(failure())
+            while not scene.preempted:
+                await asyncio.sleep(0.005)
+            return await scene.deleted(), scene.preempted
+
+    assert asyncio.run(run()) == (["a"], ["a"])
+
+
+def test_a_deletion_that_never_arrived_is_sent_again_and_gets_one_event():
+    async def run():
+        async with scheduling({"DELETE a": "lost", "GET a": stored()}, *full_node("n", 5, "a")) as scene:
+            while scene.requests.count("DELETE a") < 2 or not scene.preempted:
+                await asyncio.sleep(0.005)
+            return await scene.deleted(), scene.preempted
+
+    assert asyncio.run(run()) == (["a", "a"], ["a"])
