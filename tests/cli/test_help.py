@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -29,3 +30,15 @@ def test_the_shell_completes_commands(berth, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(sys.modules["__main__"], "__package__", None)  # as when it runs as a script
     assert berth("").out.split() == ["doctor"]
+
+
+def test_run_lists_each_flag_once_under_its_controller(berth):
+    heading, listed = "", []
+    for line in berth("run --help").out.splitlines():
+        heading = line if line[:1].isalpha() else heading
+        listed += [(flag, heading) for flag in re.findall(r"^  (?:-\w, )?(--[\w-]+)", line)]
+    command = get_command(app).commands["run"]
+    flags = [name for parameter in command.params for name in parameter.opts if name.startswith("--")]
+    assert sorted(flag for flag, _ in listed) == sorted([*flags, "--help"])
+    assert len({heading for _, heading in listed}) == len(command.headings) + 1
+    assert {("--help", "Options:"), ("--rescue", "Guard:"), ("--resync", "Placement:")} <= set(listed)

@@ -25,7 +25,7 @@ from berth.cli.interrupts import INTERRUPTED, interrupt_again, stopping_promptly
 from berth.cli.limits import limits
 from berth.cli.place import place
 from berth.cli.plan import plan
-from berth.cli.run import run
+from berth.cli.run import RunCommand, run
 from berth.cli.sandbox import sandbox
 from berth.cli.snapshot import snapshot
 from berth.cli.upgrade import upgrade
@@ -55,7 +55,7 @@ app.command(short_help="Show each pod's pod-level CPU and memory limits.")(limit
 app.command(short_help="Choose a cluster for each instance of each FleetWorkload.")(place)
 app.command(short_help="Empty nodes safely, after showing what that would do.")(drain)
 app.command(short_help="Dump the objects that Berth reads, without secrets.")(snapshot)
-app.command(short_help="Run Berth's controllers against a live cluster.")(run)
+app.command(cls=RunCommand, short_help="Run Berth's controllers against a live cluster.")(run)
 app.command(short_help="Enforce pods' shared CPU and memory limits on one node.")(agent)
 app.command()(crds)
 app.command(short_help="Undo the taints, cordons and released pods that Berth left.")(cleanup)

@@ -1,11 +1,12 @@
 """berth run"""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import typer
 
 from berth.cli.fleet_flags import FLEET_NAMESPACE, AllowExec, DecisionNamespace, FleetNamespace
+from berth.cli.help_sections import CommandWithSections
 from berth.cli.options import (
     CatalogFile,
     Context,
@@ -50,14 +51,27 @@ class LimitsMode(StrEnum):
     AGENT = "agent"
 
 
+class RunCommand(CommandWithSections):
+    headings: ClassVar = {
+        "kubernetes_version": "The cluster's scheduling rules",
+        "scheduler_name": "Scheduler (the autoscaler follows --scoring too)",
+        "listen": "Webhooks, of the guard and limits",
+        "guard_mode": "Guard",
+        "limits_mode": "Limits",
+        "dry_run": "Autoscaler",
+        "scan_interval": "Autoscaler and placeholders",
+        "max_placeholders": "Placeholders",
+        "start_first": "Start-first",
+        "catalog": "Node groups, of the autoscaler, placeholders and start-first",
+        "fleet_namespace": "Placement",
+    }
+
+
 def run(
     call: typer.Context,
     controllers: Annotated[
         str, typer.Option(metavar="LIST", help=f"The controllers to run, comma-separated: {', '.join(_CONTROLLERS)}.")
     ],
-    kubernetes_version: KubernetesVersion = None,
-    feature_gates: FeatureGates = None,
-    scheduler_config: SchedulerConfigFile = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Annotated[
@@ -73,6 +87,13 @@ def run(
         bool, typer.Option("--no-leader-elect", help="Run without leader election. Safe with one replica only.")
     ] = False,
     metrics_listen: MetricsListen = "127.0.0.1:0",
+    kubernetes_version: KubernetesVersion = None,
+    feature_gates: FeatureGates = None,
+    scheduler_config: SchedulerConfigFile = None,
+    scheduler_name: Annotated[
+        str, typer.Option(metavar="NAME", help="Schedule the pods that have this spec.schedulerName.")
+    ] = "berth",
+    scoring: Score = ScoringName.SPREAD,
     listen: Annotated[
         str | None,
         typer.Option(
@@ -85,126 +106,112 @@ def run(
         typer.Option(metavar="FILE", help="The webhooks' TLS certificate. It is reloaded when the file changes."),
     ] = None,
     tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="The private key of --tls-cert.")] = None,
-    scheduler_name: Annotated[
-        str, typer.Option(metavar="NAME", help="Scheduler: schedule the pods that have this spec.schedulerName.")
-    ] = "berth",
-    scoring: Score = ScoringName.SPREAD,
     guard_mode: Annotated[
         GuardMode,
-        typer.Option(
-            help="Guard: refuse bindings to a node with no CSI driver or no free attach slot, or only report them."
-        ),
+        typer.Option(help="Refuse bindings to a node with no CSI driver or no free attach slot, or only report them."),
     ] = GuardMode.ENFORCE,
     escalate_after: Annotated[
-        float, duration("Guard: how long bindings to a node are refused before the node gets a NoSchedule taint.")
+        float, duration("How long bindings to a node are refused before the node gets a NoSchedule taint.")
     ] = written("30s"),
     driver_timeout: Annotated[
-        float, duration("Guard: how long a node whose CSI driver is late is spared the NoSchedule taint.")
+        float, duration("How long a node whose CSI driver is late is spared the NoSchedule taint.")
     ] = written("10m"),
     max_escalated: Annotated[
-        int, typer.Option(min=0, help="Guard: the most nodes that may have its NoSchedule taint at once.")
+        int, typer.Option(min=0, help="The most nodes that may have the guard's NoSchedule taint at once.")
     ] = 20,
     rescue: Annotated[
         bool,
-        typer.Option(
-            "--rescue", help="Guard: evict pods whose volumes cannot attach, if a controller will recreate them."
-        ),
+        typer.Option("--rescue", help="Evict pods whose volumes cannot attach, if a controller will recreate them."),
     ] = False,
-    rescue_after: Annotated[float, duration("Guard: how long a pod is stuck before --rescue evicts it.")] = written(
-        "5m"
-    ),
-    rescue_interval: Annotated[float, duration("Guard: the least time between two evictions by --rescue.")] = written(
-        "5s"
-    ),
+    rescue_after: Annotated[float, duration("How long a pod is stuck before --rescue evicts it.")] = written("5m"),
+    rescue_interval: Annotated[float, duration("The least time between two evictions by --rescue.")] = written("5s"),
     limits_mode: Annotated[
         LimitsMode,
         typer.Option(
-            help="Limits: native writes spec.resources, which rules out in-place resize on 1.34; agent leaves "
-            "pods to the node agent; auto uses native where the cluster supports it."
+            help="How to enforce: native writes spec.resources, which rules out in-place resize on 1.34; "
+            "agent leaves pods to the node agent; auto uses native where the cluster supports it."
         ),
     ] = LimitsMode.AUTO,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Autoscaler: log what it would do, and write nothing.")
+        bool, typer.Option("--dry-run", help="Log what the autoscaler would do, and write nothing.")
     ] = False,
     take_over: Annotated[
         list[str] | None,
         typer.Option(
             metavar="GROUP",
-            help="Autoscaler: scale this node group even if another autoscaler seems to manage it. * is every group.",
+            help="Scale this node group even if another autoscaler seems to manage it. * is every group.",
         ),
     ] = None,
     caps: Caps = None,
-    startup_taints: StartupTaints = None,
-    catalog: CatalogFile = None,
-    scan_interval: Annotated[
-        float, duration("Autoscaler and placeholders: the longest time between two checks of the cluster.")
-    ] = written("10s"),
-    batch_window: Annotated[
-        float,
-        duration("Autoscaler and placeholders: add nodes once no new pod has become unschedulable for this long."),
-    ] = written("2s"),
     provision_timeout: Annotated[
-        float, duration("Autoscaler: how long to wait for a requested node before cancelling the request.")
+        float, duration("How long to wait for a requested node before cancelling the request.")
     ] = written("15m"),
-    back_off: Annotated[
-        float,
-        duration("Autoscaler and placeholders: the initial backoff of a node group that fails to provide a node."),
-    ] = written("5m"),
-    no_scale_down: Annotated[
-        bool, typer.Option("--no-scale-down", help="Autoscaler: add nodes, but never remove any.")
-    ] = False,
+    no_scale_down: Annotated[bool, typer.Option("--no-scale-down", help="Add nodes, but never remove any.")] = False,
     scale_down_after: Annotated[
-        float, duration("Autoscaler: how long a node must be unneeded before it is drained and removed.")
+        float, duration("How long a node must be unneeded before it is drained and removed.")
     ] = written("10m"),
     below: Below = 100,
     delete_empty_dir: DeleteEmptyDir = False,
     replace_nodes: Annotated[
-        bool, typer.Option("--replace-nodes", help="Autoscaler: replace nodes with cheaper ones, one at a time.")
+        bool, typer.Option("--replace-nodes", help="Replace nodes with cheaper ones, one at a time.")
     ] = False,
     replace_min_saving: Annotated[
         int,
-        typer.Option(
-            min=1, max=100, metavar="PERCENT", help="Autoscaler: the least share of its price to replace a node for."
-        ),
+        typer.Option(min=1, max=100, metavar="PERCENT", help="The least share of its price to replace a node for."),
     ] = 10,
-    max_drains: Annotated[int, typer.Option(min=0, help="Autoscaler: the most non-empty nodes to drain at once.")] = 2,
+    max_drains: Annotated[int, typer.Option(min=0, help="The most non-empty nodes to drain at once.")] = 2,
     drain_timeout: Annotated[
-        float, duration("Autoscaler: how long a drain may take before it is cancelled and the node uncordoned.")
+        float, duration("How long a drain may take before it is cancelled and the node uncordoned.")
     ] = written("15m"),
-    start_first: Annotated[
-        bool,
-        typer.Option(
-            "--start-first",
-            help="Start-first and autoscaler: start replacements first for every Deployment that has not opted out, "
-            "and not only for those annotated berth.dev/start-first.",
-        ),
-    ] = False,
-    max_released: Annotated[
-        int, typer.Option(min=1, help="Start-first: the most pods whose replacements may be starting at once.")
-    ] = 10,
-    start_first_timeout: Annotated[
-        float, duration("Start-first: how long a replacement may take before the pod is given back to its ReplicaSet.")
-    ] = written("10m"),
-    start_first_back_off: Annotated[
-        float, duration("Start-first: the initial backoff of a workload whose pod timed out or could not be released.")
-    ] = written("2m"),
+    scan_interval: Annotated[float, duration("The longest time between two checks of the cluster.")] = written("10s"),
+    batch_window: Annotated[
+        float,
+        duration("Add nodes once no new pod has become unschedulable for this long."),
+    ] = written("2s"),
+    back_off: Annotated[
+        float,
+        duration("The initial backoff of a node group that fails to provide a node."),
+    ] = written("5m"),
+    startup_taints: StartupTaints = None,
     max_placeholders: Annotated[
-        int, typer.Option(min=1, help="Placeholders: the most placeholder pods at once. Each stands for one node.")
+        int, typer.Option(min=1, help="The most placeholder pods at once. Each stands for one node.")
     ] = 50,
     placeholder_timeout: Annotated[
-        float, duration("Placeholders: how long their nodes may take to report their CSI drivers.")
+        float, duration("How long placeholders' nodes may take to report their CSI drivers.")
     ] = written("15m"),
     placeholder_namespace: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Placeholders: where to create them. Defaults to --namespace.")
+        str | None, typer.Option(metavar="NAME", help="Where to create the pods. Defaults to --namespace.")
     ] = None,
     placeholder_priority_class: Annotated[
         str,
         typer.Option(
             metavar="NAME",
             show_default=False,
-            help="Placeholders: their PriorityClass. cluster-autoscaler ignores pods whose priority is below -10.",
+            help="The pods' PriorityClass. cluster-autoscaler ignores pods whose priority is below -10.",
         ),
     ] = "",
+    start_first: Annotated[
+        bool,
+        typer.Option(
+            "--start-first",
+            help="Start replacements first for every Deployment that has not opted out, "
+            "and not only for those annotated berth.dev/start-first. The autoscaler follows it too.",
+        ),
+    ] = False,
+    max_released: Annotated[
+        int, typer.Option(min=1, help="The most pods whose replacements may be starting at once.")
+    ] = 10,
+    start_first_timeout: Annotated[
+        float, duration("How long a replacement may take before the pod is given back to its ReplicaSet.")
+    ] = written("10m"),
+    start_first_back_off: Annotated[
+        float, duration("The initial backoff of a workload whose pod timed out or could not be released.")
+    ] = written("2m"),
+    catalog: CatalogFile = None,
+    management_kubeconfig: ManagementKubeconfig = None,
+    management_context: ManagementContext = None,
+    machine_namespaces: MachineNamespaces = None,
+    cluster_name: ClusterName = None,
     fleet_namespace: FleetNamespace = None,
     decision_namespace: DecisionNamespace = None,
     allow_member_exec: AllowExec = False,
@@ -212,16 +219,12 @@ def run(
         bool,
         typer.Option(
             "--no-capacity-check",
-            help="Placement: do not watch member clusters' nodes and pods to check that workloads fit.",
+            help="Do not watch member clusters' nodes and pods to check that workloads fit.",
         ),
     ] = False,
     resync: Annotated[
-        float, duration("Placement: how often to read the hub's objects, and those applied to members, again.")
+        float, duration("How often to read the hub's objects, and those applied to members, again.")
     ] = written("15s"),
-    management_kubeconfig: ManagementKubeconfig = None,
-    management_context: ManagementContext = None,
-    machine_namespaces: MachineNamespaces = None,
-    cluster_name: ClusterName = None,
 ) -> None:
     """Run controllers against a live cluster, each in its own process and under its own Lease.
 
