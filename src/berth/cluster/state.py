@@ -84,6 +84,10 @@ class Cluster(Store):
         self._operators = table
         self.known_of_replicas.clear()
 
+    def node_info(self, name: str) -> NodeInfo | None:
+        """One node's pods and attach slots. Unlike `nodes`, this does not bring the arrays up to date."""
+        return self._nodes.infos.get(name)
+
     def upsert(self, found: KubeObject) -> None:
         self._apply(type(found), found.key, found)
 

@@ -1,5 +1,6 @@
 """Checks another scheduler's binding against the node's CSI drivers and attach limits."""
 
+from berth.cluster.index.node_info import SlotUse
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
@@ -7,6 +8,7 @@ from berth.kube.well_known import is_virtual
 from berth.reason import Reason
 from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.plugins.node_volume_limits import UNREPORTED, NodeVolumeLimits
+from berth.scheduling.pod_volumes import PodVolumes
 
 
 def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
@@ -17,6 +19,28 @@ def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
         with cluster.what_if():
             cluster.delete(Pod, pod.key)
             return objections(cluster, pod, node)
+    return [] if plainly_fits(cluster, pod, node) else rejections(cluster, pod, node)
+
+
+def plainly_fits(cluster: Cluster, pod: Pod, node: str) -> bool:
+    """A quick test, of this node alone, that is true only where `rejections` would find none.
+
+    It passes the usual binding: every claim has its volume, and each driver works and has a slot for all of them.
+    """
+    info, volumes = cluster.node_info(node), PodVolumes(cluster, pod)
+    if not (info and info.node) or volumes.unusable or volumes.open or any(each.csi_id() for each in pod.volumes):
+        return False
+    limits = info.attach_limits or {}
+    for driver in filter(None, (volume.id.driver for _, volume in volumes.settled)):
+        use, limit = info.slots.get(driver) or SlotUse(), limits.get(driver)
+        is_full = use.refused or (limit is not None and use.taken + len(volumes.settled) > limit)
+        if is_full or driver not in limits or driver in info.unready_drivers:
+            return False
+    return True
+
+
+def rejections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
+    """What the NodeVolumeLimits filter has against the node. The pod must not be counted on any node."""
     state = CycleState(cluster, pod)
     info = state.nodes.infos.get(node)
     if state.volumes.unusable:
