@@ -41,3 +41,7 @@ class Controller(ABC):
     def webhooks(self) -> list[web.RouteDef]:
         """The controller's webhook routes, which are served whether or not this replica is the leader."""
         return []
+
+    def is_in_burst(self) -> bool:
+        """Whether so much work waits that saving CPU matters more than answering within milliseconds."""
+        return False

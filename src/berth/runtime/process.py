@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import structlog
@@ -11,6 +11,7 @@ import structlog
 from berth.errors import BerthError
 
 T = TypeVar("T")
+LoopFactory = Callable[[], asyncio.AbstractEventLoop]
 
 
 def log_as_json(**log_fields: str) -> None:
@@ -27,15 +28,18 @@ def log_as_json(**log_fields: str) -> None:
     )
 
 
-def run_until_signalled(work: Coroutine[Any, Any, None], **log_fields: str) -> None:
+def run_until_signalled(
+    work: Coroutine[Any, Any, None], new_loop: LoopFactory | None = None, **log_fields: str
+) -> None:
     log_as_json(**log_fields)
-    run_plainly(_cancel_on_signal(work))
+    run_plainly(_cancel_on_signal(work), new_loop)
 
 
-def run_plainly(work: Coroutine[Any, Any, T]) -> T:
+def run_plainly(work: Coroutine[Any, Any, T], new_loop: LoopFactory | None = None) -> T:
     """Runs the coroutine, and raises a BerthError bare, without the exception groups that task groups wrap it in."""
     try:
-        result = asyncio.run(work)
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            result = runner.run(work)
     except* BerthError as failures:
         first: BaseException = failures
         while isinstance(first, BaseExceptionGroup):

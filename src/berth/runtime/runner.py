@@ -11,6 +11,7 @@ from prometheus_client import Gauge
 
 from berth.config.run import RunSettings
 from berth.kube.objects.pod import Pod
+from berth.runtime.batching import BatchingSelector
 from berth.runtime.client.access import check_reads
 from berth.runtime.client.api import ApiClient
 from berth.runtime.client.credentials import find_context
@@ -44,12 +45,13 @@ _log = structlog.get_logger()
 
 
 def run_controller(name: str, settings: RunSettings) -> None:
-    run_until_signalled(_connect_and_run(name, settings), controller=name)
+    selector = BatchingSelector()
+    run_until_signalled(_connect_and_run(name, settings, selector), selector.new_loop, controller=name)
 
 
-async def _connect_and_run(name: str, settings: RunSettings) -> None:
+async def _connect_and_run(name: str, settings: RunSettings, selector: BatchingSelector) -> None:
     async with ApiClient(find_context(settings.target)) as client:
-        await _Runner(name, settings, client).run()
+        await _Runner(name, settings, client, selector).run()
 
 
 async def _collect_garbage() -> None:
@@ -66,7 +68,7 @@ async def _collect_garbage() -> None:
 
 
 class _Runner:
-    def __init__(self, name: str, settings: RunSettings, client: ApiClient) -> None:
+    def __init__(self, name: str, settings: RunSettings, client: ApiClient, selector: BatchingSelector) -> None:
         self._name, self._settings, self._client = name, settings, client
         self._namespace = settings.namespace or client.context.namespace
         # Schedulers with different names serve different pods, so they must not share a Lease.
@@ -80,6 +82,7 @@ class _Runner:
         self._events = Recorder(client, f"berth-{name}")
         context = ControllerContext(settings, client, self._cache, self._events, lambda: lease is None or lease.held)
         self._controller = controller(context)
+        selector.is_in_burst = self._controller.is_in_burst
         _READY.labels(name).set_function(self._cache.current.is_set)
         _LEADER.labels(name).set(0)
 

@@ -8,6 +8,7 @@ from berth.cluster.devices.failure import NO_DEVICES
 from berth.cluster.devices.search import GAVE_UP
 from berth.cluster.index.grouped import Grouped
 from berth.kube.objects.meta import KubeObject
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from berth.runtime.client.api import MERGE, ApiError, backoff
@@ -125,17 +126,24 @@ class Binder:
                     await self._client.send_cheaply("PATCH", object_path(written), _claiming_patch(written), MERGE)
         except ApiError as error:
             raise NotBoundError(f"binding volumes: {error}") from None
+
+        def must_wait() -> bool:
+            return bool(self._assumptions.assumed_node(pod.key, pod.metadata.uid)) and not self._claims_bound(pod, node)
+
+        if not must_wait():
+            return
         try:
-            async with asyncio.timeout(_PROVISIONING_SECONDS):
-                while self._assumptions.assumed_node(pod.key, pod.metadata.uid) and not self._claims_bound(pod, node):
-                    changed.clear()
-                    await changed.wait()
+            with self.backpressure.awaiting_volumes():
+                async with asyncio.timeout(_PROVISIONING_SECONDS):
+                    while must_wait():
+                        changed.clear()
+                        await changed.wait()
         except TimeoutError:
             raise NotBoundError(f"binding volumes: they were not bound within {_PROVISIONING_SECONDS} s") from None
 
     def _claims_bound(self, pod: Pod, node: str) -> bool:
         cluster, bound = self._cluster, True
-        if not ((info := cluster.nodes.infos.get(node)) and info.node):
+        if cluster.get(Node, node) is None:
             raise NotBoundError(f"node {node} is gone")
         for key in pod.claim_keys:
             claim = cluster.get(PersistentVolumeClaim, key)

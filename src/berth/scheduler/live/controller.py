@@ -33,6 +33,7 @@ from berth.scheduling.victims import Eviction
 
 _SECONDS_BETWEEN_YIELDS = 0.02
 _STATUS_WRITERS = 8
+_PODS_IN_A_BURST = 32  # that have been given a node, and are not yet seen bound
 
 _ATTEMPTS = Counter("berth_scheduler_attempts", "Attempts to schedule a pod, by result.", ["result"])
 _WAITING = Gauge("berth_scheduler_pending_pods", "Pods of this scheduler that are not bound yet.")
@@ -55,6 +56,9 @@ class Scheduler(Controller):
     async def lead(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             await _SchedulingLoop(self.context, tasks).run()
+
+    def is_in_burst(self) -> bool:
+        return len(self.context.cache.assumptions) >= _PODS_IN_A_BURST
 
 
 class _SchedulingLoop:
