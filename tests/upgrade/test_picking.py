@@ -127,6 +127,15 @@ def test_a_node_stops_waiting_for_a_budget_once_its_pod_has_gone():
     assert run.tick() == [Cordon("b")]
 
 
+def test_a_node_is_checked_by_itself_again_once_a_pod_has_arrived_on_it():
+    run = rollout_of(nodes("a", "b"), app("fixed", "a", "b", budget={"maxUnavailable": 0}))
+    assert run.tick() == []
+    waits = run.rollout.context.budget_waits
+    assert waits.add("default/fixed", "a") == waits.add("default/fixed", "b") == {"a", "b"}
+    run.put(app("new", "b")[1])
+    assert waits.add("default/fixed", "a") == {"a"}
+
+
 AGENTS = [make.workload("DaemonSet", "other"), make.pod("agent", "a", meta=make.owner("DaemonSet", "agent"))]
 
 

@@ -50,7 +50,7 @@ class Shortage(Struct, rename="camel", omit_defaults=True):
 
 
 class Availability:
-    """Counts each workload's ready pods against what it had before the evictions. Tell `notice` of every change.
+    """Counts each workload's ready pods against what it had before the evictions. Tell `notice` of each pod change.
 
     A workload with no PodDisruptionBudget may lack a quarter of them, or one. Any workload gets no more evictions
     while a replacement is overdue.

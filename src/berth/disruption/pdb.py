@@ -17,12 +17,12 @@ PodTest = Callable[[Cluster, Pod], bool]
 
 
 class PdbTracker:
-    """The disruptions that each budget allows, by its key. Tell `notice` of each change outside a what-if."""
+    """The disruptions that each budget allows, by its key. Tell it of each change outside a what-if."""
 
     def __init__(self, cluster: Cluster, asked_to_leave: set[str] | None = None) -> None:
         self._cluster = cluster
         self._statuses: dict[str, PdbStatus] = {}
-        self._healthy: dict[str, int] = {}  # right for the budgets that have a status
+        self._healthy: dict[str, int] = {}  # for the budgets that have a status
         self._allowed: dict[str, int] = {}  # each until its budget's healthy pods change
         self._counts: dict[tuple[str, PodTest], tuple[int, int]] = {}  # each with the cluster's revision
         # Pods whose eviction was requested, and that the cluster does not show as terminating yet.
@@ -32,6 +32,7 @@ class PdbTracker:
         """For a change to anything but a pod."""
         if isinstance(new or old, AFFECTS_PDB_STATUS):
             self._statuses.clear()
+            self._healthy.clear()
             self._allowed.clear()
             self._counts.clear()
 
@@ -44,7 +45,7 @@ class PdbTracker:
             else:
                 is_healthy = False
         if was_healthy:
-            self._count(change.old_facts.budgets, -1)
+            self._count(change.old_budgets, -1)
         if is_healthy:
             self._count(change.facts.budgets, 1)
 

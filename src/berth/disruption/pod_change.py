@@ -9,15 +9,15 @@ from berth.kube.objects.pod import Pod
 class PodChange:
     """`pod`, `facts` and `is_terminating` are of the new pod, or of the old one if it is gone."""
 
-    __slots__ = ("facts", "is_healthy", "is_terminating", "key", "new", "old", "old_facts", "pod", "was_healthy")
+    __slots__ = ("facts", "is_healthy", "is_terminating", "key", "new", "old", "old_budgets", "pod", "was_healthy")
 
     def __init__(self, cluster: Cluster, key: str, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
         assert pod is not None
         self.key, self.old, self.new, self.pod = key, old, new, pod
         self.facts = facts_of(cluster, pod)
-        is_alike = old is None or (old.metadata is pod.metadata and old.shape is pod.shape and not pod.volumes)
-        self.old_facts = self.facts if is_alike or old is None else facts_of(cluster, old)
+        is_relabelled = old is not None and old.metadata.labels is not pod.metadata.labels
+        self.old_budgets = facts_of(cluster, old).budgets if old and is_relabelled else self.facts.budgets
         self.is_terminating = pod.metadata.deletion_timestamp is not None
         self.was_healthy = old is not None and old.ready and old.metadata.deletion_timestamp is None
         self.is_healthy = new is not None and new.ready and not self.is_terminating

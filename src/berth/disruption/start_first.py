@@ -61,7 +61,7 @@ class _Index:
 
 
 class StartFirst:
-    """Tell `notice` of each change made outside a what-if, and call `read` before one.
+    """Tell it of each change made outside a what-if, and call `read` before one.
 
     A workload has one released pod at a time, and so one pod more than its replicas.
     """

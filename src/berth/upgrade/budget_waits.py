@@ -8,7 +8,7 @@ from berth.kube.objects.policy import PodDisruptionBudget
 
 
 class BudgetWaits:
-    """Tell `notice` of each change outside a what-if. It only saves work: a node that it lacks is checked itself."""
+    """Tell it of each change outside a what-if. It only saves work: a node that it lacks is checked itself."""
 
     def __init__(self) -> None:
         self._nodes = defaultdict[str, set[str]](set)  # by budget

@@ -31,7 +31,7 @@ class Refusal:
 
 
 class Refusals:
-    """The last refusal of each node. Tell `notice` of each change outside a what-if, and `review` before reading.
+    """The last refusal of each node. Tell it of each change outside a what-if, and call `review` before reading.
 
     It only saves work. While no node is in progress the picker simulates every node, so none is left out because of it.
     """

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from berth.cluster.operators.operator import Reaction
+from berth.disruption.drain_facts import facts_of
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import pods_to_drain
 from berth.kube.objects.pod import Pod
@@ -31,7 +32,7 @@ class SimulatedOperators:
 
     def evicting(self, pod: Pod) -> None:
         """Call it before the pod starts to terminate."""
-        if self._cluster.operators.is_bound_to_node(pod):
+        if (operator := facts_of(self._cluster, pod).operator) and operator.bound_to_node:
             self._to_recreate[pod.node_name].append(pod)
         if pod.node_name in self._cordoned:
             others = [each for each in self._simulator.to_evict(pod.node_name).of_operators if each.key != pod.key]

@@ -9,7 +9,7 @@ from berth.kube.selectors import Selector, matches
 
 T = TypeVar("T", bound=Hashable)
 _Label = tuple[str, str] | None  # None is any
-_MOST_REMEMBERED = 32768
+_MOST_REMEMBERED = 16384
 
 
 class SelectorIndex(Generic[T]):
