@@ -86,6 +86,7 @@ def place(
         else:
             outcomes = decide(hub, geography_of(hub), members, now, explained=explained)
         result = summarize(outcomes, members)
+    del hub, outcomes  # the output can use their memory
     result.warnings[:0] = warnings
     result.input = source.describe(call)
     print_result(result, output, print_placement)

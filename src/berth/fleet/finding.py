@@ -16,7 +16,7 @@ class Located(NamedTuple):
     places: frozenset[Place]
 
 
-@dataclass
+@dataclass(slots=True)
 class Finding:
     """The result of locating one entry of `uses`. With neither locations nor a cause, the data is global."""
 

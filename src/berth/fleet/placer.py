@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from datetime import datetime
 from functools import cache, partial
 
+from berth.cluster.index.memo import Memo
 from berth.fleet.capacity import may_use_capacity, typed_manifests
 from berth.fleet.cause import Cause, RefusedError
 from berth.fleet.chooser import Chooser
-from berth.fleet.finding import Located
 from berth.fleet.geography import Geography
 from berth.fleet.hub import Hub
 from berth.fleet.locate import Locator
@@ -102,7 +102,7 @@ class _Placer:
     ) -> None:
         self._fleet, self.chooser, self._now, self._pause_cause = fleet, chooser, now, pause_cause
         self._policies: dict[str, PolicyRules] = {}
-        self._data_rules: dict[tuple[str, tuple[Located, ...], frozenset[str]], DataRules] = {}
+        self._data_rules = Memo(256)  # each has arrays as long as the fleet, and few workloads share their data
         self.instances: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by policy, and then by Region
         self.move_starts: defaultdict[str, list[datetime]] = defaultdict(list)  # by policy
         self._limits_moves, self._limits = limits_moves, dict[str, MoveLimit]()
@@ -125,8 +125,8 @@ class _Placer:
             policy = self._policies[name] = PolicyRules(self._fleet, resolved.policy, self.instances[name])
             limit = MoveLimit.of(resolved.policy, self.move_starts[name], self._now)
             self._limits[name] = limit if self._limits_moves else MoveLimit(math.inf)
-        if (rules := self._data_rules.get(key := (name, data, resolved.claim_providers))) is None:
-            rules = self._data_rules[key] = DataRules(policy, data, resolved.claim_providers)
+        providers = resolved.claim_providers
+        rules = self._data_rules((name, data, providers), lambda: DataRules(policy, data, providers))
         waits = [found.cause for found in resolved.findings if found.cause]
         outcome.notes += [(None, rules.narrowing)] if rules.narrowing and not waits else []
         waits = waits or [each for each in (rules.conflict, self._pause_cause) if each]

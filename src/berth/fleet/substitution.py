@@ -1,7 +1,7 @@
 """One pass of ${name} substitution in string values. It is not a template language."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 _VARIABLE = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>[^{}]{0,200}\})?")
@@ -17,14 +17,15 @@ def substituted(value: Any, variables: Mapping[str, str]) -> Any:
             raise ValueError(f"{found[0]} is not a known variable; for the text itself write ${found[0]}")
         return variables[name]
 
-    def walk(item: Any) -> Any:
-        if isinstance(item, str):
-            return _VARIABLE.sub(replacement, item) if "${" in item else item
-        if isinstance(item, dict):
-            return {key: walk(inner) for key, inner in item.items()}
-        return [walk(inner) for inner in item] if isinstance(item, list) else item
+    return _with_replacements(value, replacement)
 
-    return walk(value)
+
+def _with_replacements(item: Any, replacement: Callable[[re.Match[str]], str]) -> Any:
+    if isinstance(item, str):
+        return _VARIABLE.sub(replacement, item) if "${" in item else item
+    if isinstance(item, dict):
+        return {key: _with_replacements(inner, replacement) for key, inner in item.items()}
+    return [_with_replacements(inner, replacement) for inner in item] if isinstance(item, list) else item
 
 
 def longest_length(text: str, lengths: Mapping[str, int]) -> int:
