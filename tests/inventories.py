@@ -10,7 +10,7 @@ from berth.runtime.informer.listing import inventory_of, list_documents
 
 def read_inventory(paths, progress=silent):
     inventory = Inventory()
-    fill_inventory(inventory, sourced_documents(paths, inventory, progress, in_bulk=True))
+    fill_inventory(inventory, sourced_documents(paths, inventory, progress, inventory.add_all))
     return inventory
 
 

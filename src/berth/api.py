@@ -103,7 +103,8 @@ def load(
     read.settings["catalog"] = None if catalog is None else fspath(catalog)
     read.settings |= {"featureGates": gates, "schedulerConfig": config_path}
     if names:
-        return Snapshot(sourced_documents(names, inventory, in_bulk=scope.allows_bulk), inventory, scope, read)
+        add_all = inventory.add_all if scope.allows_bulk else None
+        return Snapshot(sourced_documents(names, inventory, add_all=add_all), inventory, scope, read)
     from berth.runtime.client.credentials import find_context
     from berth.runtime.informer.listing import list_documents
 

@@ -14,6 +14,8 @@ from berth.kube.read.files import fill_inventory, sourced_documents
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.nesting import is_too_deep
 from berth.kube.read.scope import Scope
+from berth.limits.subjects import Subjects, find_subjects
+from berth.limits.survey import survey
 from tests import builders as make
 from tests.properties.fuzzing import as_json, damaged, fuzzed, stretched
 
@@ -105,7 +107,7 @@ def read(path, in_bulk):
     inventory, documents = Inventory(), []
 
     def counted():
-        for each in sourced_documents([str(path)], inventory, in_bulk=in_bulk):
+        for each in sourced_documents([str(path)], inventory, add_all=inventory.add_all if in_bulk else None):
             documents.append(each)
             yield each
 
@@ -132,6 +134,21 @@ def test_batches_give_the_same_objects_and_errors(tmp_path, data):
         assert in_bulk == plainly or (isinstance(in_bulk, str) and "not valid JSON" not in in_bulk)
     else:
         assert in_bulk == plainly
+
+
+@fuzzed(25, dump)
+def test_batches_give_the_same_limits(tmp_path, data):
+    (path := tmp_path / "dump.json").write_bytes(data)
+
+    def limits(in_bulk):
+        subjects = Subjects()
+        documents = sourced_documents([str(path)], Inventory(), add_all=subjects.add_all if in_bulk else None)
+        try:
+            return survey(find_subjects(documents, subjects), suggest=True)
+        except InputError:
+            return None
+
+    assert limits(in_bulk=True) == limits(in_bulk=False)
 
 
 @pytest.mark.parametrize("form", [{}, {"indent": 4, "sort_keys": True}, {"separators": (",", ":")}])

@@ -40,7 +40,7 @@ def limits(
     """
     from berth.cli.output import print_result
     from berth.cli.source import Source
-    from berth.limits.subjects import find_subjects
+    from berth.limits.subjects import Subjects, find_subjects
     from berth.limits.survey import survey
     from berth.report.limits_table import print_limits, print_suggestions
     from berth.report.progress_line import ProgressLine
@@ -56,8 +56,9 @@ def limits(
         _render(source, output)
         return
     with ProgressLine() as progress:
-        documents, warnings = source.read_pod_documents(progress)
-        subjects = find_subjects(documents)
+        subjects = Subjects()
+        documents, warnings = source.read_pod_documents(progress, subjects.add_all)
+        find_subjects(documents, subjects)
         if namespace:
             subjects.keep_to(namespace)
         config, about_version = source.version_of_pods(subjects.inventory)

@@ -21,6 +21,7 @@ from berth.config.target import Management, Target
 from berth.kube.objects.kind_spec import Reader
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
+from berth.kube.read.file_reader import AddAll
 from berth.kube.read.files import sourced_documents
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.scope import Scope, Sourced
@@ -96,12 +97,13 @@ class Source:
         inventory: Inventory,
         progress: Progress = silent,
         kinds: Sequence[type[KubeObject]] = (),
-        in_bulk: bool = False,
+        add_all: AddAll | None = None,
     ) -> Iterable[Sourced]:
         """The documents, or only those of `kinds` if they are live. It adds warnings to `inventory` as it goes."""
         if self._files:
             self._snapshot_of = inventory.snapshot_of
-            return self._scope.apply(sourced_documents(self._files, inventory, progress, in_bulk))
+            add_all = add_all if self._scope.allows_bulk else None
+            return self._scope.apply(sourced_documents(self._files, inventory, progress, add_all))
         from berth.runtime.informer.listing import list_documents
 
         documents = list_documents(self._context, self._management, progress, inventory, kinds)
@@ -113,7 +115,7 @@ class Source:
         with _collector_paused():
             inventory = Inventory(self.scheduler_flags)
             self.workload_documents = inventory.workload_documents
-            documents = self.documents(inventory, progress, in_bulk=self._scope.allows_bulk)
+            documents = self.documents(inventory, progress, add_all=inventory.add_all)
             cluster, warnings = cluster_from(documents, inventory, self._scope, others, progress)
         progress("Working out the answer", 0, None)
         cluster.catalog, self._scheduler = self._catalog, cluster.scheduler_summary
@@ -123,10 +125,12 @@ class Source:
         """The present, or for files the time at which they were dumped."""
         return newest_timestamp(cluster) if self._files else datetime.now(UTC)
 
-    def read_pod_documents(self, progress: Progress) -> tuple[Iterable[Sourced], list[Reason]]:
+    def read_pod_documents(
+        self, progress: Progress, add_all: AddAll | None = None
+    ) -> tuple[Iterable[Sourced], list[Reason]]:
         """Reads pods, workloads and the objects that give them defaults. Warnings are added as documents are read."""
-        inventory = self._pods_read
-        return self.documents(inventory, progress, REGISTRY.listed_by(Reader.LIMITS_COMMAND)), inventory.warnings
+        inventory, kinds = self._pods_read, REGISTRY.listed_by(Reader.LIMITS_COMMAND)
+        return self.documents(inventory, progress, kinds, add_all), inventory.warnings
 
     def version_of_pods(self, others: Inventory) -> tuple[SchedulerConfig, list[Reason]]:
         """The version and gates of what `read_pod_documents` has read. `others` has the nodes among those documents."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 
@@ -79,8 +79,22 @@ class Subjects:
     inventory: Inventory = field(default_factory=Inventory)  # all but the pods and workloads
     workloads: Inventory = field(default_factory=Inventory)
     pods: list[Pod] = field(default_factory=list)  # of every namespace, since they show what is injected
-    by_document: dict[int, Subject] = field(default_factory=dict)
+    by_document: dict[int, Subject] = field(default_factory=dict)  # in order; negative if it came with no document
     warnings: list[Reason] = field(default_factory=list)
+
+    def add_all(self, objects: list[KubeObject], source: str) -> None:
+        """Takes the pods, nodes or volumes that were decoded in bulk."""
+        if type(objects[0]) is not Pod:
+            self.inventory.add_all(objects, source)
+            return
+        for pod in cast(list[Pod], objects):
+            self.add_pod(-1 - len(self.pods), pod, source)
+
+    def add_pod(self, number: int, pod: Pod, source: str) -> None:
+        self.by_document[number] = Subject("Pod", pod, (), source, pod.admitted)
+        self.pods.append(pod)
+        if not (pod.metadata.controller or pod.shape.spec.share_burstable_limits):
+            self.warnings += misplaced_on_workload(pod.ref, (), pod.metadata)
 
     def keep_to(self, namespace: str) -> None:
         self.by_document = {n: each for n, each in self.by_document.items() if each.pod.metadata.namespace == namespace}
@@ -89,9 +103,9 @@ class Subjects:
             self.warnings.append(Reason("namespace-empty", f"The namespace {namespace} has no pods.", fix="Check -n."))
 
 
-def find_subjects(documents: Iterable[tuple[str, Document]]) -> Subjects:
-    """Finds the pods and pod templates. Each document comes with the name of its source."""
-    found = Subjects()
+def find_subjects(documents: Iterable[tuple[str, Document]], found: Subjects | None = None) -> Subjects:
+    """Finds the pods and pod templates, and adds them to `found`. Each document comes with the name of its source."""
+    found = found or Subjects()
     for number, (source, document) in enumerate(documents):
         typed = typed_object(source, document)
         if typed is not None and typed.metadata.unreadable:
@@ -102,10 +116,7 @@ def find_subjects(documents: Iterable[tuple[str, Document]]) -> Subjects:
             found.warnings += misplaced_on_namespace(typed)
         if isinstance(typed, Pod):
             typed.metadata.name = typed.name or typed.metadata.generate_name
-            found.by_document[number] = Subject("Pod", typed, (), source, typed.admitted)
-            found.pods.append(typed)
-            if not (typed.metadata.controller or typed.shape.spec.share_burstable_limits):
-                found.warnings += misplaced_on_workload(typed.ref, (), typed.metadata)
+            found.add_pod(number, typed, source)
         elif isinstance(typed, CustomWorkload | None) and not _may_hold_a_template(document):
             continue
         elif typed is None or isinstance(typed, WORKLOAD_KINDS):

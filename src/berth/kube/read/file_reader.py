@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
@@ -24,6 +24,9 @@ from berth.kube.read.sources import MANIFEST_SUFFIXES, TAR_SUFFIXES, File, open_
 from berth.progress import Progress
 from berth.reason import Reason, some_of
 
+AddAll = Callable[[list[KubeObject], str], None]
+"""Takes objects of one kind, which have names and no unreadable field, and the name of their file."""
+
 _SLOW_YAML_BYTES = 10 * 2**20
 _ABOUT_A_FILE_ALONE = ("large-yaml", "empty-input")
 
@@ -35,14 +38,18 @@ class FileReader:
     """
 
     def __init__(
-        self, inventory: Inventory, progress: Progress, texts: dict[str, bytes] | None = None, in_bulk: bool = False
+        self,
+        inventory: Inventory,
+        progress: Progress,
+        texts: dict[str, bytes] | None = None,
+        add_all: AddAll | None = None,
     ) -> None:
         """`texts` collects the content of each file, by its name.
 
-        `in_bulk` adds most pods, nodes and volumes of a large dump straight to the inventory, which is far faster than
-        yielding them. The caller must add each document to that inventory before it takes the next.
+        `add_all` gets most pods, nodes and volumes of a large dump already decoded, which is far faster than yielding
+        them. To keep their order, the caller must deal with each document before it takes the next.
         """
-        self._texts, self._in_bulk = texts, in_bulk
+        self._texts, self._add_all = texts, add_all
         self._added_in_bulk = 0
         self._warnings, self._unlisted, self._progress = inventory.warnings, inventory.unlisted, progress
         self._snapshot_of, self._inventory = inventory.snapshot_of, inventory
@@ -143,7 +150,7 @@ class FileReader:
     def _file(self, file: File, is_in_kustomization: bool = False) -> Iterator[Sourced]:
         data, count_before = b"", self._count
         try:
-            if not self._in_bulk or _name(file) in unrendered.KUSTOMIZATION_FILES:
+            if self._add_all is None or _name(file) in unrendered.KUSTOMIZATION_FILES:
                 yield from self._whole(file, data := file.read(), count_before)
                 return
             with file.open() as stream:
@@ -202,9 +209,9 @@ class FileReader:
         self._add_in_bulk(source, decoded)
 
     def _add_in_bulk(self, source: str, decoded: dict[type[KubeObject], list[KubeObject]]) -> None:
-        while decoded:
+        while decoded and self._add_all:
             kind, objects = decoded.popitem()
-            self._inventory.add_all(objects, source)
+            self._add_all(objects, source)
             self._dumped_kinds.add(kind.__name__)
             self._added_in_bulk += len(objects)
 

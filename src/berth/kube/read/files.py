@@ -13,7 +13,7 @@ from berth.kube.objects.policy import Namespace
 from berth.kube.objects.workloads import WORKLOAD_KINDS
 from berth.kube.read.decode import decode_object
 from berth.kube.read.documents import Document
-from berth.kube.read.file_reader import FileReader
+from berth.kube.read.file_reader import AddAll, FileReader
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.other_workloads import other_workload, owner_refs, unmodelled, unmodelled_warnings
 from berth.kube.read.scope import Sourced
@@ -51,13 +51,13 @@ def note_left_out(inventory: Inventory, documents: Iterable[Sourced]) -> None:
 
 
 def sourced_documents(
-    paths: Iterable[str], inventory: Inventory, progress: Progress = silent, in_bulk: bool = False
+    paths: Iterable[str], inventory: Inventory, progress: Progress = silent, add_all: AddAll | None = None
 ) -> Iterator[Sourced]:
     """Yields each document with the name of its file, and notes in `inventory` what the files lack.
 
-    `in_bulk` is as for `FileReader`.
+    `add_all` is as for `FileReader`.
     """
-    return FileReader(inventory, progress, in_bulk=in_bulk).documents(paths)
+    return FileReader(inventory, progress, add_all=add_all).documents(paths)
 
 
 def readable_documents(sourced: Iterable[Sourced], warnings: list[Reason]) -> list[Document]:
