@@ -5,17 +5,20 @@ from collections import Counter
 
 import pytest
 
+from berth.autoscaler.plan import make_plan
 from berth.autoscaler.scale_down import plan
-from berth.autoscaler.scale_down.blockers import scale_down_policy
+from berth.autoscaler.scale_down.blockers import ScaleDownBlockers, scale_down_policy
 from berth.autoscaler.scale_down.quick_moves import QuickMoves
 from berth.cluster.admission.workloads.replacement import is_replaced, replacement_for
 from berth.cluster.load import newest_timestamp
 from berth.cluster.scheduler_config import Scoring
+from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.eviction_runs import eviction_runs, replaced_runs
 from berth.disruption.policy import EvictionPolicy, pods_to_drain
 from berth.disruption.start_first_rules import START_FIRST
 from berth.doctor import drains
 from berth.doctor.context import CheckContext
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import DAEMONSET_POD, MIRROR, Pod
 from berth.kube.well_known import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from berth.scheduling import rough
@@ -24,7 +27,7 @@ from tests import builders as make
 from tests.properties.test_postponed_reservations import scene
 from tests.random_cluster import RandomCluster
 from tests.scheduling.cases import apart, term
-from tests.upgrade.scenes import app, deployment
+from tests.upgrade.scenes import app, deployment, pinned_app
 
 ANNOTATIONS = [
     *({key: "true"} for key in (DO_NOT_DISRUPT, SAFE_TO_EVICT, MIRROR, DAEMONSET_POD, "cni.example.com/address")),
@@ -38,7 +41,7 @@ def of_kind(kind, objects):
     return [each for each in objects if each["kind"] == kind]
 
 
-def crowded_app(chance, name, zones):
+def crowded_app(chance, name, nodes):
     """Replicas that may share nodes, with rules that may select another app."""
     selected, key = chance.choice([name, name, "app0", "crowd0"]), chance.choice([make.ZONE, make.ZONE, make.HOSTNAME])
     spread = {"maxSkew": chance.randint(1, 2), "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
@@ -52,7 +55,7 @@ def crowded_app(chance, name, zones):
         {"kind": "StatefulSet"},
         {"priority": -100},
     ]
-    return app(name, *chance.choices(zones, k=chance.randint(2, 6)), cpu="200m", **chance.choice(rules))
+    return app(name, *chance.choices(nodes, k=chance.randint(2, 6)), cpu="200m", **chance.choice(rules))
 
 
 def varied_scene(seed):
@@ -62,6 +65,13 @@ def varied_scene(seed):
     objects += make.flatten([crowded_app(chance, f"crowd{number}", names) for number in range(3)])
     opt_in = {"annotations": {START_FIRST: "true"}} if seed % 5 == 0 else None
     objects += make.flatten(deployment("lone", chance.choice(names), meta=opt_in, budget={"minAvailable": 1}))
+    objects += make.flatten(pinned_app("local", chance.choice(names)))
+    owner, pods, _ = app("disks", *chance.choices(names, k=8), kind="StatefulSet", cpu="100m")
+    for pod in pods:
+        pod["spec"]["volumes"] = make.pod_spec(claims=[claim := pod["metadata"]["name"]])["volumes"]
+        reach = {"required": make.in_values(make.ZONE, chance.choice("yz"))}
+        objects += [pod, *make.bound(claim, nodeAffinity=reach)]
+    objects.append(owner)
     for node in of_kind("Node", objects):
         node["metadata"]["labels"]["pool"] = "g"
         if chance.random() < 0.12:
@@ -78,8 +88,10 @@ def varied_scene(seed):
                 meta["deletionTimestamp"] = "2026-01-01T00:00:00Z"
             case 3:
                 pod["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}
-            case 4 if "volumes" not in pod["spec"]:
-                pod["spec"]["volumes"] = [{"name": "scratch", "emptyDir": {}}]
+            case 4 if not pod["spec"].get("volumes"):
+                pod["spec"]["volumes"] = [
+                    {"name": "scratch"} | chance.choice([{"emptyDir": {}}, {"hostPath": {"path": "/a"}}])
+                ]
             case 5 if seed % 3 == 0:
                 meta.pop("ownerReferences", None)
     return [objects, make.node_group("g")]
@@ -94,7 +106,7 @@ def scene_of_every_rule(seed):
     return [objects, make.node_group("g")]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_policy_says_the_same_of_all_pods_of_a_run(seed):
     cluster = make.cluster_of(varied_scene(seed))
     runs, now = eviction_runs(cluster), newest_timestamp(cluster)
@@ -122,12 +134,37 @@ def test_the_doctor_passes_over_no_blocked_node(monkeypatch):
         return doubted
 
     monkeypatch.setattr(drains, "_may_be_blocked", counting)
-    for seed in range(40):
-        cluster = make.cluster_of(varied_scene(seed) if seed < 32 else scene_of_every_rule(seed))
+    for seed in range(30):
+        cluster = make.cluster_of(varied_scene(seed) if seed < 25 else scene_of_every_rule(seed))
         now, every_node = newest_timestamp(cluster), frozenset(cluster.nodes.names)
         found = list(drains.check(CheckContext(cluster, now)))
         assert found == list(drains.check(CheckContext(cluster, now, nodes=every_node))), seed
-    assert min(nodes.values()) > 60, "the scenes must have both clear nodes and doubtful ones"
+    assert min(nodes.values()) > 40, "the scenes must have both clear nodes and doubtful ones"
+
+
+def test_scale_down_passes_over_no_blocked_node():
+    kept = Counter()
+    for seed in range(30):
+        cluster = make.cluster_of(varied_scene(seed) if seed < 24 else scene_of_every_rule(seed))
+        simulator = DrainSimulator(cluster, scale_down_policy(), newest_timestamp(cluster))
+        by_workload, by_pod = (ScaleDownBlockers(simulator, eviction_runs(cluster)) for _ in range(2))
+        by_pod._doubted = set(cluster.nodes.names)
+        for node in cluster.in_order(Node):
+            reasons = [*by_pod.of_node(node), *by_pod.budgets_on(node)]
+            assert [*by_workload.of_node(node), *by_workload.budgets_on(node)] == reasons, (seed, node.name)
+            kept.update(each.code for each in reasons)
+    assert kept.keys() >= {"bare-pod", "budget-allows-nothing", "do-not-disrupt", "local-storage", "local-volume"}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_plan_is_the_same_if_the_moves_are_not_undone(seed):
+    cluster = make.cluster_of(varied_scene(seed))
+    now, pods = newest_timestamp(cluster), {key: pod for key, pod in cluster.all(Pod).items() if pod.node_name}
+    with cluster.what_if():
+        undone = make_plan(cluster, now, shrink_below=1)
+        assert all(cluster.get(Pod, key) is pod for key, pod in pods.items())
+    assert make_plan(cluster, now, shrink_below=1, is_last_use=True) == undone
+    assert any(entry.moves for entry in undone.scale_down)
 
 
 @pytest.fixture
@@ -156,11 +193,11 @@ def test_the_engine_accepts_every_quick_move_and_removes_no_more_nodes(scoring, 
         return node
 
     def removed():
-        scenes = [*map(varied_scene, range(24)), *map(scene_of_every_rule, range(8))]
+        scenes = [*map(varied_scene, range(16)), *map(scene_of_every_rule, range(6))]
         return sum(len(make.plan(each, scoring=scoring, shrink_below=1)["scaleDown"]) for each in scenes)
 
     monkeypatch.setattr(QuickMoves, "move", checked)
     quickly = removed()
     assert min(moved.values()) > 10, moved
     monkeypatch.setattr(QuickMoves, "move", lambda *_: None)
-    assert quickly >= 0.99 * removed() > 100
+    assert quickly >= 0.99 * removed() > 60

@@ -208,7 +208,8 @@ class Autoscaler:
             needed |= dict.fromkeys(unlinked, Reason("machine-unknown", f"it has no {kind}"))
         unsettled, first = unsettled_in(plan, groups, booting), self._replacements.due or self._removals.unneeded.since
         below = self._settings.removable_below
-        return scale_down(self._cluster, groups, unsettled, needed, now, below, first, policy=self._removals.policy)
+        with self._cluster.what_if():
+            return scale_down(self._cluster, groups, unsettled, needed, now, below, first, policy=self._removals.policy)
 
     def _idle_new_nodes(self, groups: list[Group], booting: dict[str, Template], now: datetime) -> dict[str, str]:
         """By group, a new node that the plan leaves empty. More of its kind would stay empty too."""

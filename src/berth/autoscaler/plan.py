@@ -23,6 +23,7 @@ from berth.cluster.admission.workloads.in_order import held_back_by
 from berth.cluster.owners import owner_ref
 from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
+from berth.kube.objects.karpenter import NodePool
 from berth.kube.objects.node import INSTANCE_TYPE, ZONE, Node
 from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
@@ -55,12 +56,14 @@ def make_plan(
     can_add: Callable[[Template], bool] | None = None,
     schedule: Schedule | None = None,
     with_mix: bool = True,
+    is_last_use: bool = False,
 ) -> Plan:
     """Plans placements and scale-ups, and applies them to the cluster. Call it in a what-if to keep the cluster.
 
     Scale-down is planned only with `shrink_below`, the utilization above which a node stays. `can_add` narrows
     the nodes that groups can deliver. `schedule` is for a caller that has just run `schedule_pending` itself.
-    Without `with_mix`, the plan has no `mix`, which saves finding a lower bound.
+    Without `with_mix`, the plan has no `mix`, which saves finding a lower bound. With `is_last_use` nobody reads the
+    cluster afterwards, which saves putting back the pods that scale-down has moved.
     """
     group_warnings: list[Reason] = []
     groups = find_groups(cluster, group_warnings, now) if groups is None else groups
@@ -76,7 +79,10 @@ def make_plan(
             unsettled, needed = unsettled_in(plan, groups, booting), needed_by(cluster, plan, groups, booting)
             needed = kept_by_karpenter(cluster, groups, now) | needed
             policy = scale_down_policy(delete_empty_dir, start_first)
-            removals = scale_down(cluster, groups, unsettled, needed, now, shrink_below, (), progress, policy)
+            with cluster.what_if() as moves:
+                removals = scale_down(cluster, groups, unsettled, needed, now, shrink_below, (), progress, policy)
+                if is_last_use and not cluster.all(NodePool):  # `removal_warnings` reads the pods of a NodePool's nodes
+                    moves.keep()
             _add_removals(cluster, plan, removals)
             plan.warnings += removal_warnings(cluster, groups, removals.removable, now)
     plan.warnings += group_warnings

@@ -105,6 +105,7 @@ def plan(
             shrink_below=shrink_below,
             delete_empty_dir=delete_empty_dir,
             start_first=start_first,
+            is_last_use=before is None,
         )
     result.warnings[:0] = warnings if scale_down or result.preemptions else for_no_evictions(warnings)
     result.input = source.describe(call)

@@ -10,6 +10,7 @@ from berth.costs.prices import node_price
 from berth.costs.result import PricedNode
 from berth.costs.systems import KnownSystems
 from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.eviction_runs import eviction_runs
 from berth.disruption.policy import EvictionPolicy
 from berth.kube.objects.node import INSTANCE_TYPE, ZONE, Node
 from berth.kube.well_known import is_leaving, is_virtual
@@ -92,7 +93,7 @@ class CurrentNodes:
 
     def _blockers(self) -> dict[str, list[Reason]]:
         """Why each priced node must stay, however much room there is elsewhere."""
-        blockers, kept = ScaleDownBlockers(self.simulator), {}
+        blockers, kept = ScaleDownBlockers(self.simulator, eviction_runs(self.cluster)), {}
         of_group = {group: blockers.of_group(group) for group in self.groups}
         by_pools = kept_by_karpenter(self.cluster, self.groups, self.now)
         for name in self.prices:

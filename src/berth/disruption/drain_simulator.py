@@ -179,6 +179,23 @@ class DrainSimulator:
         of_replacements = self.quota_blockers(node) or self.start_first.blockers(to_evict.pods)
         return [*own, *to_evict.blockers, *self.deletion_blockers(node, fate), *of_replacements]
 
+    def nodes_in_doubt(self, runs: list[list[Pod]], fate: Fate) -> set[str]:
+        """Any other node has no `policy_blockers`, and no pod that asks to start first. `runs` are `eviction_runs`."""
+        cluster, policy, start_first = self.cluster, self.policy, self.start_first
+        doubted = {name for name, node in cluster.all(Node).items() if any(policy.node_blockers(node))}
+        if not fate.keeps_disks:
+            volumes = self._local_volumes = self._local_volumes or LocalVolumes(cluster)
+            doubted.update(name for name, node in cluster.all(Node).items() if any(volumes.blockers(node, [])))
+        for run in runs:
+            if (
+                any(policy.pod_blockers(cluster, run[0], self.now))
+                or (not fate.keeps_disks and any(policy.deletion_blockers(cluster, run[0])))
+                or (cluster.quotas and any(replacement_blocker(cluster, pod) for pod in run))
+                or (start_first.in_use and any(start_first.applies(pod) or start_first.refusal(pod) for pod in run))
+            ):
+                doubted.update(pod.node_name for pod in run)
+        return doubted
+
     def quota_blockers(self, node: str) -> list[Reason]:
         """The node's pods whose replacements a quota would never let be created."""
         pods = self.to_evict(node).pods if self.cluster.quotas and self.policy.heed_quotas else ()

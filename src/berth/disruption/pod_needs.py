@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.cluster.index.arrays import Mask
+from berth.cluster.index.node_info import NodeInfo, SlotUse
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.index.sparse_counter import SparseCounter
 from berth.cluster.state import Cluster
@@ -33,9 +34,9 @@ def needs_engine(cluster: Cluster, pod: Pod) -> bool:
     return bool(has_devices or shape.host_ports or shape.pod_group or pod.pinned_to or pod.refusal)
 
 
-def own_storage(cluster: Cluster, pod: Pod) -> Storage | None:
-    """None unless each volume is a bound claim, and no other running pod could hold the pod to a node by using it."""
-    row, reach, drivers = cluster.nodes.infos[pod.node_name].row, [], []
+def own_storage(cluster: Cluster, pod: Pod, row: int) -> Storage | None:
+    """None unless each volume is a bound claim, and no other running pod could hold the pod to its row by using it."""
+    reach, drivers = [], []
     for source in pod.volumes:
         key = pod.claim_key(source) if source.persistent_volume_claim else None
         claim = cluster.get(PersistentVolumeClaim, key) if key else None
@@ -61,7 +62,15 @@ def able_to_attach(nodes: NodeTable, driver: str, volumes: int) -> Mask:
     return able
 
 
-def avoided_by(cluster: Cluster, pod: Pod) -> list[SparseCounter] | None:
+def can_attach(info: NodeInfo, driver: str, volumes: int) -> bool:
+    """As `able_to_attach`, for one node."""
+    if not info.attach_limits or driver not in info.attach_limits or driver in info.unready_drivers:
+        return False
+    limit, use = info.attach_limits[driver], info.slots.get(driver) or SlotUse()
+    return not use.refused and (limit is None or limit - use.taken >= volumes)
+
+
+def avoided_by(cluster: Cluster, nodes: NodeTable, pod: Pod) -> list[SparseCounter] | None:
     """The pods that it must not share a node with. None if it has affinity, or must avoid more than their nodes."""
     occupancy = cluster.occupancy
     against = occupancy.terms_selecting(pod)
@@ -73,7 +82,7 @@ def avoided_by(cluster: Cluster, pod: Pod) -> list[SparseCounter] | None:
             if term.attracts or term.query.namespace_selector is not None:
                 return None
             terms.append((term, occupancy.matching_pods(term.query)))
-    by_node = all(_is_per_node(cluster.nodes, term.topology_key) for term, _ in terms)
+    by_node = all(_is_per_node(nodes, term.topology_key) for term, _ in terms)
     return [pods for _, pods in terms] if by_node else None
 
 

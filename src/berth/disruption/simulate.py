@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,7 +18,6 @@ from berth.disruption.policy import Fate, pods_to_drain
 from berth.disruption.start_first_rules import no_room_beside
 from berth.kube.objects.node import CORDON, Node, Taint
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.shape import Shape
 from berth.kube.well_known import is_temporary_taint
 from berth.reason import Reason
 from berth.scheduling.choice import place, release
@@ -80,16 +78,25 @@ def simulate_removal(
     cluster = destinations.cluster
     closed = ~destinations.open_nodes() | cluster.nodes.named(*fates)
     mover = _Mover(destinations, closed, stop_early)
-    pods = {pod.key: pod for node in fates for pod in pods_to_drain(cluster, node)} | {pod.key: pod for pod in waiting}
-    if any(_counts_cordons(cluster.as_filtered(pod)) for pod in pods.values()):
+    pods = [pod for node in fates for pod in pods_to_drain(cluster, node)]
+    if waiting:
+        pods = list({pod.key: pod for pod in (*pods, *waiting)}.values())
+    if _count_cordons(cluster, pods):
         for name in (*destinations.cordoned, *fates):
             _cordon(cluster, name)
-    mover.move(sorted(pods.values(), key=partial(_order, destinations)))
+    mover.move(_largest_first(destinations, pods))
     return mover.result
 
 
-def _order(destinations: Destinations, pod: Pod) -> tuple[bool, int, int, str]:
-    return destinations.may_stay_pending(pod), -pod.shape.scored_cpu, -pod.shape.scored_memory, pod.key
+def _largest_first(destinations: Destinations, pods: list[Pod]) -> list[Pod]:
+    """Placeholders come last."""
+    below, may_stay_pending = destinations.placeholders_below, destinations.may_stay_pending
+
+    def order(pod: Pod) -> tuple[bool, int, int, str]:
+        shape = pod.shape
+        return shape.priority < below and may_stay_pending(pod), -shape.scored_cpu, -shape.scored_memory, pod.key
+
+    return sorted(pods, key=order)
 
 
 def possible_nodes(fit: Fit) -> Mask:
@@ -244,9 +251,10 @@ def _cannot_tell(pod: Pod, cause: Reason) -> Reason:
     return Reason("cannot-evaluate", message, pod.ref, "Move the pod yourself, or add what is missing to the input.")
 
 
-def _counts_cordons(shape: Shape) -> bool:
-    """Only these constraints tell a cordoned node from a closed one."""
-    return bool(constraints := shape.spec.topology_spread_constraints) and honour_taints(constraints)
+def _count_cordons(cluster: Cluster, pods: list[Pod]) -> bool:
+    """Only spread constraints that honour taints tell a cordoned node from a closed one."""
+    shapes = map(cluster.as_filtered, pods)
+    return honour_taints([each for shape in shapes for each in shape.spec.topology_spread_constraints])
 
 
 def _cordon(cluster: Cluster, name: str) -> None:

@@ -156,7 +156,7 @@ class SpareRoom:
             nodes &= self._with_slots[driver]
         for resource in shape.requests:
             nodes &= self._spare[resource][1]
-        if (avoided := avoided_by(self._cluster, pod)) is None:
+        if (avoided := avoided_by(self._cluster, self._nodes, pod)) is None:
             return None
         for others in avoided:
             if others not in self._holding:
@@ -184,7 +184,9 @@ class SpareRoom:
 
     def _storage(self, pod: Pod) -> Storage | None:
         is_awaited = self._pending_claims and not self._pending_claims.isdisjoint(pod.claim_keys)
-        return None if is_awaited or len(pod.volumes) > _SPARE_SLOTS else own_storage(self._cluster, pod)
+        if is_awaited or len(pod.volumes) > _SPARE_SLOTS:
+            return None
+        return own_storage(self._cluster, pod, self._nodes.infos[pod.node_name].row)
 
     @cached_property
     def _pending_claims(self) -> set[str]:

@@ -10,7 +10,6 @@ from berth.disruption.eviction_runs import eviction_runs
 from berth.disruption.policy import Fate, pods_to_drain
 from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity, workload_ref
-from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.reason import Patch, Reason, counted
@@ -53,31 +52,19 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
 def _may_be_blocked(upgrade: RolloutContext, names: list[str]) -> list[str]:
     """Leaves out most of the nodes that nothing but a budget blocks. It judges each workload once, and not each pod."""
     cluster, simulator = upgrade.cluster, upgrade.simulator
-    runs, doubted = eviction_runs(cluster), set(upgrade.down)
+    runs = eviction_runs(cluster)
+    doubted = simulator.nodes_in_doubt(runs, Fate.REBOOTED).union(upgrade.down)
     for run in runs:
-        if _may_block(upgrade, run):
+        if run[0].keeps_its_name and upgrade.availability.order_blockers(run):
             doubted.update(pod.node_name for pod in run)
     simulator.start_first.read()
     with cluster.what_if():
         doubted |= upgrade.reserve().nodes_in_doubt(runs)
-    nodes = cluster.all(Node)
     return [
         name
         for name in names
-        if name in doubted
-        or upgrade.settings.fate(upgrade.left[name].max_surge) is not Fate.REBOOTED
-        or any(simulator.policy.node_blockers(nodes[name]))
+        if name in doubted or upgrade.settings.fate(upgrade.left[name].max_surge) is not Fate.REBOOTED
     ]
-
-
-def _may_block(upgrade: RolloutContext, run: list[Pod]) -> bool:
-    cluster, simulator, first = upgrade.cluster, upgrade.simulator, run[0]
-    return bool(
-        any(simulator.policy.pod_blockers(cluster, first, simulator.now))
-        or (first.keeps_its_name and upgrade.availability.order_blockers(run))
-        or (cluster.quotas.of(first.metadata.namespace) and any(replacement_blocker(cluster, pod) for pod in run))
-        or (simulator.start_first.in_use and any(map(simulator.start_first.refusal, run)))
-    )
 
 
 def _pod_of(cluster: Cluster, reason: Reason) -> Pod | None:

@@ -37,12 +37,18 @@ def scale_down_policy(delete_empty_dir: bool = False, start_first: bool = False)
 class ScaleDownBlockers:
     """The eviction policy's blockers, and those that apply only because scale-down can wait.
 
-    It judges the cluster as that stands when this is made.
+    It judges the cluster as that stands when this is made, and has the simulator read every budget before pods move.
     """
 
-    def __init__(self, simulator: DrainSimulator) -> None:
+    def __init__(self, simulator: DrainSimulator, runs: list[list[Pod]]) -> None:
+        """`runs` are the cluster's `eviction_runs`."""
         self._simulator = simulator
-        cluster = self._cluster = simulator.cluster
+        cluster = self.cluster = simulator.cluster
+        pdbs = simulator.pdbs
+        held = (pod.node_name for run in runs if not pdbs.lets_any_go(pdbs.of(run[0])) for pod in run)
+        # Only these nodes' pods are read one by one.
+        self._doubted = simulator.nodes_in_doubt(runs, Fate.DELETED).union(held)
+        simulator.read_before_moving(self._doubted)
         self._selecting = {
             claim.metadata.annotations.get(SELECTED_NODE): claim
             for claim in cluster.in_order(PersistentVolumeClaim)
@@ -75,15 +81,15 @@ class ScaleDownBlockers:
         if claim := self._selecting.get(node.name):
             message = f"claim {claim.key} waits for a volume to be made for it"
             yield Reason("claim-selects-node", message, claim.ref, f"If no pod needs it, remove its {SELECTED_NODE}.")
-        for key in sorted(self._cluster.nominees.get(node.name, ())):
+        for key in sorted(self.cluster.nominees.get(node.name, ())):
             yield Reason("node-needed", f"pod {key} is nominated for it", f"Pod/{key}")
-        for reason in self._simulator.policy_blockers(node.name, Fate.DELETED):
+        for reason in self._simulator.policy_blockers(node.name, Fate.DELETED) if node.name in self._doubted else ():
             yield replace(reason, code=_CODES[reason.code], fix=None) if reason.code in _CODES else reason
 
     def budgets_on(self, node: Node) -> Iterator[Reason]:
         """The PodDisruptionBudgets that allow no eviction from the node now. Scale-down does not wait for them."""
         pdbs, start_first = self._simulator.pdbs, self._simulator.start_first
-        for pod in self._simulator.to_evict(node.name).pods:
+        for pod in self._simulator.to_evict(node.name).pods if node.name in self._doubted else ():
             if pdbs.may_evict(pod) or (start_first.applies(pod) and start_first.may_release_now(pod)):
                 continue
             fix = "If two copies may run at once, use --start-first." if start_first.would_help(pod) else None
@@ -95,7 +101,7 @@ class ScaleDownBlockers:
 
     def upgrade_destinations(self, names: list[str]) -> dict[str, Reason]:
         """Those of the nodes that could take a pod which an upgrade has yet to evict, from whichever pool."""
-        cluster, found = self._cluster, dict[str, Reason]()
+        cluster, found = self.cluster, dict[str, Reason]()
         upgrading = filter(is_in_upgrade, cluster.in_order(Node) if names else ())
         pods = (pod for node in upgrading for pod in self._simulator.to_evict(node.name).pods)
         unexplained = cluster.nodes.named(*names)

@@ -33,7 +33,7 @@ def scale_down(
     progress: Progress = silent,
     policy: EvictionPolicy | None = None,
 ) -> ScaleDownPlan:
-    """Chooses the nodes to remove, and leaves the cluster as it is.
+    """Chooses the nodes to remove. It leaves their pods moved, so call it in a what-if to keep the cluster.
 
     `unsettled` nodes take no pods. `needed` ones stay, as do those whose utilization is above `threshold`. Those in
     `first` are tried first.
@@ -44,7 +44,8 @@ def scale_down(
     result, simulator = ScaleDownPlan(), DrainSimulator(cluster, policy or scale_down_policy(), now)
     runs = eviction_runs(cluster)
     replaced = list(replaced_runs(cluster, runs))
-    candidates = _candidates(simulator, groups, needed, threshold, result, Utilizations(cluster, replaced))
+    blockers, utilizations = ScaleDownBlockers(simulator, runs), Utilizations(cluster, replaced)
+    candidates = _candidates(blockers, utilizations, groups, needed, threshold, result)
     prices = {name: result.groups[name].price_of(cluster.all(Node)[name]) for name in candidates}
     priced = None not in prices.values()
 
@@ -59,27 +60,26 @@ def scale_down(
     deleting = [node.name for group in groups for node in group.members if node.name not in staying]
     reserve = partial(simulator.reserve, deleting, closed=unsettled, to_judge=candidates)
     ordered = sorted(candidates, key=most_wasteful_first)
-    simulator.read_before_moving(set(candidates))
     search = Search(simulator, groups, result, progress)
     if len(ordered) > ALWAYS_SCORED:
         with cluster.what_if():
             untouched = reserve()
             by_sums = search.choose_by_sums(untouched, ordered, candidates)
-        with cluster.what_if():
+        with cluster.what_if() as trial:
             reservations = reserve(closed=[*unsettled, *by_sums], exact=True)
             if not _stranded(untouched, reservations):
                 reservations.move_with(QuickMoves(cluster, replaced).move)
                 search.remove_most(reservations, ordered, by_sums, unsettled)
+                trial.keep()
                 return result
     with cluster.what_if():
         untouched = reserve()
         chosen = search.choose_by_packing(untouched, ordered)
-    with cluster.what_if():
-        reservations = reserve(closed=[*unsettled, *chosen], exact=True)
-        if stranded := _stranded(untouched, reservations):
-            result.kept |= dict.fromkeys(chosen, stranded)
-        else:
-            search.remove_each(reservations, chosen)
+    reservations = reserve(closed=[*unsettled, *chosen], exact=True)
+    if stranded := _stranded(untouched, reservations):
+        result.kept |= dict.fromkeys(chosen, stranded)
+    else:
+        search.remove_each(reservations, chosen)
     return result
 
 
@@ -89,15 +89,15 @@ def _stranded(before: Reservations, after: Reservations) -> list[Reason]:
 
 
 def _candidates(
-    simulator: DrainSimulator,
+    blockers: ScaleDownBlockers,
+    utilizations: Utilizations,
     groups: list[Group],
     needed: Mapping[str, Reason],
     threshold: float,
     result: ScaleDownPlan,
-    utilizations: Utilizations,
 ) -> dict[str, Utilization]:
     """The utilization of each node that can go if its pods fit elsewhere. Enters the others in the result."""
-    cluster, blockers, of_group, candidates = simulator.cluster, ScaleDownBlockers(simulator), {}, {}
+    nodes, of_group, candidates = blockers.cluster.all(Node), {}, {}
     for group in sorted(groups, key=lambda group: group.provided is None):
         reason = blockers.of_group(group)
         for node in group.staying:
@@ -105,7 +105,7 @@ def _candidates(
             if result.groups.setdefault(node.name, group) is group and reason:
                 of_group[node.name] = reason
     for name, group in sorted(result.groups.items()):
-        node, own, utilization = cluster.all(Node)[name], group.options.removable_below, utilizations.of(name)
+        node, own, utilization = nodes[name], group.options.removable_below, utilizations.of(name)
         reasons = [found[name] for found in (of_group, needed) if name in found] + list(blockers.of_node(node))
         if not is_owned_by_autoscaler(node):
             reasons += blockers.budgets_on(node)

@@ -6,34 +6,42 @@ Replicas share the nodes that suit them, and a rank for each of those. A pod tak
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from berth.cluster.admission.workloads.replacement import replacement_for
 from berth.cluster.index.arrays import Floats, Mask, NodeBits, as_mask
+from berth.cluster.index.columns import ALL_SPARE, spare_share
 from berth.cluster.index.node_info import NodeInfo
-from berth.cluster.index.node_table import NodeTable
 from berth.cluster.state import Cluster
-from berth.disruption.pod_needs import NO_STORAGE, able_to_attach, avoided_by, needs_engine, own_storage
+from berth.disruption.pod_needs import (
+    NO_STORAGE,
+    Storage,
+    able_to_attach,
+    avoided_by,
+    can_attach,
+    needs_engine,
+    own_storage,
+)
 from berth.disruption.suitable_nodes import SuitableNodes
 from berth.kube.objects.pod import Pod
 from berth.scheduling import rough
 from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.node_rules import NodeRules, rules_of
 from berth.scheduling.plugins.pod_topology_spread.layout import Layout, honour_taints
-from berth.scheduling.plugins.pod_topology_spread.plugin import hard_layouts, rejected_after_leaving
+from berth.scheduling.plugins.pod_topology_spread.plugin import allowed_after_leaving, hard_layouts
 
-_BARRED = -np.inf
-_TRIES = 8  # to find a node with no replica of the pod
+_BARRED = -1e12  # leaves a node's total negative; that of any node which may take the pod is positive
 
 
-class _Ranking(NamedTuple):
-    """Equal for pods that the same nodes suit, and that prefer the same ones."""
+@dataclass(eq=False, slots=True)
+class _Ranking:
+    """Shared by the pods that the same nodes suit, and that prefer the same ones."""
 
-    suitable: NodeBits
-    rules: NodeRules
+    points: Floats  # before spare room is counted; a fraction breaks ties by name
+    open_nodes: Mask | None = None
+    if_open: Floats | None = None  # the points with all other nodes barred; None if so few are left that all are scored
 
 
 @dataclass(slots=True)
@@ -53,13 +61,14 @@ class QuickMoves:
         """`runs` are `replaced_runs`. Only their pods are moved."""
         self._cluster, self._suitable = cluster, SuitableNodes(cluster)
         self._suitable.refresh()
+        # Each read of `cluster.nodes` writes all columns of the changed nodes. A move needs only their spare share.
+        self._nodes = cluster.nodes
+        self._spare, self._revision = np.zeros(0), -1
+        self._rankings: dict[tuple[NodeBits, NodeRules], _Ranking] = {}
         self._replicas: dict[str, _Replicas] = {}  # by pod
         for run in () if cluster.nominees else runs:
             if replicas := self._read(run[0]):
                 self._replicas |= dict.fromkeys([pod.key for pod in run], replicas)
-        self._points: dict[_Ranking, Floats] = {}
-        self._open: Mask | None = None
-        self._points_if_open: dict[_Ranking, Floats | None] = {}
 
     def move(self, pod: Pod, open_nodes: Mask) -> str | None:
         """Puts the pod's replacement on one of these nodes, which must leave out its own, and returns that node.
@@ -69,22 +78,24 @@ class QuickMoves:
         cluster, key = self._cluster, pod.key
         if (replicas := self._replicas.get(key)) is None or cluster.get(Pod, key) is not pod:
             return None
-        storage = own_storage(cluster, pod) if pod.volumes else NO_STORAGE
-        if storage is None or (points := self._points_on(open_nodes, pod, replicas, storage.reach)) is None:
+        row = self._nodes.infos[pod.node_name].row
+        storage = own_storage(cluster, pod, row) if pod.volumes else NO_STORAGE
+        if storage is None or (points := self._points(pod, replicas, storage.reach, open_nodes)) is None:
             return None
-        nodes, rules = cluster.nodes, replicas.rules
-        weight = -rules.resource_weight if rules.packs else rules.resource_weight
-        total = points + (nodes.columns.spare if weight == 1 else nodes.columns.spare * weight)
-        for driver in filter(None, set(storage.drivers)) if pod.volumes else ():
-            total = np.where(able_to_attach(nodes, driver, storage.drivers.count(driver)), total, _BARRED)
-        for others in (avoided_by(cluster, pod) or ()) if replicas.keeps_apart else ():
+        if self._revision != cluster.revision[Pod]:
+            self._spare = cluster.nodes.columns.spare.astype(np.float64)
+        spare = ALL_SPARE - self._spare if replicas.rules.packs else self._spare
+        total = points + (spare if (weight := replicas.rules.resource_weight) == 1 else spare * weight)
+        for others in (avoided_by(cluster, self._nodes, pod) or ()) if replicas.keeps_apart else ():
             total[others.rows] = _BARRED
         for state, layout in replicas.spread:
-            total = np.where(rejected_after_leaving(state, layout, nodes.infos[pod.node_name].row), _BARRED, total)
-        if (best := _best_with_room(nodes, replicas, total)) is None:
-            return None
-        cluster.upsert(replace(pod, node_name=best.name, phase="Pending", ready=False, started=False))
-        return best.name
+            total *= allowed_after_leaving(state, layout, row)
+        if best := self._best_with_room(replicas, storage, total):
+            cluster.set_pod(key, replace(pod, node_name=best.name, phase="Pending", ready=False, started=False))
+            self._spare[best.row] = spare_share(best)
+            self._spare[row] = spare_share(self._nodes.at(row))
+        self._revision = cluster.revision[Pod]
+        return best.name if best else None
 
     def _read(self, pod: Pod) -> _Replicas | None:
         cluster = self._cluster
@@ -94,7 +105,9 @@ class QuickMoves:
             return None
         against = cluster.occupancy.terms_selecting(pod)
         keeps_apart = bool(against or pod.shape.terms)
-        if keeps_apart and (avoided_by(cluster, pod) is None or not all(term.forbids for term, _ in against)):
+        if keeps_apart and (
+            avoided_by(cluster, self._nodes, pod) is None or not all(term.forbids for term, _ in against)
+        ):
             return None
         shape, spread = cluster.as_filtered(pod), []
         if constraints := shape.spec.topology_spread_constraints:
@@ -104,40 +117,37 @@ class QuickMoves:
             spread = [(state, layout) for layout in hard_layouts(state)]
         return _Replicas(replacement.pod, rules, shape.requests, keeps_apart, spread)
 
-    def _points_on(self, open_nodes: Mask, pod: Pod, replicas: _Replicas, reach: Hashable) -> Floats | None:
-        """The nodes' ranks, before their spare room is added. None if so few suit that the scheduler scores all."""
+    def _points(self, pod: Pod, replicas: _Replicas, reach: Hashable, open_nodes: Mask) -> Floats | None:
         if (ranking := replicas.rankings.get(reach)) is None:
-            ranking = replicas.rankings[reach] = _Ranking(self._suitable.of(pod, reach), replicas.rules)
-        if open_nodes is not self._open:
-            self._open, self._points_if_open = open_nodes, {}
-        if ranking not in self._points_if_open:
-            if ranking not in self._points:
-                self._points[ranking] = _points_of(CycleState(self._cluster, replicas.replacement), ranking)
-            points = np.where(open_nodes, self._points[ranking], _BARRED)
-            is_sampled = np.count_nonzero(points > _BARRED) > rough.ALWAYS_SCORED
-            self._points_if_open[ranking] = points if is_sampled else None
-        return self._points_if_open[ranking]
+            ranking = replicas.rankings[reach] = self._ranking(replicas, self._suitable.of(pod, reach))
+        if ranking.open_nodes is not open_nodes:
+            points = ranking.points + ~open_nodes * _BARRED
+            ranking.open_nodes = open_nodes
+            ranking.if_open = points if np.count_nonzero(points > 0) > rough.ALWAYS_SCORED else None
+        return ranking.if_open
 
+    def _ranking(self, replicas: _Replicas, suitable: NodeBits) -> _Ranking:
+        if (key := (suitable, replicas.rules)) not in self._rankings:
+            state, nodes = CycleState(self._cluster, replicas.replacement), self._nodes
+            points = rough.node_points(state, replicas.rules) - nodes.name_rank / nodes.size
+            self._rankings[key] = _Ranking(np.where(as_mask(suitable, nodes.size), points, _BARRED))
+        return self._rankings[key]
 
-def _points_of(state: CycleState, ranking: _Ranking) -> Floats:
-    """Scores are whole numbers, so a fraction breaks their ties by name."""
-    nodes = state.nodes
-    points = rough.node_points(state, ranking.rules) - nodes.name_rank / nodes.size
-    return np.where(as_mask(ranking.suitable, nodes.size), points, _BARRED)
-
-
-def _best_with_room(nodes: NodeTable, replicas: _Replicas, total: Floats) -> NodeInfo | None:
-    """The best node mostly has room, so all nodes are checked only for a resource that it lacks."""
-    tried: list[int] = []
-    while total[row := int(total.argmax())] > _BARRED:
-        info = nodes.at(row)
-        for resource, amount in replicas.requests.items():
-            if info.free(resource) < amount:
-                total[nodes.columns.free(resource) < amount] = total[row] = _BARRED
-                break
-        else:
-            if replicas.replacement.shape not in info.shapes or row in tried or len(tried) == _TRIES:
+    def _best_with_room(self, replicas: _Replicas, storage: Storage, total: Floats) -> NodeInfo | None:
+        """The best node mostly has room, so all nodes are checked only if it has not."""
+        requests, tried = replicas.requests, list[int]()
+        slots = [(name, storage.drivers.count(name)) for name in storage.drivers if name] if storage.drivers else ()
+        while total[row := int(total.argmax())] > 0:
+            info = self._nodes.at(row)
+            if not info.has_room(requests):
+                total *= rough.with_room(self._cluster.nodes, requests, self._nodes.present)
+                total[row] = _BARRED
+            elif full := [each for each in slots if not can_attach(info, *each)] if slots else ():
+                total *= able_to_attach(self._cluster.nodes, *full[0])
+                total[row] = _BARRED
+            elif replicas.replacement.shape in info.shapes and row not in tried and len(tried) < rough.REPLICA_TRIES:
+                tried.append(row)
+                total[row] -= replicas.rules.beside_replica
+            else:
                 return info
-            tried.append(row)
-            total[row] -= replicas.rules.beside_replica
-    return None
+        return None

@@ -12,6 +12,7 @@ from berth.disruption.policy import Fate
 from berth.disruption.reservations import Reservations
 from berth.disruption.simulate import Removal
 from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
 from berth.kube.well_known import is_owned_by_autoscaler
 from berth.nodegroups.group import Group
 from berth.progress import Progress
@@ -46,17 +47,17 @@ class Search:
         self, simulator: DrainSimulator, groups: list[Group], result: ScaleDownPlan, progress: Progress
     ) -> None:
         self._simulator, self._groups, self._result, self._progress = simulator, groups, result, progress
-        self._sizes = _Sizes(groups)
+        self._sizes, self._pods_before = _Sizes(groups), dict(simulator.cluster.all(Pod))
 
     def choose_by_packing(self, reservations: Reservations, ordered: list[str]) -> list[str]:
-        chosen, sizes, simulator = [], _Sizes(self._groups), self._simulator
+        chosen, sizes = [], _Sizes(self._groups)
         for done, name in enumerate(ordered):
             self._progress("Looking for nodes to remove", done, len(ordered))
             if not (reasons := sizes.at_minimum(name)):
-                removal, reasons = _remove(simulator, reservations, name, pack=True)
+                removal, reasons = self._remove(reservations, name, pack=True)
                 # Packing its first pods may have taken room that only a later one could use.
                 if reasons and removal.moves:
-                    _, reasons = _remove(simulator, reservations, name)
+                    _, reasons = self._remove(reservations, name)
             if reasons:
                 self._result.kept[name] = reasons
             else:
@@ -84,7 +85,7 @@ class Search:
         for done, name in enumerate(names):
             self._progress("Moving the pods of nodes to remove", done, len(names))
             if not (reasons := self._sizes.at_minimum(name)):
-                removal, reasons = _remove(self._simulator, reservations, name)
+                removal, reasons = self._remove(reservations, name)
             if reasons:
                 result.kept[name] = reasons
                 continue
@@ -119,18 +120,15 @@ class Search:
         reservations.reopen(set(left(chosen)).difference(unsettled))
         self.remove_each(reservations, left(ordered))
 
-
-def _remove(
-    simulator: DrainSimulator, reservations: Reservations, node: str, pack: bool = False
-) -> tuple[Removal, list[Reason]]:
-    """Moves all of the node's pods, or else none and returns why."""
-    with reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack) as (trial, removal):
-        if not (reasons := simulator.removal_blockers(removal, Fate.DELETED)):
-            trial.keep()
-    if not reasons or reasons[0].code != "no-room":
-        return removal, reasons[:1]
-    message = reasons[0].message
-    if all(pod.ref != reasons[0].object for pod in simulator.to_evict(node).pods):
-        message = f"it is to take pods from nodes that go, and without it {message}"
-    # The fixes for a lack of room are an upgrade's: nobody adds a node in order to remove one.
-    return removal, [replace(reasons[0], message=message, fix=None)]
+    def _remove(self, reservations: Reservations, node: str, pack: bool = False) -> tuple[Removal, list[Reason]]:
+        """Moves all of the node's pods, or else none and returns why."""
+        with reservations.trial(node, Fate.DELETED, stop_early=True, pack=pack) as (trial, removal):
+            if not (reasons := self._simulator.removal_blockers(removal, Fate.DELETED)):
+                trial.keep()
+        if not reasons or reasons[0].code != "no-room":
+            return removal, reasons[:1]
+        message = reasons[0].message
+        if (pod := self._pods_before.get((reasons[0].object or "").removeprefix("Pod/"))) and pod.node_name != node:
+            message = f"it is to take pods from nodes that go, and without it {message}"
+        # The fixes for a lack of room are an upgrade's: nobody adds a node in order to remove one.
+        return removal, [replace(reasons[0], message=message, fix=None)]

@@ -89,11 +89,11 @@ class PodTopologySpread(Plugin):
         return Reach.ANY_NODE if state.filtered.spec.topology_spread_constraints else Reach.NONE
 
 
-def rejected_after_leaving(state: CycleState, layout: Layout, row: int) -> Mask:
-    """The nodes that one constraint would reject, once the running pod that this one replaces has left its row."""
-    too_many = _too_many(state, layout, row)
-    too_many[0] = True
-    return too_many.take(layout.label.codes)
+def allowed_after_leaving(state: CycleState, layout: Layout, row: int) -> Mask:
+    """The nodes that one constraint would allow, once the running pod that this one replaces has left its row."""
+    allowed = ~_too_many(state, layout, row)
+    allowed[0] = False
+    return allowed.take(layout.label.codes)
 
 
 def _too_many(state: CycleState, layout: Layout, left: int | None = None) -> Mask:
