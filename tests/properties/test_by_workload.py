@@ -29,6 +29,7 @@ from tests.random_cluster import RandomCluster
 from tests.scheduling.cases import apart, term
 from tests.upgrade.scenes import app, deployment, pinned_app
 
+SSD = {"disk": "ssd"}
 ANNOTATIONS = [
     *({key: "true"} for key in (DO_NOT_DISRUPT, SAFE_TO_EVICT, MIRROR, DAEMONSET_POD, "cni.example.com/address")),
     {DO_NOT_DISRUPT: "1h"},
@@ -140,6 +141,32 @@ def test_the_doctor_passes_over_no_blocked_node(monkeypatch):
         found = list(drains.check(CheckContext(cluster, now)))
         assert found == list(drains.check(CheckContext(cluster, now, nodes=every_node))), seed
     assert min(nodes.values()) > 40, "the scenes must have both clear nodes and doubtful ones"
+
+
+def blocked_beside_roomy_nodes(*objects):
+    cluster = make.cluster_of([make.node(f"roomy-{number}") for number in range(30)], *objects)
+    return [each.object for each in drains.check(CheckContext(cluster, newest_timestamp(cluster)))]
+
+
+def ssd_node(name, cpu=4, **fields):
+    return make.node(name, cpu, labels=SSD, **fields)
+
+
+def test_the_doctor_finds_pods_that_each_have_room_but_not_together():
+    nodes = ssd_node("a", 9), ssd_node("b"), ssd_node("c")
+    assert blocked_beside_roomy_nodes(nodes, app("web", "a", "a", "a", cpu=3, nodeSelector=SSD)) == ["Node/a"]
+
+
+def test_the_doctor_finds_an_empty_node_that_is_to_take_the_pod_of_a_leaving_one():
+    leaving = make.node("old", taints=[{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}])
+    nodes = leaving, ssd_node("empty"), ssd_node("small", 1)
+    assert "Node/empty" in blocked_beside_roomy_nodes(nodes, app("web", "old", cpu=3, nodeSelector=SSD))
+
+
+def test_the_doctor_finds_a_pod_that_its_statefulset_would_not_create_again():
+    owner, pods, _ = app("db", "roomy-0", "roomy-1", kind="StatefulSet")
+    pods[0]["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}
+    assert blocked_beside_roomy_nodes(owner, pods) == ["Node/roomy-1"]
 
 
 def test_scale_down_passes_over_no_blocked_node():

@@ -122,7 +122,7 @@ def test_the_plan_is_the_same(seed, monkeypatch):
 
 
 def test_counting_knows_every_plugin():
-    """A new filter whose verdict depends on other pods needs a rule in `SpareRoom`, or must make it give up."""
+    """A new filter that reads other pods needs a rule in `SpareRoom` and `QuickMoves`, or in `needs_engine`."""
     assert sorted(REGISTRY) == [
         *("DynamicResources", "GangScheduling", "ImageLocality", "InterPodAffinity", "NodeAffinity"),
         *("NodeDeclaredFeatures", "NodeName", "NodePorts", "NodeResourcesBalancedAllocation", "NodeResourcesFit"),

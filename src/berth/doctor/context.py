@@ -23,13 +23,20 @@ class CheckContext:
     namespaces: frozenset[str] | None = None
     nodes: frozenset[str] | None = None  # whose drains are simulated
     schedule: Schedule | None = None  # what became of the pending pods, if they have been placed already
+    _in_order: tuple[int, list[Pod]] = field(init=False, repr=False, default_factory=lambda: (-1, []))
 
     def pods(self) -> list[Pod]:
         """The pods of `namespaces`, in order."""
         if self.namespaces is None:
-            return self.cluster.in_order(Pod)
+            return self.all_pods()
         pods = (pod for name in self.namespaces for pod in self.cluster.pods.in_namespace(name, ()))
         return sorted(pods, key=lambda pod: pod.key)
+
+    def all_pods(self) -> list[Pod]:
+        """In order. Checks share the list until a pod changes."""
+        if self._in_order[0] != (revision := self.cluster.revision[Pod]):
+            self._in_order = revision, self.cluster.in_order(Pod)
+        return self._in_order[1]
 
     def pods_by_workload(self, wanted: Callable[[Pod], bool]) -> dict[str, list[Pod]]:
         """The wanted pods of `namespaces`, in order, by their workload. A pod with no controller stands for itself."""

@@ -7,7 +7,6 @@ from berth.cluster.released_pods import as_given_back, ownership_patch, release_
 from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.node import Node
-from berth.kube.objects.pod import Pod
 from berth.kube.well_known import is_leaving
 from berth.reason import Patch
 
@@ -16,7 +15,7 @@ _LONGEST_START = timedelta(minutes=30)
 
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
-    for pod in cluster.in_order(Pod):
+    for pod in check_context.all_pods():
         if (release := release_of(pod)) is None or pod.terminating:
             continue
         node = cluster.get(Node, pod.node_name)

@@ -69,9 +69,9 @@ def unread_silences(passed_over: Iterable[Sourced]) -> Iterator[Reason]:
 def _annotated_objects(check_context: CheckContext) -> dict[str, Labels]:
     stored = (each for kind in REGISTRY.kinds for each in check_context.cluster.all(kind).values())
     return {
-        each.ref: each.metadata.annotations
+        each.ref: annotations
         for each in (*stored, *(decision.resolved.workload for decision in check_context.fleet))
-        if any(key.startswith(_PREFIX) for key in each.metadata.annotations)
+        if (annotations := each.metadata.annotations) and any(key.startswith(_PREFIX) for key in annotations)
     }
 
 

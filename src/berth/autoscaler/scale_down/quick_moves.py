@@ -78,8 +78,7 @@ class QuickMoves:
         cluster, key = self._cluster, pod.key
         if (replicas := self._replicas.get(key)) is None or cluster.get(Pod, key) is not pod:
             return None
-        row = self._nodes.infos[pod.node_name].row
-        storage = own_storage(cluster, pod, row) if pod.volumes else NO_STORAGE
+        storage = own_storage(cluster, pod, self._row_of(pod)) if pod.volumes else NO_STORAGE
         if storage is None or (points := self._points(pod, replicas, storage.reach, open_nodes)) is None:
             return None
         if self._revision != cluster.revision[Pod]:
@@ -89,13 +88,15 @@ class QuickMoves:
         for others in (avoided_by(cluster, self._nodes, pod) or ()) if replicas.keeps_apart else ():
             total[others.rows] = _BARRED
         for state, layout in replicas.spread:
-            total *= allowed_after_leaving(state, layout, row)
+            total *= allowed_after_leaving(state, layout, self._row_of(pod))
         if best := self._best_with_room(replicas, storage, total):
             cluster.set_pod(key, replace(pod, node_name=best.name, phase="Pending", ready=False, started=False))
-            self._spare[best.row] = spare_share(best)
-            self._spare[row] = spare_share(self._nodes.at(row))
+            self._spare[best.row] = spare_share(best)  # the node that it left goes, or else the move is undone
         self._revision = cluster.revision[Pod]
         return best.name if best else None
+
+    def _row_of(self, pod: Pod) -> int:
+        return self._nodes.infos[pod.node_name].row
 
     def _read(self, pod: Pod) -> _Replicas | None:
         cluster = self._cluster

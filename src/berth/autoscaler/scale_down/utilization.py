@@ -36,7 +36,7 @@ class Utilizations:
         shares = [amount / info.allocatable[name] for name, amount in asked.items() if info.allocatable.get(name)]
         limits = (info.attach_limits or {}).items()
         shares += [info.slots[driver].taken / limit for driver, limit in limits if limit and driver in info.slots]
-        shares += device_shares(self._cluster, node, [pod for pod in info.pods.values() if id(pod) in counted]).values()
+        shares += device_shares(self._cluster, node, (pod for pod in info.pods.values() if id(pod) in counted)).values()
         return Utilization(min(max(shares, default=0), 1), asked)
 
 
