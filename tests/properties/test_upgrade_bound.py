@@ -53,7 +53,7 @@ def scene(seed, size):
 
 
 def in_order(order):
-    return Strategy("fixed", lambda _, names: sorted(names, key=order.index), fills_idle_slots=True)
+    return Strategy("fixed", lambda work: sorted(work.names, key=order.index), fills_idle_slots=True)
 
 
 def assert_none_beats_the_bound(cluster, settings, strategies):

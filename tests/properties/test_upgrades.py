@@ -122,7 +122,7 @@ def test_fastest_is_close_to_the_best_of_all_orders_and_none_beats_the_bound(see
     scene = Scene(seed, 5)
     cluster, settings = make.cluster_of(scene.manifests), Settings(max_unavailable=Caps.parse(["2"]), times=TIMES)
     orders = [
-        Strategy("fixed", lambda _, names, order=order: sorted(names, key=order.index))
+        Strategy("fixed", lambda work, order=order: sorted(work.names, key=order.index))
         for order in permutations(scene.zones)
     ]
     every = [simulate(cluster, settings, order, silent) for order in orders]

@@ -1,5 +1,7 @@
 """Pools that share nothing do not hold each other up, and the long and the hard drains start early."""
 
+from dataclasses import replace
+
 import pytest
 
 from berth.disruption.drain_simulator import DrainSimulator
@@ -8,6 +10,7 @@ from berth.disruption.postponed_reservations import PostponedReservations
 from berth.upgrade.drain_times import DrainTimes
 from berth.upgrade.instructions import Cordon
 from berth.upgrade.pools import find_pools
+from berth.upgrade.remaining_work import RemainingWork
 from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.strategies.fastest import longest_first
 from tests import builders as make
@@ -99,7 +102,7 @@ def test_a_budget_whose_pods_are_slow_to_come_back_starts_first():
     slow = app("slow", "y", "z", kind="StatefulSet", budget=budget, terminationGracePeriodSeconds=200)
     simulator = DrainSimulator(make.cluster_of(nodes(*"abcyz"), quick, slow), EvictionPolicy(), Settings.start)
     pools = dict.fromkeys("abcyz", *find_pools(simulator.cluster, Settings()))
-    assert longest_first(DrainTimes(simulator, TIMES, pools), list("abcyz")) == list("yzabc")
+    assert longest_first(RemainingWork(DrainTimes(simulator, TIMES, pools), list("abcyz"))) == list("yzabc")
 
 
 @pytest.mark.parametrize("profile", ["fastest", "least-disruption", "zone-by-zone"])
@@ -125,3 +128,19 @@ def test_a_slot_stays_idle_for_a_short_time_rather_than_move_a_slow_pod_twice():
 def test_a_workload_with_no_budget_whose_pods_take_turns_starts_first():
     result = outcome(nodes(*"abcxyz", "stays"), app("web", *"xyz"), cap=1, only=frozenset("abcxyz"))
     assert list(steps(result))[:3] == list("xyz")
+
+
+def test_the_budget_that_takes_longest_gets_a_slot_before_it_has_recovered():
+    web, others = [f"w{number:02}" for number in range(12)], [f"x{number}" for number in range(8)]
+    scene = [nodes(*web, *others, "stays", cpu=32), app("web", *web, budget={"maxUnavailable": 1})]
+    result = outcome(scene, cap=3, only=frozenset(web + others), times=replace(TIMES, ready=200))
+    # Giving each free slot to a node that can drain at once would take 2,960 seconds.
+    assert (result["orderOf"], result["lowerBoundSeconds"], result["seconds"]) == ("fastest", 2530, 2630)
+
+
+@pytest.mark.parametrize(("cpu", "started"), [(8, "ay"), (16, "yz")])
+def test_two_slow_pods_do_not_count_on_the_same_room_of_an_updated_node(cpu, started):
+    slow = [app(name, name, kind="StatefulSet", cpu=5, terminationGracePeriodSeconds=1800) for name in "yz"]
+    scene = [nodes(*"abcyz", cpu=64), nodes("updated", cpu=cpu), slow]
+    result = outcome(scene, profile="zone-by-zone", cap=2, only=frozenset("abcyz"))
+    assert [name for name, (start, _, _) in steps(result).items() if start == 0] == list(started)

@@ -28,9 +28,9 @@ def rollout_of(*manifests, cap="1", **settings):
 def counted_ranking():
     sortings = []
 
-    def backwards(_, names):
-        sortings.append(len(names))
-        return sorted(names, reverse=True)
+    def backwards(work):
+        sortings.append(len(work.names))
+        return sorted(work.names, reverse=True)
 
     simulator = DrainSimulator(make.cluster_of(nodes(*NAMES)), EvictionPolicy(), Settings.start)
     return Ranking(DrainTimes(simulator, Times(), {}), Strategy("test", backwards)), sortings

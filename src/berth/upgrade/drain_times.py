@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from berth.cluster.index.arrays import Floats, Ints, NodeBits, as_bits
+from berth.cluster.index.arrays import Floats, NodeBits, as_bits
 from berth.cluster.owners import workload_of
 from berth.cluster.state import Cluster
 from berth.disruption.availability import spare_without_budget
@@ -62,7 +62,7 @@ class DrainTimes:
         self.simulator, self.times, self.pools = simulator, times, pools
         self._spare: dict[Limit, int] = {}  # by workload
         self._numbers: dict[Limit, int] = {}
-        self._limits: list[Limit] = []  # by number
+        self.limits: list[Limit] = []  # by number
         self._ready = ReadyTimes(simulator.cluster, times.ready)
         self._of_replicas = WeakKeyDictionary[DrainFacts, _Eviction]()
         self._known: dict[str, tuple[PodsToEvict, DrainTime]] = {}
@@ -83,9 +83,6 @@ class DrainTimes:
             return self._spare[limit]
         status = self.simulator.pdbs.status(limit)
         return max(status.expected - status.desired, 1)
-
-    def at_once_by_number(self, numbers: Ints) -> Floats:
-        return np.array([self.at_once(self._limits[number]) for number in numbers.tolist()], np.float64)
 
     def room_at_risk(self, node: str, outdated: set[str]) -> RoomAtRisk:
         """Judged by the node's largest pod with a volume."""
@@ -117,7 +114,7 @@ class DrainTimes:
                 recoveries[limit].append(known.recovery)
         stopping, shortest = max(graces, default=0), min(graces, default=0)
         rows: list[tuple[int, int, float]] = [(limit, len(each), sum(each)) for limit, each in recoveries.items()]
-        in_turns = ((self._limits[limit], each) for limit, each in recoveries.items() if len(each) > 1)
+        in_turns = ((self.limits[limit], each) for limit, each in recoveries.items() if len(each) > 1)
         waiting = max(((len(each) - 1) // self.at_once(limit) * each[0] for limit, each in in_turns), default=0)
         instances = sorted(simulator.operators.exclusive_instances(to_evict.of_operators))
         rows += [(self._number(_OPERATOR + instance), 1, stopping + self.times.node) for instance in instances]
@@ -129,8 +126,8 @@ class DrainTimes:
 
     def _number(self, limit: Limit) -> int:
         if (number := self._numbers.get(limit)) is None:
-            number = self._numbers[limit] = len(self._limits)
-            self._limits.append(limit)
+            number = self._numbers[limit] = len(self.limits)
+            self.limits.append(limit)
         return number
 
     def _workload_limit(self, pod: Pod) -> tuple[Limit, ...]:

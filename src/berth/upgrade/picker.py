@@ -70,6 +70,9 @@ class Picker:
         # The replacements that are starting will each give their budget a disruption back.
         starting = context.availability.starting() if self._strategy.fills_idle_slots else ()
         recovering = Counter(key for pod in starting for key in self._simulator.pdbs.of(pod))
+        # A budget that the upgrade's end waits for must not stand idle for want of a slot.
+        for key in ranking.work.bottlenecks.intersection(recovering) if recovering else ():
+            self._promised[key] -= recovering.pop(key)
         with context.cluster.what_if():
             starts = list(self._those_that_can_drain(tiers, slow_pods))
             if recovering:
@@ -113,7 +116,7 @@ class Picker:
         """A node whose slow pod would move twice gives way: first to a node that could take the pod, then to any."""
         held_back = []
         for name in candidates:
-            if pods.would_move_twice(name, self._fate(name)):
+            if pods.would_move_twice(name, self._fate(name), self._started):
                 held_back.append(name)
                 yield from islice(self._in_turn(pods.to_update_first(name, names, self._started), _RETRIES_IN_ORDER), 1)
             elif start := self._try(name):

@@ -7,6 +7,7 @@ from berth.errors import InputError
 from berth.kube.objects.meta import KubeObject
 from berth.kube.objects.node import Node
 from berth.upgrade.drain_times import DrainTimes
+from berth.upgrade.remaining_work import RemainingWork
 from berth.upgrade.strategies.strategy import Strategy
 
 _ORDER = "berth.dev/upgrade-order"
@@ -34,6 +35,7 @@ class Ranking:
 
     def __init__(self, drains: DrainTimes, strategy: Strategy) -> None:
         self.drains, self._strategy = drains, strategy
+        self.work = RemainingWork(drains, [])  # as of the last sorting
         self._tiers: list[list[str]] = []
         self._ranked: set[str] = set()
 
@@ -49,7 +51,8 @@ class Ranking:
         gone = len(self._ranked) - len(names)
         if len(names) <= _ALWAYS_AFRESH or gone >= _STALE_SHARE * len(names) or not names <= self._ranked:
             nodes, tiers = self.drains.simulator.cluster.all(Node), defaultdict(list)
-            for name in self._strategy.order(self.drains, sorted(names)):
+            self.work = RemainingWork(self.drains, sorted(names))
+            for name in self._strategy.order(self.work):
                 tiers[0 if self._strategy.vendor else tier(nodes[name])].append(name)
             self._tiers, self._ranked = [tiers[each] for each in sorted(tiers)], names
         return [left for each in self._tiers if (left := list(filter(names.__contains__, each)))]

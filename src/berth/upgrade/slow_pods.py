@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
-from berth.cluster.index.arrays import NodeBits, as_bits
+import numpy as np
+
+from berth.cluster.index.arrays import Mask, NodeBits, as_bits, as_mask
 from berth.disruption.drain import grace
 from berth.disruption.policy import Fate, must_leave
 from berth.disruption.postponed_reservations import PostponedReservations
@@ -28,6 +30,9 @@ class SlowPods:
         self._left, self._reservations = left, reservations
         infos = self._cluster.nodes.infos
         self._on_active = {name: list(infos[name].pods.values()) if name in infos else [] for name in active}
+        columns = self._cluster.nodes.columns
+        self._free = np.array([columns.free("cpu"), columns.free("memory")], np.float64).clip(min=0)
+        self._requested = columns.load[2:4].copy()
         self._failures = Counter[NodeBits]()
         self._asked_for: set[NodeBits] = set()
 
@@ -42,15 +47,33 @@ class SlowPods:
             for name, pods in self._on_active.items()
         }
 
-    def would_move_twice(self, node: str, fate: Fate) -> bool:
+    @cached_property
+    def _updated(self) -> Mask:
+        """Or in progress, or not to be updated at all."""
+        return ~self._cluster.nodes.named(*self._left)[: self._free.shape[1]]
+
+    def would_move_twice(self, node: str, fate: Fate, started: Collection[str]) -> bool:
         """Whether the node's pods do not all fit on updated nodes. The slow one may be the last to be placed."""
         if fate is Fate.SURGED or not (destinations := self._destinations(node)):
             return False
-        if self._failures[destinations] >= _MOST_TRIES:
+        if self._failures[destinations] >= _MOST_TRIES or self._is_room_taken(node, destinations, started):
             return True
         removal = self._reservations().outcome(node, fate, self._outdated)
         self._failures[destinations] += (moves_twice := bool(removal.unplaced or removal.new_nodes))
         return moves_twice
+
+    def _is_room_taken(self, node: str, destinations: NodeBits, started: Collection[str]) -> bool:
+        """Whether the updated destinations lack the CPU or memory for this node and for those that have started.
+
+        The simulation does not show that. It keeps room for the drains under way on any node, whereas the soft taint
+        sends their pods to the updated ones.
+        """
+        nodes, size = self._cluster.nodes, len(self._updated)
+        among = as_mask(destinations & ((1 << size) - 1), size)
+        if not (leaving := among & nodes.named(*started)[:size]).any():
+            return False
+        needed = self._requested[:, leaving].sum(axis=1) + self._requested[:, nodes.infos[node].row]
+        return bool((needed > self._free[:, among & self._updated & ~leaving].sum(axis=1)).any())
 
     def to_update_first(self, node: str, names: list[str], started: Collection[str]) -> list[str]:
         """Those of `names` that could take the node's slow pod, quickest first.

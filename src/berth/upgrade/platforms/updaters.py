@@ -7,11 +7,11 @@ from berth.cluster.state import Cluster
 from berth.errors import InputError
 from berth.kube.objects.node import Node
 from berth.nodegroups.providers.karpenter.budgets import NodeBudget
-from berth.upgrade.drain_times import DrainTimes
 from berth.upgrade.platforms.commands import Change
 from berth.upgrade.platforms.pool_settings import PoolSettings
 from berth.upgrade.platforms.table import PLATFORMS, Platform, own_name, platform_of
 from berth.upgrade.pools import Pool
+from berth.upgrade.remaining_work import RemainingWork
 from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.strategies.strategy import Strategy
 from berth.upgrade.strategies.zone_age import by_zone_and_age
@@ -65,9 +65,10 @@ def as_strategy(updaters: list[Updater], settings: Settings) -> tuple[Settings, 
     name = next(name for name in PLATFORMS if any(each.platform.name == name for each in updaters))
     by_zone = {node for each in updaters if each.platform.by_zone for node in each.pool.targets}
 
-    def order(times: DrainTimes, names: list[str]) -> list[str]:
+    def order(work: RemainingWork) -> list[str]:
         """Where no order is published, names stand in."""
-        return by_zone_and_age(times, [*by_zone.intersection(names)]) + sorted(set(names) - by_zone)
+        zonal = RemainingWork(work.drains, [*by_zone.intersection(work.names)])
+        return by_zone_and_age(zonal) + sorted(set(work.names) - by_zone)
 
     pools = {each.pool.name: each.settings for each in updaters}
     # A Karpenter pool needs a slot even if its budgets allow nothing, since a pool with none is an input error.

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from berth.upgrade.drain_times import DrainTimes
+from berth.upgrade.remaining_work import RemainingWork
 from berth.upgrade.vendor import Vendor
 
-Order = Callable[[DrainTimes, list[str]], list[str]]
+Order = Callable[[RemainingWork], list[str]]
 """Sorts the nodes that are left."""
 
 
