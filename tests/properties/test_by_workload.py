@@ -148,13 +148,13 @@ def blocked_beside_roomy_nodes(*objects):
     return [each.object for each in drains.check(CheckContext(cluster, newest_timestamp(cluster)))]
 
 
-def ssd_node(name, cpu=4, **fields):
-    return make.node(name, cpu, labels=SSD, **fields)
+def ssd_node(name, cpu=8):
+    return make.node(name, cpu, labels=SSD)
 
 
 def test_the_doctor_finds_pods_that_each_have_room_but_not_together():
-    nodes = ssd_node("a", 9), ssd_node("b"), ssd_node("c")
-    assert blocked_beside_roomy_nodes(nodes, app("web", "a", "a", "a", cpu=3, nodeSelector=SSD)) == ["Node/a"]
+    nodes = ssd_node("a", 15), ssd_node("b"), ssd_node("c")
+    assert blocked_beside_roomy_nodes(nodes, app("web", "a", "a", "a", cpu=5, nodeSelector=SSD)) == ["Node/a"]
 
 
 def test_the_doctor_finds_an_empty_node_that_is_to_take_the_pod_of_a_leaving_one():
