@@ -16,6 +16,7 @@ from berth.kube.objects.node import CORDON, Node, Taint
 from berth.scheduling import rough
 from berth.scheduling.choice import best_row
 from berth.scheduling.engine import evaluate
+from berth.scheduling.replica_series import ReplicaSeries
 from berth.scheduling.rough_series import RoughSeries
 from tests import builders as make
 from tests.random_cluster import RandomCluster
@@ -76,6 +77,25 @@ def test_a_series_chooses_as_for_each_pod_by_itself(seed):
             )
             chosen += 1
     assert chosen
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_replicas_get_the_verdicts_that_each_gets_by_itself(seed):
+    cluster, chance, shared = random_cluster(seed), random.Random(seed), 0
+    series, last = ReplicaSeries(cluster), None
+    for original in list(cluster.pending.values())[:40]:
+        for number in range(5):
+            if chance.random() < 0.1:
+                churn(cluster, chance)
+            pod = replace(original, metadata=replace(original.metadata, name=f"{original.name}-{number}"))
+            fit, plain = series.evaluate(pod), evaluate(cluster, pod)
+            assert [fit.reasons_on(row) for row in range(12)] == [plain.reasons_on(row) for row in range(12)]
+            row = best_row(fit)
+            assert row == best_row(plain)
+            shared, last = shared + (fit.rejections is last), fit.rejections
+            if row is not None and chance.random() < 0.8:
+                series.place(fit, row)
+    assert shared
 
 
 def test_the_rough_choice_heeds_soft_taints_then_replicas_then_room():

@@ -34,12 +34,13 @@ from berth.nodegroups.upcoming import booting_nodes
 from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
 from berth.scheduling.batch import Schedule, schedule_pending
-from berth.scheduling.engine import describe, evaluate
+from berth.scheduling.engine import describe
 from berth.scheduling.framework import NO_NODES
 from berth.scheduling.plugins.gang_scheduling import DOES_NOT_FIT, gang_of
 from berth.scheduling.preemption import awaits_victims
 from berth.scheduling.queue_sort import queue_key
 from berth.scheduling.registry import profile_of
+from berth.scheduling.replica_series import ReplicaSeries
 
 
 def make_plan(
@@ -174,11 +175,13 @@ def _add_removals(cluster: Cluster, plan: Plan, scale_down_plan: ScaleDownPlan) 
 
 def _diagnose(cluster: Cluster, schedule: Schedule, progress: Progress) -> tuple[dict[str, Pending], list[Pod]]:
     """The reasons for each pod that is still pending, and those of the pods that a new node could help."""
-    pending, unschedulable = {}, []
+    pending, unschedulable, series = {}, [], ReplicaSeries(cluster)
+    rejections, summary = None, list[Reason]()
     for done, pod in enumerate(sorted(cluster.pending.values(), key=queue_key)):
         progress("Working out reasons", done, len(cluster.pending))
-        fit = evaluate(cluster, pod)
-        reasons = fit.summary()
+        if (fit := series.evaluate(pod)).rejections is not rejections:  # replicas share theirs
+            rejections, summary = fit.rejections, fit.summary()
+        reasons = list(summary)
         message = describe(reasons, len(cluster.nodes.names))
         if fit.feasible.any() and (short := schedule.short_gangs.get(pod.shape.pod_group)):
             reasons, message = [short], short.message

@@ -80,7 +80,7 @@ def check(
         scheduler=scheduler_settings_from(call.params),
     )
     with ProgressLine() as progress:
-        cluster, warnings = source.read_cluster(progress)
+        cluster, warnings = source.read_cluster(progress, keeps_documents=True)
         now = now or source.time_of(cluster)
         result = check_change(cluster, source.workload_documents, warnings, change, now, not no_scale_up, progress)
     result.change, result.input = list(map(printable_path, paths or ())), source.describe(call)

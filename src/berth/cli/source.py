@@ -61,7 +61,7 @@ class Source:
         self._files, self._target = files or [], target or Target()
         self._scope, self._management = scope or Scope(), management or Management()
         self._snapshot_of: list[str] = []
-        self.workload_documents: dict[str, Sourced] = {}  # known once the cluster is read
+        self.workload_documents: dict[str, Sourced] = {}  # known once the cluster is read with `keeps_documents`
 
     @classmethod
     def of(cls, call: typer.Context, management: Management | None = None) -> "Source":
@@ -110,10 +110,10 @@ class Source:
         return self._scope.apply(("the cluster", document) for document in documents)
 
     def read_cluster(
-        self, progress: Progress = silent, others: list[Sourced] | None = None
+        self, progress: Progress = silent, others: list[Sourced] | None = None, keeps_documents: bool = False
     ) -> tuple[Cluster, list[Reason]]:
         with _collector_paused():
-            inventory = Inventory(self.scheduler_flags)
+            inventory = Inventory(self.scheduler_flags, keeps_documents)
             self.workload_documents = inventory.workload_documents
             documents = self.documents(inventory, progress, add_all=inventory.add_all)
             cluster, warnings = cluster_from(documents, inventory, self._scope, others, progress)

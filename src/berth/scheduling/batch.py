@@ -13,13 +13,14 @@ from berth.kube.objects.pod import Pod
 from berth.kube.objects.pod_group import PodGroup
 from berth.progress import Progress, silent
 from berth.reason import Reason
-from berth.scheduling.choice import best_row, place, release
+from berth.scheduling.choice import best_row, release
 from berth.scheduling.engine import Fit, evaluate
 from berth.scheduling.framework import Filters, Plugin
 from berth.scheduling.plugins.gang_scheduling import does_not_fit, gang_of
 from berth.scheduling.preemption import Preemptor
 from berth.scheduling.queue_sort import in_queue_order, queue_key
 from berth.scheduling.registry import profile_of
+from berth.scheduling.replica_series import ReplicaSeries
 from berth.scheduling.rough import ALWAYS_SCORED, rough_row
 from berth.scheduling.victims import Eviction, importance
 
@@ -60,7 +61,7 @@ class _Batch:
 
     def __init__(self, cluster: Cluster, roughly: bool) -> None:
         self._cluster, self._roughly = cluster, roughly
-        self._preemptor = Preemptor(cluster)
+        self._preemptor, self._series = Preemptor(cluster), ReplicaSeries(cluster)
         # By pod and plugin, the objects that were changed to place the pod, as they were before.
         self._before_reserving: defaultdict[str, dict[Plugin, list[KubeObject]]] = defaultdict(dict)
         self._tried_in_gang: set[str] = set()  # pods that were tried with their gang, before their own turn came
@@ -98,7 +99,7 @@ class _Batch:
             schedule.short_gangs[gang] = does_not_fit(cluster, gang, len(fitted), "the nodes have")
 
     def _place(self, pod: Pod) -> bool:
-        fit = evaluate(self._cluster, pod)
+        fit = self._series.evaluate(pod)
         is_rough = self._roughly and int(np.count_nonzero(fit.feasible)) > ALWAYS_SCORED
         row = rough_row(fit, resources_only=True) if is_rough else best_row(fit)
         if row is None and release(fit):
@@ -114,7 +115,7 @@ class _Batch:
         for plugin in fit.plugins.reservers:
             if writes := plugin.reserve(fit.state, row):
                 self._before_reserving[pod.key][plugin] = [self._cluster.all(type(each))[each.key] for each in writes]
-        self.schedule.placed[pod.key] = place(fit, row)
+        self.schedule.placed[pod.key] = self._series.place(fit, row)
         self._preemptor.forget_failures()
         self.freed_capacity |= bool(pod.nominated_node)  # what was kept for it on its nominated node may be free now
         return True

@@ -15,8 +15,9 @@ from berth.kube.objects.node import HOSTNAME
 from berth.kube.objects.pod import Pod
 from berth.nodegroups.builder import NodeBuilder
 from berth.nodegroups.template import Template
-from berth.scheduling.choice import best_row, place
+from berth.scheduling.choice import best_row
 from berth.scheduling.engine import Fit, evaluate
+from berth.scheduling.replica_series import ReplicaSeries
 from berth.scheduling.signature import pod_signature
 
 
@@ -27,6 +28,7 @@ class Search:
         self, cluster: Cluster, builder: NodeBuilder, pod_groups: PodGroups, scale_up_plan: ScaleUpPlan
     ) -> None:
         self._cluster = cluster
+        self._series = ReplicaSeries(cluster)
         self._builder = builder
         self._pod_groups = pod_groups
         self._plan = scale_up_plan
@@ -122,7 +124,7 @@ class Search:
         return self._growable
 
     def _evaluate(self, pod: Pod, sharers: list[Pod]) -> Fit:
-        fit = evaluate(self._cluster, pod)
+        fit = self._series.evaluate(pod)
         if sharers:
             fit.feasible = fit.feasible & nodes_fitting_all(self._cluster, sharers)
         return fit
@@ -151,7 +153,7 @@ class Search:
 
     def _place(self, fit: Fit, row: int) -> None:
         pod = fit.state.pod
-        self._plan.placed[pod.key] = place(fit, row)
+        self._plan.placed[pod.key] = self._series.place(fit, row)
         self._ruled_out.clear()
         for constraint in fit.state.filtered.spec.topology_spread_constraints:
             if constraint.when_unsatisfiable == "DoNotSchedule" and constraint.topology_key != HOSTNAME:

@@ -14,7 +14,7 @@ from berth.cluster.index.columns import Columns
 from berth.cluster.index.label_column import LabelColumn
 from berth.cluster.index.memo import Memo
 from berth.cluster.index.node_info import NodeInfo
-from berth.cluster.index.sparse_counter import SparseCounters
+from berth.cluster.index.sparse_counter import SparseCounter, SparseCounters
 from berth.kube.objects.node import Node, Taint
 from berth.kube.objects.shape import Shape
 from berth.kube.quantity import scheduler_units
@@ -39,7 +39,7 @@ class NodeTable:
         self.names: list[str] = []  # of the nodes that exist, sorted
         self.memo = Memo(2048)  # cleared when any node comes, goes, or changes labels, taints, images or features
         self.label_memo = Memo(4096)  # likewise, but not when a node only changes its taints or is cordoned
-        self.images: SparseCounters[str] = SparseCounters()  # each image's size on the nodes that hold it
+        self._images: SparseCounters[str] | None = None
         self._offered: set[str] = set()  # the resources that any node has, or has had
         self._label_keys: set[str] = set()  # likewise
         self._by_row: list[NodeInfo] = []
@@ -114,9 +114,10 @@ class NodeTable:
             return
         self.memo.clear()
         self._label_keys.update(node.metadata.labels if node else ())
-        if not (old and node and old.status.images == node.status.images):
-            self._count_images(old, info.row, -1)
-            self._count_images(node, info.row, 1)
+        if self._images is not None and not (old and node and old.status.images == node.status.images):
+            for each, change in ((old, -1), (node, 1)):
+                for image, size in _image_sizes(each).items():
+                    self._images.add(image, info.row, change * size)
         for key, (column, read) in list(self._label_columns.items()):
             column.set(info.row, read(node) if node else None)
             if len(column.values) > 2 * self.size:
@@ -124,10 +125,16 @@ class NodeTable:
         if (old is None) != (node is None):
             self._rank_name(info)
 
-    def _count_images(self, node: Node | None, row: int, change: int) -> None:
-        sizes = {name: image.size_bytes for image in (node.status.images if node else ()) for name in image.names}
-        for name, size in sizes.items():
-            self.images.add(name, row, change * max(size, 1))
+    @property
+    def images(self) -> SparseCounters[str]:
+        """Each image's size on the nodes that hold it."""
+        if self._images is None:
+            sizes = defaultdict[str, dict[int, int]](dict)
+            for row, info in enumerate(self._by_row):
+                for name, size in _image_sizes(info.node).items():
+                    sizes[name][row] = size
+            self._images = SparseCounters({name: SparseCounter(by_row) for name, by_row in sizes.items()})
+        return self._images
 
     def _rank_name(self, info: NodeInfo) -> None:
         position = bisect_left(self.names, info.name)
@@ -234,6 +241,10 @@ class NodeTable:
             return slice(None)
         rows = self._recent[start : start + behind]
         return rows if len(rows) == behind else np.concatenate((rows, self._recent[: behind - len(rows)]))
+
+
+def _image_sizes(node: Node | None) -> dict[str, int]:
+    return {name: max(image.size_bytes, 1) for image in (node.status.images if node else ()) for name in image.names}
 
 
 def _all_but_spec(node: Node) -> tuple[object, ...]:

@@ -1,6 +1,6 @@
 """Which volumes take an attach slot on which node."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from berth.cluster.index.grouped import Grouped
 from berth.cluster.index.node_info import NodeInfo, SlotUse
@@ -15,6 +15,7 @@ from berth.kube.objects.volume_sources import VolumeId
 
 _Key = tuple[type[KubeObject], str]
 _VolumeUser = Pod | VolumeAttachment
+_LOOKED_UP = (PersistentVolumeClaim, PersistentVolume, StorageClass)
 
 
 class _Entry(NamedTuple):
@@ -35,18 +36,20 @@ class SlotLedger:
         self.mounted: SparseCounters[VolumeId] = SparseCounters()  # needed by a pod on the node
         self.attached: SparseCounters[VolumeId] = SparseCounters()
         self._entries: dict[_Key, _Entry] = {}
-        self._dependents: Grouped[_Key, _Key, _VolumeUser] = Grouped()
+        self._dependents: Grouped[_Key, _Key, None] | None = None  # None until an object that may have some changes
 
     def count(self, user: _VolumeUser, change: int) -> None:
         key = (type(user), user.key)
         if change > 0:
             entry = self._entries[key] = self._resolve(user)
-            for source in entry.looked_up:
-                self._dependents.put(source, key, user)
         else:
             entry = self._entries.pop(key)
+        if self._dependents is not None:
             for source in entry.looked_up:
-                self._dependents.drop(source, key)
+                if change > 0:
+                    self._dependents.put(source, key, None)
+                else:
+                    self._dependents.drop(source, key)
         if isinstance(user, Pod):
             info = self._nodes.change(user.node_name)
             for volume in entry.volumes:
@@ -65,10 +68,17 @@ class SlotLedger:
 
         Call it after the object has changed.
         """
-        if (kind, key) in self._dependents:
-            for user in list(self._dependents[kind, key].values()):
-                self.count(user, -1)
-                self.count(user, 1)
+        if not (self._entries and kind in _LOOKED_UP):
+            return
+        if self._dependents is None:
+            self._dependents = Grouped()
+            for dependent, entry in self._entries.items():
+                for source in entry.looked_up:
+                    self._dependents.put(source, dependent, None)
+        for its_kind, its_key in list(self._dependents.get((kind, key), ())):
+            user = cast(_VolumeUser, self._store.all(its_kind)[its_key])
+            self.count(user, -1)
+            self.count(user, 1)
 
     def _count_volume(
         self, info: NodeInfo, volume: VolumeId, counters: SparseCounters[VolumeId], change: int

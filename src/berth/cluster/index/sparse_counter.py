@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Hashable
+from itertools import count
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -14,10 +15,11 @@ K = TypeVar("K", bound=Hashable)
 class SparseCounter:
     __slots__ = ("_counts", "_position", "_rows")
 
-    def __init__(self) -> None:
-        self._rows = array("q")
-        self._counts = array("q")
-        self._position: dict[int, int] = {}
+    def __init__(self, counts: dict[int, int] | None = None) -> None:
+        """`counts` is by row, and has no zero."""
+        self._rows = array("q", counts or ())
+        self._counts = array("q", counts.values() if counts else ())
+        self._position = dict(zip(counts, count(), strict=False)) if counts else {}
 
     def add(self, row: int, change: int) -> None:
         position = self._position.get(row)

@@ -26,6 +26,8 @@ def add_resources(first: ResourceList, second: ResourceList) -> ResourceList:
 
 
 def larger(first: ResourceList, second: ResourceList) -> ResourceList:
+    if not second or first == second:  # as is usual
+        return first.copy()
     return first | {name: max(first.get(name, amount), amount) for name, amount in second.items()}
 
 
@@ -126,6 +128,11 @@ def pod_requests(spec: PodSpec, statuses: tuple[ContainerStatus, ...], resize_in
         resized = larger({} if resize_infeasible else pod_level, granted[WHOLE_POD])
         pod_level = {name: resized[name] for name in pod_level if name in resized}
     requests = add_resources(peak(spec, effective) | pod_level, spec.overhead)
+
+    containers = spec.init_containers + spec.containers
+    states_both = all(_NON_ZERO_DEFAULTS.keys() <= each.resources.requests.keys() for each in containers)
+    if states_both and not (pod_level or resize_infeasible):
+        return Requests(requests, requests, requests)  # no default applies
 
     def scored(defaults: ResourceList, own: ResourceList) -> ResourceList:
         return add_resources(peak(spec, lambda container: defaults | effective(container)) | own, spec.overhead)

@@ -81,15 +81,15 @@ class BulkDecoder:
 
     def _decoded(self, item: Any) -> KubeObject | Document:
         """Raises ValueError for an object that only `decode_object` can read."""
-        if isinstance(item, _Undecoded):
-            return Document(item.api_version, type(item).__name__, msgspec.json.encode(item))
+        if (its_type := type(item)) is not PodItem and its_type not in _KINDS:
+            return Document(item.api_version, its_type.__name__, msgspec.json.encode(item))
         meta = item.metadata
         may_lack_namespace = meta.namespace == "default" and not (meta.uid and meta.creation_timestamp)  # for -n
         if may_lack_namespace or meta.unreadable or not (meta.name and meta.namespace):
             raise ValueError("the metadata is not complete")
-        if type(item) is PodItem:
+        if its_type is PodItem:
             return self._replicas.pod(item)
-        kind = _KINDS[type(item)]
+        kind = _KINDS[its_type]
         return kind(*structs.astuple(item)[: len(kind.__struct_fields__) - 1], metadata=meta)
 
 

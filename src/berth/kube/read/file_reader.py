@@ -3,6 +3,8 @@
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any, cast
 
 import msgspec
 
@@ -198,14 +200,15 @@ class FileReader:
     def _batch(self, source: str, items: list[KubeObject | Document]) -> Iterator[Sourced]:
         self._count += len(items)
         check_count(self._count)
-        decoded: dict[type[KubeObject], list[KubeObject]] = defaultdict(list)
-        for item in items:
-            if isinstance(item, Document):
-                self._add_in_bulk(source, decoded)  # first, since the document may replace one of them
-                self._note(source, item, is_dump=True, has_braces=False)
-                yield source, item
-            else:
-                decoded[type(item)].append(item)
+        decoded: dict[Any, list[Any]] = defaultdict(list)
+        for kind, alike in groupby(items, type):
+            if kind is not Document:
+                decoded[kind] += alike
+                continue
+            self._add_in_bulk(source, decoded)  # first, since a document may replace one of them
+            for document in cast(Iterator[Document], alike):
+                self._note(source, document, is_dump=True, has_braces=False)
+                yield source, document
         self._add_in_bulk(source, decoded)
 
     def _add_in_bulk(self, source: str, decoded: dict[type[KubeObject], list[KubeObject]]) -> None:

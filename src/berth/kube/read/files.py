@@ -35,7 +35,7 @@ def add_document(inventory: Inventory, source: str, document: Document) -> KubeO
     """Decodes one document into `inventory`. Returns the object, or None for a kind that Berth does not read."""
     if (found := typed_object(source, document)) is not None:
         inventory.add(found, source)
-        if type(found) in _WORKLOAD_KINDS:  # a copy, or it would keep the whole file in memory
+        if inventory.keeps_documents and type(found) in _WORKLOAD_KINDS:  # a copy, or it would keep the whole file
             inventory.workload_documents[found.ref] = source, document._replace(json=bytes(document.json))
     elif maker := unmodelled(document):
         inventory.unmodelled.append(maker)

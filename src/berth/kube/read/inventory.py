@@ -13,10 +13,11 @@ from berth.reason import Reason
 
 
 class Inventory:
-    def __init__(self, scheduler_flags: SchedulerSettings | None = None) -> None:
+    def __init__(self, scheduler_flags: SchedulerSettings | None = None, keeps_documents: bool = True) -> None:
         self._objects: dict[type[KubeObject], dict[str, Any]] = defaultdict(dict)
         self.warnings: list[Reason] = []
         self.superseded: dict[str, KubeObject] = {}  # by reference, the stored objects that were replaced or left out
+        self.keeps_documents = keeps_documents  # whether `workload_documents` is filled
         self.workload_documents: dict[str, Sourced] = {}  # by reference, with the fields that the types leave out
         self.unmodelled: list[Unmodelled] = []
         self.unlisted: set[str] = set()  # kinds that the files may have left out, rather than the cluster has none

@@ -1,0 +1,56 @@
+"""Runs the filters once for a workload's replicas, for as long as their verdicts cannot have changed."""
+
+from copy import copy
+
+from berth.cluster.replica_runs import are_replicas
+from berth.cluster.state import Cluster
+from berth.kube.objects.pod import Pod
+from berth.scheduling.choice import place
+from berth.scheduling.cycle_state import CycleState
+from berth.scheduling.engine import Fit, evaluate
+
+
+class ReplicaSeries:
+    """Gives what `evaluate` and `place` give, and is faster where one replica follows another."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._last: Fit | None = None
+        self._revision = 0  # of the cluster, at which the last fit holds
+
+    def evaluate(self, pod: Pod) -> Fit:
+        if not _is_interchangeable(cluster := self._cluster, pod):
+            return evaluate(cluster, pod)
+        if (last := self._current()) and are_replicas(last.state.pod, pod):
+            fit = copy(last)
+            fit.state = CycleState(cluster, pod)
+        else:
+            fit = evaluate(cluster, pod)
+        self._last, self._revision = fit, cluster.revision.total()
+        return fit
+
+    def place(self, fit: Fit, row: int) -> str:
+        """The fit then holds for the next replica too, if that still has room on the same node."""
+        is_current, state = fit is self._current(), fit.state
+        node = place(fit, row)
+        if is_current and _takes_only_resources(state) and state.nodes.at(row).has_room(state.requests):
+            self._revision = self._cluster.revision.total()
+        return node
+
+    def _current(self) -> Fit | None:
+        last, cluster = self._last, self._cluster
+        is_unchanged = self._revision == cluster.revision.total()
+        return last if last and is_unchanged and last.state.config is cluster.scheduler_config else None
+
+
+def _is_interchangeable(cluster: Cluster, pod: Pod) -> bool:
+    """Whether the filters read nothing of the pod but what `are_replicas` compares."""
+    shape = pod.shape
+    has_devices = pod.own_claims or shape.spec.resource_claims or cluster.devices.extended
+    names_node = pod.pinned_to or pod.requested_node or cluster.nominees
+    return not (pod.volumes or pod.refusal or shape.pod_group or has_devices or names_node)
+
+
+def _takes_only_resources(state: CycleState) -> bool:
+    """Whether the pod, once bound, can keep a replica off a node by nothing but its requests."""
+    return not (state.shape.terms or state.shape.host_ports or state.filtered.spec.topology_spread_constraints)
