@@ -37,7 +37,12 @@ def pod_of(chance, app, number):
     spec, status = pod["spec"], pod["status"]
     if chance.random() < 0.3:
         term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        terms = chance.choice([[term], [term], [term, term]])
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        if chance.random() < 0.2:
+            other = {"matchFields": [term["matchFields"][0] | {"values": ["a"]}]}
+            preferred = [{"weight": 1, "preference": other}]
+            required = {"preferredDuringSchedulingIgnoredDuringExecution": preferred} | required
         spec["affinity"] = spec.get("affinity", {}) | {"nodeAffinity": required}
     if chance.random() < 0.3:
         spec["hostname"] = pod["metadata"]["labels"]["name"] = pod["metadata"]["name"]
@@ -45,6 +50,8 @@ def pod_of(chance, app, number):
         spec["volumes"].append(chance.choice([{"name": "a", "emptyDir": {}}, {"name": "b", "hostPath": {"path": "/"}}]))
     if chance.random() < 0.2:
         status["conditions"].append({"type": "PodResizePending", "reason": chance.choice(["Infeasible", "Deferred"])})
+    if chance.random() < 0.2:
+        pod["metadata"]["annotations"] = {"ip": str(number % 2)}
     if chance.random() < 0.03:
         spec["terminationGracePeriodSeconds"] = 10**9
     status["containerStatuses"][0]["restartCount"] = chance.choice([0, 0, 0, 2])

@@ -1,14 +1,17 @@
 """A cluster in memory, with its indexes. Files and watches change it through `upsert` and `delete`, in any order."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
+import numpy as np
+
 from berth.catalog.instance_type import Catalog
 from berth.cluster.devices.ledger import DeviceLedger
 from berth.cluster.driver_health import drivers_served_by
+from berth.cluster.index.arrays import Ints
+from berth.cluster.index.fill_nodes import fill_nodes
 from berth.cluster.index.gangs import Gangs
 from berth.cluster.index.grouped import Grouped
 from berth.cluster.index.node_info import NodeInfo
@@ -112,28 +115,28 @@ class Cluster(Store):
                 self.slots.rebook(kind, key)
 
     def _count_all_pods(self) -> None:
-        all_keys, infos = iter(self.all(Pod)), dict[str, NodeInfo]()
-        rows_by_shape = defaultdict[Shape, list[int]](list)
+        all_keys, rows = iter(self.all(Pod)), dict[str, int]()
+        bound_keys, bound, runs = list[str](), list[Pod](), list[tuple[Shape, Ints]]()
         for run in self.replica_runs():
-            keys, shape, bound, rows = list(islice(all_keys, len(run))), run[0].shape, [], []
+            keys, shape, start = list(islice(all_keys, len(run))), run[0].shape, len(bound)
             self.pods.add_keys(run[0].metadata.namespace, keys)
             counts_each = self.quotas.totals or shape.pod_group or shape.spec.resource_claims
             for key, pod in zip(keys, run, strict=True):
                 if counts_each or pod.own_claims or pod.host_folders:
                     self._count_pod(key, pod, 1)
                 if pod.occupies_node:
-                    info = infos.get(name := pod.node_name) or infos.setdefault(name, self._nodes.change(name))
-                    info.pods[key] = pod
+                    if pod.node_name not in rows:
+                        rows[pod.node_name] = self._nodes.change(pod.node_name).row
+                    bound_keys.append(key)
                     bound.append(pod)
-                    rows.append(info.row)
                     if pod.volumes:
                         self.slots.count(pod, 1)
                 elif pod.needs_node:
                     self._count_pending(key, pod, 1)
-            if bound:
-                self.occupancy.add_replicas(bound, rows)
-                rows_by_shape[shape] += rows
-        self._nodes.count_shapes(rows_by_shape)
+            if replicas := bound[start:]:
+                self.occupancy.add_replicas(replicas, its_rows := [rows[pod.node_name] for pod in replicas])
+                runs.append((shape, np.array(its_rows)))
+        fill_nodes(self._nodes.each(slice(None)), bound_keys, bound, runs)
 
     def delete(self, kind: type[KubeObject], key: str) -> None:
         self._apply(kind, key, None)

@@ -4,21 +4,24 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from berth.cluster.owners import owner_ref
 from berth.cluster.replica_runs import replica_runs
 from berth.cluster.state import Cluster
-from berth.fleet.search import WorkloadDecision
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.policy import PodDisruptionBudget
 from berth.scheduling.batch import Schedule
+
+if TYPE_CHECKING:
+    from berth.fleet.search import WorkloadDecision
 
 
 @dataclass
 class CheckContext:
     cluster: Cluster
     now: datetime
-    fleet: list[WorkloadDecision] = field(default_factory=list)  # empty unless the cluster is a placement hub
+    fleet: list["WorkloadDecision"] = field(default_factory=list)  # empty unless the cluster is a placement hub
     # `berth check` narrows the costly checks to these. None stands for all.
     namespaces: frozenset[str] | None = None
     nodes: frozenset[str] | None = None  # whose drains are simulated

@@ -8,6 +8,7 @@ from berth.kube.objects.pod import Pod
 from berth.scheduling.choice import place
 from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.engine import Fit, evaluate
+from berth.scheduling.framework import Filters
 
 
 class ReplicaSeries:
@@ -30,11 +31,13 @@ class ReplicaSeries:
         return fit
 
     def place(self, fit: Fit, row: int) -> str:
-        """The fit then holds for the next replica too, if that still has room on the same node."""
-        is_current, state = fit is self._current(), fit.state
+        """The fit then holds for the next replica too, if the pod took only resources, and the node has more."""
+        state, revision = fit.state, self._cluster.revision
+        may_hold = fit is self._current() and not _affects_replicas(fit)
         node = place(fit, row)
-        if is_current and _takes_only_resources(state) and state.nodes.at(row).has_room(state.requests):
-            self._revision = self._cluster.revision.total()
+        reserved_nothing = revision.total() == self._revision + 1
+        if may_hold and reserved_nothing and state.nodes.at(row).has_room(state.requests):
+            self._revision += 1
         return node
 
     def _current(self) -> Fit | None:
@@ -51,6 +54,7 @@ def _is_interchangeable(cluster: Cluster, pod: Pod) -> bool:
     return not (pod.volumes or pod.refusal or shape.pod_group or has_devices or names_node)
 
 
-def _takes_only_resources(state: CycleState) -> bool:
-    """Whether the pod, once bound, can keep a replica off a node by nothing but its requests."""
-    return not (state.shape.terms or state.shape.host_ports or state.filtered.spec.topology_spread_constraints)
+def _affects_replicas(fit: Fit) -> bool:
+    """Whether the pod, once bound, could change a filter's verdict on its replicas other than by its requests."""
+    tests = (plugin.relevant_pods(fit.state) for plugin in fit.plugins.filters[Filters.BESIDES_REQUESTS])
+    return any(is_relevant(fit.state.pod) for is_relevant in tests if is_relevant)

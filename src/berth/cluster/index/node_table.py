@@ -16,7 +16,6 @@ from berth.cluster.index.memo import Memo
 from berth.cluster.index.node_info import NodeInfo
 from berth.cluster.index.sparse_counter import SparseCounter, SparseCounters
 from berth.kube.objects.node import Node, Taint
-from berth.kube.objects.shape import Shape
 from berth.kube.quantity import scheduler_units
 
 S = TypeVar("S", bound=np.generic)
@@ -83,25 +82,6 @@ class NodeTable:
         if info not in self._stale:
             self._stale[info] = False
         return info
-
-    def count_shapes(self, rows_by_shape: dict[Shape, list[int]]) -> None:
-        """The sums of `NodeInfo.count_pod`, for nodes that had no pods. A row is listed once for each pod there."""
-        # Sums by resource stay in the processor's cache, which thousands of NodeInfos do not.
-        requested = defaultdict[str, defaultdict[int, int]](lambda: defaultdict(int))
-        scored_cpu, scored_memory = defaultdict[int, int](int), defaultdict[int, int](int)
-        shapes = [info.shapes for info in self._by_row]
-        for shape, rows in rows_by_shape.items():
-            amounts = [(requested[resource], amount) for resource, amount in shape.requests.items()]
-            for sums, amount in (*amounts, (scored_cpu, shape.scored_cpu), (scored_memory, shape.scored_memory)):
-                for row in rows:
-                    sums[row] += amount
-            for row in rows:
-                shapes[row][shape] = shapes[row].get(shape, 0) + 1
-        for resource, sums in requested.items():
-            for row, amount in sums.items():
-                self._by_row[row].requested[resource] = amount
-        for info in self._by_row:
-            info.scored_cpu, info.scored_memory = scored_cpu[info.row], scored_memory[info.row]
 
     def set_node(self, name: str, node: Node | None) -> None:
         info = self.change(name)

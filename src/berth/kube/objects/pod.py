@@ -181,19 +181,27 @@ def pod_with_shape(
         pod.own_claims = status.own_claims
     for volume in volumes:
         if volume != Volume(volume.name):
-            _set_volumes(pod, [each for each in volumes if each != Volume(each.name)])
+            _set_volumes(pod, volumes)
             break
     return pod
 
 
-def _set_volumes(pod: Pod, volumes: list[Volume]) -> None:
-    pod.volumes = tuple([volume for volume in volumes if not (volume.empty_dir or volume.host_path or volume.image)])
-    if len(pod.volumes) < len(volumes):
-        pod.volume_images = tuple(volume.image.reference for volume in volumes if volume.image)
-        pod.empty_dirs = tuple(volume.name for volume in volumes if volume.empty_dir)
-        pod.local_volumes = tuple(volume.name for volume in volumes if volume.is_on_local_disk)
-        pod.host_paths = tuple(volume.name for volume in volumes if volume.host_path)
-        pod.host_folders = tuple(volume.host_path.path for volume in volumes if volume.host_path)
+def _set_volumes(pod: Pod, volumes: tuple[Volume, ...]) -> None:
+    scheduled, images, empty_dirs, local, host_paths, host_folders = [], [], [], [], [], []
+    for volume in volumes:
+        if volume.image:
+            images.append(volume.image.reference)
+        if volume.empty_dir:
+            empty_dirs.append(volume.name)
+        if volume.host_path:
+            host_paths.append(volume.name)
+            host_folders.append(volume.host_path.path)
+        if volume.is_on_local_disk:
+            local.append(volume.name)
+        elif not (volume.empty_dir or volume.image) and volume != Volume(volume.name):
+            scheduled.append(volume)
+    pod.volumes, pod.volume_images, pod.empty_dirs = tuple(scheduled), tuple(images), tuple(empty_dirs)
+    pod.local_volumes, pod.host_paths, pod.host_folders = tuple(local), tuple(host_paths), tuple(host_folders)
 
 
 def _statuses(spec: PodSpec, status: PodStatus) -> tuple[tuple[ContainerStatus, ...], bool]:

@@ -4,6 +4,7 @@ The fields that make a pod's shape are left undecoded, and their JSON is the key
 Containers are taken apart for that, since each replica has its own token volume and container IDs.
 """
 
+import re
 import sys
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -18,6 +19,7 @@ from berth.kube.objects.pod_spec import Affinity, Container, PodSpec, Volume, Vo
 from berth.kube.objects.shape import Shape
 from berth.kube.read.salvage import decoder_for
 
+_NODE_NAME = re.compile(rb'"metadata\.name",\s*+"operator":\s*+"In",\s*+"values":\s*+\[\s*+"([-.\w]++)"')
 _MAX_KNOWN_BYTES = 2**25
 _SHARED_VALUES = 1024
 _encode = msgspec.json.Encoder().encode
@@ -26,7 +28,7 @@ _encode = msgspec.json.Encoder().encode
 def _undecoded(kind: type[Struct], **typed: tuple[Any, Any]) -> Any:
     """A type with the same fields, which keeps their JSON. Those that are `typed` have that type and default."""
     fields = []
-    for each in structs.fields(kind):
+    for each in sorted(structs.fields(kind), key=lambda each: each.encode_name):  # as kubectl does; msgspec guesses so
         its_type, default = typed.get(each.name, (Raw, UNSET))
         fields.append((each.name, its_type, field(name=each.encode_name, default=default)))
     strict = kind.__struct_config__.forbid_unknown_fields
@@ -100,8 +102,8 @@ class Replicas:
         meta, spec, status = item.metadata, item.spec, item.status
         node_name, volumes, pinned_to = spec.node_name, spec.volumes, ""
         spec.node_name, spec.volumes, spec.hostname = "", (), UNSET
-        if spec.affinity is not UNSET and b'"metadata.name"' in bytes(spec.affinity):
-            spec.affinity, pinned_to = extract_pinned_node(decoder_for(Affinity).decode(spec.affinity))
+        if spec.affinity is not UNSET and b'"metadata.name"' in (affinity := bytes(spec.affinity)):
+            spec.affinity, pinned_to = _pinned_node(affinity)
         granted = (
             status.container_statuses,
             status.init_container_statuses,
@@ -142,3 +144,18 @@ class Replicas:
             self._known, self._known_bytes = {}, len(key)
         known = self._known[key] = _Known(pod.shape, pod.restarted, sys.intern(meta.namespace), meta.generate_name)
         return known
+
+
+def _pinned_node(affinity: bytes) -> tuple[Affinity, str]:
+    """As `extract_pinned_node`. A DaemonSet's pods differ only in the node's name, so the rest is decoded once."""
+    name = _NODE_NAME.search(affinity)
+    if name and (rest := _without_node(affinity[: name.start(1)], affinity[name.end(1) :])):
+        return rest, sys.intern(name[1].decode())
+    return extract_pinned_node(decoder_for(Affinity).decode(affinity))
+
+
+@lru_cache(maxsize=64)
+def _without_node(before: bytes, after: bytes) -> Affinity | None:
+    """The rest of the affinity, if the text between these two is what pins the pod: two trial names show that."""
+    first, second = (extract_pinned_node(decoder_for(Affinity).decode(before + name + after)) for name in (b"a", b"b"))
+    return first[0] if (first, second) == ((second[0], "a"), (first[0], "b")) else None

@@ -1,0 +1,50 @@
+"""Gives nodes that have no pods yet all of theirs at once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from berth.cluster.index.arrays import Ints
+from berth.cluster.index.node_info import NodeInfo
+from berth.kube.objects.pod import Pod
+from berth.kube.objects.shape import Shape
+
+_Amounts = list[tuple[Ints, int]]  # the rows of some pods, and the amount of each of them
+
+
+def fill_nodes(by_row: Sequence[NodeInfo], keys: list[str], pods: list[Pod], runs: list[tuple[Shape, Ints]]) -> None:
+    """As `NodeInfo.count_pod` for each pod. `runs` has the shapes and rows of the pods, in their order.
+
+    It goes node by node, since going from pod to pod would leave the processor's cache at nearly every step.
+    """
+    if not pods:
+        return
+    rows = np.concatenate([its_rows for _, its_rows in runs])
+    order, ends = rows.argsort(kind="stable"), np.bincount(rows, minlength=len(by_row)).cumsum().tolist()
+    shapes = [shape for shape, its_rows in runs for _ in range(len(its_rows))]
+    keys, pods, shapes = (np.fromiter(each, object)[order].tolist() for each in (keys, pods, shapes))
+    for info, start, end in zip(by_row, [0, *ends], ends, strict=False):
+        info.pods.update(zip(keys[start:end], pods[start:end], strict=True))
+        info.shapes.update(Counter(shapes[start:end]))
+    requested = defaultdict[str, _Amounts](list)
+    for shape, its_rows in runs:
+        for resource, amount in shape.requests.items():
+            requested[resource].append((its_rows, amount))
+    for resource, amounts in requested.items():
+        for row, total in _sums(amounts, len(by_row)):
+            by_row[row].requested[resource] = total
+    for row, total in _sums([(its_rows, shape.scored_cpu) for shape, its_rows in runs], len(by_row)):
+        by_row[row].scored_cpu = total
+    for row, total in _sums([(its_rows, shape.scored_memory) for shape, its_rows in runs], len(by_row)):
+        by_row[row].scored_memory = total
+
+
+def _sums(amounts: _Amounts, size: int) -> list[tuple[int, int]]:
+    """Each of the rows, with its exact sum."""
+    rows, each = np.concatenate([rows for rows, _ in amounts]), [amount for _, amount in amounts]
+    dtype = np.int64 if max(map(abs, each)) * len(rows) < 2**63 else object
+    sums = np.zeros(size, dtype)
+    np.add.at(sums, rows, np.array(each, dtype).repeat([len(its_rows) for its_rows, _ in amounts]))
+    used = np.bincount(rows).nonzero()[0]
+    return list(zip(used.tolist(), sums[used].tolist(), strict=True))
