@@ -103,7 +103,7 @@ def load(
     read.settings["catalog"] = None if catalog is None else fspath(catalog)
     read.settings |= {"featureGates": gates, "schedulerConfig": config_path}
     if names:
-        add_all = inventory.add_all if scope.allows_bulk else None
+        add_all = scope.applied_to(inventory.add_all)
         return Snapshot(sourced_documents(names, inventory, add_all=add_all), inventory, scope, read)
     from berth.runtime.client.credentials import find_context
     from berth.runtime.informer.listing import list_documents

@@ -10,7 +10,7 @@ from benchmarks.synthetic import ZONES, App, node_name, nodes, stored
 from berth.errors import InputError
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.pod import PodDocument
-from berth.kube.read.files import fill_inventory, sourced_documents
+from berth.kube.read.files import fill_inventory, note_left_out, sourced_documents
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.nesting import is_too_deep
 from berth.kube.read.scope import Scope
@@ -109,17 +109,19 @@ def dump(chance):
     return data
 
 
-def read(path, in_bulk):
+def read(path, in_bulk, without=()):
     """All that was read, or the error, and how many documents it took."""
-    inventory, documents = Inventory(), []
+    inventory, documents, scope = Inventory(), [], Scope("chosen", without)
+    add_all = scope.applied_to(inventory.add_all) if in_bulk else None
 
     def counted():
-        for each in sourced_documents([str(path)], inventory, add_all=inventory.add_all if in_bulk else None):
+        for each in sourced_documents([str(path)], inventory, add_all=add_all):
             documents.append(each)
             yield each
 
     try:
-        fill_inventory(inventory, Scope("chosen").apply(counted()))
+        fill_inventory(inventory, scope.apply(counted()))
+        note_left_out(inventory, scope.left_out)
     except InputError as error:
         return str(error), len(documents)
     state = vars(inventory) | {"_objects": {kind: list(inventory.by_key(kind).items()) for kind in REGISTRY.kinds}}
@@ -141,6 +143,17 @@ def test_batches_give_the_same_objects_and_errors(tmp_path, data):
         assert in_bulk == plainly or (isinstance(in_bulk, str) and "not valid JSON" not in in_bulk)
     else:
         assert in_bulk == plainly
+
+
+@fuzzed(25)
+def test_batches_leave_out_the_same_objects(tmp_path, chance):
+    (path := tmp_path / "dump.json").write_text(json.dumps({"items": (items := objects(chance)), "kind": "List"}))
+    metas = [(each["kind"], each["metadata"]) for each in chance.sample(items, 3)]
+    without = ["/".join(filter(None, (kind, meta.get("namespace"), meta["name"]))) for kind, meta in metas]
+    (in_bulk, fewer), (plainly, documents) = (read(path, in_bulk, without) for in_bulk in (True, False))
+    assert in_bulk == plainly
+    assert in_bulk["superseded"]
+    assert fewer < documents
 
 
 @fuzzed(25, dump)

@@ -21,10 +21,9 @@ from berth.config.target import Management, Target
 from berth.kube.objects.kind_spec import Reader
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
-from berth.kube.read.file_reader import AddAll
 from berth.kube.read.files import sourced_documents
 from berth.kube.read.inventory import Inventory
-from berth.kube.read.scope import Scope, Sourced
+from berth.kube.read.scope import AddAll, Scope, Sourced
 from berth.kube.read.sources import printable_path
 from berth.progress import Progress, silent
 from berth.reason import Reason
@@ -102,7 +101,7 @@ class Source:
         """The documents, or only those of `kinds` if they are live. It adds warnings to `inventory` as it goes."""
         if self._files:
             self._snapshot_of = inventory.snapshot_of
-            add_all = add_all if self._scope.allows_bulk else None
+            add_all = add_all and self._scope.applied_to(add_all)
             return self._scope.apply(sourced_documents(self._files, inventory, progress, add_all))
         from berth.runtime.informer.listing import list_documents
 

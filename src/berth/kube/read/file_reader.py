@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, cast
 
@@ -21,13 +21,10 @@ from berth.kube.read.documents import Document, ListHeader, check_count, is_json
 from berth.kube.read.input_limits import MAX_OBJECTS
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.scheduler_settings import cut_down, ignored_warning, is_configuration
-from berth.kube.read.scope import Sourced
+from berth.kube.read.scope import AddAll, Sourced
 from berth.kube.read.sources import MANIFEST_SUFFIXES, TAR_SUFFIXES, File, open_source, printable_path
 from berth.progress import Progress
 from berth.reason import Reason, some_of
-
-AddAll = Callable[[list[KubeObject], str], None]
-"""Takes objects of one kind, which have names and no unreadable field, and the name of their file."""
 
 _SLOW_YAML_BYTES = 10 * 2**20
 _ABOUT_A_FILE_ALONE = ("large-yaml", "empty-input")

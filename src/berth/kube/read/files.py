@@ -13,10 +13,10 @@ from berth.kube.objects.policy import Namespace
 from berth.kube.objects.workloads import WORKLOAD_KINDS
 from berth.kube.read.decode import decode_object
 from berth.kube.read.documents import Document
-from berth.kube.read.file_reader import AddAll, FileReader
+from berth.kube.read.file_reader import FileReader
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.other_workloads import other_workload, owner_refs, unmodelled, unmodelled_warnings
-from berth.kube.read.scope import Sourced
+from berth.kube.read.scope import AddAll, Read, Sourced
 from berth.progress import Progress, silent
 from berth.reason import Reason
 
@@ -42,11 +42,12 @@ def add_document(inventory: Inventory, source: str, document: Document) -> KubeO
     return found
 
 
-def note_left_out(inventory: Inventory, documents: Iterable[Sourced]) -> None:
+def note_left_out(inventory: Inventory, left_out: Iterable[Read]) -> None:
     """Keeps the stored objects that `--without` left out. Quotas' statuses count them, and pods show sidecars."""
-    for source, document in documents:
+    for source, each in left_out:
         with suppress(InputError):  # leaving an invalid object out is a way to get an answer
-            if (found := typed_object(source, document)) and found.admitted:
+            found = typed_object(source, each) if isinstance(each, Document) else each
+            if found and found.admitted:
                 inventory.superseded[found.ref] = found
 
 

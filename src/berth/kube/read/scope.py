@@ -2,19 +2,25 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import msgspec
 
 from berth.errors import InputError
 from berth.kube.objects.kind_spec import api_group, plural
 from berth.kube.objects.kinds import REGISTRY
+from berth.kube.objects.meta import KubeObject, OwnerReference
 from berth.kube.read.documents import Document, Identity
 
 Sourced = tuple[str, Document]
 """A document, after the name of the file or cluster that it came from."""
+Read = tuple[str, Document | KubeObject]
+"""The same, or an object that was decoded in bulk."""
+AddAll = Callable[[list[KubeObject], str], None]
+"""Takes decoded objects of one kind, which have names, namespaces and no unreadable field, and their file's name."""
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 SHORT_NAMES = {
@@ -70,7 +76,7 @@ class _Name(NamedTuple):
 class _Entry(NamedTuple):
     name: _Name
     group: str
-    identity: Identity
+    owners: tuple[OwnerReference, ...]
 
 
 class Scope:
@@ -85,28 +91,43 @@ class Scope:
                 raise InputError(f"--without: write it as {form}, not {written[:100]!r}.")
         self.namespace, self._without = namespace, without
         self.removed_nodes: set[str] = set()  # known once `apply` has run
-        self.left_out: list[Sourced] = []  # likewise
+        self.left_out: list[Read] = []  # likewise
+        self._read: list[Read] = []  # until all are known, since an owner may come after its dependents
+        self._add_all: AddAll = lambda _objects, _source: None
 
-    @property
-    def allows_bulk(self) -> bool:
-        """Whether `apply` takes one document at a time, and changes only those that name no namespace."""
-        return not self._without
+    def applied_to(self, add_all: AddAll) -> AddAll:
+        """For the reader whose documents go to `apply`. `add_all` gets the objects that stay, in their turn."""
+        self._add_all = add_all
+        return self._hold if self._without else add_all
 
     def apply(self, documents: Iterable[Sourced]) -> Iterable[Sourced]:
         """Sets namespaces, and leaves out each named object with those that would be deleted along with it."""
         if self.namespace:
             documents = ((source, _in_namespace(each, self.namespace)) for source, each in documents)
-        return self._remaining(list(documents)) if self._without else documents
+        if not self._without:
+            return documents
+        for each in documents:
+            self._read.append(each)  # between them, the reader may call `_hold`
+        read, self._read = self._read, []
+        return self._in_turn(self._remaining(read))
 
-    def _remaining(self, documents: list[Sourced]) -> list[Sourced]:
-        entries = [_entry(document) for _, document in documents]
+    def _hold(self, objects: list[KubeObject], source: str) -> None:
+        self._read += [(source, each) for each in objects]
+
+    def _remaining(self, read: list[Read]) -> list[Read]:
+        entries = [_entry(each) for _, each in read]
         named = {_find(written, entries, self.namespace or "default") for written in self._without}
         self.removed_nodes = {name.name for group, name in named if (group, name.kind) == ("", "Node")}
         gone = _with_dependents(named, entries)
-        self.left_out = [
-            each for each, entry in zip(documents, entries, strict=True) if (entry.group, entry.name) in gone
-        ]
-        return [each for each, entry in zip(documents, entries, strict=True) if (entry.group, entry.name) not in gone]
+        self.left_out = [each for each, entry in zip(read, entries, strict=True) if (entry.group, entry.name) in gone]
+        return [each for each, entry in zip(read, entries, strict=True) if (entry.group, entry.name) not in gone]
+
+    def _in_turn(self, read: list[Any]) -> Iterator[Sourced]:
+        for (source, kind), alike in groupby(read, lambda each: (each[0], type(each[1]))):
+            if kind is Document:
+                yield from alike
+            else:
+                self._add_all([found for _, found in alike], source)
 
 
 def _is_namespaced(document: Document, identity: Identity) -> bool:
@@ -126,10 +147,16 @@ def _in_namespace(document: Document, namespace: str) -> Document:
     return document._replace(json=msgspec.json.encode(fields | {"metadata": metadata | {"namespace": namespace}}))
 
 
-def _entry(document: Document) -> _Entry:
-    identity = document.identity()
-    namespace = (identity.namespace or "default") if _is_namespaced(document, identity) else ""
-    return _Entry(_Name(document.kind, namespace, identity.name or ""), api_group(document.api_version), identity)
+def _entry(read: Document | KubeObject) -> _Entry:
+    if isinstance(read, Document):
+        identity = read.identity()
+        namespace = (identity.namespace or "default") if _is_namespaced(read, identity) else ""
+        name, owners = _Name(read.kind, namespace, identity.name or ""), identity.owner_references or ()
+    else:
+        meta = read.metadata
+        name = _Name(type(read).__name__, meta.namespace if read.namespaced else "", meta.name)
+        owners = meta.owner_references
+    return _Entry(name, api_group(read.api_version), owners)
 
 
 def _find(written: str, entries: list[_Entry], default_namespace: str) -> tuple[str, _Name]:
@@ -179,7 +206,7 @@ def _owners(entry: _Entry, present: set[_Name]) -> Iterator[tuple[str, _Name]]:
     yield "", _Name("Namespace", "", namespace)
     if entry.name.kind == "CSINode":
         yield "", _Name("Node", "", entry.name.name)
-    references = entry.identity.owner_references or ()
+    references = entry.owners
     for owner in [each for each in references if each.controller] or references:
         name = _Name(owner.kind, namespace, owner.name)
         yield api_group(owner.api_version), name
