@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from operator import eq
 
 import pytest
 
@@ -203,15 +204,15 @@ def as_if_large(monkeypatch):
 @pytest.mark.usefixtures("as_if_large")
 @pytest.mark.parametrize("scoring", [Scoring.SPREAD, Scoring.PACK])
 def test_the_engine_accepts_every_quick_move_and_removes_no_more_nodes(scoring, monkeypatch):
-    moved, move = Counter(), QuickMoves.move
+    moved, move = Counter(), QuickMoves._move
 
-    def checked(self, pod, open_nodes):
+    def checked(self, key, pod, replicas, open_nodes):
         cluster = self._cluster
         with cluster.what_if():
             cluster.delete(Pod, pod.key)
             replacement = replacement_for(cluster, pod)
             feasible = replacement and evaluate(cluster, replacement.pod).feasible & open_nodes
-        if node := move(self, pod, open_nodes):
+        if node := move(self, key, pod, replicas, open_nodes):
             assert feasible[cluster.nodes.infos[node].row], (pod.key, node)
             spec = pod.shape.spec
             moved.update(
@@ -219,12 +220,15 @@ def test_the_engine_accepts_every_quick_move_and_removes_no_more_nodes(scoring, 
             )
         return node
 
-    def removed():
+    def plans():
         scenes = [*map(varied_scene, range(16)), *map(scene_of_every_rule, range(6))]
-        return sum(len(make.plan(each, scoring=scoring, shrink_below=1)["scaleDown"]) for each in scenes)
+        return [make.plan(each, scoring=scoring, shrink_below=1)["scaleDown"] for each in scenes]
 
-    monkeypatch.setattr(QuickMoves, "move", checked)
-    quickly = removed()
+    monkeypatch.setattr(QuickMoves, "_move", checked)
+    quickly = plans()
     assert min(moved.values()) > 10, moved
-    monkeypatch.setattr(QuickMoves, "move", lambda *_: None)
-    assert quickly >= 0.99 * removed() > 60
+    monkeypatch.setattr(QuickMoves, "_move", lambda *_: None)
+    monkeypatch.setattr(QuickMoves, "move_all", lambda *_: None)
+    by_engine = plans()
+    assert sum(map(len, quickly)) >= 0.99 * sum(map(len, by_engine)) > 60
+    assert sum(map(eq, quickly, by_engine)) > 0.8 * len(quickly), "both make the rough choice"

@@ -71,8 +71,12 @@ class Reservations:
             simulate_removal(self._destinations, {}, self._deferred)
             self._deferred = []
         if trial.kept:
-            self._cordoned.add(node)
+            self.cordon(node)
             self.close([node])
+
+    def cordon(self, node: str) -> None:
+        """Counts a closed node, whose pods have been moved, as one that is leaving."""
+        self._cordoned.add(node)
 
     def keep_promises(self) -> None:
         """From now on, the pods for which room is kept on a trial's node must always find other room."""

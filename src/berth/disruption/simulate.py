@@ -180,8 +180,8 @@ class _Mover:
         return True
 
     def _move_quickly(self, pod: Pod) -> bool:
-        move, starts_first = self._destinations.move_quickly, self._destinations.starts_first
-        if node := move(pod, self._open) if move and not (starts_first and starts_first(pod)) else None:
+        move = self._destinations.move_quickly
+        if node := move(pod, self._open) if move else None:
             self.result.moves[pod.key] = node
         return node is not None
 

@@ -15,6 +15,7 @@ from berth.disruption.eviction_runs import eviction_runs, replaced_runs
 from berth.disruption.policy import EvictionPolicy
 from berth.disruption.reservations import Reservations
 from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
 from berth.kube.well_known import is_owned_by_autoscaler, is_virtual
 from berth.nodegroups.group import Group
 from berth.progress import Progress, silent
@@ -68,8 +69,7 @@ def scale_down(
         with cluster.what_if() as trial:
             reservations = reserve(closed=[*unsettled, *by_sums], exact=True)
             if not _stranded(untouched, reservations):
-                reservations.move_with(QuickMoves(cluster, replaced).move)
-                search.remove_most(reservations, ordered, by_sums, unsettled)
+                search.remove_most(reservations, _quick_moves(simulator, replaced), ordered, by_sums, unsettled)
                 trial.keep()
                 return result
     with cluster.what_if():
@@ -81,6 +81,13 @@ def scale_down(
     else:
         search.remove_each(reservations, chosen)
     return result
+
+
+def _quick_moves(simulator: DrainSimulator, replaced: list[list[Pod]]) -> QuickMoves:
+    start_first = simulator.start_first
+    return QuickMoves(
+        simulator.cluster, (run for run in replaced if not (start_first.in_use and any(map(start_first.applies, run))))
+    )
 
 
 def _stranded(before: Reservations, after: Reservations) -> list[Reason]:

@@ -15,6 +15,7 @@ from berth.cluster.index.arrays import Floats, Mask, NodeBits, as_mask
 from berth.cluster.index.columns import ALL_SPARE, spare_share
 from berth.cluster.index.node_info import NodeInfo
 from berth.cluster.state import Cluster
+from berth.disruption.placeholders import EXPENDABLE_BELOW, is_placeholder
 from berth.disruption.pod_needs import (
     NO_STORAGE,
     Storage,
@@ -24,6 +25,7 @@ from berth.disruption.pod_needs import (
     needs_engine,
     own_storage,
 )
+from berth.disruption.policy import must_leave
 from berth.disruption.suitable_nodes import SuitableNodes
 from berth.kube.objects.pod import Pod
 from berth.scheduling import rough
@@ -47,6 +49,7 @@ class _Ranking:
 @dataclass(slots=True)
 class _Replicas:
     replacement: Pod  # of one of them
+    order: tuple[bool, int, int]  # in which a node's pods move
     rules: NodeRules
     requests: dict[str, int]
     keeps_apart: bool  # anti-affinity is between them and some pods
@@ -58,7 +61,7 @@ class QuickMoves:
     """Make it inside the what-if in which it is used. From then on no pod or node may be added, nor a label changed."""
 
     def __init__(self, cluster: Cluster, runs: Iterable[list[Pod]]) -> None:
-        """`runs` are `replaced_runs`. Only their pods are moved."""
+        """`runs` are `replaced_runs`, less the pods whose replacements start first. Only their pods are moved."""
         self._cluster, self._suitable = cluster, SuitableNodes(cluster)
         self._suitable.refresh()
         # Each read of `cluster.nodes` writes all columns of the changed nodes. A move needs only their spare share.
@@ -75,9 +78,28 @@ class QuickMoves:
 
         None if the engine must decide. Pass a new mask whenever other nodes are open.
         """
-        cluster, key = self._cluster, pod.key
-        if (replicas := self._replicas.get(key)) is None or cluster.get(Pod, key) is not pod:
+        if (replicas := self._replicas.get(key := pod.key)) is None or self._cluster.get(Pod, key) is not pod:
             return None
+        return self._move(key, pod, replicas, open_nodes)
+
+    def move_all(self, node: str, open_nodes: Mask) -> dict[str, str] | None:
+        """As `move` for each pod that must leave the node, or else for none. Returns their new nodes."""
+        queue, moves = [], {}
+        for key, pod in self._nodes.infos[node].pods.items():
+            if replicas := self._replicas.get(key):
+                queue.append((replicas.order, key, pod, replicas))
+            elif must_leave(self._cluster, pod):
+                return None
+        with self._cluster.what_if() as trial:
+            for _, key, pod, replicas in sorted(queue):
+                if (target := self._move(key, pod, replicas, open_nodes)) is None:
+                    return None
+                moves[key] = target
+            trial.keep()
+        return moves
+
+    def _move(self, key: str, pod: Pod, replicas: _Replicas, open_nodes: Mask) -> str | None:
+        cluster = self._cluster
         storage = own_storage(cluster, pod, self._row_of(pod)) if pod.volumes else NO_STORAGE
         if storage is None or (points := self._points(pod, replicas, storage.reach, open_nodes)) is None:
             return None
@@ -116,7 +138,8 @@ class QuickMoves:
                 return None
             state = CycleState(cluster, replacement.pod)
             spread = [(state, layout) for layout in hard_layouts(state)]
-        return _Replicas(replacement.pod, rules, shape.requests, keeps_apart, spread)
+        order = is_placeholder(cluster, pod, EXPENDABLE_BELOW), -pod.shape.scored_cpu, -pod.shape.scored_memory
+        return _Replicas(replacement.pod, order, rules, shape.requests, keeps_apart, spread)
 
     def _points(self, pod: Pod, replicas: _Replicas, reach: Hashable, open_nodes: Mask) -> Floats | None:
         if (ranking := replicas.rankings.get(reach)) is None:
@@ -136,7 +159,8 @@ class QuickMoves:
 
     def _best_with_room(self, replicas: _Replicas, storage: Storage, total: Floats) -> NodeInfo | None:
         """The best node mostly has room, so all nodes are checked only if it has not."""
-        requests, tried = replicas.requests, list[int]()
+        requests = replicas.requests
+        tried: list[int] = []
         slots = [(name, storage.drivers.count(name)) for name in storage.drivers if name] if storage.drivers else ()
         while total[row := int(total.argmax())] > 0:
             info = self._nodes.at(row)

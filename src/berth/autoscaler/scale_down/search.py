@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
+from berth.autoscaler.scale_down.quick_moves import QuickMoves
 from berth.autoscaler.scale_down.result import ScaleDownPlan
 from berth.autoscaler.scale_down.utilization import FreeInTotal, Utilization
 from berth.disruption.drain_simulator import DrainSimulator
@@ -77,15 +78,22 @@ class Search:
                 sizes.remove(name)
         return chosen
 
-    def remove_each(self, reservations: Reservations, names: list[str]) -> None:
-        """A pod that was moved to one of these nodes moves on, and the result shows where it ends."""
-        result = self._result
+    def remove_each(self, reservations: Reservations, names: list[str], quick: QuickMoves | None = None) -> None:
+        """A pod that was moved to one of these nodes moves on, and the result shows where it ends.
+
+        `quick` is for nodes that are all closed. It spares most of them a trial.
+        """
+        result, open_nodes = self._result, reservations.open_nodes()
         reservations.keep_promises()
         source = {key: name for name, moves in result.removable.items() for key in moves}
         for done, name in enumerate(names):
             self._progress("Moving the pods of nodes to remove", done, len(names))
             if not (reasons := self._sizes.at_minimum(name)):
-                removal, reasons = self._remove(reservations, name)
+                if quick and (moves := quick.move_all(name, open_nodes)) is not None:
+                    removal = Removal(moves)
+                    reservations.cordon(name)
+                else:
+                    removal, reasons = self._remove(reservations, name)
             if reasons:
                 result.kept[name] = reasons
                 continue
@@ -99,7 +107,12 @@ class Search:
             result.removable[name] = {key: node for key, node in moves.items() if node not in result.removable}
 
     def remove_most(
-        self, reservations: Reservations, ordered: list[str], chosen: list[str], unsettled: Collection[str]
+        self,
+        reservations: Reservations,
+        quick: QuickMoves,
+        ordered: list[str],
+        chosen: list[str],
+        unsettled: Collection[str],
     ) -> None:
         """Tries the `chosen` nodes, which `reservations` has closed, and then all that are left.
 
@@ -110,13 +123,14 @@ class Search:
         def left(names: list[str]) -> list[str]:
             return [name for name in names if name not in removable]
 
+        reservations.move_with(quick.move)
         draining = [name for name in ordered if is_owned_by_autoscaler(nodes[name])]
         self.remove_each(reservations, draining)
         if stuck := left(draining):
             reservations.reopen(set(left(chosen)).difference(unsettled))
             self.remove_each(reservations, stuck)
             reservations.close(chosen)
-        self.remove_each(reservations, left(chosen))
+        self.remove_each(reservations, left(chosen), quick)
         reservations.reopen(set(left(chosen)).difference(unsettled))
         self.remove_each(reservations, left(ordered))
 
