@@ -39,5 +39,6 @@ def render(
                 reviewed = reviewer.review(subject._replace(pod=as_rendered(subject.pod, ranges[meta.namespace])))
                 codes = {each.code for each in reviewed}
                 subjects.warnings += about(subject, [each for each in warnings if each.code not in codes] + reviewed)
-        manifests.append(msgspec.Raw(msgspec.json.encode(manifest)))
+        encoded = memoryview(msgspec.json.encode(manifest))
+        manifests.append(msgspec.Raw(encoded.tobytes()))  # a copy, since the encoder leaves spare room in its result
     return manifests, subjects.warnings

@@ -116,6 +116,8 @@ def find_subjects(documents: Iterable[tuple[str, Document]], found: Subjects | N
             found.warnings += misplaced_on_namespace(typed)
         if isinstance(typed, Pod):
             typed.metadata.name = typed.name or typed.metadata.generate_name
+            if found.pods:
+                _share_equal_parts(typed.metadata, found.pods[-1].metadata)
             found.add_pod(number, typed, source)
         elif isinstance(typed, CustomWorkload | None) and not _may_hold_a_template(document):
             continue
@@ -125,6 +127,13 @@ def find_subjects(documents: Iterable[tuple[str, Document]], found: Subjects | N
         else:
             found.inventory.add(typed, source)
     return found
+
+
+def _share_equal_parts(meta: ObjectMeta, previous: ObjectMeta) -> None:
+    """A dump has replicas side by side, and their own copies of these are a third of their memory."""
+    for name in ("namespace", "generate_name", "labels", "annotations", "owner_references"):
+        if getattr(meta, name) == (value := getattr(previous, name)):
+            setattr(meta, name, value)
 
 
 def _may_hold_a_template(document: Document) -> bool:
