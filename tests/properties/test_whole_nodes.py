@@ -15,6 +15,7 @@ from berth.autoscaler.scale_up.mix.knapsack import Knapsack
 from berth.autoscaler.scale_up.mix.problem import Conflicts, NodeTypes, PackedNode, Problem
 from berth.autoscaler.scale_up.mix.refine import refine
 from berth.autoscaler.scale_up.mix.relaxation import Relaxation
+from berth.autoscaler.scale_up.mix.swaps import Swaps
 from berth.progress import silent
 
 SEEDS = range(20)
@@ -122,6 +123,40 @@ def test_the_bound_in_whole_nodes_is_never_above_brute_force_and_mostly_meets_it
     assert met["whole"] >= 0.9 * len(SEEDS) > 2 * met["fractions"]
 
 
+@pytest.mark.parametrize("most_pairs", [1200, 6])
+def test_the_bound_for_many_classes_is_never_above_brute_force(most_pairs, monkeypatch):
+    monkeypatch.setattr("berth.autoscaler.scale_up.mix.exact._MOST_CLASSES", 0)
+    monkeypatch.setattr("berth.autoscaler.scale_up.mix.bound.MOST_CLASSES", 0)
+    monkeypatch.setattr("berth.autoscaler.scale_up.mix.bound.FEW_PAIRS", most_pairs)
+    for seed in SEEDS:
+        problem = small_problem(seed)
+        in_fractions = Relaxation(problem, all_pods=True).least_cost()
+        assert in_fractions - 1e-6 <= solved_bound(problem) <= least_cost(seed) + 1e-6
+
+
+def test_swaps_break_no_rule_on_any_nodes():
+    found = 0
+    for seed in range(100):
+        problem, node_types = small_problem(seed), np.random.default_rng(seed).integers(0, 5, 2 + seed % 4)
+        if patterns := Swaps(problem, node_types).patterns():
+            found += 1
+            assert (np.sum(patterns, axis=0)[1:] == problem.counts).all()
+            assert Counter(each[0] for each in patterns) <= Counter(node_types)
+            assert all(fits(problem, each[0], np.repeat(range(4), each[1:])) for each in patterns)
+    assert 20 < found < 80
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pods_that_all_differ_get_the_ten_nodes_that_they_were_cut_from(seed):
+    shares = np.random.default_rng(seed).dirichlet(np.full(12, 3), (2, 10))
+    amounts = np.floor(shares.reshape(2, -1).T * 9950)
+    types = NodeTypes(np.full((1, 2), 10_000.0), np.ones(1), np.zeros(1, dtype=int), np.zeros((0, 1)), np.zeros(0))
+    ones = np.ones(120, dtype=int)
+    problem = Problem(types, amounts, ones, np.ones((120, 1), dtype=bool), 0 * ones, [Conflicts()] * 120)
+    after = refine(problem, [PackedNode(0, (each,)) for each in range(120)], silent)
+    assert (len(after), all(fits(problem, 0, list(packed.classes)) for packed in after)) == (10, True)
+
+
 def test_refining_the_worst_plan_finds_the_best():
     for seed in SEEDS:
         problem = small_problem(seed)
@@ -143,3 +178,12 @@ def test_refining_keeps_every_pod_rule_limit_and_tier(seed, most_classes, monkey
     assert (types.uses[:, [packed.node_type for packed in after]].sum(axis=1) <= types.limits).all()
     assert cost_of(problem, after) <= cost_of(problem, before)
     assert refine(problem, before, silent) == after
+
+
+def test_after_swaps_fail_a_node_moves_to_the_zone_that_lacked_one():
+    types = NodeTypes(np.full((2, 1), 10.0), np.ones(2), np.zeros(2, dtype=int), np.zeros((0, 2)), np.zeros(0))
+    zonal = np.eye(2, dtype=bool)
+    problem = Problem(types, np.array([[4.0], [4.0]]), np.array([2, 5]), zonal, np.zeros(2, int), [Conflicts()] * 2)
+    swaps = Swaps(problem, np.array([0, 0, 1, 1]))
+    assert swaps.patterns() is None
+    assert [each[0] for each in Swaps(problem, swaps.rebalanced()).patterns()] == [0, 1, 1, 1]

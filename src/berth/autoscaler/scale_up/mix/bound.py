@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from berth.autoscaler.scale_up.mix.coarse import coarsen
+from berth.autoscaler.scale_up.mix.coarse import FEW_PAIRS, coarsen
 from berth.autoscaler.scale_up.mix.exact import Cover, all_patterns
 from berth.autoscaler.scale_up.mix.patterns import MOST_CLASSES, MOST_TYPES, NEAR_ENOUGH, PatternProgram
 from berth.autoscaler.scale_up.mix.problem import Problem
 from berth.autoscaler.scale_up.mix.relaxation import Relaxation
 
-_MOST_PAIRS = 2500  # of a class and a node type that it fits on, for an integer program
+_MOST_PAIRS = 6000  # of a class and a node type that it fits on, for an integer program
 _MOST_CLASSES_BY_TYPE = 24  # with more, that search runs out of branches before it proves anything
 _MOST_CUTS = 6
 _WIDTH = 256  # of the knapsack's beam
@@ -58,7 +58,7 @@ def _whole_node_bound(problem: Problem, relaxation: Relaxation, goal: float) -> 
     The pattern program only suggests values for the pods. The knapsack's limit on a node's worth holds for any values.
     """
     if len(problem.counts) > MOST_CLASSES or len(problem.types.cost) > MOST_TYPES:
-        return relaxation.least_cost_in_whole_nodes()[0]
+        return _bound_without_cuts(problem, relaxation, goal)
     bound, each_type = 0.0, np.arange(len(problem.types.cost))
     patterns = np.zeros((0, 1 + len(problem.counts)), dtype=np.int64)
     for by_type in (False, True) if len(problem.counts) <= _MOST_CLASSES_BY_TYPE else (False,):
@@ -76,6 +76,15 @@ def _whole_node_bound(problem: Problem, relaxation: Relaxation, goal: float) -> 
             relaxation.limit_worth(program.values, program.knapsack.pack(program.values, each_type, _WIDTH).most)
             tried, patterns = nodes, program.patterns
     return bound
+
+
+def _bound_without_cuts(problem: Problem, relaxation: Relaxation, goal: float) -> float:
+    """Whole nodes at each price level. Then of each type, and so in each zone, for which the pods are rounded down."""
+    bound = relaxation.least_cost_in_whole_nodes()[0]
+    if bound >= goal or len(problem.types.cost) > MOST_TYPES:
+        return bound
+    smaller = Relaxation(coarsen(problem, round_down=True, most_pairs=FEW_PAIRS)[0], all_pods=True)
+    return max(bound, smaller.least_cost_in_whole_nodes(by_type=True)[0])
 
 
 def _shadow_price_bound(problem: Problem) -> float:

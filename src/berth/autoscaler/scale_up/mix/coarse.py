@@ -8,19 +8,20 @@ from berth.autoscaler.scale_up.mix.problem import Conflicts, Problem
 from berth.cluster.index.arrays import Ints
 
 _MOST_PAIRS = 9000  # of a class and a node type that it fits on
+FEW_PAIRS = 1200  # few enough to solve for whole nodes of each type
 _STEPS = (1.02, 1.05, 1.1, 1.2, 1.35, 1.5, 2, 4)  # how many times larger one merged pod may be than another
 
 
-def coarsen(problem: Problem, round_down: bool) -> tuple[Problem, Ints]:
+def coarsen(problem: Problem, round_down: bool, most_pairs: int = _MOST_PAIRS) -> tuple[Problem, Ints]:
     """A smaller problem, and the merged class of each class. Rounded down, one requests the least of its pods."""
-    if np.count_nonzero(problem.feasible) <= _MOST_PAIRS:
+    if np.count_nonzero(problem.feasible) <= most_pairs:
         return problem, np.arange(len(problem.counts))
     for keys in _ever_coarser(problem):
         numbers: dict[Hashable, int] = {}
         merged = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
         feasible = np.zeros((len(numbers), problem.feasible.shape[1]), dtype=np.bool_)
         np.logical_or.at(feasible, merged, problem.feasible)
-        if np.count_nonzero(feasible) <= _MOST_PAIRS:
+        if np.count_nonzero(feasible) <= most_pairs:
             break
     counts = np.bincount(merged, problem.counts).astype(np.int64)
     amounts = np.full((len(counts), problem.amounts.shape[1]), np.inf if round_down else 0.0)
