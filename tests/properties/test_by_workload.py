@@ -24,6 +24,10 @@ from berth.kube.objects.pod import DAEMONSET_POD, MIRROR, Pod
 from berth.kube.well_known import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from berth.scheduling import rough
 from berth.scheduling.engine import evaluate
+from berth.upgrade import verdicts
+from berth.upgrade.context import RolloutContext
+from berth.upgrade.settings import Settings
+from berth.upgrade.strategies.fastest import FASTEST
 from tests import builders as make
 from tests.properties.test_postponed_reservations import scene
 from tests.random_cluster import RandomCluster
@@ -142,6 +146,15 @@ def test_the_doctor_passes_over_no_blocked_node(monkeypatch):
         found = list(drains.check(CheckContext(cluster, now)))
         assert found == list(drains.check(CheckContext(cluster, now, nodes=every_node))), seed
     assert min(nodes.values()) > 40, "the scenes must have both clear nodes and doubtful ones"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_upgrade_judges_each_node_the_same_if_it_counts_by_workload_first(seed, monkeypatch):
+    cluster = make.cluster_of(varied_scene(seed))
+    upgrade = RolloutContext(cluster, Settings(start=newest_timestamp(cluster)), FASTEST)
+    one_by_one = verdicts.blockers_of(upgrade, list(upgrade.left))
+    monkeypatch.setattr(verdicts, "_MANY_NODES", 0)
+    assert verdicts.blockers_of(upgrade, list(upgrade.left)) == one_by_one
 
 
 def blocked_beside_roomy_nodes(*objects):

@@ -5,8 +5,10 @@ from itertools import permutations
 
 import pytest
 
+from berth.disruption.pdb import PdbTracker
 from berth.disruption.policy import EvictionPolicy
 from berth.disruption.start_first_rules import StartFirstFor
+from berth.kube.objects.policy import PodDisruptionBudget
 from berth.progress import silent
 from berth.upgrade.budget_waits import BudgetWaits
 from berth.upgrade.settings import Caps, Settings, Times
@@ -80,4 +82,6 @@ def test_skipping_the_nodes_under_a_spent_budget_gives_the_same_plan_as_checking
     cluster, settings, names = scene(seed, 9)
     skipping = simulate(cluster, settings, in_order(names), silent)
     monkeypatch.setattr(BudgetWaits, "add", lambda *_: set())
+    budgets = cluster.all(PodDisruptionBudget)
+    monkeypatch.setattr(PdbTracker, "spent", lambda pdbs: {key for key in budgets if not pdbs.allowed(key)})
     assert simulate(cluster, settings, in_order(names), silent) == skipping

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 
 from berth.cluster.pdb_status import PdbStatus, is_healthy, pods_under, status_of
 from berth.cluster.state import Cluster
@@ -24,6 +25,8 @@ class PdbTracker:
         self._statuses: dict[str, PdbStatus] = {}
         self._healthy: dict[str, int] = {}  # for the budgets that have a status
         self._allowed: dict[str, int] = {}  # each until its budget's healthy pods change
+        self._spent: set[str] = set()  # right but for those in `_changed`
+        self._changed: set[str] = set()
         self._counts: dict[tuple[str, PodTest], tuple[int, int]] = {}  # each with the cluster's revision
         # Pods whose eviction was requested, and that the cluster does not show as terminating yet.
         self.asked_to_leave = set() if asked_to_leave is None else asked_to_leave
@@ -34,6 +37,7 @@ class PdbTracker:
             self._statuses.clear()
             self._healthy.clear()
             self._allowed.clear()
+            self._spent, self._changed = set(), set()
             self._counts.clear()
 
     def notice_pod(self, change: PodChange) -> None:
@@ -61,6 +65,7 @@ class PdbTracker:
         if key not in self._statuses:
             budget = self._cluster.all(PodDisruptionBudget)[key]
             self._statuses[key] = status_of(self._cluster, budget)
+            self._changed.add(key)
             is_counted = self._is_healthy if self.asked_to_leave else is_healthy
             self._healthy[key] = sum(map(is_counted, pods_under(self._cluster, budget)))
         return self._statuses[key]
@@ -73,6 +78,13 @@ class PdbTracker:
         if (allowed := self._allowed.get(key)) is None:
             allowed = self._allowed[key] = self.status(key).allowed(self._healthy[key])
         return allowed
+
+    def spent(self) -> set[str]:
+        """Of the budgets whose `status` has been read, those that allow no disruption now."""
+        self._spent -= self._changed
+        self._spent.update(filterfalse(self.allowed, self._changed))
+        self._changed = set()
+        return set(self._spent)
 
     def count_pods(self, budget: PodDisruptionBudget, test: PodTest) -> int:
         """How many of the budget's pods pass the test. It is cached until the cluster changes, as each pod may ask."""
@@ -123,3 +135,4 @@ class PdbTracker:
             if key in self._healthy:
                 self._healthy[key] += change
                 self._allowed.pop(key, None)
+                self._changed.add(key)

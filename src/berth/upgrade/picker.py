@@ -50,7 +50,7 @@ class Picker:
         self._put_off: set[str] = set()
         self._skipped: set[str] = set()  # nodes that are known not to be able to start
         self._allowed_nothing: set[str] = set()
-        self._has_spare: set[str] = set()  # budgets that are known to allow more than is promised
+        self._spent: set[str] = set()  # budgets that allow no more than is promised
 
     def pick(self, ranking: Ranking, passed_over: set[str]) -> list[Start]:
         if not self._has_slots():
@@ -73,10 +73,13 @@ class Picker:
         # A budget that the upgrade's end waits for must not stand idle for want of a slot.
         for key in ranking.work.bottlenecks.intersection(recovering) if recovering else ():
             self._promised[key] -= recovering.pop(key)
+        self._spent = self._simulator.pdbs.spent()
+        self._note_spent(self._promised)
         with context.cluster.what_if():
             starts = list(self._those_that_can_drain(tiers, slow_pods))
             if recovering:
                 self._promised.subtract(recovering)
+                self._note_spent(self._spent.intersection(recovering))
                 starts += self._those_that_can_drain(tiers, slow_pods)
         return starts
 
@@ -161,7 +164,7 @@ class Picker:
     def _may_start(self, name: str) -> bool:
         """Makes every check but that of room, which needs a simulation."""
         context, to_evict = self._context, self._simulator.to_evict(name)
-        spent = self._spent_budgets(to_evict.by_budget)
+        spent = self._spent.intersection(to_evict.by_budget)
         if not context.may_get_past(to_evict, spent, self._promised):
             self._skip_nodes_under(() if to_evict.of_operators else spent, name)
             return False
@@ -174,12 +177,10 @@ class Picker:
             return False
         return not self._is_forbidden(name) and context.workloads_allow_start(name, self._promised_pods)
 
-    def _spent_budgets(self, among: Counter[str]) -> list[str]:
-        """Those that allow no more than other drains still need."""
-        allowed, promised, unsure = self._simulator.pdbs.allowed, self._promised, among.keys() - self._has_spare
-        spent = [key for key in unsure if allowed(key) <= promised.get(key, 0)]
-        self._has_spare |= unsure.difference(spent)
-        return spent
+    def _note_spent(self, budgets: Iterable[str]) -> None:
+        allowed, promised = self._simulator.pdbs.allowed, self._promised
+        for key in budgets:
+            (self._spent.add if allowed(key) <= promised[key] else self._spent.discard)(key)
 
     def _skip_nodes_under(self, spent: Iterable[str], name: str) -> None:
         """But not those whose pods a replacement that is started first may get past the budget."""
@@ -200,7 +201,7 @@ class Picker:
         self._zones.add(zone)
         self._exclusive |= context.exclusive_instances(name)
         self._promised.update(by_budget := self._simulator.to_evict(name).by_budget)
-        self._has_spare.difference_update(by_budget)
+        self._note_spent(by_budget)
         self._promised_pods.update(context.availability.ready_pods_by_workload(self._simulator.to_evict(name).pods))
         return Start(name, fate, together)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from berth.disruption.drain_simulator import DrainSimulator, down_together
+from berth.disruption.eviction_runs import eviction_runs
 from berth.disruption.policy import Fate
 from berth.kube.objects.node import Node
 from berth.kube.well_known import UPGRADE, drain_owner
@@ -10,6 +11,8 @@ from berth.reason import Reason
 from berth.upgrade.context import RolloutContext
 from berth.upgrade.operator_reasons import expected_reactions
 from berth.upgrade.pools import is_down
+
+_MANY_NODES = 100  # to judge, from which it pays to count by workload first
 
 
 def blockers_of(context: RolloutContext, names: Collection[str]) -> dict[str, list[Reason]]:
@@ -26,9 +29,13 @@ def blockers_of(context: RolloutContext, names: Collection[str]) -> dict[str, li
         ]
         for name, fate in fates.items()
     }
+    runs = eviction_runs(cluster) if len(names) > max(_MANY_NODES, len(cluster.all(Node)) / 2) else None
     with cluster.what_if():
         reservations, left = context.reserve(), frozenset(context.left)
+        in_doubt = fates.keys() if runs is None else reservations.nodes_in_doubt(runs)
         for name, fate in fates.items():
+            if not (name in in_doubt or fate.ends_its_service):
+                continue
             removal = reservations.outcome(name, fate, left if fate.ends_its_service else ())
             reasons = simulator.removal_blockers(removal, fate)
             # A budget that another reason names already would only be listed a second time.
