@@ -156,19 +156,20 @@ class Availability:
         """An OrderedReady StatefulSet of these ready pods that has enough pods to create already, if there is one.
 
         No drain of them should begin. Such a set creates one pod at a time, lowest ordinal first, so further evictions
-        would not finish sooner, and could keep a missing pod waiting for as long as they go on.
+        would not finish sooner, and could keep a missing pod waiting for as long as they go on. `promised` has the
+        pods that other drains still need of each workload.
         """
         for pod in pods:
-            if pod.keeps_its_name and pod.ready and ordered_set_of(self._cluster, pod):
-                own = self._pods.of(workload := self._pods.workload_of(pod))
-                leaving = promised[workload]
-                if workload in self.shortages:
-                    if len(own) < self._replicas(workload):
-                        return workload
-                    leaving += len(own.ending) + len(own.ready & self._pdbs.asked_to_leave)
-                # Pods that are slow to stop do gain by stopping together.
-                if leaving > 1 + max(pod.shape.spec.termination_grace_period_seconds, 0) // _TURN_SECONDS:
+            if not (pod.ready and ordered_set_of(self._cluster, pod) and (workload := self._pods.workload_of(pod))):
+                continue
+            own, leaving = self._pods.of(workload), promised[workload]
+            if shortage := self.shortages.get(workload):
+                if len(own) < min(shortage.before + len(shortage.unready_before), self._replicas(workload)):
                     return workload
+                leaving += len(own.ending) + len(own.ready & self._pdbs.asked_to_leave)
+            # Pods that are slow to stop do gain by stopping together.
+            if leaving > 1 + max(pod.shape.spec.termination_grace_period_seconds, 0) // _TURN_SECONDS:
+                return workload
         return None
 
     def unready_earlier_pod(self, pod: Pod) -> str | None:
@@ -233,6 +234,10 @@ class Availability:
         beyond = now - shortage.progress_at - self._timeout
         return self.is_refused(shortage, now) or beyond.total_seconds() >= shortage.start_allowance
 
+    def missing_pods(self) -> int:
+        """How many ready pods all the workloads together have yet to regain."""
+        return sum(map(self._missing, self.shortages))
+
     def starting(self) -> list[Pod]:
         """The replacements that have a node, and are not ready yet."""
         return [pod for workload in self.shortages for pod in self._replacements(workload) if pod.node_name]
@@ -240,7 +245,7 @@ class Availability:
     def unplaced_from(self, node: str) -> list[Reason]:
         """The workloads that may still need the node, because a replacement of one of its pods has no other."""
         return [
-            self._reason(workload)
+            self.reason(workload)
             for workload, shortage in sorted(self.shortages.items())
             if node in shortage.nodes
             and (shortage.uncreated_since or not all(pod.node_name for pod in self._replacements(workload)))
@@ -250,7 +255,7 @@ class Availability:
         """Why the workloads of these pods cannot spare them."""
         held = {self._pods.workload_of(pod): pod for pod in pods if not self.may_evict(pod, now)}
         return [
-            self._out_of_order(pod) if self.unready_earlier_pod(pod) else self._reason(workload)
+            self._out_of_order(pod) if self.unready_earlier_pod(pod) else self.reason(workload)
             for workload, pod in sorted(held.items())
         ]
 
@@ -260,12 +265,12 @@ class Availability:
             return out_of_order[0]
         shortage = self.shortages.get(workload := self._pods.workload_of(pod))
         is_short = self.is_overdue(shortage, now) if shortage else workload and self._lacks_replicas(workload)
-        return self._reason(workload) if is_short else None
+        return self.reason(workload) if is_short else None
 
     def reasons(self, no_progress_since: datetime | None = None) -> list[Reason]:
         """One for each workload that is short of ready pods, or for each that has gained none since then."""
         return [
-            self._reason(workload)
+            self.reason(workload)
             for workload, shortage in sorted(self.shortages.items())
             if no_progress_since is None or shortage.progress_at <= no_progress_since
         ]
@@ -295,7 +300,8 @@ class Availability:
         before, unready = self.shortages[workload].unready_before, self._pods.of(workload).unready.values()
         return [pod for pod in unready if _identity(pod) not in before] if before else list(unready)
 
-    def _reason(self, workload: str) -> Reason:
+    def reason(self, workload: str) -> Reason:
+        """Why the workload lacks pods."""
         own = self._pods.of(workload)
         if (shortage := self.shortages.get(workload)) is None:
             message = f"{workload} has created only {len(own)} of its {self._replicas(workload)} replicas"

@@ -1,5 +1,7 @@
 """Explains each node that a rollout has not updated."""
 
+from collections import Counter
+
 from berth.kube.duration import format_duration
 from berth.reason import Reason, some_of
 from berth.upgrade.context import RolloutContext
@@ -71,5 +73,7 @@ def _never_recovers(context: RolloutContext, node: str) -> Reason:
     if spent := sorted(key for key in to_evict.by_budget if not simulator.pdbs.allowed(key)):
         message = f"budget {spent[0]} allows no more disruptions, because other pods under it never become ready"
         return Reason("budget-not-recovering", message, f"PodDisruptionBudget/{spent[0]}", fix)
+    if workload := context.availability.backlogged_set(to_evict.of_stateful_sets, Counter()):
+        return context.availability.reason(workload)
     message = f"the pods of node {node} never all become free to go"
     return Reason("no-progress", message, f"Node/{node}", fix)

@@ -46,6 +46,7 @@ class Rollout:
         self.log: deque[tuple[events.Event, list[Instruction]]] = deque(maxlen=_LOG_LENGTH)
         self.outages = OutageTracker(context.simulator, context.state)
         self._steps = NodeSteps(context)
+        self._fewest_missing = 0  # pods, since `state.idle_since`, which a new process resets too
         self._ranking = Ranking(
             DrainTimes(context.simulator, context.settings.times, context.pool_of), context.strategy
         )
@@ -212,9 +213,13 @@ class Rollout:
     def _waited_enough(self, now: float) -> bool:
         """Whether to give up on the nodes that cannot start, and on the workloads that have not recovered."""
         state, settings = self.state, self.context.settings
-        state.idle_since = now if state.idle_since is None else state.idle_since
-        idle = now - state.idle_since
         waits = settings.wait and not self.context.left.keys() <= state.uncordoned
+        # An OrderedReady StatefulSet may need far longer than the timeout for all its pods, so each starts it again.
+        # Only a new low counts, or a pod that keeps losing its readiness would keep the run going for ever.
+        missing = self.context.availability.missing_pods()
+        if state.idle_since is None or (0 < missing < self._fewest_missing and not waits):
+            state.idle_since, self._fewest_missing = now, missing
+        idle = now - state.idle_since
         if waits and idle > _RETRY_SECONDS:
             state.backed_off, state.idle_since = set(), now
         if waits or idle < settings.times.quiet:
