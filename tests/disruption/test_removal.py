@@ -7,6 +7,7 @@ import pytest
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.policy import EvictionPolicy, Fate
 from berth.disruption.simulate import Destinations, simulate_removal
+from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
 from tests import builders as make
 from tests.scheduling.cases import cases, taint
@@ -249,3 +250,12 @@ def test_a_budget_is_counted_before_any_of_its_pods_is_moved_in_a_simulation():
     owner, pods, limit = app("web", "gone", "gone", "a", budget={"minAvailable": 2})
     pods[2]["status"] |= CRASHING
     assert upgrade_of_a(PAIR, make.node("gone", meta={"deletionTimestamp": START}), owner, pods, limit, cap=2) == []
+
+
+def test_a_simulator_forgets_a_node_that_is_deleted():
+    cluster = make.cluster_of(nodes("a"))
+    simulator, node = DrainSimulator(cluster, EvictionPolicy(), datetime.fromisoformat(START)), cluster.get(Node, "a")
+    simulator.read_before_moving({"a"})
+    cluster.delete(Node, "a")
+    simulator.notice(node, None)
+    assert (simulator._to_evict, simulator._read) == ({}, set())

@@ -29,7 +29,8 @@ class Store:
         # For `cluster.owners`, until a workload changes: by a controller that is here, and by a workload's `ref`.
         self.known_owners: dict[tuple[str, str, str, str], Owners] = {}
         self.known_workloads: dict[str, Workload] = {}
-        self.known_of_replicas: dict[Hashable, Any] = {}  # for `disruption.drain_facts`, until a budget does too
+        # For `disruption.drain_facts`, until a workload or a budget changes.
+        self.known_of_replicas: dict[Hashable, Any] = {}
         self._runs: tuple[int, list[list[Pod]]] = 0, []  # with the revision of the pods
 
     def get(self, kind: type[AnyKind], key: str) -> AnyKind | None:

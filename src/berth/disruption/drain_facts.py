@@ -42,11 +42,12 @@ class DrainFacts:
     ignores_cordons: bool  # its replacement could come back to a cordoned node
     operator: Operator | None
     controller: Workload | None
-    owner: str | None  # the topmost, as `Kind/namespace/name`
-    workload: str  # that keeps it running; empty for a Job's pod, a placeholder, or one that belongs to its node
+    owner: str | None  # its topmost owner, as `Kind/namespace/name`
+    workload: str  # the one that keeps it running; empty for a Job's pod, a placeholder, or a pod bound to its node
 
 
 def facts_of(cluster: Cluster, pod: Pod) -> DrainFacts:
+    """Looks first at the facts of the first pod that had this shape, which is quicker than building the full key."""
     meta, known = pod.metadata, cluster.known_of_replicas
     sample = meta.labels, meta.owner_references, meta.annotations, meta.namespace, not pod.volumes
     facts: DrainFacts | None = known.get(pod.shape)

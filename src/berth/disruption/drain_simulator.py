@@ -69,8 +69,11 @@ class DrainSimulator:
         self.pdbs.notice(old, new)
         self.start_first.notice(old, new)
         match found := new or old:
-            case Node() if self._departures:
-                self._departures.notice_node(found.name, found if new else None)
+            case Node():
+                if self._departures:
+                    self._departures.notice_node(found.name, found if new else None)
+                if not new:
+                    self._forget_pods_of(found.name)
             case PersistentVolume():
                 self._local_volumes = None
             case _ if isinstance(found, AFFECTS_PDB_STATUS):
@@ -87,8 +90,11 @@ class DrainSimulator:
             self._departures.notice_pod(change)
         for pod in (change.old, change.new):
             if pod and pod.node_name in self._to_evict:
-                del self._to_evict[pod.node_name]
-                self._read.discard(pod.node_name)
+                self._forget_pods_of(pod.node_name)
+
+    def _forget_pods_of(self, node: str) -> None:
+        self._to_evict.pop(node, None)
+        self._read.discard(node)
 
     def to_evict(self, node: str) -> PodsToEvict:
         known = self._to_evict.get(node)

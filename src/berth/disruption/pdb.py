@@ -25,8 +25,8 @@ class PdbTracker:
         self._statuses: dict[str, PdbStatus] = {}
         self._healthy: dict[str, int] = {}  # for the budgets that have a status
         self._allowed: dict[str, int] = {}  # each until its budget's healthy pods change
-        self._spent: set[str] = set()  # right but for those in `_changed`
-        self._changed: set[str] = set()
+        self._spent: set[str] = set()  # the budgets that allowed nothing at the last call of `spent`
+        self._changed: set[str] = set()  # those that have been read or recounted since then
         self._counts: dict[tuple[str, PodTest], tuple[int, int]] = {}  # each with the cluster's revision
         # Pods whose eviction was requested, and that the cluster does not show as terminating yet.
         self.asked_to_leave = set() if asked_to_leave is None else asked_to_leave

@@ -13,7 +13,7 @@ from berth.kube.objects.pod import Pod
 from berth.scheduling import rough
 from berth.scheduling.node_rules import NodeRules, rules_if_plain
 
-_MOST_TOO_FULL = 16  # of the best nodes; beyond that the arrays are quicker
+_MOST_TOO_FULL = 16  # nodes at the top of the heap that lack room; beyond that the arrays are quicker
 
 
 @dataclass(slots=True)

@@ -183,7 +183,7 @@ class Picker:
             (self._spent.add if allowed(key) <= promised[key] else self._spent.discard)(key)
 
     def _skip_nodes_under(self, spent: Iterable[str], name: str) -> None:
-        """But not those whose pods a replacement that is started first may get past the budget."""
+        """Skips each node that is known to wait for these budgets, unless starting first may get a pod past one."""
         for key in spent:
             if self._promised[key] > 0 or not self._simulator.start_first.in_use:
                 self._skipped |= self._context.budget_waits.add(key, name)

@@ -49,7 +49,7 @@ class SlowPods:
 
     @cached_property
     def _updated(self) -> Mask:
-        """Or in progress, or not to be updated at all."""
+        """The nodes that are updated, in progress, or not to be updated at all."""
         return ~self._cluster.nodes.named(*self._left)[: self._free.shape[1]]
 
     def would_move_twice(self, node: str, fate: Fate, started: Collection[str]) -> bool:
