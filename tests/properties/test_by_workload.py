@@ -183,6 +183,31 @@ def test_the_doctor_finds_a_pod_that_its_statefulset_would_not_create_again():
     assert blocked_beside_roomy_nodes(owner, pods) == ["Node/roomy-1"]
 
 
+def protected_app_with_a_pod_on_the_move(*objects):
+    """It has opted in to start-first, and does not need that: its budget allows an eviction."""
+    leaving = make.node("old", taints=[{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}])
+    opt_in = {"annotations": {START_FIRST: "true"}}
+    owners, pods, budget = deployment("web", "old", "a", "b", meta=opt_in, budget={"minAvailable": 2})
+    for pod in pods:
+        pod["metadata"]["annotations"] = {DO_NOT_DISRUPT: "true"}
+    return make.cluster_of(leaving, make.node("a"), make.node("b"), owners, pods, budget, *objects)
+
+
+def test_the_doctor_does_not_count_a_simulated_move_against_a_budget():
+    cluster = protected_app_with_a_pod_on_the_move(make.quota("no-fourth-pod", {"pods": 3}))
+    findings = drains.check(CheckContext(cluster, newest_timestamp(cluster)))
+    assert [DO_NOT_DISRUPT in each.message for each in findings] == [True] * 3
+
+
+def test_judging_some_nodes_does_not_count_a_simulated_move_against_a_budget_on_others(monkeypatch):
+    monkeypatch.setattr(verdicts, "_MANY_NODES", 0)
+    judged = [f"empty-{number}" for number in range(4)]
+    cluster = protected_app_with_a_pod_on_the_move(*map(make.node, judged))
+    upgrade = RolloutContext(cluster, Settings(start=newest_timestamp(cluster)), FASTEST)
+    verdicts.blockers_of(upgrade, judged)
+    assert upgrade.simulator.pdbs.allowed("default/web") == 1
+
+
 def test_scale_down_passes_over_no_blocked_node():
     kept = Counter()
     for seed in range(30):

@@ -1,6 +1,6 @@
 """Reservations that place no pod for as long as counting shows that every moving pod will fit."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from berth.cluster.state import WhatIf
@@ -70,21 +70,23 @@ class PostponedReservations:
         with self.trial(node, fate, avoid) as (_, removal):
             return removal
 
-    def nodes_in_doubt(self, runs: list[list[Pod]]) -> set[str]:
-        """Any other node's `outcome`, with none avoided, has nothing in the way.
+    def nodes_in_doubt(self, names: Collection[str], runs: list[list[Pod]]) -> set[str]:
+        """Those of the nodes whose `outcome`, with no node avoided, may have something in the way.
 
-        `runs` are the `eviction_runs` from before these reservations were made.
+        `runs` are the `eviction_runs` from before these reservations were made. The budgets of the pods on these nodes
+        must have been read by then too, or they would count the simulated moves from now on.
         """
         if self._room(frozenset())[1] is None:
             self._catch_up()
         room, moving = self._room(frozenset())
         if moving is None:
-            return set(self._cluster.nodes.names)
+            return set(names)
         runs = eviction_runs(self._cluster) if self._made else runs
-        starts_first = (
-            pod for run in runs if self._start_first.in_use for pod in run if self._start_first.applies(pod)
-        )
-        return room.nodes_in_doubt(moving, runs).union(self._closed, (pod.node_name for pod in starts_first))
+        doubted = room.nodes_in_doubt(moving, runs).union(self._closed)
+        return {name for name in names if name in doubted or self._has_pod_to_start_first(name)}
+
+    def _has_pod_to_start_first(self, node: str) -> bool:
+        return self._start_first.in_use and any(map(self._start_first.applies, pods_to_drain(self._cluster, node)))
 
     def _count(self, pods: list[Pod], avoided: frozenset[str]) -> tuple[SpareRoom, Moving] | None:
         """None unless the pods of one more node are sure to fit, and with them all that may have gone to that node."""

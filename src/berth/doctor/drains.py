@@ -58,8 +58,9 @@ def _may_be_blocked(upgrade: RolloutContext, names: list[str]) -> list[str]:
         if run[0].keeps_its_name and upgrade.availability.order_blockers(run):
             doubted.update(pod.node_name for pod in run)
     simulator.start_first.read()
+    others = [name for name in names if name not in doubted]  # start-first has read the budgets of their pods
     with cluster.what_if():
-        doubted |= upgrade.reserve().nodes_in_doubt(runs)
+        doubted |= upgrade.reserve().nodes_in_doubt(others, runs)
     return [
         name
         for name in names

@@ -32,7 +32,7 @@ def blockers_of(context: RolloutContext, names: Collection[str]) -> dict[str, li
     runs = eviction_runs(cluster) if len(names) > max(_MANY_NODES, len(cluster.all(Node)) / 2) else None
     with cluster.what_if():
         reservations, left = context.reserve(), frozenset(context.left)
-        in_doubt = fates.keys() if runs is None else reservations.nodes_in_doubt(runs)
+        in_doubt = fates.keys() if runs is None else reservations.nodes_in_doubt(names, runs)
         for name, fate in fates.items():
             if not (name in in_doubt or fate.ends_its_service):
                 continue
