@@ -180,3 +180,44 @@ def test_a_deletion_that_never_arrived_is_sent_again_and_gets_one_event():
             return await scene.deleted(), scene.preempted
 
     assert asyncio.run(run()) == (["a", "a"], ["a"])
+
+
+@pytest.mark.parametrize("request_line", ["PATCH a/status", "DELETE a"])
+@pytest.mark.parametrize("code", [403, 409, 422])  # a ValidatingAdmissionPolicy denies with 422 by default
+def test_a_victim_whose_deletion_is_denied_is_not_taken_for_gone(request_line, code):
+    async def run():
+        async with scheduling({request_line: refusal(code), "GET a": stored()}, *full_node("n", 5, "a")) as scene:
+            while not scene.preempted:
+                await asyncio.sleep(0.005)
+            return scene.requests.count(request_line), scene.preempted
+
+    assert asyncio.run(run()) == (2, ["a"])
+
+
+@pytest.mark.parametrize("request_line, code", [("PATCH a/status", 422), ("DELETE a", 409), ("DELETE a", 404)])
+def test_a_victim_that_was_replaced_or_has_gone_is_passed_over(request_line, code):
+    async def run():
+        answers = {request_line: refusal(code), "GET a": stored(uid="next")}
+        async with scheduling(answers, *full_node("n", 5, "a", "b")) as scene:
+            while not scene.preempted:
+                await asyncio.sleep(0.005)
+            return scene.requests.count(request_line), scene.preempted
+
+    assert asyncio.run(run()) == (1, ["b"])
+
+
+@pytest.mark.parametrize(
+    "later",
+    [{"meta": {"uid": "a"}, "status": {"phase": "Succeeded"}}, {"meta": {"uid": "next"}}],
+    ids=["finished", "replaced"],
+)
+def test_a_victim_that_has_left_by_itself_is_neither_marked_nor_deleted(later):
+    async def run():
+        async with scheduling({REPORT: (answer := asyncio.Future())}, *full_node("n", 5, "a", "b")) as scene:
+            await scene.until(REPORT)
+            scene.show(pod("a", "n", cpu=0, priority=5, **later))
+            answer.set_result(None)
+            await scene.until("DELETE b")
+            return "PATCH a/status" in scene.requests, await scene.deleted()
+
+    assert asyncio.run(run()) == (False, ["b"])

@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_WAKE_UPS = 0.02
 class BatchingSelector(selectors.DefaultSelector):
     """While `is_in_burst()`, a loop that has nothing left to do lets input gather before it wakes again.
 
-    Timers are not delayed, and the loop reads what has gathered before it does anything else.
+    Timers are not delayed. Sockets, signals and other threads' callbacks are, by 20 ms at most.
     """
 
     def __init__(self) -> None:

@@ -1,6 +1,7 @@
 """Berth's scheduler, as a kubectl user sees it. Each test has its own nodes."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -125,34 +126,43 @@ def test_preemption_nominates_spares_the_budget_and_reserves_the_freed_cpu(live)
     assert "deletionTimestamp" not in live.api.get("Pod", "protected")["metadata"]
 
 
-def test_a_refused_binding_gives_its_cpu_back(live):
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
-    refusal = {"expression": "object.metadata.name != 'banned'", "message": "not this pod"}
+def forbid(live, name, operation, resource, expression, dry_run):
+    """Creates a ValidatingAdmissionPolicy, and waits until it denies `dry_run`."""
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]}
+    refusal = {"expression": expression, "message": "not this pod"}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [refusal]}
+    binding = {"policyName": name, "validationActions": ["Deny"]}
     version = "admissionregistration.k8s.io/v1"
     live.api.create(
-        make.manifest(
-            version,
-            "ValidatingAdmissionPolicy",
-            "ban",
-            spec={"matchConstraints": {"resourceRules": [rule]}, "validations": [refusal]},
-        ),
-        make.manifest(
-            version,
-            "ValidatingAdmissionPolicyBinding",
-            "ban",
-            spec={"policyName": "ban", "validationActions": ["Deny"]},
-        ),
-        pod("banned", "undo", cpu=1),
+        make.manifest(version, "ValidatingAdmissionPolicy", name, spec=policy),
+        make.manifest(version, "ValidatingAdmissionPolicyBinding", name, spec=binding),
     )
 
     def policy_in_force():
         try:
-            live.bind("banned", "single", "?dryRun=All")
+            dry_run()
         except RefusedError as error:
             return "not this pod" in str(error)
         return False
 
     eventually(policy_in_force)
+
+
+def test_a_victim_that_a_policy_protects_is_preempted_once_it_no_longer_does(live):
+    live.api.create(node("policed", cpu=1), make.pod("kept", on="policed", cpu=1, labels={"keep": "yes"}))
+    dry_run = partial(live.api.call, "DELETE", "/api/v1/namespaces/default/pods/kept?dryRun=All")
+    forbid(live, "keep", "DELETE", "pods", "!oldObject.metadata.?labels.keep.hasValue()", dry_run)
+    eventually(lambda: live.taints() == {})
+    live.api.create(pod("insistent", "policed", cpu=1, priorityClassName="high"))
+    eventually(lambda: any(found["count"] > 1 for found in events_of(live, "insistent", "FailedScheduling")))
+    live.api.patch("Pod", "kept", {"metadata": {"labels": None}})
+    assert events_of(live, "kept", "Preempted")
+
+
+def test_a_refused_binding_gives_its_cpu_back(live):
+    live.api.create(pod("banned", "undo", cpu=1))
+    dry_run = partial(live.bind, "banned", "single", "?dryRun=All")
+    forbid(live, "ban", "CREATE", "pods/binding", "object.metadata.name != 'banned'", dry_run)
     live.api.create(node("single", "undo", cpu=1))
     waits(live, "banned", "not this pod")
     assert scheduled_condition(live.api.get("Pod", "banned"))["reason"] == "SchedulerError"

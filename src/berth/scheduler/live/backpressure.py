@@ -20,7 +20,7 @@ class Backpressure:
         self._ready = 0  # bindings that are in flight, or wait only for their turn to be sent
         self._preempting = 0  # pods whose nomination or victims are not all written yet
         self._awaiting_volumes = 0
-        self._next_volume_due: asyncio.TimerHandle | None = None
+        self._next_volume_due: asyncio.TimerHandle | None = None  # set while volumes keep becoming ready
         self._deciding = False
         self._no_pause_before = 0.0
         self._few_ready, self._few_preempting = asyncio.Event(), asyncio.Event()
@@ -60,6 +60,7 @@ class Backpressure:
             self._expect_volume(self._awaiting_volumes > 0)
 
     def _expect_volume(self, soon: bool) -> None:
+        """Holds Events a short while for the next pod's volumes, or stops holding them."""
         if self._next_volume_due:
             self._next_volume_due.cancel()
         later = asyncio.get_running_loop().call_later

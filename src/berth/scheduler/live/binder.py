@@ -1,6 +1,8 @@
 """Binds a pod to the node that was chosen for it: first its volumes, then its devices, then the pod itself."""
 
 import asyncio
+import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
@@ -26,6 +28,7 @@ from berth.scheduling.framework import Filters
 _AT_ONCE = 32
 _PROVISIONING_SECONDS = 600
 _BIND_ATTEMPTS = 4
+_PODS_IN_A_BURST = 32
 _ABOUT_FREE_DEVICES = (NO_DEVICES.code, GAVE_UP.code)
 
 Writes = Sequence[KubeObject]
@@ -41,6 +44,15 @@ class Binder:
         self._in_flight = asyncio.Semaphore(_AT_ONCE)
         self.backpressure = Backpressure(context.events.way_is_clear)
         self._watchers: Grouped[str, int, asyncio.Event] = Grouped()  # by the ref of a claim, pod or node
+        self._written_at: deque[float] = deque(maxlen=_PODS_IN_A_BURST)  # the latest bindings and writes for volumes
+
+    def is_in_burst(self) -> bool:
+        """Whether many pods have a node and are not yet seen bound, and as many writes succeeded in the last second.
+
+        Pods that only wait, such as for volumes that never come, make no burst.
+        """
+        are_many = min(len(self._assumptions), len(self._written_at)) >= _PODS_IN_A_BURST
+        return are_many and time.monotonic() - self._written_at[0] < 1
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         """Call with every change to the cluster but the scheduler's own placements, which already count each other."""
@@ -124,6 +136,7 @@ class Binder:
             for written in writes:
                 async with self._in_flight:
                     await self._client.send_cheaply("PATCH", object_path(written), _claiming_patch(written), MERGE)
+                self._written_at.append(time.monotonic())
         except ApiError as error:
             raise NotBoundError(f"binding volumes: {error}") from None
 
@@ -181,6 +194,7 @@ class Binder:
                 break
             try:
                 await self._client.post_cheaply(f"{object_path(pod)}/binding", body)
+                self._written_at.append(time.monotonic())
                 return True
             except ApiError as error:
                 in_doubt, cause = in_doubt or error.inconclusive or error.status in (404, 409), str(error)

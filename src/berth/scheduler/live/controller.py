@@ -33,7 +33,6 @@ from berth.scheduling.victims import Eviction
 
 _SECONDS_BETWEEN_YIELDS = 0.02
 _STATUS_WRITERS = 8
-_PODS_IN_A_BURST = 32  # that have been given a node, and are not yet seen bound
 
 _ATTEMPTS = Counter("berth_scheduler_attempts", "Attempts to schedule a pod, by result.", ["result"])
 _WAITING = Gauge("berth_scheduler_pending_pods", "Pods of this scheduler that are not bound yet.")
@@ -52,13 +51,18 @@ _log = structlog.get_logger()
 
 class Scheduler(Controller):
     kinds = REGISTRY.watched_by(Reader.SCHEDULER)
+    _loop: "_SchedulingLoop | None" = None  # while it leads
 
     async def lead(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            await _SchedulingLoop(self.context, tasks).run()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                self._loop = _SchedulingLoop(self.context, tasks)
+                await self._loop.run()
+        finally:
+            self._loop = None
 
     def is_in_burst(self) -> bool:
-        return len(self.context.cache.assumptions) >= _PODS_IN_A_BURST
+        return self._loop is not None and self._loop.is_in_burst()
 
 
 class _SchedulingLoop:
@@ -97,6 +101,9 @@ class _SchedulingLoop:
             self._binder.backpressure.expect_more(False)
             self._devices.holds.clear()
             _WAITING.set(0)
+
+    def is_in_burst(self) -> bool:
+        return self._binder.is_in_burst()
 
     def _activate_all(self) -> None:
         for key in self._cluster.pending:
@@ -164,13 +171,13 @@ class _SchedulingLoop:
         if in_the_way := releases(fit):
             self._write_in_order(pod, partial(self._release, pod, (), in_the_way))
             return
-        says_so_already = codes == {"scheduling-gated"} or (preempted_on and pod.nominated_node)
-        if says_so_already or self._awaits_claim_controller(fit):
+        status_is_current = codes == {"scheduling-gated"} or (preempted_on and pod.nominated_node)
+        if status_is_current or self._awaits_claim_controller(fit):
             self._queue.add_unschedulable(pod, fit.profile, codes, now)
             return
         message = describe(fit.summary(), len(self._cluster.nodes.names))
         eviction, nominated = None, ""
-        if preempted_on:  # the watch has shown a version from before the nomination
+        if preempted_on:  # the watch has shown the pod as it was before its nomination
             nominated = preempted_on
         elif pod.nominated_node and awaits_victims(fit):
             nominated = pod.nominated_node

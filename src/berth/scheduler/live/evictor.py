@@ -28,9 +28,9 @@ class Evictor:
         self._leaving: dict[str, Eviction] = {}  # by the UID of the pod that preempts
         self._victims: Grouped[str, str, Pod] = Grouped()  # their victims, by namespace and key
         self._preemptors: Grouped[str, str, Pod] = Grouped()  # by the key of a victim, and their own UID
-        # Several pods may choose the same victim, and only one is to delete it. Both go by its UID.
+        # Several pods may choose the same victim, and only one is to delete it. These two are by the victim's UID.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._deleted: set[str] = set()  # until it has left its node
+        self._deleted: set[str] = set()  # victims that were deleted, and have not left their node yet
         self.in_flight = asyncio.Semaphore(_AT_ONCE)
 
     def node_with_victims_of(self, pod: Pod) -> str:
@@ -78,16 +78,17 @@ class Evictor:
                 self._remember(pod, eviction._replace(victims=deleted))
 
     async def _evict_one(self, victim: Pod, pod: Pod, node: str, may_go_on: Callable[[], bool]) -> bool:
-        """Each request waits for a turn of its own.
+        """Marks and deletes the victim, unless it is leaving already. False if the preemption must stop.
 
-        One that follows another at once finds the API server's cache of the pod out of date, and is carried out twice.
+        The two requests queue separately: a write that follows another at once finds the API server's cache of the pod
+        out of date, and is carried out twice.
         """
         context = self._context
         try:
             async with self.in_flight:
                 if not (may_go_on() and context.holds_lease()):
                     return False
-                if victim.metadata.uid in self._deleted or self._is_leaving(victim):
+                if not self._needs_deleting(victim):
                     return True
                 await self._mark(victim, pod)
             async with self.in_flight:
@@ -95,7 +96,7 @@ class Evictor:
                     return False
                 await self._delete(victim)
         except ApiError as error:
-            if error.status not in (404, 409, 422):  # gone, or replaced by a pod of the same name
+            if not await self._is_gone(victim, error):
                 raise
         else:
             _VICTIMS.inc()
@@ -115,9 +116,14 @@ class Evictor:
             if await read_unless_deleted(client, victim):
                 raise
 
-    def _is_leaving(self, victim: Pod) -> bool:
-        found = self._cluster.get(Pod, victim.key)
-        return found is None or found.terminating
+    async def _is_gone(self, victim: Pod, refusal: ApiError) -> bool:
+        if refusal.status in (409, 422):  # the UID is another pod's by now, or an admission policy denies the request
+            return not await read_unless_deleted(self._context.client, victim)
+        return refusal.status == 404
+
+    def _needs_deleting(self, victim: Pod) -> bool:
+        is_deleted = victim.metadata.uid in self._deleted
+        return not is_deleted and self._still_here(victim) and not self._cluster.all(Pod)[victim.key].terminating
 
     async def _mark(self, victim: Pod, preemptor: Pod) -> None:
         condition = {
