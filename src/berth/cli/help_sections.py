@@ -6,7 +6,10 @@ from typer.core import TyperCommand
 
 
 class CommandWithSections(TyperCommand):
-    """Typer's own panels need Rich, which the rest of the help does not use and is slow to import."""
+    """A command whose help lists its flags under `headings`.
+
+    Typer's own panels need Rich, which the rest of the help does not use and is slow to import.
+    """
 
     headings: ClassVar[dict[str, str]]  # by the parameter that begins each section, in the order of the signature
 
@@ -16,7 +19,8 @@ class CommandWithSections(TyperCommand):
         for parameter in self.get_params(ctx):
             heading = self.headings.get(parameter.name or "", heading)
             if row := parameter.get_help_record(ctx):
-                sections.setdefault(heading if parameter in self.params else "Options", []).append(row)
+                is_help_flag = parameter not in self.params  # it comes last, but belongs to no section
+                sections.setdefault("Options" if is_help_flag else heading, []).append(row)
         for heading, rows in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(rows)

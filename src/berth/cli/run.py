@@ -55,14 +55,14 @@ class RunCommand(CommandWithSections):
     headings: ClassVar = {
         "kubernetes_version": "The cluster's scheduling rules",
         "scheduler_name": "Scheduler (the autoscaler follows --scoring too)",
-        "listen": "Webhooks, of the guard and limits",
+        "listen": "Webhooks (guard and limits)",
         "guard_mode": "Guard",
         "limits_mode": "Limits",
         "dry_run": "Autoscaler",
         "scan_interval": "Autoscaler and placeholders",
         "max_placeholders": "Placeholders",
         "start_first": "Start-first",
-        "catalog": "Node groups, of the autoscaler, placeholders and start-first",
+        "catalog": "Node groups (autoscaler, placeholders and start-first)",
         "fleet_namespace": "Placement",
     }
 
@@ -165,13 +165,11 @@ def run(
     ] = written("15m"),
     scan_interval: Annotated[float, duration("The longest time between two checks of the cluster.")] = written("10s"),
     batch_window: Annotated[
-        float,
-        duration("Add nodes once no new pod has become unschedulable for this long."),
+        float, duration("Add nodes once no new pod has become unschedulable for this long.")
     ] = written("2s"),
-    back_off: Annotated[
-        float,
-        duration("The initial backoff of a node group that fails to provide a node."),
-    ] = written("5m"),
+    back_off: Annotated[float, duration("The initial backoff of a node group that fails to provide a node.")] = written(
+        "5m"
+    ),
     startup_taints: StartupTaints = None,
     max_placeholders: Annotated[
         int, typer.Option(min=1, help="The most placeholder pods at once. Each stands for one node.")

@@ -23,7 +23,7 @@ def objections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:
 
 
 def plainly_fits(cluster: Cluster, pod: Pod, node: str) -> bool:
-    """A quick test, of this node alone, that is true only where `rejections` would find none.
+    """A quick test that reads this node alone. True means that `rejections` would find none; False means nothing.
 
     It passes the usual binding: every claim has its volume, and each driver works and has a slot for all of them.
     """
