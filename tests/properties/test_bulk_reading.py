@@ -9,7 +9,7 @@ from msgspec import inspect
 from benchmarks.synthetic import ZONES, App, node_name, nodes, stored
 from berth.errors import InputError
 from berth.kube.objects.kinds import REGISTRY
-from berth.kube.objects.pod import PodDocument
+from berth.kube.objects.pod import Pod, PodDocument
 from berth.kube.read.files import fill_inventory, note_left_out, sourced_documents
 from berth.kube.read.inventory import Inventory
 from berth.kube.read.nesting import is_too_deep
@@ -178,6 +178,17 @@ def test_only_the_end_of_an_ordinary_dump_is_read_as_documents(tmp_path, form):
         json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, **form)
     )
     assert read(path, in_bulk=True)[1] <= 3
+
+
+def test_a_replica_without_a_uid_does_not_hide_the_long_grace_period_of_the_others(tmp_path):
+    pods = [copy.deepcopy(App(0).pod(number, "n")) for number in range(20)]
+    for pod in pods:
+        pod["spec"]["terminationGracePeriodSeconds"] = 10**9
+    del pods[0]["metadata"]["uid"]
+    items = [App(1).pod(number, "n") for number in range(5)] + pods
+    (path := tmp_path / "dump.json").write_text(json.dumps({"items": items, "kind": "List"}, indent=4))
+    read_pods = read(path, in_bulk=True)[0]["_objects"][Pod][5:]
+    assert [bool(pod.metadata.unreadable) for _, pod in read_pods] == [False] + [True] * 19
 
 
 def test_a_large_list_of_manifests_is_not_taken_for_a_dump(tmp_path):

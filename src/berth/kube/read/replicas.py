@@ -135,7 +135,8 @@ class Replicas:
     def _learn(self, key: bytes, meta: Any, spec: object, granted: tuple[object, ...]) -> _Known:
         written = _encode({"spec": spec, "status": dict(zip(_GRANTED, granted, strict=True))})
         document = decoder_for(PodDocument).decode(written)
-        document.metadata = ObjectMeta(namespace=meta.namespace, uid=meta.uid)
+        # Only a pod with a UID is noted as unreadable, and a later replica may have one even if this pod has none.
+        document.metadata = ObjectMeta(namespace=meta.namespace, uid="any")
         pod = pod_from_document(document)
         if pod.metadata.unreadable or pod.pinned_to:
             raise ValueError("the pod needs more than its shape")
