@@ -130,10 +130,11 @@ def find_subjects(documents: Iterable[tuple[str, Document]], found: Subjects | N
 
 
 def _share_equal_parts(meta: ObjectMeta, previous: ObjectMeta) -> None:
-    """A dump has replicas side by side, and their own copies of these are a third of their memory."""
+    """Makes `meta` use the previous pod's values where they are equal, which saves a third of replicas' memory."""
     for name in ("namespace", "generate_name", "labels", "annotations", "owner_references"):
-        if getattr(meta, name) == (value := getattr(previous, name)):
-            setattr(meta, name, value)
+        own, shared = getattr(meta, name), getattr(previous, name)
+        if own == shared and list(own) == list(shared):  # `--render` writes annotations back in their order
+            setattr(meta, name, shared)
 
 
 def _may_hold_a_template(document: Document) -> bool:
