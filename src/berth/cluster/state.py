@@ -106,7 +106,7 @@ class Cluster(Store):
         return old
 
     def add_all(self, kind: type[AnyKind], objects: dict[str, AnyKind]) -> None:
-        """As `upsert` for each object, by its key. There may be none of that kind yet, and no open what-if."""
+        """As `upsert` for each object, by its key. The cluster must have none of that kind, and no open what-if."""
         self._store_all(kind, objects)
         if kind is Pod:
             self._count_all_pods()
@@ -119,6 +119,7 @@ class Cluster(Store):
                 self.slots.rebook(kind, key)
 
     def _count_all_pods(self) -> None:
+        """Indexes the pods that `add_all` has just stored. The nodes look empty meanwhile, so it must not `sync`."""
         all_keys, rows = iter(self.all(Pod)), dict[str, int]()
         bound_keys, bound, runs = list[str](), list[Pod](), list[tuple[Shape, Ints]]()
         for run in self.replica_runs():

@@ -79,7 +79,8 @@ class Subjects:
     inventory: Inventory = field(default_factory=Inventory)  # all but the pods and workloads
     workloads: Inventory = field(default_factory=Inventory)
     pods: list[Pod] = field(default_factory=list)  # of every namespace, since they show what is injected
-    by_document: dict[int, Subject] = field(default_factory=dict)  # in order; negative if it came with no document
+    # By the document's position in the input. A pod that was decoded in bulk has none, and gets a negative number.
+    by_document: dict[int, Subject] = field(default_factory=dict)
     warnings: list[Reason] = field(default_factory=list)
 
     def add_all(self, objects: list[KubeObject], source: str) -> None:

@@ -31,16 +31,17 @@ class ReplicaSeries:
         return fit
 
     def place(self, fit: Fit, row: int) -> str:
-        """The fit then holds for the next replica too, if the pod took only resources, and the node has more."""
+        """Keeps the fit for the next replica if the pod took only resources, and its node has room for another."""
         state, revision = fit.state, self._cluster.revision
         may_hold = fit is self._current() and not _affects_replicas(fit)
         node = place(fit, row)
-        reserved_nothing = revision.total() == self._revision + 1
+        reserved_nothing = revision.total() == self._revision + 1  # binding the pod was the only change
         if may_hold and reserved_nothing and state.nodes.at(row).has_room(state.requests):
             self._revision += 1
         return node
 
     def _current(self) -> Fit | None:
+        """The last fit, if it still holds."""
         last, cluster = self._last, self._cluster
         is_unchanged = self._revision == cluster.revision.total()
         return last if last and is_unchanged and last.state.config is cluster.scheduler_config else None

@@ -10,11 +10,11 @@ from berth.cluster.index.node_info import NodeInfo
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.shape import Shape
 
-_Amounts = list[tuple[Ints, int]]  # the rows of some pods, and the amount of each of them
+_Amounts = list[tuple[Ints, int]]  # the node rows of some replicas, and what each of them requests
 
 
 def fill_nodes(by_row: Sequence[NodeInfo], keys: list[str], pods: list[Pod], runs: list[tuple[Shape, Ints]]) -> None:
-    """As `NodeInfo.count_pod` for each pod. `runs` has the shapes and rows of the pods, in their order.
+    """As `NodeInfo.count_pod` for each pod. `runs` has each run of replicas in `pods`: its shape, and nodes' rows.
 
     It goes node by node, since going from pod to pod would leave the processor's cache at nearly every step.
     """
@@ -41,7 +41,7 @@ def fill_nodes(by_row: Sequence[NodeInfo], keys: list[str], pods: list[Pod], run
 
 
 def _sums(amounts: _Amounts, size: int) -> list[tuple[int, int]]:
-    """Each of the rows, with its exact sum."""
+    """Each row that has an amount, with their sum. Python's integers take over where 64 bits could overflow."""
     rows, each = np.concatenate([rows for rows, _ in amounts]), [amount for _, amount in amounts]
     dtype = np.int64 if max(map(abs, each)) * len(rows) < 2**63 else object
     sums = np.zeros(size, dtype)

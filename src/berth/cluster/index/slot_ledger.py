@@ -36,7 +36,8 @@ class SlotLedger:
         self.mounted: SparseCounters[VolumeId] = SparseCounters()  # needed by a pod on the node
         self.attached: SparseCounters[VolumeId] = SparseCounters()
         self._entries: dict[_Key, _Entry] = {}
-        self._dependents: Grouped[_Key, _Key, None] | None = None  # None until an object that may have some changes
+        # By claim, volume or class, the pods and attachments that looked it up. Built when `rebook` first needs it.
+        self._dependents: Grouped[_Key, _Key, None] | None = None
 
     def count(self, user: _VolumeUser, change: int) -> None:
         key = (type(user), user.key)

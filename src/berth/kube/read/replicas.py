@@ -28,7 +28,8 @@ _encode = msgspec.json.Encoder().encode
 def _undecoded(kind: type[Struct], **typed: tuple[Any, Any]) -> Any:
     """A type with the same fields, which keeps their JSON. Those that are `typed` have that type and default."""
     fields = []
-    for each in sorted(structs.fields(kind), key=lambda each: each.encode_name):  # as kubectl does; msgspec guesses so
+    # msgspec decodes fastest when fields come in the type's order, and kubectl writes them sorted.
+    for each in sorted(structs.fields(kind), key=lambda each: each.encode_name):
         its_type, default = typed.get(each.name, (Raw, UNSET))
         fields.append((each.name, its_type, field(name=each.encode_name, default=default)))
     strict = kind.__struct_config__.forbid_unknown_fields
@@ -157,6 +158,9 @@ def _pinned_node(affinity: bytes) -> tuple[Affinity, str]:
 
 @lru_cache(maxsize=64)
 def _without_node(before: bytes, after: bytes) -> Affinity | None:
-    """The rest of the affinity, if the text between these two is what pins the pod: two trial names show that."""
+    """The rest of the affinity whose JSON is `before`, a node's name and `after`. None unless that name pins the pod.
+
+    It tries two names, since one could equal a name elsewhere in the affinity.
+    """
     first, second = (extract_pinned_node(decoder_for(Affinity).decode(before + name + after)) for name in (b"a", b"b"))
     return first[0] if (first, second) == ((second[0], "a"), (first[0], "b")) else None

@@ -96,7 +96,10 @@ class Scope:
         self._add_all: AddAll = lambda _objects, _source: None
 
     def applied_to(self, add_all: AddAll) -> AddAll:
-        """For the reader whose documents go to `apply`. `add_all` gets the objects that stay, in their turn."""
+        """The `add_all` to give to the reader whose documents go to `apply`.
+
+        With `--without`, it holds the objects back. Those that stay reach `add_all` as the result of `apply` is read.
+        """
         self._add_all = add_all
         return self._hold if self._without else add_all
 
@@ -123,6 +126,7 @@ class Scope:
         return [each for each, entry in zip(read, entries, strict=True) if (entry.group, entry.name) not in gone]
 
     def _in_turn(self, read: list[Any]) -> Iterator[Sourced]:
+        """Yields the documents, and passes the decoded objects between them to `add_all`."""
         for (source, kind), alike in groupby(read, lambda each: (each[0], type(each[1]))):
             if kind is Document:
                 yield from alike
