@@ -6,7 +6,8 @@ from operator import attrgetter
 
 from berth.kube.objects.pod import Pod
 
-_SHARED = attrgetter("shape", "metadata.namespace", "metadata.owner_references", "metadata.labels")
+REPLICA_FIELDS = ("shape", "metadata.namespace", "metadata.owner_references", "metadata.labels")
+_SHARED = attrgetter(*REPLICA_FIELDS)
 
 
 def are_replicas(one: Pod, other: Pod) -> bool:

@@ -186,7 +186,10 @@ class DrainSimulator:
         return [*own, *to_evict.blockers, *self.deletion_blockers(node, fate), *of_replacements]
 
     def nodes_in_doubt(self, runs: list[list[Pod]], fate: Fate) -> set[str]:
-        """Any other node has no `policy_blockers`, and no pod that asks to start first. `runs` are `eviction_runs`."""
+        """The nodes that may have `policy_blockers`, or a pod that needs and asks for its replacement to start first.
+
+        `runs` are the cluster's `eviction_runs`. Call it before any pod is moved.
+        """
         cluster, policy, start_first = self.cluster, self.policy, self.start_first
         doubted = {name for name, node in cluster.all(Node).items() if any(policy.node_blockers(node))}
         if not fate.keeps_disks:

@@ -1,18 +1,24 @@
-"""Groups the pods that drains treat alike, so that a question about every node is answered once for each workload."""
+"""Groups the pods that drains treat alike, so that a question about every node is answered once for each workload.
+
+A run is a list of replicas that are neighbours in the cluster's order of pods. Unlike `DrainFacts`, which replicas also
+share, it ends where a pod's local volumes or its deletion differ, so that its first pod can stand for all.
+"""
 
 from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 
 from berth.cluster.admission.workloads.replacement import is_replaced
+from berth.cluster.replica_runs import REPLICA_FIELDS
 from berth.cluster.state import Cluster
 from berth.disruption.policy import ANNOTATIONS_READ, must_leave
 from berth.kube.objects.pod import Pod
 from berth.kube.well_known import DO_NOT_DISRUPT
 
 _FIELDS = attrgetter(
-    *("shape", "metadata.namespace", "metadata.owner_references", "metadata.labels", "metadata.deletion_timestamp"),
-    *("empty_dirs", "local_volumes", "host_paths", "pinned_to", "nominated_node", "refusal", "own_claims"),
+    *REPLICA_FIELDS,
+    *("metadata.deletion_timestamp", "empty_dirs", "local_volumes", "host_paths"),  # for the eviction policy
+    *("pinned_to", "nominated_node", "refusal", "own_claims"),  # for where a replacement may go
 )
 
 
@@ -37,8 +43,9 @@ def replaced_runs(cluster: Cluster, runs: list[list[Pod]]) -> Iterator[list[Pod]
 
 
 def _what_is_read(pod: Pod) -> tuple[object, ...]:
-    """Network plugins give each pod annotations of its own, which must not end a run."""
+    """Equal for the pods of a run. The annotations that network plugins give each pod must not end one."""
     annotations = pod.metadata.annotations
     if not annotations or ANNOTATIONS_READ.isdisjoint(annotations):
         return _FIELDS(pod), not pod.volumes
+    # A do-not-disrupt duration counts from the pod's start.
     return _FIELDS(pod), not pod.volumes, annotations, DO_NOT_DISRUPT in annotations and pod.start_time

@@ -71,11 +71,11 @@ class Reservations:
             simulate_removal(self._destinations, {}, self._deferred)
             self._deferred = []
         if trial.kept:
-            self.cordon(node)
+            self.count_as_leaving(node)
             self.close([node])
 
-    def cordon(self, node: str) -> None:
-        """Counts a closed node, whose pods have been moved, as one that is leaving."""
+    def count_as_leaving(self, node: str) -> None:
+        """For a closed node whose pods have been moved. Later trials take it to be cordoned."""
         self._cordoned.add(node)
 
     def keep_promises(self) -> None:
@@ -83,7 +83,7 @@ class Reservations:
         self._keeps_promises = True
 
     def move_with(self, move_quickly: QuickMove) -> None:
-        """From now on, trials offer each pod to this first."""
+        """From now on, a trial runs the filters only for the pods that this function does not move."""
         self._destinations = replace(self._destinations, move_quickly=move_quickly)
 
     def open_nodes(self) -> Mask:

@@ -101,9 +101,10 @@ class SpareRoom:
         return moving if all(suffice(*each) for each in moving.fewest.items()) else None
 
     def nodes_in_doubt(self, moving: Moving, runs: Iterable[list[Pod]]) -> set[str]:
-        """All nodes but those that could close, one alone, and have their pods of `eviction_runs` fit beside `moving`.
+        """The nodes whose pods may not fit elsewhere beside `moving`, if that node alone closed.
 
-        It is much quicker than `with_pods` for each node, and leaves more doubt: it lets every pod take a whole node.
+        `runs` are the cluster's `eviction_runs`. It is much quicker than `with_pods` for each node, and leaves more
+        doubt, since it assumes that every pod uses up a whole node.
         """
         infos, taken = self._nodes.infos, moving.closed + 1 + moving.pods
         fewest = min(moving.fewest.values(), default=self._nodes.size)

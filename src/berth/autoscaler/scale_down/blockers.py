@@ -46,7 +46,7 @@ class ScaleDownBlockers:
         cluster = self.cluster = simulator.cluster
         pdbs = simulator.pdbs
         held = (pod.node_name for run in runs if not pdbs.lets_any_go(pdbs.of(run[0])) for pod in run)
-        # Only these nodes' pods are read one by one.
+        # No pod keeps any other node, so only these nodes' pods are read one by one.
         self._doubted = simulator.nodes_in_doubt(runs, Fate.DELETED).union(held)
         simulator.read_before_moving(self._doubted)
         self._selecting = {

@@ -42,14 +42,16 @@ class _Ranking:
     """Shared by the pods that the same nodes suit, and that prefer the same ones."""
 
     points: Floats  # before spare room is counted; a fraction breaks ties by name
-    open_nodes: Mask | None = None
-    if_open: Floats | None = None  # the points with all other nodes barred; None if so few are left that all are scored
+    open_nodes: Mask | None = None  # as last asked for
+    open_points: Floats | None = None  # with the closed nodes barred; None if too few are left for the rough choice
 
 
 @dataclass(slots=True)
 class _Replicas:
+    """What a move needs to know of the pods of one run."""
+
     replacement: Pod  # of one of them
-    order: tuple[bool, int, int]  # in which a node's pods move
+    order: tuple[bool, int, int]  # a node's pods move as in `simulate_removal`: largest first, placeholders last
     rules: NodeRules
     requests: dict[str, int]
     keeps_apart: bool  # anti-affinity is between them and some pods
@@ -61,10 +63,11 @@ class QuickMoves:
     """Make it inside the what-if in which it is used. From then on no pod or node may be added, nor a label changed."""
 
     def __init__(self, cluster: Cluster, runs: Iterable[list[Pod]]) -> None:
-        """`runs` are `replaced_runs`, less the pods whose replacements start first. Only their pods are moved."""
+        """It moves only pods of `runs`: the `replaced_runs`, less those with a pod whose replacement starts first."""
         self._cluster, self._suitable = cluster, SuitableNodes(cluster)
         self._suitable.refresh()
-        # Each read of `cluster.nodes` writes all columns of the changed nodes. A move needs only their spare share.
+        # Each read of `cluster.nodes` brings all columns of the changed nodes up to date, which is slow. A move needs
+        # only the column of spare shares, so this keeps a copy, which holds at one revision of the pods.
         self._nodes = cluster.nodes
         self._spare, self._revision = np.zeros(0), -1
         self._rankings: dict[tuple[NodeBits, NodeRules], _Ranking] = {}
@@ -121,6 +124,7 @@ class QuickMoves:
         return self._nodes.infos[pod.node_name].row
 
     def _read(self, pod: Pod) -> _Replicas | None:
+        """None if the engine must move the pod and its replicas."""
         cluster = self._cluster
         if pod.terminating or pod.nominated_node or needs_engine(cluster, pod):
             return None
@@ -147,8 +151,8 @@ class QuickMoves:
         if ranking.open_nodes is not open_nodes:
             points = ranking.points + ~open_nodes * _BARRED
             ranking.open_nodes = open_nodes
-            ranking.if_open = points if np.count_nonzero(points > 0) > rough.ALWAYS_SCORED else None
-        return ranking.if_open
+            ranking.open_points = points if np.count_nonzero(points > 0) > rough.ALWAYS_SCORED else None
+        return ranking.open_points
 
     def _ranking(self, replicas: _Replicas, suitable: NodeBits) -> _Ranking:
         if (key := (suitable, replicas.rules)) not in self._rankings:
@@ -158,16 +162,16 @@ class QuickMoves:
         return self._rankings[key]
 
     def _best_with_room(self, replicas: _Replicas, storage: Storage, total: Floats) -> NodeInfo | None:
-        """The best node mostly has room, so all nodes are checked only if it has not."""
+        """The node with the highest positive `total` that has room. Most often that is the first one tried."""
         requests = replicas.requests
         tried: list[int] = []
-        slots = [(name, storage.drivers.count(name)) for name in storage.drivers if name] if storage.drivers else ()
+        slots = [(name, storage.drivers.count(name)) for name in storage.drivers if name]
         while total[row := int(total.argmax())] > 0:
             info = self._nodes.at(row)
             if not info.has_room(requests):
                 total *= rough.with_room(self._cluster.nodes, requests, self._nodes.present)
                 total[row] = _BARRED
-            elif full := [each for each in slots if not can_attach(info, *each)] if slots else ():
+            elif full := [each for each in slots if not can_attach(info, *each)]:
                 total *= able_to_attach(self._cluster.nodes, *full[0])
                 total[row] = _BARRED
             elif replicas.replacement.shape in info.shapes and row not in tried and len(tried) < rough.REPLICA_TRIES:

@@ -81,7 +81,7 @@ class Search:
     def remove_each(self, reservations: Reservations, names: list[str], quick: QuickMoves | None = None) -> None:
         """A pod that was moved to one of these nodes moves on, and the result shows where it ends.
 
-        `quick` is for nodes that are all closed. It spares most of them a trial.
+        With `quick`, a node whose pods it can all move needs no trial. Pass it only if all these nodes are closed.
         """
         result, open_nodes = self._result, reservations.open_nodes()
         reservations.keep_promises()
@@ -91,7 +91,7 @@ class Search:
             if not (reasons := self._sizes.at_minimum(name)):
                 if quick and (moves := quick.move_all(name, open_nodes)) is not None:
                     removal = Removal(moves)
-                    reservations.cordon(name)
+                    reservations.count_as_leaving(name)
                 else:
                     removal, reasons = self._remove(reservations, name)
             if reasons:

@@ -21,6 +21,8 @@ class Utilization(NamedTuple):
 
 
 class Utilizations:
+    """Gives each node's utilization, for as long as no pod changes."""
+
     def __init__(self, cluster: Cluster, replaced: Iterable[list[Pod]]) -> None:
         """`replaced` are the cluster's `replaced_runs`."""
         self._cluster = cluster
