@@ -5,7 +5,7 @@ import numpy as np
 from berth.upgrade.remaining_work import RemainingWork
 from berth.upgrade.strategies.strategy import Strategy
 
-_POOL_WEIGHT = 5  # a node has one pool, but a limit for nearly every pod. Chosen with `benchmarks.upgrade`
+_POOL_WEIGHT = 2  # a node has one pool, but a limit for nearly every pod. Chosen with `benchmarks.upgrade`
 
 
 def longest_first(work: RemainingWork) -> list[str]:
