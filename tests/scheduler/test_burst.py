@@ -34,7 +34,7 @@ def test_a_burst_ends_when_its_pods_get_no_further(monkeypatch, has_claims):
             leading = asyncio.create_task(scheduler.lead())
             while not scheduler.is_in_burst():
                 await asyncio.sleep(0.005)
-            clock.monotonic = lambda: 102
+            clock.monotonic = lambda: 105
             await asyncio.sleep(0.05)
             outcome = len(cache.assumptions), scheduler.is_in_burst()
             leading.cancel()

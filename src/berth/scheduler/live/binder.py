@@ -29,6 +29,7 @@ _AT_ONCE = 32
 _PROVISIONING_SECONDS = 600
 _BIND_ATTEMPTS = 4
 _PODS_IN_A_BURST = 32
+_SECONDS_OF_A_BURST = 4  # for that many writes; provisioning may allow only some tens of bindings a second
 _ABOUT_FREE_DEVICES = (NO_DEVICES.code, GAVE_UP.code)
 
 Writes = Sequence[KubeObject]
@@ -47,12 +48,12 @@ class Binder:
         self._written_at: deque[float] = deque(maxlen=_PODS_IN_A_BURST)  # the latest bindings and writes for volumes
 
     def is_in_burst(self) -> bool:
-        """Whether many pods have a node and are not yet seen bound, and as many writes succeeded in the last second.
+        """Whether many pods have a node and are not yet seen bound, and as many writes have succeeded lately.
 
         Pods that only wait, such as for volumes that never come, make no burst.
         """
         are_many = min(len(self._assumptions), len(self._written_at)) >= _PODS_IN_A_BURST
-        return are_many and time.monotonic() - self._written_at[0] < 1
+        return are_many and time.monotonic() - self._written_at[0] < _SECONDS_OF_A_BURST
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
         """Call with every change to the cluster but the scheduler's own placements, which already count each other."""
