@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks.child import run_berth
@@ -53,6 +54,12 @@ def measure(command, folder, node_count, timeout, source_folder=None):
     return used
 
 
+def medians(count, *programs):
+    """Runs the programs in turn, so that a slow spell of the machine hits all, and gives each one's median run."""
+    rounds = [[program() for program in programs] for _ in range(count)]
+    return [sorted(runs, key=lambda used: used.cpu_seconds)[count // 2] for runs in zip(*rounds, strict=True)]
+
+
 def cell(used):
     stopped = " when stopped" if used.status < 0 else ""
     return f"{used.cpu_seconds:.1f} s ({used.wall_seconds:.1f}), {used.peak_mib:,.0f} MiB{stopped}"
@@ -67,6 +74,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--command", action="append", help="without -f; defaults to all")
     parser.add_argument("--against", metavar="COMMIT", help="also run this commit, after each run")
+    parser.add_argument("--runs", type=int, default=1, help="show the median of this many")
     parser.add_argument("--keep", type=Path, help="a folder for the dumps, which later runs use again")
     parser.add_argument("--timeout", type=int, default=3600, help="in CPU-seconds, for each run")
     arguments = parser.parse_args()
@@ -83,11 +91,12 @@ def main():
         for command in arguments.command or COMMANDS:
             runs = []
             for size in SIZES[:1] if command in ONLY_SMALL else SIZES:
-                runs.append(used := measure(command, folder, size, arguments.timeout))
+                run = partial(measure, command, folder, size, arguments.timeout)
+                used, *theirs = medians(arguments.runs, run, *[partial(run, other)] if other else [])
+                runs.append(used)
                 cells = [f"`{command}`", f"{size:,}", cell(used), ratio(used, runs[0]) if runs[1:] else ""]
-                if other:
-                    theirs = measure(command, folder, size, arguments.timeout, other)
-                    cells += [cell(theirs), ratio(theirs, used)]
+                if theirs:
+                    cells += [cell(theirs[0]), ratio(theirs[0], used)]
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 
