@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.cluster.index.arrays import Mask
-from berth.cluster.index.node_info import NodeInfo, SlotUse
 from berth.cluster.index.node_table import NodeTable
 from berth.cluster.index.sparse_counter import SparseCounter
 from berth.cluster.state import Cluster
@@ -60,14 +59,6 @@ def able_to_attach(nodes: NodeTable, driver: str, volumes: int) -> Mask:
     if columns.unready_on or columns.refusing_on:
         able[[*columns.unready_on, *columns.refusing_on]] = False
     return able
-
-
-def can_attach(info: NodeInfo, driver: str, volumes: int) -> bool:
-    """As `able_to_attach`, for one node."""
-    if not info.attach_limits or driver not in info.attach_limits or driver in info.unready_drivers:
-        return False
-    limit, use = info.attach_limits[driver], info.slots.get(driver) or SlotUse()
-    return not use.refused and (limit is None or limit - use.taken >= volumes)
 
 
 def avoided_by(cluster: Cluster, nodes: NodeTable, pod: Pod) -> list[SparseCounter] | None:

@@ -1,6 +1,5 @@
 """Checks another scheduler's binding against the node's CSI drivers and attach limits."""
 
-from berth.cluster.index.node_info import SlotUse
 from berth.cluster.state import Cluster
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
@@ -30,13 +29,8 @@ def plainly_fits(cluster: Cluster, pod: Pod, node: str) -> bool:
     info, volumes = cluster.node_info(node), PodVolumes(cluster, pod)
     if not (info and info.node) or volumes.unusable or volumes.open or any(each.csi_id() for each in pod.volumes):
         return False
-    limits = info.attach_limits or {}
-    for driver in filter(None, (volume.id.driver for _, volume in volumes.settled)):
-        use, limit = info.slots.get(driver) or SlotUse(), limits.get(driver)
-        is_full = use.refused or (limit is not None and use.taken + len(volumes.settled) > limit)
-        if is_full or driver not in limits or driver in info.unready_drivers:
-            return False
-    return True
+    drivers = filter(None, (volume.id.driver for _, volume in volumes.settled))
+    return all(info.can_attach(driver, len(volumes.settled)) for driver in drivers)
 
 
 def rejections(cluster: Cluster, pod: Pod, node: str) -> list[Reason]:

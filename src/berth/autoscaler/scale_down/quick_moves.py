@@ -16,15 +16,7 @@ from berth.cluster.index.columns import ALL_SPARE, spare_share
 from berth.cluster.index.node_info import NodeInfo
 from berth.cluster.state import Cluster
 from berth.disruption.placeholders import EXPENDABLE_BELOW, is_placeholder
-from berth.disruption.pod_needs import (
-    NO_STORAGE,
-    Storage,
-    able_to_attach,
-    avoided_by,
-    can_attach,
-    needs_engine,
-    own_storage,
-)
+from berth.disruption.pod_needs import NO_STORAGE, Storage, able_to_attach, avoided_by, needs_engine, own_storage
 from berth.disruption.policy import must_leave
 from berth.disruption.suitable_nodes import SuitableNodes
 from berth.kube.objects.pod import Pod
@@ -171,7 +163,7 @@ class QuickMoves:
             if not info.has_room(requests):
                 total *= rough.with_room(self._cluster.nodes, requests, self._nodes.present)
                 total[row] = _BARRED
-            elif full := [each for each in slots if not can_attach(info, *each)]:
+            elif full := [each for each in slots if not info.can_attach(*each)]:
                 total *= able_to_attach(self._cluster.nodes, *full[0])
                 total[row] = _BARRED
             elif replicas.replacement.shape in info.shapes and row not in tried and len(tried) < rough.REPLICA_TRIES:

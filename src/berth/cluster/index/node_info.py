@@ -57,6 +57,13 @@ class NodeInfo:
                 return False
         return True
 
+    def can_attach(self, driver: str, volumes: int) -> bool:
+        """Whether the CSI driver works here, and has attach slots for so many more volumes."""
+        if not self.attach_limits or driver not in self.attach_limits or driver in self.unready_drivers:
+            return False
+        limit, use = self.attach_limits[driver], self.slots.get(driver) or SlotUse()
+        return not use.refused and (limit is None or limit - use.taken >= volumes)
+
     def count_csi_plugin(self, key: str, pod: Pod, change: int) -> None:
         if change > 0:
             self.csi_plugins[key] = pod
