@@ -48,7 +48,7 @@ def searching_every_node(preemptor, fit):
     if not preemptor._may_preempt(fit) or awaits_victims(fit):
         return None
     rows, other_reasons = preemption._candidate_rows(fit)
-    search, found = VictimSearch(fit, preemptor._violating_pdbs), []
+    search, found = VictimSearch(fit, preemptor._violating_pdbs, preemptor._spared), []
     for row in rows:
         is_enough = len(found) >= ENOUGH
         if is_enough and not all(each.pdb_violations for each in found):
@@ -83,6 +83,22 @@ def test_the_choice_is_that_of_searching_every_node(objects, seeds, monkeypatch)
             assert preemptor.find(fit) == expected, seed
             evictions += expected is not None
     assert evictions > seeds
+
+
+def test_spared_pods_are_never_chosen_and_hide_no_other_choice(monkeypatch):
+    monkeypatch.setattr(preemption, "_ENOUGH_CANDIDATES", ENOUGH)
+    changed = 0
+    for seed in range(15):
+        cluster = make.cluster_of(*full_cluster(seed))
+        running = [pod for pod in cluster.in_order(Pod) if pod.node_name]
+        spared = random.Random(seed).sample(running, len(running) // 2)
+        for pod in list(cluster.pending.values()):
+            preemptor, fit = Preemptor(cluster, spared=spared), evaluate(cluster, pod)
+            found = preemptor.find(fit)
+            assert found == searching_every_node(preemptor, fit), seed
+            assert not (found and any(victim in spared for victim in found.victims)), seed
+            changed += found not in (None, Preemptor(cluster).find(fit))
+    assert changed > 15
 
 
 def test_a_pod_fits_exactly_where_it_leaves_room_for_the_nominees_ahead():

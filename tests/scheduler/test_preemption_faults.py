@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from inspect import isfunction
 from types import SimpleNamespace
 
 import pytest
@@ -29,17 +30,21 @@ def full_node(name, priority, *victims):
 
 
 class Scene:
-    """`answers` has, for a request, the answer to its next occurrence, or a future of it. Any other succeeds."""
+    """`answers` has, for a request, the answer to its next occurrence, or a future of it. Any other succeeds.
+
+    A function in place of an answer makes one for every occurrence.
+    """
 
     def __init__(self, answers):
         self.answers, self.requests, self.nominations, self.preempted = answers, [], [], []
         self.way_is_clear = asyncio.Event()
 
     async def handle(self, request):
-        self.requests.append(line := f"{request.method} {request.path.partition('/pods/')[2]}")
+        method = "DRY-RUN" if b'"dryRun":["All"]' in await request.read() else request.method
+        self.requests.append(line := f"{method} {request.path.partition('/pods/')[2]}")
         if line == REPORT:
             self.nominations.append((await request.json())["status"]["nominatedNodeName"])
-        answer = self.answers.pop(line, None)
+        answer = self.answers[line]() if isfunction(self.answers.get(line)) else self.answers.pop(line, None)
         answer = await answer if asyncio.isfuture(answer) else answer
         if answer == "lost":
             request.transport.abort()
@@ -52,8 +57,8 @@ class Scene:
         for found in typed(*objects):
             self.cache.assumptions.observe(type(found), found.key, found)
 
-    async def until(self, line):
-        while line not in self.requests:
+    async def until(self, line, times=1):
+        while self.requests.count(line) < times:
             await asyncio.sleep(0.005)
 
     async def deleted(self):
@@ -180,6 +185,105 @@ def test_a_deletion_that_never_arrived_is_sent_again_and_gets_one_event():
             return await scene.deleted(), scene.preempted
 
     assert asyncio.run(run()) == (["a", "a"], ["a"])
+
+
+@pytest.mark.parametrize("failure", [lambda: "lost", lambda: refusal(500)], ids=["no answer", "server error"])
+def test_a_deletion_that_lands_late_gets_its_event_and_no_second_victim(failure):
+    async def run():
+        answers = {"DELETE a": (answer := asyncio.Future()), "GET a": lambda: stored()}
+        async with scheduling(answers, *full_node("n", 5, "a")) as scene:
+            await scene.until("DELETE a")
+            scene.show(*full_node("cheaper", 1, "b"))
+            answers["DELETE a"] = failure
+            answer.set_result(failure())
+            meanwhile = set(await scene.deleted())
+            answers["GET a"] = refusal(404)
+            while not scene.preempted:
+                await asyncio.sleep(0.005)
+            return meanwhile, set(await scene.deleted()), scene.preempted
+
+    assert asyncio.run(run()) == ({"a"}, {"a"}, ["a"])
+
+
+def test_pods_that_share_a_victim_are_bound_elsewhere_while_its_deletion_gets_no_answer():
+    async def run():
+        second = pod("second", cpu=2, priority=10, meta={"uid": "second"}, schedulerName="berth")
+        answers = {"DELETE a": lambda: refusal(504), "GET a": lambda: stored()}
+        async with scheduling(answers, second, node("n", 4), pod("a", "n", cpu=4, meta={"uid": "a"})) as scene:
+            await scene.until("DELETE a", times=4)
+            scene.show(node("empty", 4))
+            await scene.until("POST urgent/binding")
+            await scene.until("POST second/binding")
+            return await scene.deleted() == await scene.deleted(), scene.preempted
+
+    assert asyncio.run(run()) == (True, [])
+
+
+def failed_webhook():
+    message = 'Internal error occurred: failed calling webhook "keep.example.com": connection refused'
+    return web.json_response({"code": 500, "message": message}, status=500)
+
+
+DENIALS = pytest.mark.parametrize(
+    "denial", [lambda: refusal(403), lambda: refusal(422), failed_webhook], ids=["403", "422", "webhook down"]
+)
+
+
+def denying(name, denial):
+    return {f"DELETE {name}": denial, f"DRY-RUN {name}": denial, f"GET {name}": lambda: stored(uid=name)}
+
+
+@DENIALS
+@pytest.mark.parametrize("request_line", ["PATCH a/status", "DELETE a"])
+def test_a_victim_whose_deletion_is_denied_gives_way_to_one_on_another_node(request_line, denial):
+    async def run():
+        answers = {request_line: denial, "GET a": lambda: stored()}
+        async with scheduling(answers, *full_node("n", 1, "a"), *full_node("other", 5, "b")) as scene:
+            await scene.until("DELETE b")
+            await scene.deleted()
+            return scene.requests.count(request_line), scene.preempted, scene.nominations[-1]
+
+    assert asyncio.run(run()) == (1, ["b"], "other")
+
+
+def test_a_victim_whose_deletion_is_denied_gives_way_to_another_on_its_node():
+    async def run():
+        running = [pod(name, "n", cpu=2, priority=rank, meta={"uid": name}) for rank, name in enumerate("abc")]
+        async with scheduling(denying("a", lambda: refusal(403)), node("n", 6), *running) as scene:
+            await scene.until("DELETE b")
+            return await scene.deleted(), scene.preempted
+
+    assert asyncio.run(run()) == (["a", "b"], ["b"])
+
+
+@DENIALS
+@pytest.mark.parametrize("kept", "ab")
+def test_no_victim_is_deleted_on_a_node_where_another_may_not_be(kept, denial):
+    async def run():
+        answers = denying(kept, denial)
+        async with scheduling(answers, *full_node("n", 5, "a", "b")) as scene:
+            while len(scene.nominations) < 3:
+                await asyncio.sleep(0.005)
+            meanwhile = list(scene.preempted)
+            answers.clear()
+            while len(scene.preempted) < 2:
+                await asyncio.sleep(0.005)
+            return meanwhile, scene.preempted
+
+    assert asyncio.run(run()) == ([], ["a", "b"])
+
+
+def test_a_denied_victim_that_leaves_after_all_spares_the_others():
+    async def run():
+        answers = {"DELETE a": (answer := asyncio.Future())}
+        async with scheduling(answers, *full_node("n", 1, "a"), *full_node("other", 5, "b")) as scene:
+            await scene.until("DELETE a")
+            scene.show(pod("a", "n", cpu=2, priority=1, meta={"uid": "a", "deletionTimestamp": "2026-01-01T00:00:00Z"}))
+            answer.set_result(refusal(403))
+            await scene.until(REPORT, times=2)
+            return await scene.deleted()
+
+    assert asyncio.run(run()) == ["a"]
 
 
 @pytest.mark.parametrize("request_line", ["PATCH a/status", "DELETE a"])

@@ -1,6 +1,6 @@
 """Chooses the node on which evicting lower-priority pods does the least harm."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -22,10 +22,17 @@ _ENOUGH_CANDIDATES = 100
 class Preemptor:
     """Finds victims for pods that fit nowhere, and counts what they take from each PodDisruptionBudget."""
 
-    def __init__(self, cluster: Cluster, leaving: Mapping[str, Mapping[str, Pod]] | None = None) -> None:
-        """`leaving` has earlier victims, by namespace and key, which the status of their PDBs may not show yet."""
+    def __init__(
+        self, cluster: Cluster, leaving: Mapping[str, Mapping[str, Pod]] | None = None, spared: Sequence[Pod] = ()
+    ) -> None:
+        """`leaving` has earlier victims, by namespace and key, which the status of their PDBs may not show yet.
+
+        The `spared` pods are never chosen.
+        """
         self._cluster = cluster
         self._leaving = leaving or {}
+        self._spared = {pod.key for pod in spared}
+        self._nodes_with_spared = {pod.node_name for pod in spared}  # where HarmBounds may promise victims in vain
         self._allowed: dict[str, int] = {}
         self._pdbs_exhausted = 0
         self._charged: dict[str, list[PodDisruptionBudget]] = {}  # by pod
@@ -54,7 +61,7 @@ class Preemptor:
         if not (self._may_preempt(fit) and (among & resolvable_nodes(fit)).any()):
             return nodes.mask_of([])
         rows, other_reasons = _candidate_rows(fit)
-        search = VictimSearch(fit, self._violating_pdbs)
+        search = VictimSearch(fit, self._violating_pdbs, self._spared)
         found = [row for row in rows[among[rows]] if search.on(nodes.at(row), not other_reasons[row])]
         return nodes.mask_of(found)
 
@@ -71,14 +78,14 @@ class Preemptor:
     def _least_harmful(self, fit: Fit, rows: Ints, other_reasons: Mask) -> Eviction | None:
         """The best of the first nodes that have victims, and of later ones while all violate a PDB."""
         state, nodes = fit.state, fit.state.nodes
-        search, bounds = VictimSearch(fit, self._violating_pdbs), HarmBounds(state)
+        search, bounds = VictimSearch(fit, self._violating_pdbs, self._spared), HarmBounds(state)
         found: list[Eviction] = []
         unsearched: list[tuple[Harm, int]] = []
         looked_at = 0
         while looked_at < len(rows) and len(found) + len(unsearched) < _ENOUGH_CANDIDATES:
             row = int(rows[looked_at])
             looked_at += 1
-            if other_reasons[row] or search.needs_other_pods:
+            if other_reasons[row] or search.needs_other_pods or nodes.at(row).name in self._nodes_with_spared:
                 if eviction := search.on(nodes.at(row), not other_reasons[row]):
                     found.append(eviction)
             elif bound := bounds.on(nodes.at(row)):

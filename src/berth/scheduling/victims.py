@@ -1,6 +1,6 @@
 """Finds the fewest and least important pods that must leave one node for a pod to fit there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import NamedTuple
 
@@ -34,16 +34,18 @@ class VictimSearch:
     Most pods matter only for their requests, which it sums. It runs the filters for those that a plugin finds relevant.
     """
 
-    def __init__(self, fit: Fit, violating_pdbs: ViolatingPdbs) -> None:
+    def __init__(self, fit: Fit, violating_pdbs: ViolatingPdbs, spared: Collection[str] = ()) -> None:
+        """`spared` has the keys of pods that must stay, whatever their priority."""
         state, filters = fit.state, fit.plugins.filters[Filters.BESIDES_REQUESTS]
         self._cluster, self._pod, self._requests = state.cluster, state.pod, state.requests
-        self._violating_pdbs = violating_pdbs
+        self._violating_pdbs, self._spared = violating_pdbs, spared
         self._relevance_tests = [test for plugin in filters if (test := plugin.relevant_pods(state))]
         self.needs_other_pods = any(plugin.needs_other_pods(state) for plugin in filters)
 
     def on(self, info: NodeInfo, short_of_resources_only: bool) -> Eviction | None:
         cluster, pod = self._cluster, self._pod
         lower = [other for other in info.pods.values() if other.shape.priority < pod.shape.priority]
+        lower = [other for other in lower if other.key not in self._spared] if self._spared else lower
         # Filters that pass now still pass after evictions, unless the pod needs other pods near it.
         simple = short_of_resources_only and not self.needs_other_pods
         relevant = {} if simple else {other.key: other for other in lower if self._is_relevant(other)}

@@ -159,6 +159,23 @@ def test_a_victim_that_a_policy_protects_is_preempted_once_it_no_longer_does(liv
     assert events_of(live, "kept", "Preempted")
 
 
+def test_a_node_with_a_protected_pod_loses_no_victim_and_another_node_is_chosen(live):
+    live.api.create(
+        [node(name, "choice", cpu=2) for name in ("choice-1", "choice-2")],
+        make.manifest("scheduling.k8s.io/v1", "PriorityClass", "middle", value=50),
+        make.pod("bystander", on="choice-1", cpu=1),
+        make.pod("pinned", on="choice-1", cpu=1, labels={"pin": "yes"}),
+    )
+    dry_run = partial(live.api.call, "DELETE", "/api/v1/namespaces/default/pods/pinned?dryRun=All")
+    forbid(live, "pin", "DELETE", "pods", "!oldObject.metadata.?labels.pin.hasValue()", dry_run)
+    live.api.create([make.pod(f"dearer-{n}", on="choice-2", cpu=1, priorityClassName="middle") for n in "12"])
+    eventually(lambda: live.taints() == {})
+    live.api.create(pod("choosy", "choice", cpu=2, priorityClassName="high"))
+    assert node_of(live, "choosy") == "choice-2"
+    assert events_of(live, "dearer-2", "Preempted")  # so its dry run deleted nothing
+    assert "deletionTimestamp" not in live.api.get("Pod", "bystander")["metadata"]
+
+
 def test_a_refused_binding_gives_its_cpu_back(live):
     live.api.create(pod("banned", "undo", cpu=1))
     dry_run = partial(live.bind, "banned", "single", "?dryRun=All")

@@ -1,7 +1,8 @@
 """Deletes the victims of a preemption as kube-scheduler does, and remembers them until they are gone."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 from prometheus_client import Counter
@@ -31,6 +32,7 @@ class Evictor:
         # Several pods may choose the same victim, and only one is to delete it. These two are by the victim's UID.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._deleted: set[str] = set()  # victims that were deleted, and have not left their node yet
+        self._denied: dict[str, list[Pod]] = {}  # by the UID of a pending pod, victims that it was not let delete
         self.in_flight = asyncio.Semaphore(_AT_ONCE)
 
     def node_with_victims_of(self, pod: Pod) -> str:
@@ -40,7 +42,9 @@ class Evictor:
 
     def notice(self, old: KubeObject | None) -> None:
         """Call with the old object of every change. It forgets the preemptions whose victims have all gone."""
-        if (self._preemptors or self._deleted) and isinstance(old, Pod):
+        if (self._preemptors or self._deleted or self._denied) and isinstance(old, Pod):
+            if not self._is_pending(old):
+                self._denied.pop(old.metadata.uid, None)
             if not self._still_here(old):
                 self._deleted.discard(old.metadata.uid)
             for pod in list(self._preemptors.get(old.key, {}).values()):
@@ -48,10 +52,14 @@ class Evictor:
                     self._forget(pod)
 
     def choose(self, fit: Fit) -> Eviction | None:
+        """Passes over the victims whose deletion was denied to this pod. With no others left, it tries them again."""
         pod = fit.state.pod
+        denied = list(filter(self._needs_deleting, self._denied.get(pod.metadata.uid, ())))
         # A PodDisruptionBudget's status lags. Charging a victim twice only makes Berth try other nodes first.
-        if eviction := Preemptor(self._cluster, self._victims).find(fit):
+        if eviction := Preemptor(self._cluster, self._victims, denied).find(fit):
             self._remember(pod, eviction)
+        elif self._denied.pop(pod.metadata.uid, None):
+            return self.choose(fit)
         return eviction
 
     def abandon(self, pod: Pod, eviction: Eviction) -> None:
@@ -66,16 +74,36 @@ class Evictor:
         """
         finished = 0
         try:
+            # A denial that came after the first deletion would have cost that victim for nothing.
+            for victim in list(filter(self._needs_deleting, eviction.victims))[1:]:
+                async with self._noting_denial(victim, pod), self.in_flight:
+                    if not may_go_on():
+                        return False
+                    await self._send_delete(victim, dryRun=["All"])
             for victim in eviction.victims:
-                async with self._locks.setdefault(victim.metadata.uid, asyncio.Lock()):
+                async with self._noting_denial(victim, pod):
                     if not await self._evict_one(victim, pod, eviction.node, may_go_on):
                         return False
+                if self._still_here(victim):
+                    self._deleted.add(victim.metadata.uid)
                 finished += 1
             return True
         finally:
             if finished < len(eviction.victims) and self._leaving.get(pod.metadata.uid) is eviction:
                 deleted = list(filter(self._still_here, eviction.victims[:finished]))
                 self._remember(pod, eviction._replace(victims=deleted))
+
+    @asynccontextmanager
+    async def _noting_denial(self, victim: Pod, pod: Pod) -> AsyncIterator[None]:
+        """Wraps writes to a victim. It drops the error of one that has gone, and remembers one that may not go."""
+        try:
+            yield
+        except ApiError as error:
+            if await self._is_gone(victim, error):
+                return
+            if _is_denial(error) and self._is_pending(pod):
+                self._denied.setdefault(pod.metadata.uid, []).append(victim)
+            raise
 
     async def _evict_one(self, victim: Pod, pod: Pod, node: str, may_go_on: Callable[[], bool]) -> bool:
         """Marks and deletes the victim, unless it is leaving already. False if the preemption must stop.
@@ -84,7 +112,7 @@ class Evictor:
         out of date, and is carried out twice.
         """
         context = self._context
-        try:
+        async with self._locks.setdefault(victim.metadata.uid, asyncio.Lock()):
             async with self.in_flight:
                 if not (may_go_on() and context.holds_lease()):
                     return False
@@ -94,27 +122,46 @@ class Evictor:
             async with self.in_flight:
                 if not context.holds_lease():
                     return False
-                await self._delete(victim)
-        except ApiError as error:
-            if not await self._is_gone(victim, error):
-                raise
-        else:
+                in_doubt = await self._try_to_delete(victim)
+        if in_doubt and not await self._settle_deletion(victim, in_doubt, may_go_on):
+            return False
+        if victim.metadata.uid not in self._deleted:
             _VICTIMS.inc()
             context.events.record(victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {node}")
-        if self._still_here(victim):
-            self._deleted.add(victim.metadata.uid)
         return True
 
-    async def _delete(self, victim: Pod) -> None:
-        client = self._context.client
+    async def _try_to_delete(self, victim: Pod) -> ApiError | None:
+        """Returns the error of a deletion that may yet take effect, and raises any other."""
         try:
-            await client.send_cheaply("DELETE", object_path(victim), {"preconditions": {"uid": victim.metadata.uid}})
+            await self._send_delete(victim)
         except ApiError as error:
-            if not error.inconclusive:
+            if not error.inconclusive or _is_denial(error):
                 raise
-            await asyncio.sleep(backoff(1, error))  # the server may still be carrying it out
-            if await read_unless_deleted(client, victim):
-                raise
+            return error
+        return None
+
+    async def _settle_deletion(self, victim: Pod, error: ApiError, may_go_on: Callable[[], bool]) -> bool:
+        """Repeats a deletion until it is carried out or denied, since with another victim both might go."""
+        failures = 0
+        while True:
+            await asyncio.sleep(backoff(failures := failures + 1, error))
+            if not await read_unless_deleted(self._context.client, victim):
+                return True
+            if _is_denial(error):
+                raise error
+            try:
+                async with self.in_flight:
+                    if not (may_go_on() and self._still_here(victim)):
+                        return False
+                    if self._context.holds_lease():
+                        await self._send_delete(victim)
+                        return True
+            except ApiError as again:
+                error = again
+
+    async def _send_delete(self, victim: Pod, **options: object) -> None:
+        options["preconditions"] = {"uid": victim.metadata.uid}
+        await self._context.client.send_cheaply("DELETE", object_path(victim), options)
 
     async def _is_gone(self, victim: Pod, refusal: ApiError) -> bool:
         if refusal.status in (409, 422):  # the UID is another pod's by now, or an admission policy denies the request
@@ -150,6 +197,15 @@ class Evictor:
             if victim.key not in self._preemptors:
                 self._victims.drop(victim.metadata.namespace, victim.key)
 
+    def _is_pending(self, pod: Pod) -> bool:
+        found = self._cluster.pending.get(pod.key)
+        return found is not None and found.metadata.uid == pod.metadata.uid
+
     def _still_here(self, victim: Pod) -> bool:
         found = self._cluster.get(Pod, victim.key)
         return found is not None and found.metadata.uid == victim.metadata.uid and found.occupies_node
+
+
+def _is_denial(error: ApiError) -> bool:
+    """Whether RBAC or admission refused the write. A webhook that fails, or cannot be reached, gives status 500."""
+    return "webhook" in str(error) if error.status >= 500 else not (error.transient or error.status == 401)
