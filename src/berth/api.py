@@ -65,7 +65,7 @@ class Snapshot:
     """A cluster as `load` read it. Use it from one thread at a time."""
 
     def __init__(self, documents: Iterable[Sourced], inventory: Inventory, scope: Scope, read: Input) -> None:
-        self._cluster, self.warnings = cluster_from(scope.apply(documents), inventory, scope)
+        self._cluster, self.warnings = cluster_from(scope.apply(documents, inventory.warnings), inventory, scope)
         if path := read.settings.get("catalog"):
             self._cluster.catalog = read_catalog(str(path))
         self._namespace, self._read = scope.namespace, read

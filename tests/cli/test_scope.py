@@ -135,6 +135,30 @@ def test_a_name_that_is_not_of_one_object_is_an_error(berth, flags, message):
     assert (run.status, message in run.err) == (2, True)
 
 
+@pytest.mark.parametrize("command", ["plan", "doctor", "snapshot", "check"])
+@pytest.mark.parametrize(
+    ("others", "cause"),
+    [
+        ([], "the input is empty."),
+        ([make.node("a")], "the input has no object of the kind pod."),
+        ([make.pod("other")], "there is no such object."),
+    ],
+)
+def test_a_name_that_is_not_found_is_blamed_on_an_empty_file(berth, tmp_path, command, others, cause):
+    (empty := tmp_path / "empty.yaml").touch()
+    run = berth(f"{command} -f {empty} {'-f -' if others else ''} --without pod/web", *others)
+    assert (run.status, run.err) == (2, f"Error: --without pod/web: {cause} {empty} holds no objects.\n")
+
+
+@pytest.mark.parametrize(("name", "is_blamed"), [("pdb/web", True), ("pod/web", False)])
+def test_a_name_that_is_not_found_is_blamed_on_its_kind_being_forbidden(berth, tmp_path, name, is_blamed):
+    warning = {"code": "kind-forbidden", "message": "Budgets were forbidden.", "object": "PodDisruptionBudget"}
+    snapshot = {"apiVersion": "v1", "kind": "List", "items": [make.node("a")], "warnings": [warning]}
+    (path := tmp_path / "snapshot.json").write_text(json.dumps(snapshot))
+    run = berth(f"plan -f {path} --without {name}")
+    assert (run.status, "Budgets were forbidden." in run.err) == (2, is_blamed)
+
+
 @pytest.mark.parametrize("command", ["plan", "doctor", "explain p", "limits", "place", "upgrade plan", "snapshot"])
 def test_every_result_says_what_it_was_worked_out_from(berth, command):
     flags = "-f - -o json -n shop --without node/b --kubeconfig private"

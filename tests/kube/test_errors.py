@@ -1,3 +1,7 @@
+import json
+
+import pytest
+
 from tests.builders import as_list, container, manifest, node, node_group, pod, pod_spec, workload
 from tests.kube.reading import refusal, table, yaml_node
 
@@ -86,6 +90,35 @@ def test_a_bad_object_is_named_with_its_field(tmp_path, bad, start):
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, start):
     assert refusal(tmp_path, content).startswith(start)
+
+
+ONLY_IF_SMALL = "not valid JSON: comments, --- and trailing commas are allowed only in JSON under 1 MiB"
+REMOVE_TEXT = "remove the text before the JSON, which starts on line"
+
+
+@pytest.mark.parametrize("layout", [{"separators": (",", ":")}, {"indent": 1}], ids=["compact", "indented"])
+@pytest.mark.parametrize(
+    ("form", "end"),
+    [
+        ("// prod\n{}", f"line 1: {REMOVE_TEXT} 2"),
+        ("# prod\r\n\r\n$ kubectl get nodes -o json\r\n\r\n{}", f"line 3: {REMOVE_TEXT} 5"),
+        ("Warning: v1 Endpoints is deprecated\n{}", f"line 1: {REMOVE_TEXT} 2"),
+        ("{}\n// prod\n", "not valid JSON: JSON has no comments; remove this one"),
+        ("{}\n# prod\n", ONLY_IF_SMALL),
+        ('{{"items": [\n  # prod\n{}]}}', f"line 2: {ONLY_IF_SMALL}"),
+        ('{{"kind": "List",\n  # prod\n"items": [{}]}}', f"line 2: {ONLY_IF_SMALL}"),
+        ("{0}\n---\n{0}", ONLY_IF_SMALL),
+        ('{{"items": [{},]}}', ONLY_IF_SMALL),
+    ],
+)
+def test_what_was_added_to_large_json_is_named(tmp_path, layout, form, end):
+    large = json.dumps(node("a") | {"padding": "x" * 2**20}, **layout)
+    assert refusal(tmp_path, form.format(large)).endswith(end)
+
+
+@pytest.mark.parametrize("before", ["# prod\n", "---\n", "kind: List\nitems: [\n", "kind: List\r\nitems: [\r\n"])
+def test_yaml_before_json_is_not_blamed_for_a_later_fault(tmp_path, before):
+    assert "not valid YAML" in refusal(tmp_path, before + '{"kind": "Node"')
 
 
 def test_a_message_holds_no_values_of_an_unidentified_object(tmp_path):

@@ -48,10 +48,12 @@ class Applied:
     deleted_pods: list[Pod] = field(default_factory=list)
 
 
-def apply_change(cluster: Cluster, change: Change, base_workloads: Mapping[str, Sourced]) -> Applied:
+def apply_change(
+    cluster: Cluster, change: Change, base_workloads: Mapping[str, Sourced], base_warnings: list[Reason]
+) -> Applied:
     """Changes the cluster. `base_workloads` has the documents of its workloads, by reference."""
     applied, inventory = Applied(), change.inventory
-    _delete(cluster, change, applied)
+    _delete(cluster, change, base_warnings, applied)
     for manifest in sorted(change.objects.values(), key=lambda each: _KINDS.index(type(each))):
         applied.objects.append(_apply(cluster, change, manifest, base_workloads, applied))
     new = {each.object: each for each in applied.objects if each.action == "created"}
@@ -135,13 +137,13 @@ def _is_same(stored: KubeObject, new: KubeObject) -> bool:
     return replace(new, **kept) == stored
 
 
-def _delete(cluster: Cluster, change: Change, applied: Applied) -> None:
+def _delete(cluster: Cluster, change: Change, base_warnings: list[Reason], applied: Applied) -> None:
     if not change.without:
         return
     objects = {
         f"{number}": each for number, each in enumerate(o for kind in _KINDS for o in cluster.all(kind).values())
     }
-    change.deletions.apply((number, _outline(each)) for number, each in objects.items())
+    change.deletions.apply(((number, _outline(each)) for number, each in objects.items()), base_warnings)
     gone = [objects[number] for number, _ in change.deletions.left_out]
     refs = {each.ref for each in gone}
     for each in gone:

@@ -61,7 +61,7 @@ def check_change(
     with cluster.what_if():
         warnings = [*base_warnings, *change.inventory.warnings, *_come_to_rest(cluster, progress)]
         with cluster.what_if() as trial:
-            applied = apply_change(cluster, change, base_workloads)
+            applied = apply_change(cluster, change, base_workloads, base_warnings)
             if not (len(cluster.all(Node)) + len(cluster.all(NodeGroup)) or change.without):
                 raise InputError("The base has no nodes, so nothing can be checked. Give a whole cluster with -f.")
             progress("Playing rollouts", 0, None)

@@ -102,11 +102,11 @@ class Source:
         if self._files:
             self._snapshot_of = inventory.snapshot_of
             add_all = add_all and self._scope.applied_to(add_all)
-            return self._scope.apply(sourced_documents(self._files, inventory, progress, add_all))
+            return self._scope.apply(sourced_documents(self._files, inventory, progress, add_all), inventory.warnings)
         from berth.runtime.informer.listing import list_documents
 
         documents = list_documents(self._context, self._management, progress, inventory, kinds)
-        return self._scope.apply(("the cluster", document) for document in documents)
+        return self._scope.apply((("the cluster", document) for document in documents), inventory.warnings)
 
     def read_cluster(
         self, progress: Progress = silent, others: list[Sourced] | None = None, keeps_documents: bool = False

@@ -18,6 +18,10 @@ _STARTS_AS_JSON = re.compile(rb'(?:\s*+\{\s*+\})*+\s*+\{\s*+"')
 _STARTS_AS_JSON_LIST = re.compile(rb'\s*+\[\s*+\{\s*+"')
 _JSON_STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*+"?')
 _YAML_SYNTAX = re.compile(rb"^---|#|\w:\s|,\s*+[]}]", re.MULTILINE)
+# Lines such as a prompt, a // comment or kubectl's warnings. One that could open a YAML document or list is not.
+_TEXT_BEFORE_JSON = re.compile(
+    rb'(?:\s++|#.*+)*+(?P<text>(?:(?!---|[\[{]).*+(?<![\[{,])(?<![\[{,]\r)\n){1,50}+)\{\s*+"'
+)
 HAND_WRITTEN_BYTES = 2**20
 # Of the kinds whose absence is a warning, those that a snapshot without `listedKinds` was taken with.
 _ALWAYS_IN_SNAPSHOTS = (
@@ -140,6 +144,11 @@ def split_documents(
                 yield from _flatten(value, in_bundle or ("", ""), lists)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
+    except ValueError:
+        if reads_as_json or not (found := _TEXT_BEFORE_JSON.match(data)):
+            raise
+        first, last = (data.count(b"\n", 0, position) + 1 for position in found.span("text"))
+        raise ValueError(f"line {first}: remove the text before the JSON, which starts on line {last}") from None
 
 
 def _yaml_values(data: bytes) -> Iterator[bytes]:
@@ -158,13 +167,23 @@ def _json_values(data: bytes) -> list[msgspec.Raw]:
     try:
         values = _split_values(data)
     except msgspec.DecodeError as error:
-        offset = re.search(r"\(byte (\d+)\)", str(error))
-        line = data.count(b"\n", 0, int(offset[1]) if offset else None) + 1
-        raise ValueError(f"line {line}: not valid JSON: {error}") from None
+        offset = int(found[1]) if (found := re.search(r"\(byte (\d+)\)", str(error))) else len(data)
+        line = data.count(b"\n", 0, offset) + 1
+        raise ValueError(f"line {line}: not valid JSON: {_json_fault(data, offset, str(error))}") from None
     check_count(len(values))
     if is_too_deep(data):
         raise ValueError(TOO_DEEP)
     return values
+
+
+def _json_fault(data: bytes, offset: int, error: str) -> str:
+    """The parser's error, or else its cause if that is syntax that people add to JSON by hand."""
+    if data.startswith((b"//", b"/*"), offset):
+        return "JSON has no comments; remove this one"
+    is_yaml = data.startswith(b"#", offset) or data.startswith(b"\n---", offset - 2) or "trailing comma" in error
+    if is_yaml and len(data) >= HAND_WRITTEN_BYTES:
+        return f"comments, --- and trailing commas are allowed only in JSON under {HAND_WRITTEN_BYTES // 2**20} MiB"
+    return error
 
 
 def check_count(objects: int) -> None:

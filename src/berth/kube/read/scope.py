@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,6 +14,7 @@ from berth.kube.objects.kind_spec import api_group, plural
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject, OwnerReference
 from berth.kube.read.documents import Document, Identity
+from berth.reason import Reason
 
 Sourced = tuple[str, Document]
 """A document, after the name of the file or cluster that it came from."""
@@ -23,6 +24,7 @@ AddAll = Callable[[list[KubeObject], str], None]
 """Takes decoded objects of one kind, which have names, namespaces and no unreadable field, and their file's name."""
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_ABOUT_MISSING_INPUT = ("empty-input", "unrendered", "files-passed-over")
 SHORT_NAMES = {
     "cj": "cronjob",
     "dc": "deploymentconfig",
@@ -103,8 +105,11 @@ class Scope:
         self._add_all = add_all
         return self._hold if self._without else add_all
 
-    def apply(self, documents: Iterable[Sourced]) -> Iterable[Sourced]:
-        """Sets namespaces, and leaves out each named object with those that would be deleted along with it."""
+    def apply(self, documents: Iterable[Sourced], warnings: Sequence[Reason] = ()) -> Iterable[Sourced]:
+        """Sets namespaces, and leaves out each named object with those that would be deleted along with it.
+
+        `warnings` are the reader's, which it may add to as it goes. They may say why a named object is not there.
+        """
         if self.namespace:
             documents = ((source, _in_namespace(each, self.namespace)) for source, each in documents)
         if not self._without:
@@ -112,14 +117,14 @@ class Scope:
         for each in documents:
             self._read.append(each)  # between them, the reader may call `_hold`
         read, self._read = self._read, []
-        return self._in_turn(self._remaining(read))
+        return self._in_turn(self._remaining(read, warnings))
 
     def _hold(self, objects: list[KubeObject], source: str) -> None:
         self._read += [(source, each) for each in objects]
 
-    def _remaining(self, read: list[Read]) -> list[Read]:
+    def _remaining(self, read: list[Read], warnings: Sequence[Reason]) -> list[Read]:
         entries = [_entry(each) for _, each in read]
-        named = {_find(written, entries, self.namespace or "default") for written in self._without}
+        named = {_find(written, entries, self.namespace or "default", warnings) for written in self._without}
         self.removed_nodes = {name.name for group, name in named if (group, name.kind) == ("", "Node")}
         gone = _with_dependents(named, entries)
         self.left_out = [each for each, entry in zip(read, entries, strict=True) if (entry.group, entry.name) in gone]
@@ -163,7 +168,7 @@ def _entry(read: Document | KubeObject) -> _Entry:
     return _Entry(name, api_group(read.api_version), owners)
 
 
-def _find(written: str, entries: list[_Entry], default_namespace: str) -> tuple[str, _Name]:
+def _find(written: str, entries: list[_Entry], default_namespace: str, warnings: Sequence[Reason]) -> tuple[str, _Name]:
     """The API group and name of the one object that a `--without` names. Kinds are spelt as kubectl takes them."""
     resource, *namespace, name = written.split("/")
     word, _, group = resource.lower().partition(".")
@@ -171,7 +176,8 @@ def _find(written: str, entries: list[_Entry], default_namespace: str) -> tuple[
     kinds = {kind for kind in {each.name.kind for each in entries} if word in (kind.lower(), plural(kind))}
     of_kind = [each for each in entries if each.name.kind in kinds and group in ("", each.group)]
     if not of_kind:
-        raise InputError(f"--without {written}: the input has no object of the kind {resource}.")
+        lacks = f"has no object of the kind {resource}" if entries else "is empty"
+        raise InputError(f"--without {written}: the input {lacks}.{_why_missing(word, warnings)}")
     namespaces = namespace or ["", default_namespace]
     found = {
         (each.group, each.name) for each in of_kind if each.name.name == name and each.name.namespace in namespaces
@@ -181,12 +187,23 @@ def _find(written: str, entries: list[_Entry], default_namespace: str) -> tuple[
         wanted = str(_Name(of_kind[0].name.kind, "".join(namespace), name))
         similar = similar or get_close_matches(wanted, sorted({str(each.name) for each in of_kind})[:5000], 1, 0.8)
         hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
-        raise InputError(f"--without {written}: there is no such object.{hint}")
+        raise InputError(f"--without {written}: there is no such object.{hint}{_why_missing(word, warnings)}")
     # The core group has no name to write, so it wins, as in kubectl.
     if len(found) > 1 and min(found)[0]:
         choices = " or ".join(f"{each.kind}.{its_group}" for its_group, each in sorted(found))
         raise InputError(f"--without {written}: several API groups have it. Write the kind as {choices}.")
     return min(found)
+
+
+def _why_missing(resource: str, warnings: Sequence[Reason]) -> str:
+    """What was not read that might have held an object of this kind. A command that fails prints no warnings."""
+
+    def explains(warning: Reason) -> bool:
+        if warning.code == "kind-forbidden" and warning.object:
+            return resource in (warning.object.lower(), plural(warning.object))
+        return warning.code in _ABOUT_MISSING_INPUT
+
+    return "".join(f" {each.message}" for each in islice(filter(explains, warnings), 3))
 
 
 def _with_dependents(named: set[tuple[str, _Name]], entries: list[_Entry]) -> set[tuple[str, _Name]]:
