@@ -5,7 +5,8 @@ import pytest
 from berth.cluster.autoscalers import autoscaler_of
 from berth.cluster.load import newest_timestamp
 from berth.cluster.pdb_at_minimum import budgets_blocking_at_minimum
-from berth.cluster.pdb_status import disruptions_allowed, status_of
+from berth.cluster.pdb_status import disruptions_allowed
+from berth.disruption.pdb import PdbTracker
 from berth.doctor.checks import run_checks
 from berth.doctor.context import CheckContext
 from berth.kube.objects.policy import PodDisruptionBudget
@@ -57,7 +58,7 @@ def test_a_new_workload_starts_within_its_autoscalers_range(written, autoscaler,
 def test_a_dumped_budget_needs_more_pods_once_there_are_more_replicas(change):
     dumped = budget("web", WEB, {"expectedPods": 6, "desiredHealthy": 5}, maxUnavailable=1)
     cluster = cluster_of(dump(6), dumped, change)
-    assert status_of(cluster, cluster.get(PodDisruptionBudget, "default/web"))[:2] == (8, 7)
+    assert PdbTracker(cluster).status("default/web")[:2] == (8, 7)
 
 
 def test_an_autoscaler_may_scale_a_rollout():

@@ -3,13 +3,11 @@ import json
 import pytest
 
 from berth.cluster.owners import owner_ref, workload_of
-from berth.cluster.pdb_status import status_of
 from berth.cluster.prepare import prepare_cluster
 from berth.disruption.availability import Availability
 from berth.disruption.pdb import PdbTracker
 from berth.disruption.pod_change import PodChange
 from berth.kube.objects.pod import Pod
-from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.read.trim import trimmed
 from tests.builders import as_list, budget, claim, cluster_of, manifest, node, owner, plan, pod_spec, prepare, workload
 from tests.cluster.workload_builders import STORED, VERSIONS, codes, custom, made, running, scaled_object
@@ -27,7 +25,7 @@ def revision(above, replicas, name="web-abc"):
 
 def expected_pods(*manifests):
     cluster = cluster_of(node("n"), ONE_DOWN, *manifests)
-    return status_of(cluster, cluster.get(PodDisruptionBudget, "default/web")).expected
+    return PdbTracker(cluster).status("default/web").expected
 
 
 def warnings_of(tmp_path, *manifests):

@@ -8,8 +8,12 @@ from msgspec.structs import replace
 from berth.cluster.owners import controller_of, owner_ref, replica_owner_ref, workload_named, workload_of
 from berth.disruption.availability import Availability
 from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.policy import EvictionPolicy, Fate
+from berth.disruption.simulate import Destinations, simulate_removal
+from berth.kube.objects.meta import END_OF_TIME
 from berth.kube.objects.node import Node
 from berth.kube.objects.pod import Pod
+from berth.kube.objects.policy import PodDisruptionBudget
 from berth.kube.objects.workloads import Deployment, ReplicaSet
 from berth.upgrade import events
 from berth.upgrade.node_steps import NodeSteps
@@ -53,6 +57,25 @@ def test_the_plan_is_the_same_without_the_shortcuts(seed, monkeypatch):
     monkeypatch.setattr(NodeSteps, "no_deadline_before", lambda *_: 0)
     monkeypatch.setattr(SimulatedPods, "_counts_while_pending", lambda *_: True)
     assert upgrade(scene(seed), **options) == plan
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_first_read_inside_a_what_if_leaves_out_its_moves(seed):
+    cluster = make.cluster_of(scene(seed))
+    early, late = (DrainSimulator(cluster, EvictionPolicy(), END_OF_TIME) for _ in range(2))
+    names, budgets = sorted(cluster.all(Node)), sorted(cluster.all(PodDisruptionBudget))
+
+    def read(simulator):
+        pdbs = simulator.pdbs
+        return list(map(simulator.to_evict, names)), [(pdbs.status(key), pdbs.healthy(key)) for key in budgets]
+
+    expected = read(early)
+    with cluster.what_if():
+        simulate_removal(Destinations(cluster, cluster.nodes.named()), {names[0]: Fate.DELETED})
+        with cluster.what_if():
+            simulate_removal(Destinations(cluster, cluster.nodes.named()), {names[1]: Fate.DELETED})
+            assert read(late) == expected
+            assert read(DrainSimulator(cluster, EvictionPolicy(), END_OF_TIME)) != expected
 
 
 def test_owners_follow_each_change_to_a_workload():

@@ -23,7 +23,7 @@ from berth.changes.rollouts import Rollouts
 from berth.changes.targets import targets_of
 from berth.cluster.admission.pods import PodAdmission
 from berth.cluster.input_gaps import modelled_schedulers
-from berth.cluster.pdb_status import budgets_of, status_from_spec
+from berth.cluster.pdb_status import budgets_of, pods_under, status_from_spec
 from berth.cluster.state import Cluster, WhatIf
 from berth.disruption.unreachable import unreachable_warnings
 from berth.doctor.context import CheckContext
@@ -136,7 +136,7 @@ def _renew_budgets(cluster: Cluster, edits: list[Edit]) -> None:
     """Drops the stored status of each budget whose pods have changed, unless only its controller can work it out."""
     pods = (found for each in edits for found in each.versions if isinstance(found, Pod))
     for budget in {budget.key: budget for pod in pods for budget in budgets_of(cluster, pod)}.values():
-        if not status_from_spec(cluster, budget).failed:
+        if not status_from_spec(cluster, budget, pods_under(cluster, budget)).failed:
             cluster.upsert(replace(budget, status=BudgetStatus()))
 
 

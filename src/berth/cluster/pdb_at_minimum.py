@@ -15,14 +15,15 @@ def budgets_blocking_at_minimum(cluster: Cluster) -> Iterator[tuple[PodDisruptio
     if not (autoscaled := autoscaled_workloads(cluster)):
         return
     for budget in cluster.in_order(PodDisruptionBudget):
-        pods = [pod for pod in pods_under(cluster, budget) if not (pod.finished or pod.terminating)]
+        selected = pods_under(cluster, budget)
+        pods = [pod for pod in selected if not (pod.finished or pod.terminating)]
         replicas, _ = replicas_behind(cluster, pods)
         shrinking = {
             ref: autoscaled[ref][1]
             for ref, count in sorted(replicas.items())
             if ref in autoscaled and autoscaled[ref][1].minimum < count
         }
-        if not shrinking or not status_of(cluster, budget).allowed(sum(map(is_healthy, pods))):
+        if not shrinking or not status_of(cluster, budget, selected).allowed(sum(map(is_healthy, pods))):
             continue
         fewest = sum(shrinking[ref].minimum if ref in shrinking else count for ref, count in replicas.items())
         if isinstance(budget.spec.min_available, int):  # this form also counts pods that have no replicas

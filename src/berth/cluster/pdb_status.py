@@ -39,12 +39,13 @@ def disruptions_allowed(cluster: Cluster, budget: PodDisruptionBudget) -> int:
     """The budget's disruptionsAllowed: from its status, or where it has none, from its spec."""
     if budget.status.disruptions_allowed is not None:
         return budget.status.disruptions_allowed
-    return status_of(cluster, budget).allowed(sum(map(is_healthy, pods_under(cluster, budget))))
+    pods = pods_under(cluster, budget)
+    return status_of(cluster, budget, pods).allowed(sum(map(is_healthy, pods)))
 
 
-def status_of(cluster: Cluster, budget: PodDisruptionBudget) -> PdbStatus:
+def status_of(cluster: Cluster, budget: PodDisruptionBudget, pods: list[Pod]) -> PdbStatus:
     """The stored status if there is one, since only the controller can ask a custom owner for its scale."""
-    status, own = budget.status, status_from_spec(cluster, budget)
+    status, own = budget.status, status_from_spec(cluster, budget, pods)
     if any(found.reason == "SyncFailed" for found in status.conditions):
         return own._replace(failed=True)
     # Replicas that a manifest or an autoscaler has added since raise what the budget needs.
@@ -53,8 +54,9 @@ def status_of(cluster: Cluster, budget: PodDisruptionBudget) -> PdbStatus:
     return own
 
 
-def status_from_spec(cluster: Cluster, budget: PodDisruptionBudget) -> PdbStatus:
-    spec, pods = budget.spec, pods_under(cluster, budget)
+def status_from_spec(cluster: Cluster, budget: PodDisruptionBudget, pods: list[Pod]) -> PdbStatus:
+    """`pods` are those that the budget selects."""
+    spec = budget.spec
     if isinstance(spec.min_available, int):
         return status_for(spec, len(pods))
     if spec.min_available is None and spec.max_unavailable is None:

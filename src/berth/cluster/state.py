@@ -163,6 +163,19 @@ class Cluster(Store):
                 for changed, old in trial.before.items():
                     self._what_ifs[-1].before.setdefault(changed, old)
 
+    @property
+    def open_what_ifs(self) -> int:
+        return len(self._what_ifs)
+
+    def earlier_versions(self, depth: int) -> dict[str, Pod | None]:
+        """The pods that the open what-ifs beyond the first `depth` have changed, as they were before. None if new."""
+        return {
+            key: old if isinstance(old, Pod) else None
+            for trial in reversed(self._what_ifs[depth:])
+            for (kind, key), old in trial.before.items()
+            if kind is Pod
+        }
+
     def as_filtered(self, pod: Pod) -> Shape:
         """The pod's shape as the filters of its profile see it. See `ProfileConfig.as_filtered`."""
         config = self.scheduler_config

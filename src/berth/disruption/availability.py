@@ -112,7 +112,7 @@ class Availability:
                 del self.shortages[workload]
 
     def evicting(self, pod: Pod, now: datetime) -> None:
-        is_known = facts_of(self._cluster, pod).is_always_replaced and not pod.terminating
+        is_known = facts_of(self._cluster, pod).is_sure_to_replace(pod)
         if (workload := self._pods.workload_of(pod)) and pod.ready and (is_known or is_replaced(self._cluster, pod)):
             pods = self._pods.of(workload)
             self._record(workload, pod, len(pods.ready), pods.unready.values(), now)
@@ -168,7 +168,7 @@ class Availability:
                     return workload
                 leaving += len(own.ending) + len(own.ready & self._pdbs.asked_to_leave)
             # Pods that are slow to stop do gain by stopping together.
-            if leaving > 1 + max(pod.shape.spec.termination_grace_period_seconds, 0) // _TURN_SECONDS:
+            if leaving > 1 + pod.shape.grace_seconds // _TURN_SECONDS:
                 return workload
         return None
 

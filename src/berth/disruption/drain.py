@@ -236,11 +236,6 @@ def ignores_cordons(cluster: Cluster, pod: Pod) -> bool:
     return facts_of(cluster, pod).ignores_cordons
 
 
-def grace(pod: Pod) -> int:
-    """The pod's termination grace period, in seconds."""
-    return max(pod.shape.spec.termination_grace_period_seconds, 0)
-
-
 def _controller_name(pod: Pod) -> str:
     owner = pod.metadata.controller
     return f"{pod.metadata.namespace}/{owner.name}" if owner else ""

@@ -45,6 +45,10 @@ class DrainFacts:
     owner: str | None  # its topmost owner, as `Kind/namespace/name`
     workload: str  # the one that keeps it running; empty for a Job's pod, a placeholder, or a pod bound to its node
 
+    def is_sure_to_replace(self, pod: Pod) -> bool:
+        """A quick check, which is true only where `is_replaced` is."""
+        return self.is_always_replaced and not pod.terminating
+
 
 def facts_of(cluster: Cluster, pod: Pod) -> DrainFacts:
     """Looks first at the facts of the first pod that had this shape, which is quicker than building the full key."""

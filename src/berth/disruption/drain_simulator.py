@@ -54,6 +54,7 @@ class DrainSimulator:
         self, cluster: Cluster, policy: EvictionPolicy, now: datetime, asked_to_leave: set[str] | None = None
     ) -> None:
         self.cluster, self.policy, self.now = cluster, policy, now
+        self._depth = cluster.open_what_ifs
         self.pdbs = PdbTracker(cluster, asked_to_leave)
         self.operators = Operators(cluster, self.pdbs)
         self.start_first = StartFirst(cluster, self.pdbs, policy.start_first, not policy.keeps_workloads_up)
@@ -97,6 +98,7 @@ class DrainSimulator:
         self._read.discard(node)
 
     def to_evict(self, node: str) -> PodsToEvict:
+        """Like a budget's status, it leaves out the moves of a what-if that began after the simulator was made."""
         known = self._to_evict.get(node)
         if known is None:
             known = self._to_evict[node] = self._read_pods(node)
@@ -107,6 +109,10 @@ class DrainSimulator:
     def _read_pods(self, node: str) -> PodsToEvict:
         cluster, may_block = self.cluster, self.policy.may_block
         here = info.pods if (info := cluster.nodes.infos.get(node)) else {}
+        if earlier := cluster.earlier_versions(self._depth):
+            here = {
+                key: pod for key, pod in (here | earlier).items() if pod and pod.node_name == node and pod.occupies_node
+            }
         found, budgets, may_stay = PodsToEvict([], [], Counter(), [], None, [], []), list[str](), []
         for key in sorted(here):
             if (facts := facts_of(cluster, pod := here[key])).must_leave and not pod.terminating:
@@ -132,7 +138,7 @@ class DrainSimulator:
         found.expires = min(filter(None, ends), default=None)
 
     def read_before_moving(self, nodes: set[str]) -> None:
-        """Caches the nodes' pods and budgets. Read first inside a what-if, they would include simulated moves."""
+        """Caches the nodes' pods and budgets. Inside a what-if, each would need a search of its moves."""
         for node in nodes - self._read:
             to_evict = self.to_evict(node)
             for key in (*to_evict.by_budget, *(key for pod in to_evict.doubtful for key in self.pdbs.of(pod))):

@@ -18,10 +18,13 @@ PodTest = Callable[[Cluster, Pod], bool]
 
 
 class PdbTracker:
-    """The disruptions that each budget allows, by its key. Tell it of each change outside a what-if."""
+    """The disruptions that each budget allows, by its key. Tell it of each change outside a what-if.
+
+    A status never counts the moves of a what-if that began after the tracker was made.
+    """
 
     def __init__(self, cluster: Cluster, asked_to_leave: set[str] | None = None) -> None:
-        self._cluster = cluster
+        self._cluster, self._depth = cluster, cluster.open_what_ifs
         self._statuses: dict[str, PdbStatus] = {}
         self._healthy: dict[str, int] = {}  # for the budgets that have a status
         self._allowed: dict[str, int] = {}  # each until its budget's healthy pods change
@@ -64,10 +67,14 @@ class PdbTracker:
     def status(self, key: str) -> PdbStatus:
         if key not in self._statuses:
             budget = self._cluster.all(PodDisruptionBudget)[key]
-            self._statuses[key] = status_of(self._cluster, budget)
+            pods = pods_under(self._cluster, budget)
+            if earlier := self._cluster.earlier_versions(self._depth):
+                pods = [pod for pod in pods if pod.key not in earlier]
+                pods += [pod for pod in earlier.values() if pod and key in self.of(pod)]
+            self._statuses[key] = status_of(self._cluster, budget, pods)
             self._changed.add(key)
             is_counted = self._is_healthy if self.asked_to_leave else is_healthy
-            self._healthy[key] = sum(map(is_counted, pods_under(self._cluster, budget)))
+            self._healthy[key] = sum(map(is_counted, pods))
         return self._statuses[key]
 
     def healthy(self, key: str) -> int:

@@ -73,8 +73,7 @@ class PostponedReservations:
     def nodes_in_doubt(self, names: Collection[str], runs: list[list[Pod]]) -> set[str]:
         """Those of the nodes whose `outcome`, with no node avoided, may have something in the way.
 
-        `runs` are the `eviction_runs` from before these reservations were made. The budgets of the pods on these nodes
-        must have been read by then too, or they would count the simulated moves from now on.
+        `runs` are the `eviction_runs` from before these reservations were made.
         """
         if self._room(frozenset())[1] is None:
             self._catch_up()

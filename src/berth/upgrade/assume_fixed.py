@@ -12,7 +12,6 @@ from berth.cluster.admission.workloads.in_order import earlier_pods
 from berth.cluster.owners import owner_ref, replica_owner_ref
 from berth.cluster.pdb_status import budgets_of, is_healthy, pods_under
 from berth.cluster.state import Cluster
-from berth.disruption.drain import grace
 from berth.disruption.policy import pods_to_drain
 from berth.kube.duration import format_duration
 from berth.kube.objects.meta import ObjectMeta
@@ -124,7 +123,7 @@ class _Mender:
         """For an updater that fails when a drain takes too long."""
         cluster, limit = self._cluster, updater.settings.vendor.fails_after or math.inf
         for pod in (pod for node in updater.pool.targets for pod in pods_to_drain(cluster, node)):
-            if grace(pod) > limit:
+            if pod.shape.grace_seconds > limit:
                 seconds, ref = int(limit / 2), owner_ref(cluster, pod) or pod.ref
                 spec = replace(pod.shape.spec, termination_grace_period_seconds=seconds)
                 cluster.upsert(replace(pod, shape=pod.shape.with_spec(spec)))

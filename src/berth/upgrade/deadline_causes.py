@@ -8,7 +8,6 @@ from itertools import accumulate
 
 from berth.cluster.owners import owner_ref
 from berth.cluster.state import Cluster
-from berth.disruption.drain import grace
 from berth.disruption.pdb import PdbTracker
 from berth.kube.duration import format_duration
 from berth.kube.objects.pod import Pod
@@ -81,7 +80,7 @@ def _of_pods(cluster: Cluster, settings: Settings, moves: list[Move]) -> Iterato
     for move in moves:
         if pod := cluster.get(Pod, move.pod):
             workload = owner_ref(cluster, pod) or pod.ref
-            graces[workload] = max(graces[workload], grace(pod))
+            graces[workload] = max(graces[workload], pod.shape.grace_seconds)
             by_limit[next((f"PodDisruptionBudget/{key}" for key in pdbs.of(pod)), workload)].append(move)
     for workload, seconds in graces.most_common(_MOST_CAUSES):
         message = f"a pod of {workload} may take {format_duration(seconds)} to stop, before its node can be updated"

@@ -12,7 +12,6 @@ from berth.cluster.index.arrays import Floats, NodeBits, as_bits
 from berth.cluster.owners import workload_of
 from berth.cluster.state import Cluster
 from berth.disruption.availability import spare_without_budget
-from berth.disruption.drain import grace
 from berth.disruption.drain_facts import DrainFacts, facts_of
 from berth.disruption.drain_simulator import DrainSimulator, PodsToEvict
 from berth.disruption.ready_times import ReadyTimes
@@ -121,7 +120,11 @@ class DrainTimes:
         limits = np.array(rows, np.float64).reshape(-1, 3)
         with_volumes = (pod for pod in to_evict.pods if pod.volumes)
         largest = max(with_volumes, key=lambda pod: (pod.shape.scored_cpu, pod.shape.scored_memory), default=None)
-        slow = max(to_evict.pods, key=grace) if stopping > self.times.node * _SLOW_SHARE else None
+        slow = (
+            max(to_evict.pods, key=lambda pod: pod.shape.grace_seconds)
+            if stopping > self.times.node * _SLOW_SHARE
+            else None
+        )
         return DrainTime(stopping, self.times.node + max(stopping, waiting + shortest), limits, largest, slow)
 
     def _number(self, limit: Limit) -> int:
@@ -138,8 +141,12 @@ class DrainTimes:
 
     def _eviction(self, pod: Pod, facts: DrainFacts) -> _Eviction:
         moving = self.times.volume_move if moves_disks(self.simulator.cluster, pod) else 0
-        recovery = max(round((grace(pod) if facts.keeps_its_name else 0) + moving + self._ready.of(pod)), 1)
-        return _Eviction(tuple(map(self._number, facts.budgets or self._workload_limit(pod))), grace(pod), recovery)
+        recovery = max(
+            round((pod.shape.grace_seconds if facts.keeps_its_name else 0) + moving + self._ready.of(pod)), 1
+        )
+        return _Eviction(
+            tuple(map(self._number, facts.budgets or self._workload_limit(pod))), pod.shape.grace_seconds, recovery
+        )
 
 
 def moves_disks(cluster: Cluster, pod: Pod) -> bool:

@@ -14,7 +14,7 @@ from berth.cluster.admission.workloads.replacement import replacement_for
 from berth.cluster.owners import owner_ref, workload_named
 from berth.cluster.pdb_status import pods_under
 from berth.disruption.availability import spare_without_budget, wanted_replicas
-from berth.disruption.drain import grace, ignores_cordons
+from berth.disruption.drain import ignores_cordons
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.placeholders import is_placeholder
 from berth.disruption.ready_times import ReadyTimes
@@ -49,7 +49,7 @@ def lower_bound(
         to_evict = simulator.to_evict(node)
         own = evictions.under_budgets(to_evict.pods) if minds_budgets else ()
         # A placeholder may be preempted before its node starts.
-        stopping = [grace(pod) for pod in to_evict.pods if not is_placeholder(simulator.cluster, pod)]
+        stopping = [pod.shape.grace_seconds for pod in to_evict.pods if not is_placeholder(simulator.cluster, pod)]
         duration = times.node + max([*stopping, *map(evictions.seconds, own)], default=0)
         by_pool[pool].append(duration)
         for instance in simulator.operators.exclusive_instances(to_evict.of_operators):
@@ -122,7 +122,7 @@ class _Evictions:
         """From the first eviction until the last of the pods is gone."""
         pods, at_once = queue
         rounds = math.ceil(len(pods) / at_once)
-        return sum(sorted(map(self._recovery, pods))[: rounds - 1]) + min(map(grace, pods))
+        return sum(sorted(map(self._recovery, pods))[: rounds - 1]) + min(pod.shape.grace_seconds for pod in pods)
 
     def wait_for_first_node(self, pods: list[Pod], updated: Iterable[str]) -> float:
         """How much longer the first round takes if the pods can go only to nodes that are to be updated.
@@ -140,7 +140,7 @@ class _Evictions:
         """From the pod's eviction until its replacement is ready. No disk moves if the pod waits for its node."""
         moves = moves_disks(self._cluster, pod) and self._is_plainly_replaced(pod)
         moving = min(self._times.volume_move, self._times.node) if moves else 0
-        return (grace(pod) if pod.keeps_its_name else 0) + moving + self._ready.of(pod)
+        return (pod.shape.grace_seconds if pod.keeps_its_name else 0) + moving + self._ready.of(pod)
 
     def _is_plainly_replaced(self, pod: Pod) -> bool:
         """Whether its controller replaces it after its eviction, with a pod that the cordon keeps off the node."""

@@ -5,7 +5,7 @@ import math
 from msgspec.structs import replace
 
 from berth.cluster.released_pods import release_of
-from berth.disruption.drain import Drain, DrainProgress, grace
+from berth.disruption.drain import Drain, DrainProgress
 from berth.disruption.policy import Fate
 from berth.disruption.ready_times import start_allowance
 from berth.kube.objects.node import LONGEST_BOOT_SECONDS, ZONE, Node
@@ -117,7 +117,7 @@ class NodeSteps:
         if entry.trial_until:
             return [entry.trial_until]
         pods = self._context.drain(name).remaining()
-        stopping = max((grace(pod) for pod in pods if pod.terminating), default=0)
+        stopping = max((pod.shape.grace_seconds for pod in pods if pod.terminating), default=0)
         min_ready = self._context.simulator.start_first.min_ready_seconds
         starting = max((start_allowance(pod) + min_ready(pod) for pod in pods if not pod.terminating), default=0)
         since = entry.last_progress + stopping + max(starting, self._context.availability.longest_start_allowance(name))

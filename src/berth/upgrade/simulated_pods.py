@@ -19,7 +19,6 @@ from berth.cluster.index.arrays import Mask
 from berth.cluster.owners import owner_ref
 from berth.cluster.pdb_status import is_healthy
 from berth.cluster.released_pods import release_of
-from berth.disruption.drain import grace
 from berth.disruption.drain_facts import facts_of
 from berth.disruption.placeholders import is_placeholder, placeholders_to_preempt
 from berth.disruption.ready_times import ReadyTimes
@@ -116,9 +115,9 @@ class SimulatedPods:
         return bool(pod.empty_dirs and own_empty_dirs(self._cluster, pod))
 
     def _replace_and_end(self, key: str, pod: Pod, move: Move) -> None:
-        cluster, seconds = self._cluster, grace(pod)
+        cluster, seconds = self._cluster, pod.shape.grace_seconds
         self._timeline.after(seconds, partial(self._end, key, pod))
-        is_known = (facts := facts_of(cluster, pod)).is_always_replaced and not pod.terminating
+        is_known = (facts := facts_of(cluster, pod)).is_sure_to_replace(pod)
         if replacement := as_replaced(pod, facts.controller) if is_known else replacement_for(cluster, pod):
             if replacement.waits_for_end:
                 self._timeline.after(seconds, partial(self._create, pod, replacement.pod, move, next(self._serials)))

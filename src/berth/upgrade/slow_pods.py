@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from berth.cluster.index.arrays import Mask, NodeBits, as_bits, as_mask
-from berth.disruption.drain import grace
 from berth.disruption.policy import Fate, must_leave
 from berth.disruption.postponed_reservations import PostponedReservations
 from berth.upgrade.drain_times import DrainTimes
@@ -43,7 +42,7 @@ class SlowPods:
     @cached_property
     def _stopping(self) -> dict[str, int]:
         return {
-            name: max((grace(pod) for pod in pods if must_leave(self._cluster, pod)), default=0)
+            name: max((pod.shape.grace_seconds for pod in pods if must_leave(self._cluster, pod)), default=0)
             for name, pods in self._on_active.items()
         }
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from berth.disruption.drain import grace
 from berth.disruption.pdb_blockers import budget_blockers
 from berth.kube.duration import format_duration
 from berth.kube.objects.node import Node
@@ -91,8 +90,8 @@ def _protected_pods(context: RolloutContext, vendor: Vendor, name: str) -> Itera
 
 def _slow_pods(context: RolloutContext, name: str, limit: float) -> Iterator[Reason]:
     for pod in context.simulator.to_evict(name).pods:
-        if grace(pod) > limit:
-            allowed = format_duration(limit)
-            message = f"pod {pod.key} may take {format_duration(grace(pod))} to stop, and a drain fails after {allowed}"
+        if pod.shape.grace_seconds > limit:
+            needed, allowed = format_duration(pod.shape.grace_seconds), format_duration(limit)
+            message = f"pod {pod.key} may take {needed} to stop, and a drain fails after {allowed}"
             fix = f"Unless it always stops within {allowed}, empty the node with berth drain first."
             yield Reason("grace-period-too-long", message, pod.ref, fix)

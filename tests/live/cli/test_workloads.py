@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from berth.cluster.pdb_status import status_from_spec
+from berth.cluster.pdb_status import pods_under, status_from_spec
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.policy import PodDisruptionBudget
 from tests import builders as make
@@ -36,7 +36,8 @@ def test_a_snapshot_gives_the_budget_that_the_disruption_controller_does(live):
     expected = eventually(lambda: live.api.get("PodDisruptionBudget", "web")["status"]["expectedPods"])
     snapshot = live.berth("snapshot").stdout
     cluster = make.cluster_of(json.loads(snapshot)["items"])
-    assert status_from_spec(cluster, cluster.get(PodDisruptionBudget, "default/web")).expected == expected == 3
+    budget = cluster.get(PodDisruptionBudget, "default/web")
+    assert status_from_spec(cluster, budget, pods_under(cluster, budget)).expected == expected == 3
     assert ("ScaledObject" in snapshot, "s3cret" in snapshot) == (True, False)
 
 

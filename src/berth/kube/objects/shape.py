@@ -41,6 +41,7 @@ class Shape:
         self._namespace = namespace
         self.resize = (statuses, resize_infeasible)
         self.priority = spec.priority or 0
+        self.grace_seconds = max(spec.termination_grace_period_seconds, 0)
         self.pod_group = f"{namespace}/{spec.scheduling_group.pod_group_name}" if spec.scheduling_group else ""  # key
         requests, scored, incoming = map(scheduler_units, pod_requests(spec, statuses, resize_infeasible))
         self.requests = {name: amount for name, amount in sorted(requests.items()) if amount} | {"pods": 1}
