@@ -2,16 +2,17 @@
 
 Replicas share the nodes that suit them, and a rank for each of those. A pod takes the best by the rough choice of
 `scheduling/rough.py`, after a check of what other moves can change: requests, attach slots, anti-affinity and spread.
+The arrays of points list the nodes by name and not by row, so that the first of the highest is the one to take.
 """
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
 from berth.cluster.admission.workloads.replacement import replacement_for
-from berth.cluster.index.arrays import Floats, Mask, NodeBits, as_mask
+from berth.cluster.index.arrays import Mask, NodeBits, Scores, as_mask
 from berth.cluster.index.columns import ALL_SPARE, spare_share
 from berth.cluster.index.node_info import NodeInfo
 from berth.cluster.state import Cluster
@@ -26,16 +27,16 @@ from berth.scheduling.node_rules import NodeRules, rules_of
 from berth.scheduling.plugins.pod_topology_spread.layout import Layout, honour_taints
 from berth.scheduling.plugins.pod_topology_spread.plugin import allowed_after_leaving, hard_layouts
 
-_BARRED = -1e12  # leaves a node's total negative; that of any node which may take the pod is positive
+_BARRED = np.int16(-(2**15))  # leaves a node's total negative; that of any node which may take the pod is positive
 
 
 @dataclass(eq=False, slots=True)
 class _Ranking:
     """Shared by the pods that the same nodes suit, and that prefer the same ones."""
 
-    points: Floats  # before spare room is counted; a fraction breaks ties by name
+    points: Scores  # before spare room is counted
     open_nodes: Mask | None = None  # as last asked for
-    open_points: Floats | None = None  # with the closed nodes barred; None if too few are left for the rough choice
+    open_points: Scores | None = None  # with the closed nodes barred; None if too few are left for the rough choice
 
 
 @dataclass(slots=True)
@@ -48,7 +49,7 @@ class _Replicas:
     requests: dict[str, int]
     keeps_apart: bool  # anti-affinity is between them and some pods
     spread: list[tuple[CycleState, Layout]]
-    rankings: dict[Hashable, _Ranking] = field(default_factory=dict)  # by the reach of a pod's volumes
+    rankings: dict[Hashable, _Ranking]  # by the reach of a pod's volumes
 
 
 class QuickMoves:
@@ -60,9 +61,12 @@ class QuickMoves:
         self._suitable.refresh()
         # Each read of `cluster.nodes` brings all columns of the changed nodes up to date, which is slow. A move needs
         # only the column of spare shares, so this keeps a copy, which holds at one revision of the pods.
-        self._nodes = cluster.nodes
-        self._spare, self._revision = np.zeros(0), -1
+        nodes = self._nodes = cluster.nodes
+        self._rows = np.argsort(np.where(nodes.present, nodes.name_rank, nodes.size))  # those with no node come last
+        self._positions, self._by_name = np.argsort(self._rows), [nodes.infos[name] for name in nodes.names]
+        self._spare, self._revision = nodes.columns.spare[self._rows], cluster.revision[Pod]
         self._rankings: dict[tuple[NodeBits, NodeRules], _Ranking] = {}
+        self._of_plain: dict[NodeRules, dict[Hashable, _Ranking]] = {}  # the same nodes suit all such pods
         self._replicas: dict[str, _Replicas] = {}  # by pod
         for run in () if cluster.nominees else runs:
             if replicas := self._read(run[0]):
@@ -99,16 +103,18 @@ class QuickMoves:
         if storage is None or (points := self._points(pod, replicas, storage.reach, open_nodes)) is None:
             return None
         if self._revision != cluster.revision[Pod]:
-            self._spare = cluster.nodes.columns.spare.astype(np.float64)
+            self._spare = cluster.nodes.columns.spare[self._rows]
         spare = ALL_SPARE - self._spare if replicas.rules.packs else self._spare
         total = points + (spare if (weight := replicas.rules.resource_weight) == 1 else spare * weight)
         for others in (avoided_by(cluster, self._nodes, pod) or ()) if replicas.keeps_apart else ():
-            total[others.rows] = _BARRED
+            total[self._positions[others.rows]] = _BARRED
         for state, layout in replicas.spread:
-            total *= allowed_after_leaving(state, layout, self._row_of(pod))
-        if best := self._best_with_room(replicas, storage, total):
+            total *= allowed_after_leaving(state, layout, self._row_of(pod))[self._rows]
+        best = None
+        if (rank := self._best_with_room(replicas, storage, total)) is not None:
+            best = self._by_name[rank]
             cluster.set_pod(key, replace(pod, node_name=best.name, phase="Pending", ready=False, started=False))
-            self._spare[best.row] = spare_share(best)  # the node that it left goes, or else the move is undone
+            self._spare[rank] = spare_share(best)  # the node that it left goes, or else the move is undone
         self._revision = cluster.revision[Pod]
         return best.name if best else None
 
@@ -135,40 +141,44 @@ class QuickMoves:
             state = CycleState(cluster, replacement.pod)
             spread = [(state, layout) for layout in hard_layouts(state)]
         order = is_placeholder(cluster, pod, EXPENDABLE_BELOW), -pod.shape.scored_cpu, -pod.shape.scored_memory
-        return _Replicas(replacement.pod, order, rules, shape.requests, keeps_apart, spread)
+        rankings = self._of_plain.setdefault(rules, {}) if rules.is_plain and not pod.volumes else {}
+        return _Replicas(replacement.pod, order, rules, shape.requests, keeps_apart, spread, rankings)
 
-    def _points(self, pod: Pod, replicas: _Replicas, reach: Hashable, open_nodes: Mask) -> Floats | None:
+    def _points(self, pod: Pod, replicas: _Replicas, reach: Hashable, open_nodes: Mask) -> Scores | None:
         if (ranking := replicas.rankings.get(reach)) is None:
             ranking = replicas.rankings[reach] = self._ranking(replicas, self._suitable.of(pod, reach))
         if ranking.open_nodes is not open_nodes:
-            points = ranking.points + ~open_nodes * _BARRED
+            points = np.where(open_nodes[self._rows], ranking.points, _BARRED)
             ranking.open_nodes = open_nodes
             ranking.open_points = points if np.count_nonzero(points > 0) > rough.ALWAYS_SCORED else None
         return ranking.open_points
 
     def _ranking(self, replicas: _Replicas, suitable: NodeBits) -> _Ranking:
         if (key := (suitable, replicas.rules)) not in self._rankings:
-            state, nodes = CycleState(self._cluster, replicas.replacement), self._nodes
-            points = rough.node_points(state, replicas.rules) - nodes.name_rank / nodes.size
-            self._rankings[key] = _Ranking(np.where(as_mask(suitable, nodes.size), points, _BARRED))
+            points = rough.node_points(CycleState(self._cluster, replicas.replacement), replicas.rules)
+            self._rankings[key] = _Ranking(np.where(as_mask(suitable, self._nodes.size), points, _BARRED)[self._rows])
         return self._rankings[key]
 
-    def _best_with_room(self, replicas: _Replicas, storage: Storage, total: Floats) -> NodeInfo | None:
-        """The node with the highest positive `total` that has room. Most often that is the first one tried."""
-        requests = replicas.requests
+    def _best_with_room(self, replicas: _Replicas, storage: Storage, total: Scores) -> int | None:
+        """The position of the highest positive `total` whose node has room. Most often that is the first one tried."""
+        requests, drivers = replicas.requests, storage.drivers
         tried: list[int] = []
-        slots = [(name, storage.drivers.count(name)) for name in storage.drivers if name]
-        while total[row := int(total.argmax())] > 0:
-            info = self._nodes.at(row)
+        while total.item(rank := int(total.argmax())) > 0:
+            info = self._by_name[rank]
             if not info.has_room(requests):
-                total *= rough.with_room(self._cluster.nodes, requests, self._nodes.present)
-                total[row] = _BARRED
-            elif full := [each for each in slots if not info.can_attach(*each)]:
-                total *= able_to_attach(self._cluster.nodes, *full[0])
-                total[row] = _BARRED
-            elif replicas.replacement.shape in info.shapes and row not in tried and len(tried) < rough.REPLICA_TRIES:
-                tried.append(row)
-                total[row] -= replicas.rules.beside_replica
+                total *= rough.with_room(self._cluster.nodes, requests, self._nodes.present)[self._rows]
+                total[rank] = _BARRED
+            elif drivers and (full := _lacking_slots(info, drivers)):
+                total *= able_to_attach(self._cluster.nodes, full, drivers.count(full))[self._rows]
+                total[rank] = _BARRED
+            elif replicas.replacement.shape in info.shapes and rank not in tried and len(tried) < rough.REPLICA_TRIES:
+                tried.append(rank)
+                total[rank] -= replicas.rules.beside_replica
             else:
-                return info
+                return rank
         return None
+
+
+def _lacking_slots(info: NodeInfo, drivers: tuple[str, ...]) -> str | None:
+    """The first driver whose volumes the node cannot attach. `drivers` has an entry for each volume."""
+    return next((name for name in drivers if name and not info.can_attach(name, drivers.count(name))), None)
