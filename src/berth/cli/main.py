@@ -84,6 +84,7 @@ def berth(
     call.call_on_close(sys.stdout.flush)  # a write that fails only at exit cannot be reported
     if call.invoked_subcommand not in _SERVERS:
         gc.set_threshold(200_000)  # few objects become garbage in cycles, and looking for them often is slow
+        call.call_on_close(gc.freeze)  # or Python would search and free them all as it exits
     if call.invoked_subcommand in _WITH_SOLVER:
         call.with_resource(stopping_promptly())
 
