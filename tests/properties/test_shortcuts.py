@@ -1,6 +1,7 @@
 """Each shortcut that large clusters allow agrees with the plain way, on random clusters."""
 
 import random
+from collections import Counter
 
 import pytest
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from berth.kube.objects.node import CORDON, Node, Taint
 from berth.scheduling import rough
 from berth.scheduling.choice import best_row
 from berth.scheduling.engine import evaluate
-from berth.scheduling.replica_series import ReplicaSeries
+from berth.scheduling.replica_series import ByReplicas, ReplicaSeries
 from berth.scheduling.rough_series import RoughSeries
 from tests import builders as make
 from tests.random_cluster import RandomCluster
@@ -96,6 +97,33 @@ def test_replicas_get_the_verdicts_that_each_gets_by_itself(seed):
             if row is not None and chance.random() < 0.8:
                 series.place(fit, row)
     assert shared
+
+
+def with_mixed_replicas(seed):
+    """Each pending pod five times, in a shuffled queue. Some copies have other labels, and so are no replicas."""
+    objects = RandomCluster(seed, nodes=5, running=25, pending=30, priorities=(0, 0, 10, 100)).objects
+    chance, pods = random.Random(seed), [each for each in objects if each["kind"] == "Pod"]
+    for pod in [pod for pod in pods if not pod["spec"].get("nodeName")] * 4:
+        meta = pod["metadata"] | {"name": f"new-{chance.randrange(10**9)}"}
+        objects.append(pod | {"metadata": meta | ({"labels": {"app": "db"}} if chance.random() < 0.1 else {})})
+    return [objects, make.node_group("more", {"allocatable": {"cpu": "4", "memory": "8Gi"}}, maxSize=3)]
+
+
+def test_a_plan_is_the_same_if_replicas_share_no_verdict(monkeypatch):
+    shared, get = Counter(), ByReplicas.get
+
+    def counted(self, pod):
+        found = get(self, pod)
+        shared[type(found).__name__] += bool(found)
+        return found
+
+    scenes = list(map(with_mixed_replicas, range(5)))
+    monkeypatch.setattr(ByReplicas, "get", counted)
+    plans = [make.plan(each, with_mix=False) for each in scenes]
+    monkeypatch.setattr(ByReplicas, "get", lambda *_: None)
+    assert plans == [make.plan(each, with_mix=False) for each in scenes]
+    assert min(shared[kind] for kind in ("bool", "_Diagnosis", "EquivalenceClass")) > 20, shared
+    assert any(plan["preemptions"] for plan in plans)
 
 
 def test_the_rough_choice_heeds_soft_taints_then_replicas_then_room():

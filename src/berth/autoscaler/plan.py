@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from berth.autoscaler.fargate import leave_to_fargate
 from berth.autoscaler.price_notes import price_notes
 from berth.autoscaler.result import Kept, NewNode, NotCreated, Pending, Placement, Plan, Preemption, ScaleDown, ScaleUp
 from berth.autoscaler.scale_down.blockers import scale_down_policy
-from berth.autoscaler.scale_down.karpenter import kept_by_karpenter, removal_warnings
+from berth.autoscaler.scale_down.karpenter import empty_nodes_of_pools, kept_by_karpenter, removal_warnings
 from berth.autoscaler.scale_down.needed import needed_by, unsettled_in
 from berth.autoscaler.scale_down.plan import scale_down
 from berth.autoscaler.scale_down.result import ScaleDownPlan
@@ -23,7 +24,6 @@ from berth.cluster.admission.workloads.in_order import held_back_by
 from berth.cluster.owners import owner_ref
 from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
-from berth.kube.objects.karpenter import NodePool
 from berth.kube.objects.node import INSTANCE_TYPE, ZONE, Node
 from berth.kube.objects.node_group import NodeGroup
 from berth.kube.objects.pod import Pod
@@ -34,13 +34,13 @@ from berth.nodegroups.upcoming import booting_nodes
 from berth.progress import Progress, silent
 from berth.reason import Reason, some_of
 from berth.scheduling.batch import Schedule, schedule_pending
-from berth.scheduling.engine import describe
+from berth.scheduling.engine import describe, evaluate
 from berth.scheduling.framework import NO_NODES
 from berth.scheduling.plugins.gang_scheduling import DOES_NOT_FIT, gang_of
 from berth.scheduling.preemption import awaits_victims
 from berth.scheduling.queue_sort import queue_key
 from berth.scheduling.registry import profile_of
-from berth.scheduling.replica_series import ReplicaSeries
+from berth.scheduling.replica_series import ByReplicas
 
 
 def make_plan(
@@ -79,13 +79,13 @@ def make_plan(
         if shrink_below is not None:
             unsettled, needed = unsettled_in(plan, groups, booting), needed_by(cluster, plan, groups, booting)
             needed = kept_by_karpenter(cluster, groups, now) | needed
-            policy = scale_down_policy(delete_empty_dir, start_first)
+            policy, empty = scale_down_policy(delete_empty_dir, start_first), empty_nodes_of_pools(cluster)
             with cluster.what_if() as moves:
                 removals = scale_down(cluster, groups, unsettled, needed, now, shrink_below, (), progress, policy)
-                if is_last_use and not cluster.all(NodePool):  # `removal_warnings` reads the pods of a NodePool's nodes
+                _add_removals(cluster, plan, removals)
+                plan.warnings += removal_warnings(cluster, groups, removals.removable, empty, now)
+                if is_last_use:  # the plan is complete by now, so it cannot depend on this
                     moves.keep()
-            _add_removals(cluster, plan, removals)
-            plan.warnings += removal_warnings(cluster, groups, removals.removable, now)
     plan.warnings += group_warnings
     return plan
 
@@ -173,24 +173,33 @@ def _add_removals(cluster: Cluster, plan: Plan, scale_down_plan: ScaleDownPlan) 
     plan.price_notes = list(dict.fromkeys(plan.price_notes + price_notes(cluster, priced)))
 
 
+class _Diagnosis(NamedTuple):
+    message: str
+    reasons: list[Reason]
+    awaits_victims: bool
+    is_about_nodes: bool  # the pod passes the pre-filters
+
+
+def _diagnosis(cluster: Cluster, schedule: Schedule, pod: Pod) -> _Diagnosis:
+    fit = evaluate(cluster, pod)
+    message = describe(reasons := fit.summary(), len(cluster.nodes.names))
+    if fit.feasible.any() and (short := schedule.short_gangs.get(pod.shape.pod_group)):
+        reasons, message = [short], short.message
+    reasons = reasons or [Reason(NO_NODES, message, fix="Add nodes or a NodeGroup to the input.")]
+    return _Diagnosis(message, reasons, awaits_victims(fit), not fit.pre_filter_reason)
+
+
 def _diagnose(cluster: Cluster, schedule: Schedule, progress: Progress) -> tuple[dict[str, Pending], list[Pod]]:
     """The reasons for each pod that is still pending, and those of the pods that a new node could help."""
-    pending, unschedulable, series = {}, [], ReplicaSeries(cluster)
-    rejections, summary = None, list[Reason]()
+    pending, unschedulable, known = {}, [], ByReplicas[_Diagnosis](cluster)
     for done, pod in enumerate(sorted(cluster.pending.values(), key=queue_key)):
         progress("Working out reasons", done, len(cluster.pending))
-        if (fit := series.evaluate(pod)).rejections is not rejections:  # replicas share theirs
-            rejections, summary = fit.rejections, fit.summary()
-        reasons = list(summary)
-        message = describe(reasons, len(cluster.nodes.names))
-        if fit.feasible.any() and (short := schedule.short_gangs.get(pod.shape.pod_group)):
-            reasons, message = [short], short.message
-        reasons = reasons or [Reason(NO_NODES, message, fix="Add nodes or a NodeGroup to the input.")]
-        entry = pending[pod.key] = Pending(pod.key, owner_ref(cluster, pod), message, reasons)
-        if awaits_victims(fit):
+        found = known.get(pod) or known.put(pod, _diagnosis(cluster, schedule, pod))
+        entry = pending[pod.key] = Pending(pod.key, owner_ref(cluster, pod), found.message, list(found.reasons))
+        if found.awaits_victims:
             node = pod.nominated_node
             _expect(entry, node, Reason("awaiting-preemption", f"waiting for preempted pods to leave node {node}"))
-        elif not fit.pre_filter_reason:
+        elif found.is_about_nodes:
             unschedulable.append(pod)
     return pending, unschedulable
 

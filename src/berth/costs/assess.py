@@ -4,7 +4,7 @@ import math
 from datetime import datetime
 
 from berth.autoscaler.scale_down.blockers import scale_down_policy
-from berth.autoscaler.scale_down.karpenter import removal_warnings
+from berth.autoscaler.scale_down.karpenter import empty_nodes_of_pools, removal_warnings
 from berth.autoscaler.scale_up.pool_warnings import architecture_warnings
 from berth.cluster.image_support import ImageSupport
 from berth.cluster.state import Cluster
@@ -64,7 +64,8 @@ def assess_cost(
     report.estimated = bool(report.estimate_source)
     report.warnings += unbounded_warning(current, route)
     report.warnings += architecture_warnings(cluster, route.added.values())
-    report.warnings += removal_warnings(cluster, current.groups, route.removed & cluster.all(Node).keys(), now)
+    removed = route.removed & cluster.all(Node).keys()
+    report.warnings += removal_warnings(cluster, current.groups, removed, empty_nodes_of_pools(cluster), now)
     report.steps, report.cheapest_cost_per_hour = route.steps, round(route.cost, 9)
     report.lower_bound = round(route.cost if math.isclose(bound, route.cost, rel_tol=_PRECISION) else bound, 9)
     if report.lower_bound < report.cheapest_cost_per_hour:

@@ -20,7 +20,7 @@ from berth.scheduling.plugins.gang_scheduling import does_not_fit, gang_of
 from berth.scheduling.preemption import Preemptor
 from berth.scheduling.queue_sort import in_queue_order, queue_key
 from berth.scheduling.registry import profile_of
-from berth.scheduling.replica_series import ReplicaSeries
+from berth.scheduling.replica_series import ByReplicas, ReplicaSeries
 from berth.scheduling.rough import ALWAYS_SCORED, rough_row
 from berth.scheduling.victims import Eviction, importance
 
@@ -39,11 +39,6 @@ def until_settled(
     cluster: Cluster, pods: list[Pod], try_to_place: Callable[[Pod], bool], task: str, progress: Progress
 ) -> None:
     """Tries each pod in order, and then again those that may fit beside the pods placed since, until none does."""
-
-    def may_fit_now(pod: Pod) -> bool:
-        profile, shape = profile_of(cluster, pod), cluster.as_filtered(pod)
-        return any(plugin.may_pass_after_placements(shape) for plugin in profile.active_for(pod).filters[Filters.ALL])
-
     while pods:
         left = []
         for done, pod in enumerate(pods):
@@ -53,7 +48,12 @@ def until_settled(
                 left.append(pod)
         if len(left) == len(pods):
             return
-        pods = [pod for pod in left if may_fit_now(pod)]
+        pods = [pod for pod in left if _may_fit_after_placements(cluster, pod)]
+
+
+def _may_fit_after_placements(cluster: Cluster, pod: Pod) -> bool:
+    profile, shape = profile_of(cluster, pod), cluster.as_filtered(pod)
+    return any(plugin.may_pass_after_placements(shape) for plugin in profile.active_for(pod).filters[Filters.ALL])
 
 
 class _Batch:
@@ -65,9 +65,13 @@ class _Batch:
         # By pod and plugin, the objects that were changed to place the pod, as they were before.
         self._before_reserving: defaultdict[str, dict[Plugin, list[KubeObject]]] = defaultdict(dict)
         self._tried_in_gang: set[str] = set()  # pods that were tried with their gang, before their own turn came
+        self._fit_nowhere = ByReplicas[bool](cluster)  # holds until capacity is freed
         self.schedule = Schedule()
         self.freed_capacity = False
         self.may_preempt: set[str] = set()  # the gangs with a pod for which there are victims
+
+    def start_pass(self) -> None:
+        self.freed_capacity, self._fit_nowhere = False, ByReplicas(self._cluster)
 
     def try_to_place(self, pod: Pod) -> bool:
         if pod.shape.pod_group and (gang := gang_of(self._cluster, pod)):
@@ -99,6 +103,8 @@ class _Batch:
             schedule.short_gangs[gang] = does_not_fit(cluster, gang, len(fitted), "the nodes have")
 
     def _place(self, pod: Pod) -> bool:
+        if not self.freed_capacity and self._fit_nowhere.get(pod):
+            return False
         fit = self._series.evaluate(pod)
         is_rough = self._roughly and int(np.count_nonzero(fit.feasible)) > ALWAYS_SCORED
         row = rough_row(fit, resources_only=True) if is_rough else best_row(fit)
@@ -111,6 +117,7 @@ class _Batch:
                 return False
             fit, row = self._evict_for(pod, eviction), fit.state.nodes.infos[eviction.node].row
         if row is None:
+            self._fit_nowhere.put(pod, not _may_fit_after_placements(self._cluster, pod))
             return False
         for plugin in fit.plugins.reservers:
             if writes := plugin.reserve(fit.state, row):
@@ -171,7 +178,7 @@ def schedule_pending(cluster: Cluster, progress: Progress = silent, roughly: boo
     """
     batch = _Batch(cluster, roughly)
     while True:
-        batch.freed_capacity = False
+        batch.start_pass()
         until_settled(cluster, in_queue_order(cluster), batch.try_to_place, "Placing pods", progress)
         if not batch.freed_capacity:
             break

@@ -1,14 +1,38 @@
 """Runs the filters once for a workload's replicas, for as long as their verdicts cannot have changed."""
 
 from copy import copy
+from typing import Generic, TypeVar
 
 from berth.cluster.replica_runs import are_replicas
 from berth.cluster.state import Cluster
 from berth.kube.objects.pod import Pod
+from berth.kube.objects.shape import Shape
 from berth.scheduling.choice import place
 from berth.scheduling.cycle_state import CycleState
 from berth.scheduling.engine import Fit, evaluate
 from berth.scheduling.framework import Filters
+
+T = TypeVar("T")
+
+
+class ByReplicas(Generic[T]):
+    """Keeps what the filters showed of one pod for those of its replicas that they cannot tell from it.
+
+    It does not follow the cluster. Make a new one after a change that bears on the values.
+    """
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._known: dict[Shape, tuple[Pod, T]] = {}
+
+    def get(self, pod: Pod) -> T | None:
+        known = self._known.get(pod.shape)
+        return known[1] if known and are_replicas(known[0], pod) and _is_interchangeable(self._cluster, pod) else None
+
+    def put(self, pod: Pod, value: T) -> T:
+        if _is_interchangeable(self._cluster, pod):
+            self._known[pod.shape] = pod, value
+        return value
 
 
 class ReplicaSeries:

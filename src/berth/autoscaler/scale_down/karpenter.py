@@ -1,7 +1,7 @@
 """What a scale-down plan must say about nodes that Karpenter removes, and Berth's autoscaler never does."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 
 from berth.cluster.state import Cluster
@@ -38,15 +38,26 @@ def is_empty(cluster: Cluster, node: str) -> bool:
     return not any(must_leave(cluster, pod) for pod in cluster.nodes.infos[node].pods.values())
 
 
-def removal_warnings(cluster: Cluster, groups: list[Group], nodes: Iterable[str], now: datetime) -> Iterator[Reason]:
-    """For each NodePool that has some of these removable nodes, who removes them, and how many at once."""
+def empty_nodes_of_pools(cluster: Cluster) -> set[str]:
+    of_pools = (name for name, node in cluster.all(Node).items() if NODE_POOL_LABEL in node.metadata.labels)
+    return {name for name in of_pools if is_empty(cluster, name)}
+
+
+def removal_warnings(
+    cluster: Cluster, groups: list[Group], nodes: Iterable[str], empty: Container[str], now: datetime
+) -> Iterator[Reason]:
+    """For each NodePool that has some of these removable nodes, who removes them, and how many at once.
+
+    `empty` are the `empty_nodes_of_pools` from before any pod was moved.
+    """
     removable = [cluster.all(Node)[name] for name in nodes]
     counts = Counter(node.metadata.labels.get(NODE_POOL_LABEL, "") for node in removable)
     for name in sorted(filter(None, counts)):
         message = f"Karpenter, not Berth, removes the nodes of NodePool {name}, and may choose others."
         pool, group = cluster.get(NodePool, name), next((each for each in groups if each.name == name), None)
         if pool and group:
-            whys = {_why(cluster, node) for node in removable if node.metadata.labels.get(NODE_POOL_LABEL) == name}
+            own = (node for node in removable if node.metadata.labels.get(NODE_POOL_LABEL) == name)
+            whys = {_EMPTY if node.name in empty else _UNDERUTILIZED for node in own}
             at_once = max(_allowed(pool, group, why, now) for why in whys)
             message += f" Its disruption budgets allow {counted(at_once, 'node')} at once." * (at_once < counts[name])
         yield Reason("removed-by-karpenter", message, f"NodePool/{name}")

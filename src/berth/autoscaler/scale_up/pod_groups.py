@@ -20,6 +20,7 @@ from berth.nodegroups.builder import NodeBuilder
 from berth.nodegroups.template import Template
 from berth.progress import Progress
 from berth.scheduling.queue_sort import queue_key
+from berth.scheduling.replica_series import ByReplicas
 
 _LOOK_AHEAD = 64  # equivalence classes
 _MANY = 48  # templates; among more, estimates look less far ahead and are kept for longer
@@ -47,10 +48,11 @@ class PodGroups:
         numbers: dict[EquivalenceClass, int] = {}
         with probe_nodes(cluster, builder, templates, set()) as probes:
             rows = probes + [cluster.nodes.infos[name].row for name in self.upcoming]
-            classifier = Classifier(cluster, pods, rows, templates)
+            classifier, known = Classifier(cluster, pods, rows, templates), ByReplicas[EquivalenceClass](cluster)
             for done, pod in enumerate(sorted(pods, key=queue_key)):
                 progress("Matching pods to groups", done, len(pods))
-                self.class_of[pod.key] = numbers.setdefault(classifier.class_of(pod), len(numbers))
+                pod_class = known.get(pod) or known.put(pod, classifier.class_of(pod))
+                self.class_of[pod.key] = numbers.setdefault(pod_class, len(numbers))
             self.classes = list(numbers)
             self._resources = sorted({name for pod_class in self.classes for name, _ in pod_class.requests})
             self._drivers = sorted({name for pod_class in self.classes for name, _ in pod_class.slots})
