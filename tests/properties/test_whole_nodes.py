@@ -13,7 +13,7 @@ import pytest
 from berth.autoscaler.scale_up.mix.bound import solved_bound
 from berth.autoscaler.scale_up.mix.knapsack import Knapsack
 from berth.autoscaler.scale_up.mix.problem import Conflicts, NodeTypes, PackedNode, Problem
-from berth.autoscaler.scale_up.mix.refine import refine
+from berth.autoscaler.scale_up.mix.refine import _by_swaps, refine
 from berth.autoscaler.scale_up.mix.relaxation import Relaxation
 from berth.autoscaler.scale_up.mix.swaps import Swaps
 from berth.progress import silent
@@ -187,3 +187,26 @@ def test_after_swaps_fail_a_node_moves_to_the_zone_that_lacked_one():
     swaps = Swaps(problem, np.array([0, 0, 1, 1]))
     assert swaps.patterns() is None
     assert [each[0] for each in Swaps(problem, swaps.rebalanced()).patterns()] == [0, 1, 1, 1]
+
+
+def test_swaps_that_fail_with_room_to_spare_have_nothing_to_rebalance():
+    types = NodeTypes(np.full((2, 1), 10.0), np.ones(2), np.zeros(2, dtype=int), np.zeros((0, 2)), np.zeros(0))
+    problem = Problem(
+        types, np.ones((2, 1)), np.ones(2, int), np.eye(2, dtype=bool), np.zeros(2, int), [Conflicts()] * 2
+    )
+    swaps = Swaps(problem, np.array([0]))
+    assert (swaps.patterns(), swaps.rebalanced()) == (None, None)
+
+
+def test_swaps_use_no_more_nodes_that_cost_nothing_than_the_pods_need(monkeypatch):
+    """The relaxation has no reason to stop short of such a type's limit."""
+    monkeypatch.setattr(Relaxation, "least_cost_in_whole_nodes", lambda *_, **__: (0.0, np.array([5000.0, 0])))
+    types = NodeTypes(np.full((2, 1), 10.0), np.arange(2.0), np.zeros(2, dtype=int), np.eye(2), np.full(2, 5000.0))
+    problem = Problem(
+        types, np.full((1, 1), 2.0), np.array([15]), np.ones((1, 2), bool), np.zeros(1, int), [Conflicts()]
+    )
+    tracemalloc.start()
+    found = _by_swaps(problem, np.array([[1, 5]] * 3), 0, silent)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert ([each.tolist() for each in found], peak < 20e6) == ([[0, 5]] * 3, True)

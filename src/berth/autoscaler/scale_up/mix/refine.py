@@ -90,6 +90,8 @@ def _by_swaps(problem: Problem, patterns: Ints, slack: float, progress: Progress
         nodes = Relaxation(smaller, all_pods=True).least_cost_in_whole_nodes(by_type=True)[1]
         if nodes is None or cost - nodes @ types.cost <= (cost * 1e-9 if spare else slack):
             break
+        # The relaxation may take any number of nodes that cost nothing.
+        nodes = np.where(types.cost > 0, nodes, np.minimum(nodes, problem.counts @ problem.feasible))
         node_types: Ints | None = np.repeat(np.arange(len(nodes)), nodes.astype(np.int64))
         # The relaxation often gives a zone only just enough.
         for _ in range(2):

@@ -52,22 +52,26 @@ class Swaps:
         Like types cost the same, as one instance type in several zones does. None if no two of them are in use.
         """
         node_types, levels = self._node_types, self._problem.types.price_level
-        weights = np.log(self._weights / self._unit_weights).max(axis=0)
+        weights = np.log(self._weights / self._unit_weights).max(axis=0, initial=0)
         strain = np.bincount(node_types, weights)[node_types] / np.bincount(node_types)[node_types]
         gains = (strain - strain[:, None]) * (levels[node_types] == levels[node_types, None])
         easiest, hardest = divmod(int(gains.argmax()), len(node_types))
         return np.append(np.delete(node_types, easiest), node_types[hardest]) if gains.any() else None
 
     def _spread(self) -> None:
-        """Places the pods with the fewest nodes first, and then the largest, each where it adds the least excess."""
+        """Places the pods with the fewest nodes first, and then the largest, each where it adds the least excess.
+
+        A node that costs nothing counts as full while it is empty, since there may be many more than are needed.
+        """
         count = len(self._classes)
         sizes = self._amounts[:, :count] * self._unit_weights
+        is_wanted = self._problem.types.cost[self._node_types] > 0
         for pod in np.lexsort((-sizes.max(axis=0, initial=0), self._suits[:count].sum(axis=1))).tolist():
             after = self._excess + self._amounts[:, pod, None]
             added = ((after.clip(min=0) - self._excess.clip(min=0)) * self._weights).sum(axis=0)
-            fullness = sizes[:, pod] @ (after / self._capacity.clip(min=1))
+            fullness = sizes[:, pod] @ (after / self._capacity.clip(min=1)) * is_wanted
             self._node_of[pod] = node = np.where(self._suits[pod], 100 * added + fullness, np.inf).argmin()
-            self._excess[:, node] = after[:, node]
+            self._excess[:, node], is_wanted[node] = after[:, node], True
 
     def _relieve(self, node: int) -> int:
         """Makes the best swap of one of the node's pods, if that lowers the weighted excess. Returns its work."""
