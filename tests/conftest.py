@@ -58,6 +58,7 @@ def pytest_runtest_protocol(item):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", "/no-kubeconfig")
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        patch.setattr(sys, "unraisablehook", sys.unraisablehook)  # Berth's main() replaces pytest's
         # Dependencies are installed uncompiled, so without a cache each child process would compile them again.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         if item.get_closest_marker("live"):

@@ -1,14 +1,16 @@
 """Ctrl-C ends a command with status 130, no traceback and no half-written file. Long work shows progress."""
 
 import os
+import queue
 import signal
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
-from berth.cli.interrupts import was_interrupted
+from berth.cli.interrupts import interrupt_again, was_interrupted
 from berth.report.progress_line import ProgressLine
 from tests import builders as make
 from tests.fleet import hubs
@@ -122,6 +124,13 @@ def test_an_import_that_was_interrupted_is_no_bug():
     assert not was_interrupted(error)
     error.__cause__ = KeyboardInterrupt()
     assert was_interrupted(error)
+
+
+def test_a_dropped_interrupt_is_repeated_by_a_thread_that_the_process_does_not_wait_for(monkeypatch):
+    threads = queue.SimpleQueue()
+    monkeypatch.setattr("_thread.interrupt_main", lambda: threads.put(threading.current_thread()))
+    interrupt_again(SimpleNamespace(exc_type=KeyboardInterrupt))
+    assert threads.get(timeout=60).daemon
 
 
 @pytest.mark.parametrize("line", COMMANDS)

@@ -57,7 +57,9 @@ def was_interrupted(error: BaseException | None) -> bool:
 def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
     """The `sys.unraisablehook`. Python drops a KeyboardInterrupt that comes during a weak reference's callback."""
     if dropped.exc_type is KeyboardInterrupt:
-        threading.Timer(0.01, _thread.interrupt_main).start()
+        timer = threading.Timer(0.01, _thread.interrupt_main)
+        timer.daemon = True  # or a process that is ending would wait for it, and be interrupted while it waits
+        timer.start()
     else:
         sys.__unraisablehook__(dropped)
 
