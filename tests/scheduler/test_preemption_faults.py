@@ -187,7 +187,15 @@ def test_a_deletion_that_never_arrived_is_sent_again_and_gets_one_event():
     assert asyncio.run(run()) == (["a", "a"], ["a"])
 
 
-@pytest.mark.parametrize("failure", [lambda: "lost", lambda: refusal(500)], ids=["no answer", "server error"])
+def proxy_timeout():
+    return web.Response(status=504, text='Delete "/api/v1/namespaces/cert-manager/pods/cert-manager-webhook-0": EOF')
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [lambda: "lost", lambda: refusal(500), proxy_timeout],
+    ids=["no answer", "server error", "error that names a webhook's pod"],
+)
 def test_a_deletion_that_lands_late_gets_its_event_and_no_second_victim(failure):
     async def run():
         answers = {"DELETE a": (answer := asyncio.Future()), "GET a": lambda: stored()}

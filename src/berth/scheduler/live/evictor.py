@@ -1,6 +1,7 @@
 """Deletes the victims of a preemption as kube-scheduler does, and remembers them until they are gone."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
@@ -19,6 +20,7 @@ from berth.scheduling.preemption import Preemptor
 from berth.scheduling.victims import Eviction
 
 _AT_ONCE = 16
+_FROM_WEBHOOK = re.compile("admission webhook |failed calling webhook")  # the word alone may be in the pod's name
 _VICTIMS = Counter("berth_scheduler_preemption_victims", "Pods deleted to make room.")
 
 
@@ -208,4 +210,6 @@ class Evictor:
 
 def _is_denial(error: ApiError) -> bool:
     """Whether RBAC or admission refused the write. A webhook that fails, or cannot be reached, gives status 500."""
-    return "webhook" in str(error) if error.status >= 500 else not (error.transient or error.status == 401)
+    if error.status >= 500:
+        return bool(_FROM_WEBHOOK.search(str(error)))
+    return not (error.transient or error.status == 401)
