@@ -227,6 +227,46 @@ def test_pods_that_share_a_victim_are_bound_elsewhere_while_its_deletion_gets_no
     assert asyncio.run(run()) == (True, [])
 
 
+@pytest.mark.parametrize(
+    "second_mark, second_deletion, is_seen_gone",
+    [(None, 504, True), (None, None, True), (404, None, False)],
+    ids=["neither is answered", "the second is carried out", "the second finds it gone"],
+)
+def test_a_victim_of_two_pods_gets_one_event_after_a_deletion_with_no_answer(
+    second_mark, second_deletion, is_seen_gone
+):
+    def in_turn(*codes):
+        answers = iter([code and refusal(code) for code in codes])
+        return lambda: next(answers, None)
+
+    async def run():
+        second = pod("second", cpu=2, priority=10, meta={"uid": "second"}, schedulerName="berth")
+        may_answer = asyncio.Event()
+
+        async def gone():
+            await may_answer.wait()
+            return refusal(404)
+
+        answers = {
+            "PATCH a/status": in_turn(None, second_mark),
+            "DELETE a": in_turn(504, second_deletion),
+            "GET a": lambda: asyncio.ensure_future(gone()),
+        }
+        async with scheduling(answers, second, node("n", 4), pod("a", "n", cpu=4, meta={"uid": "a"})) as scene:
+            await scene.until("PATCH a/status", times=2)
+            await scene.deleted()
+            if is_seen_gone:
+                scene.cache.assumptions.observe(Pod, "default/a", None)
+            may_answer.set()
+            await scene.deleted()
+            scene.cache.assumptions.observe(Pod, "default/a", None)
+            await scene.until("POST urgent/binding")
+            await scene.until("POST second/binding")
+            return scene.preempted
+
+    assert asyncio.run(run()) == ["a"]
+
+
 def failed_webhook():
     message = 'Internal error occurred: failed calling webhook "keep.example.com": connection refused'
     return web.json_response({"code": 500, "message": message}, status=500)

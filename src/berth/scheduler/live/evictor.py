@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from prometheus_client import Counter
@@ -24,6 +25,14 @@ _FROM_WEBHOOK = re.compile("admission webhook |failed calling webhook")  # the w
 _VICTIMS = Counter("berth_scheduler_preemption_victims", "Pods deleted to make room.")
 
 
+@dataclass
+class _Deletion:
+    """Shared by the pods that are deleting one victim at the same time."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    is_recorded: bool = False  # its Preempted event
+
+
 class Evictor:
     def __init__(self, context: ControllerContext) -> None:
         self._context = context
@@ -32,7 +41,7 @@ class Evictor:
         self._victims: Grouped[str, str, Pod] = Grouped()  # their victims, by namespace and key
         self._preemptors: Grouped[str, str, Pod] = Grouped()  # by the key of a victim, and their own UID
         # Several pods may choose the same victim, and only one is to delete it. These two are by the victim's UID.
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._deletions: WeakValueDictionary[str, _Deletion] = WeakValueDictionary()
         self._deleted: set[str] = set()  # victims that were deleted, and have not left their node yet
         self._denied: dict[str, list[Pod]] = {}  # by the UID of a pending pod, victims that it was not let delete
         self.in_flight = asyncio.Semaphore(_AT_ONCE)
@@ -113,8 +122,8 @@ class Evictor:
         The two requests queue separately: a write that follows another at once finds the API server's cache of the pod
         out of date, and is carried out twice.
         """
-        context = self._context
-        async with self._locks.setdefault(victim.metadata.uid, asyncio.Lock()):
+        context, deletion = self._context, self._deletions.setdefault(victim.metadata.uid, _Deletion())
+        async with deletion.lock:
             async with self.in_flight:
                 if not (may_go_on() and context.holds_lease()):
                     return False
@@ -127,7 +136,8 @@ class Evictor:
                 in_doubt = await self._try_to_delete(victim)
         if in_doubt and not await self._settle_deletion(victim, in_doubt, may_go_on):
             return False
-        if victim.metadata.uid not in self._deleted:
+        if not deletion.is_recorded:
+            deletion.is_recorded = True
             _VICTIMS.inc()
             context.events.record(victim, "Preempted", f"Preempted by pod {pod.metadata.uid} on node {node}")
         return True
