@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from berth.cluster.owners import controller_of, owner_ref, replica_owner_ref, workload_named, workload_of
 from berth.disruption.availability import Availability
 from berth.disruption.drain_simulator import DrainSimulator
+from berth.disruption.pdb import PdbTracker
+from berth.disruption.pdb_blockers import most_allowed
 from berth.disruption.policy import EvictionPolicy, Fate
 from berth.disruption.simulate import Destinations, simulate_removal
 from berth.kube.objects.meta import END_OF_TIME
@@ -22,7 +24,7 @@ from berth.upgrade.simulated_pods import SimulatedPods
 from tests import builders as make
 from tests.properties.test_postponed_reservations import scene as roomy_scene
 from tests.properties.test_removal import scene as tight_scene
-from tests.upgrade.scenes import deployment, upgrade
+from tests.upgrade.scenes import app, deployment, upgrade
 
 
 def scene(seed):
@@ -76,6 +78,15 @@ def test_a_first_read_inside_a_what_if_leaves_out_its_moves(seed):
             simulate_removal(Destinations(cluster, cluster.nodes.named()), {names[1]: Fate.DELETED})
             assert read(late) == expected
             assert read(DrainSimulator(cluster, EvictionPolicy(), END_OF_TIME)) != expected
+
+
+def test_a_simulated_move_does_not_make_a_crashing_pod_count_as_starting():
+    cluster = make.cluster_of(make.node("a"), make.node("b"), app("web", *"aab", budget={"maxUnavailable": 2}))
+    cluster.upsert(replace(cluster.get(Pod, "default/web-0"), ready=False, phase="Running", started=True))
+    pdbs, (budget,) = PdbTracker(cluster), cluster.all(PodDisruptionBudget).values()
+    with cluster.what_if():
+        simulate_removal(Destinations(cluster, cluster.nodes.named()), {"a": Fate.DELETED})
+        assert most_allowed(pdbs, budget) == 1
 
 
 def test_owners_follow_each_change_to_a_workload():

@@ -20,7 +20,7 @@ PodTest = Callable[[Cluster, Pod], bool]
 class PdbTracker:
     """The disruptions that each budget allows, by its key. Tell it of each change outside a what-if.
 
-    A status never counts the moves of a what-if that began after the tracker was made.
+    It leaves out the moves of any open what-if that began after the tracker was made.
     """
 
     def __init__(self, cluster: Cluster, asked_to_leave: set[str] | None = None) -> None:
@@ -67,10 +67,7 @@ class PdbTracker:
     def status(self, key: str) -> PdbStatus:
         if key not in self._statuses:
             budget = self._cluster.all(PodDisruptionBudget)[key]
-            pods = pods_under(self._cluster, budget)
-            if earlier := self._cluster.earlier_versions(self._depth):
-                pods = [pod for pod in pods if pod.key not in earlier]
-                pods += [pod for pod in earlier.values() if pod and key in self.of(pod)]
+            pods = self._pods_under(budget)
             self._statuses[key] = status_of(self._cluster, budget, pods)
             self._changed.add(key)
             is_counted = self._is_healthy if self.asked_to_leave else is_healthy
@@ -98,7 +95,7 @@ class PdbTracker:
         cluster, key = self._cluster, (budget.key, test)
         revision = cluster.revision.total()
         if key not in self._counts or self._counts[key][0] != revision:
-            self._counts[key] = revision, sum(test(cluster, pod) for pod in pods_under(cluster, budget))
+            self._counts[key] = revision, sum(test(cluster, pod) for pod in self._pods_under(budget))
         return self._counts[key][1]
 
     def spends(self, pod: Pod) -> bool:
@@ -133,6 +130,13 @@ class PdbTracker:
         if key in self.asked_to_leave:
             self.asked_to_leave.remove(key)
             self._count(self.of(pod) if is_healthy(pod := self._cluster.all(Pod)[key]) else (), 1)
+
+    def _pods_under(self, budget: PodDisruptionBudget) -> list[Pod]:
+        pods = pods_under(self._cluster, budget)
+        if not (earlier := self._cluster.earlier_versions(self._depth)):
+            return pods
+        unmoved = [pod for pod in pods if pod.key not in earlier]
+        return unmoved + [pod for pod in earlier.values() if pod and budget.key in self.of(pod)]
 
     def _is_healthy(self, pod: Pod) -> bool:
         return is_healthy(pod) and pod.key not in self.asked_to_leave
