@@ -48,6 +48,16 @@ def pinned_app(name, *placed_on, budget=None):
     return [owner, pods, limit, disks]
 
 
+def zonal_app(name, node, zone, **fields):
+    owner, (pod,), _ = app(name, node, kind="StatefulSet", **fields)
+    pod["spec"]["volumes"] = make.pod_spec(claims=[name])["volumes"]
+    return [
+        owner,
+        pod,
+        make.bound(name, driver=None, nodeAffinity={"required": make.in_values("topology.kubernetes.io/zone", zone)}),
+    ]
+
+
 def upgrade(
     *manifests, profiles=("fastest",), cap=None, surge=None, total=None, platform=None, grace=0, rules=None, **fields
 ):

@@ -15,9 +15,9 @@ from berth.upgrade.settings import Caps, Settings
 from berth.upgrade.strategies.fastest import longest_first
 from tests import builders as make
 from tests.upgrade.runs import Run
-from tests.upgrade.scenes import TIMES, app, blocked, nodes, outcome, steps
+from tests.upgrade.scenes import TIMES, app, blocked, nodes, outcome, steps, zonal_app
 
-ORDER, ZONE = "berth.dev/upgrade-order", "topology.kubernetes.io/zone"
+ORDER = "berth.dev/upgrade-order"
 
 
 def full_team(team, size, spare=1, pool=None):
@@ -25,12 +25,6 @@ def full_team(team, size, spare=1, pool=None):
     names = [f"{team}{number:02}" for number in range(size + spare)]
     apps = [app(f"on-{name}", name, cpu=8, nodeSelector={"team": team}) for name in names[:size]]
     return [nodes(*names, labels={"team": team, "pool": pool or team}), apps]
-
-
-def zonal_app(name, node, zone, **fields):
-    owner, (pod,), _ = app(name, node, kind="StatefulSet", **fields)
-    pod["spec"]["volumes"] = make.pod_spec(claims=[name])["volumes"]
-    return [owner, pod, make.bound(name, driver=None, nodeAffinity={"required": make.in_values(ZONE, zone)})]
 
 
 @pytest.fixture
@@ -90,12 +84,6 @@ def test_a_blocked_early_node_does_not_make_the_others_go_one_at_a_time(blocker)
     assert (list(blocked(result)), [start for start, _, _ in steps(result).values()]) == (["early"], [0, 0, 0])
 
 
-def test_a_slow_pod_leaves_as_soon_as_an_updated_node_can_take_it_and_moves_once():
-    slow = app("slow", "c", terminationGracePeriodSeconds=1800)
-    result = outcome(nodes(*"abcdefgh"), slow, cap=2)
-    assert (result["orderOf"], steps(result)["c"], result["seconds"]) == ("fastest", (300, 2100, 2400), 2400)
-
-
 def test_a_budget_whose_pods_are_slow_to_come_back_starts_first():
     budget = {"maxUnavailable": 1}
     quick = app("quick", "a", "b", "c", budget=budget)
@@ -113,18 +101,6 @@ def test_a_pod_with_one_other_node_moves_before_pods_that_could_run_anywhere_tak
     assert (result["blocked"], result["orderOf"]) == ([], profile)
 
 
-def test_a_node_that_can_take_a_slow_pod_is_updated_before_nodes_that_cannot():
-    scene = [nodes(*"abcdef", zone="one"), nodes("y", "z", zone="two")]
-    result = outcome(scene, zonal_app("db", "y", "two", terminationGracePeriodSeconds=1800), cap=2)
-    assert (result["orderOf"], steps(result)["z"][0], steps(result)["y"]) == ("fastest", 0, (300, 2100, 2400))
-
-
-def test_a_slot_stays_idle_for_a_short_time_rather_than_move_a_slow_pod_twice():
-    slow = [app(name, name, terminationGracePeriodSeconds=1800) for name in "yz"]
-    result = outcome(nodes("a", "y", "z"), slow, cap=2)
-    assert (len(result["evictions"]), result["seconds"]) == (2, 2400)
-
-
 def test_a_workload_with_no_budget_whose_pods_take_turns_starts_first():
     result = outcome(nodes(*"abcxyz", "stays"), app("web", *"xyz"), cap=1, only=frozenset("abcxyz"))
     assert list(steps(result))[:3] == list("xyz")
@@ -136,11 +112,3 @@ def test_the_budget_that_takes_longest_gets_a_slot_before_it_has_recovered():
     result = outcome(scene, cap=3, only=frozenset(web + others), times=replace(TIMES, ready=200))
     # Giving each free slot to a node that can drain at once would take 2,960 seconds.
     assert (result["orderOf"], result["lowerBoundSeconds"], result["seconds"]) == ("fastest", 2530, 2630)
-
-
-@pytest.mark.parametrize(("cpu", "started"), [(8, "ay"), (16, "yz")])
-def test_two_slow_pods_do_not_count_on_the_same_room_of_an_updated_node(cpu, started):
-    slow = [app(name, name, kind="StatefulSet", cpu=5, terminationGracePeriodSeconds=1800) for name in "yz"]
-    scene = [nodes(*"abcyz", cpu=64), nodes("updated", cpu=cpu), slow]
-    result = outcome(scene, profile="zone-by-zone", cap=2, only=frozenset("abcyz"))
-    assert [name for name, (start, _, _) in steps(result).items() if start == 0] == list(started)

@@ -14,6 +14,7 @@ from berth.cluster.state import Cluster
 from berth.disruption.availability import spare_without_budget
 from berth.disruption.drain_facts import DrainFacts, facts_of
 from berth.disruption.drain_simulator import DrainSimulator, PodsToEvict
+from berth.disruption.policy import must_leave
 from berth.disruption.ready_times import ReadyTimes
 from berth.kube.objects.pod import Pod
 from berth.kube.objects.workloads import Scalable
@@ -44,7 +45,7 @@ class DrainTime(NamedTuple):
     seconds: float  # the least for which it holds a slot
     limits: Floats  # a row for each: its number, the disruptions that the node needs, and their seconds in all
     largest_with_volume: Pod | None
-    slow_pod: Pod | None  # the one with the longest grace period, if that adds much to the node's time
+    slow_pod: Pod | None
 
 
 class _Eviction(NamedTuple):
@@ -94,6 +95,19 @@ class DrainTimes:
             few = self._few_destinations[pod.key] = {nodes.at(row).name for row in rows}
         return RoomAtRisk.NO if not few else RoomAtRisk.LATER if few <= outdated else RoomAtRisk.NOW
 
+    def slow_pod_among(self, pods: list[Pod]) -> Pod | None:
+        """Of those that a drain evicts, the one with the longest grace period, if that adds much to a node's time."""
+        least, cluster = self.times.node * _SLOW_SHARE, self.simulator.cluster
+        slow = [pod for pod in pods if pod.shape.grace_seconds > least and must_leave(cluster, pod)]
+        return max(slow, key=lambda pod: (pod.shape.grace_seconds, pod.keeps_its_name), default=None)
+
+    def can_wait_for(self, node: str, budget: str, ahead: int) -> bool:
+        """Whether the node's drain would take no longer if so many other pods went first under the budget."""
+        pdbs, cluster, estimate = self.simulator.pdbs, self.simulator.cluster, self.of(node)
+        pods = (pod for pod in self.simulator.to_evict(node).pods if budget in pdbs.of(pod))
+        own = [self._eviction(pod, facts_of(cluster, pod)) for pod in pods]
+        return all((ahead + len(own) - 1) * each.recovery + each.stopping <= estimate.stopping for each in own)
+
     def destinations(self, pod: Pod) -> NodeBits:
         """The nodes that could take the pod's replacement if they were empty, as first found. None, if only its own."""
         if (known := self._destinations.get(pod.key)) is None:
@@ -120,11 +134,7 @@ class DrainTimes:
         limits = np.array(rows, np.float64).reshape(-1, 3)
         with_volumes = (pod for pod in to_evict.pods if pod.volumes)
         largest = max(with_volumes, key=lambda pod: (pod.shape.scored_cpu, pod.shape.scored_memory), default=None)
-        slow = (
-            max(to_evict.pods, key=lambda pod: pod.shape.grace_seconds)
-            if stopping > self.times.node * _SLOW_SHARE
-            else None
-        )
+        slow = self.slow_pod_among(to_evict.pods)
         return DrainTime(stopping, self.times.node + max(stopping, waiting + shortest), limits, largest, slow)
 
     def _number(self, limit: Limit) -> int:

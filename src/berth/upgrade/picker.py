@@ -16,6 +16,7 @@ from berth.upgrade.ranking import Ranking
 from berth.upgrade.refusals import Refusal, destinations_lacking_room
 from berth.upgrade.slow_pods import SlowPods
 from berth.upgrade.state import Phase
+from berth.upgrade.updated_room import UpdatedRoom
 from berth.upgrade.vendor_starts import vendor_starts
 
 # How many nodes that lack room on the same destinations one pick simulates again. Other destinations count apart.
@@ -32,9 +33,9 @@ class Start(NamedTuple):
 class Picker:
     """Chooses the nodes to drain next. Make a new one after each change to the cluster."""
 
-    def __init__(self, context: RolloutContext) -> None:
+    def __init__(self, context: RolloutContext, ranking: Ranking) -> None:
         self._context, self._simulator, self._strategy = context, context.simulator, context.strategy
-        self._nodes = context.cluster.all(Node)
+        self._ranking, self._nodes = ranking, context.cluster.all(Node)
         self._slots = context.free_slots()
         active = context.state.active
         self._started = set(active)
@@ -52,10 +53,10 @@ class Picker:
         self._allowed_nothing: set[str] = set()
         self._spent: set[str] = set()  # budgets that allow no more than is promised
 
-    def pick(self, ranking: Ranking, passed_over: set[str]) -> list[Start]:
+    def pick(self, passed_over: set[str], now: float) -> list[Start]:
         if not self._has_slots():
             return []
-        context = self._context
+        context, ranking = self._context, self._ranking
         if vendor := self._strategy.vendor:
             ordered = ranking.of(context.left.keys() - passed_over)
             return [Start(name, fate, set()) for name, fate in vendor_starts(context, vendor, ordered)]
@@ -66,7 +67,8 @@ class Picker:
         self._allowed_nothing = set(self._blocked_by_budgets(chain.from_iterable(tiers[:-1])))
         slow_pods = None
         if self._strategy.moves_slow_pods_once:
-            slow_pods = SlowPods(ranking.drains, context.left, context.state.active, lambda: self._reservations)
+            room = UpdatedRoom(ranking.drains, context.left, context.state.active, now)
+            slow_pods = SlowPods(ranking.drains, context.left, room, lambda: self._reservations)
         # The replacements that are starting will each give their budget a disruption back.
         starting = context.availability.starting() if self._strategy.fills_idle_slots else ()
         recovering = Counter(key for pod in starting for key in self._simulator.pdbs.of(pod))
@@ -116,12 +118,16 @@ class Picker:
             self._put_off.clear()
 
     def _moving_slow_pods_once(self, candidates: Iterator[str], names: list[str], pods: SlowPods) -> Iterator[Start]:
-        """A node whose slow pod would move twice gives way: first to a node that could take the pod, then to any."""
-        held_back = []
+        """A node that would make a slow pod move twice gives way: to a node that could take the pod, then to any."""
+        held_back, started = [], self._started
         for name in candidates:
-            if pods.would_move_twice(name, self._fate(name), self._started):
+            if must_wait := pods.would_move_twice(name, self._fate(name), started):
+                for first in islice(self._in_turn(pods.to_update_first(name, names, started), _RETRIES_IN_ORDER), 1):
+                    yield first
+                    may_follow = any(self._candidates([name], _RETRIES_IN_ORDER))
+                    must_wait = not may_follow or pods.would_move_twice(name, self._fate(name), started)
+            if must_wait or pods.would_take_room(name, self._fate(name), started):
                 held_back.append(name)
-                yield from islice(self._in_turn(pods.to_update_first(name, names, self._started), _RETRIES_IN_ORDER), 1)
             elif start := self._try(name):
                 yield start
         for name in self._candidates(pods.quickest_first(held_back), _RETRIES_IN_ORDER):
@@ -165,8 +171,10 @@ class Picker:
         """Makes every check but that of room, which needs a simulation."""
         context, to_evict = self._context, self._simulator.to_evict(name)
         spent = self._spent.intersection(to_evict.by_budget)
-        if not context.may_get_past(to_evict, spent, self._promised):
-            self._skip_nodes_under(() if to_evict.of_operators else spent, name)
+        can_wait = self._budgets_to_wait_for(name, spent)
+        awaited = {key for key in can_wait if self._recovers_in_time(name, key)}
+        if not context.may_get_past(to_evict, spent - awaited, self._promised):
+            self._skip_nodes_under(() if to_evict.of_operators else spent - can_wait, name)
             return False
         if workload := context.availability.backlogged_set(to_evict.of_stateful_sets, self._promised_pods):
             self._skipped |= context.budget_waits.add(workload, name)
@@ -176,6 +184,21 @@ class Picker:
         if self._exclusive and self._exclusive & context.exclusive_instances(name):
             return False
         return not self._is_forbidden(name) and context.workloads_allow_start(name, self._promised_pods)
+
+    def _budgets_to_wait_for(self, name: str, spent: set[str]) -> set[str]:
+        """Those at which the node could wait one turn while its slow pod stops. Only a very slow one is worth it."""
+        drains = self._ranking.drains
+        if not (spent and self._strategy.fills_idle_slots and drains.of(name).stopping > drains.times.node):
+            return set()
+        return {key for key in spent if drains.can_wait_for(name, key, ahead=1)}
+
+    def _recovers_in_time(self, name: str, budget: str) -> bool:
+        """Whether only this rollout's drains have spent the budget, and will give it back before it delays the node."""
+        pdbs, availability = self._simulator.pdbs, self._context.availability
+        pods = (pod for pod in self._simulator.to_evict(name).pods if budget in pdbs.of(pod))
+        if not ((allowed := pdbs.allowed(budget)) or any(map(availability.is_short, pods))):
+            return False
+        return self._ranking.drains.can_wait_for(name, budget, ahead=max(self._promised[budget], 0) + (not allowed))
 
     def _note_spent(self, budgets: Iterable[str]) -> None:
         allowed, promised = self._simulator.pdbs.allowed, self._promised

@@ -192,7 +192,7 @@ class Rollout:
     def _start_more(self, now: float, most: int | None) -> list[Instruction]:
         context, state = self.context, self.state
         in_failed_pools = (name for pool in context.pools if pool.name in state.failed_pools for name in pool.targets)
-        starts = Picker(context).pick(self._ranking, state.backed_off.union(state.uncordoned, in_failed_pools))
+        starts = Picker(context, self._ranking).pick(state.backed_off.union(state.uncordoned, in_failed_pools), now)
         instructions = [each for start in starts[:most] for each in self._steps.start(*start, now)]
         return instructions if not context.settings.times.trial_cordon or state.active else self._cordon_on_trial(now)
 

@@ -17,6 +17,6 @@ class Strategy:
     vendor: Vendor | None = None
     one_zone_at_a_time: bool = False
     waits_for_updated_room: bool = False
-    fills_idle_slots: bool = False  # with nodes whose budgets are about to recover
+    fills_idle_slots: bool = False  # with nodes whose budgets are about to recover, or will while a slow pod stops
     moves_slow_pods_once: bool = False  # a node waits until an updated node can take its pod that is slow to stop
     tries_other_orders: bool = False  # a plan for a small cluster tries the other strategies too, and keeps the best
