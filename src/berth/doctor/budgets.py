@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from berth.cluster.pdb_status import pods_under
-from berth.cluster.replica_runs import replica_runs
 from berth.disruption.pdb import PdbTracker
 from berth.disruption.pdb_blockers import budget_blockers
 from berth.disruption.policy import must_leave
@@ -19,11 +17,10 @@ _BROKEN = ("budgets-overlap", "budget-sync-failed")  # no change to the pods wou
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
     pdbs = PdbTracker(cluster)
-    runs = (run for budget in check_context.budgets() for run in replica_runs(pods_under(cluster, budget)))
-    covered = {pod.key: pod for run in runs if not pdbs.lets_any_go(pdbs.of(run[0])) for pod in run}
+    covered = (pod for run in check_context.replica_runs() if not pdbs.lets_any_go(pdbs.of(run[0])) for pod in run)
     reasons: dict[tuple[tuple[str, ...], str], Reason] = {}
     refused: defaultdict[tuple[tuple[str, ...], str], list[Pod]] = defaultdict(list)
-    for _, pod in sorted(covered.items()):
+    for pod in covered:
         if pod.occupies_node and not pod.terminating and must_leave(cluster, pod):
             for reason in budget_blockers(cluster, pdbs, pod):
                 reasons.setdefault((pdbs.of(pod), reason.code), reason)

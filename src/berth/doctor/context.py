@@ -1,7 +1,7 @@
 """What every check is given."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -26,25 +26,27 @@ class CheckContext:
     namespaces: frozenset[str] | None = None
     nodes: frozenset[str] | None = None  # whose drains are simulated
     schedule: Schedule | None = None  # what became of the pending pods, if they have been placed already
-    _in_order: tuple[int, list[Pod]] = field(init=False, repr=False, default_factory=lambda: (-1, []))
+    _runs: tuple[int, list[list[Pod]]] = field(init=False, repr=False, default_factory=lambda: (-1, []))
 
-    def pods(self) -> list[Pod]:
-        """The pods of `namespaces`, in order."""
-        if self.namespaces is None:
-            return self.all_pods()
-        pods = (pod for name in self.namespaces for pod in self.cluster.pods.in_namespace(name, ()))
-        return sorted(pods, key=lambda pod: pod.key)
+    def replica_runs(self) -> list[list[Pod]]:
+        """The pods of `namespaces`, in order, as `replica_runs` groups them. Checks share it until a pod changes."""
+        cluster = self.cluster
+        if self._runs[0] != (revision := cluster.revision[Pod]):
+            if self.namespaces is None:
+                pods = cluster.in_order(Pod)
+            else:
+                pods = _in_order(pod for name in self.namespaces for pod in cluster.pods.in_namespace(name, ()))
+            self._runs = revision, list(replica_runs(pods))
+        return self._runs[1]
 
-    def all_pods(self) -> list[Pod]:
-        """In order. Checks share the list until a pod changes."""
-        if self._in_order[0] != (revision := self.cluster.revision[Pod]):
-            self._in_order = revision, self.cluster.in_order(Pod)
-        return self._in_order[1]
+    def pods_with_volumes(self) -> list[Pod]:
+        """Of every namespace, in order."""
+        return _in_order(pod for pod in self.cluster.all(Pod).values() if pod.volumes)
 
     def pods_by_workload(self, wanted: Callable[[Pod], bool]) -> dict[str, list[Pod]]:
         """The wanted pods of `namespaces`, in order, by their workload. A pod with no controller stands for itself."""
         found: defaultdict[str, list[Pod]] = defaultdict(list)
-        for run in replica_runs(filter(wanted, self.pods())):
+        for run in filter(None, (list(filter(wanted, run)) for run in self.replica_runs())):
             if owner := owner_ref(self.cluster, run[0]):
                 found[owner] += run
             else:
@@ -55,3 +57,7 @@ class CheckContext:
         """The budgets of `namespaces`, in order."""
         budgets = self.cluster.in_order(PodDisruptionBudget)
         return [each for each in budgets if self.namespaces is None or each.metadata.namespace in self.namespaces]
+
+
+def _in_order(pods: Iterable[Pod]) -> list[Pod]:
+    return sorted(pods, key=lambda pod: pod.key)

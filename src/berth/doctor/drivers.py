@@ -53,8 +53,8 @@ def _without_csinode(cluster: Cluster) -> Iterator[Finding]:
 def _absent_drivers(check_context: CheckContext) -> Iterator[Finding]:
     cluster, now = check_context.cluster, check_context.now
     on_node: defaultdict[tuple[str, str], list[Pod]] = defaultdict(list)
-    for pod in check_context.all_pods():
-        for driver in absent_drivers(cluster, pod) if pod.occupies_node and pod.volumes else ():
+    for pod in check_context.pods_with_volumes():
+        for driver in absent_drivers(cluster, pod) if pod.occupies_node else ():
             on_node[driver, pod.node_name].append(pod)
     daemons = DriverDaemons(cluster)
     alike: defaultdict[tuple[str, str, str], list[tuple[Obstacle, list[Pod]]]] = defaultdict(list)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from berth.cluster.released_pods import as_given_back, ownership_patch, release_of
+from berth.cluster.released_pods import RELEASED, as_given_back, ownership_patch, release_of
 from berth.doctor.context import CheckContext
 from berth.doctor.result import Finding, Severity
 from berth.kube.objects.node import Node
+from berth.kube.objects.pod import Pod
 from berth.kube.well_known import is_leaving
 from berth.reason import Patch
 
@@ -15,7 +16,8 @@ _LONGEST_START = timedelta(minutes=30)
 
 def check(check_context: CheckContext) -> Iterator[Finding]:
     cluster = check_context.cluster
-    for pod in check_context.all_pods():
+    labelled = (pod for pod in cluster.all(Pod).values() if RELEASED in pod.metadata.labels)
+    for pod in sorted(labelled, key=lambda pod: pod.key):
         if (release := release_of(pod)) is None or pod.terminating:
             continue
         node = cluster.get(Node, pod.node_name)

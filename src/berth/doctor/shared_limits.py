@@ -19,6 +19,7 @@ from berth.limits.shared_limit import OPT_IN, WRITTEN
 from berth.limits.subjects import Subject, template_subject
 from berth.reason import Reason
 
+_TEMPLATE = ("spec", "template")
 _HARMLESS = ("every-container-limited", "guaranteed-pod", "has-pod-resources", "sidecars-unknown")
 _ONLY_IN_LIMITS = ("budget-raised-by-init", "budget-raised-by-requests")  # they explain a figure that it prints
 
@@ -44,7 +45,10 @@ def reviewer_of(cluster: Cluster) -> Reviewer:
 
 
 def _subjects(check_context: CheckContext) -> Iterator[tuple[Subject, list[Reason]]]:
-    """Each template, and each pod that has none or opts in without it, with any opt-in that is misplaced."""
+    """Each template that states a pod-level limit or tries to, and each pod that has none or opts in without it.
+
+    Each comes with any opt-in that is misplaced.
+    """
     cluster, wanted, opted = check_context.cluster, check_context.namespaces, set()
     for workload in active_workloads(cluster):
         template = workload.spec.template
@@ -52,27 +56,16 @@ def _subjects(check_context: CheckContext) -> Iterator[tuple[Subject, list[Reaso
             each.type in ("Complete", "Failed") and each.status == "True" for each in workload.status.conditions
         )
         if template.spec.containers and not has_ended and (wanted is None or workload.metadata.namespace in wanted):
-            subject = template_subject(workload.ref.partition("/")[0], workload, template, ("spec", "template"))
-            subject = subject._replace(is_built_in=workload.api_version == "apps/v1")
-            if template.spec.share_burstable_limits or OPT_IN in template.metadata.annotations:
+            is_opted = template.spec.share_burstable_limits or OPT_IN in template.metadata.annotations
+            above = [workload.metadata]
+            misplaced = [] if is_opted else [*misplaced_on_workload(workload.ref, _TEMPLATE, template.metadata, above)]
+            if is_opted:
                 opted.add(workload.ref)
-                yield subject, []
-            else:
-                yield (
-                    subject,
-                    [*misplaced_on_workload(subject.ref, subject.path, template.metadata, [workload.metadata])],
-                )
-    seen = set()
-    for pod in check_context.pods():
+            if is_opted or misplaced or template.spec.resources:
+                subject = template_subject(workload.ref.partition("/")[0], workload, template, _TEMPLATE)
+                yield subject._replace(is_built_in=workload.api_version == "apps/v1"), misplaced
+    for pod in _distinct_pods(check_context):
         meta = pod.metadata
-        key = (
-            (meta.controller.uid or meta.controller.name, pod.shape, meta.annotations.get(OPT_IN))
-            if meta.controller
-            else pod.key
-        )
-        if pod.finished or key in seen:
-            continue
-        seen.add(key)
         owner = workload_of(cluster, pod)
         subject = Subject("Pod", pod, (), "", pod.admitted)
         if (
@@ -86,6 +79,18 @@ def _subjects(check_context: CheckContext) -> Iterator[tuple[Subject, list[Reaso
             yield subject, [] if is_opted else [*misplaced_on_workload(workload_ref(cluster, pod), (), meta)]
         elif OPT_IN in meta.annotations and owner.ref not in opted:
             yield subject, []
+
+
+def _distinct_pods(check_context: CheckContext) -> Iterator[Pod]:
+    """The first unfinished one of each controller's pods that have the same shape and opt-in, and each bare pod."""
+    seen = set[object]()
+    for run in check_context.replica_runs():
+        owner = (found.uid or found.name) if (found := run[0].metadata.controller) else None
+        for pod in run:
+            key = pod.key if owner is None else (owner, pod.shape, pod.metadata.annotations.get(OPT_IN))
+            if key not in seen and not pod.finished:
+                seen.add(key)
+                yield pod
 
 
 def _finding(reason: Reason, ref: str) -> Finding:

@@ -43,7 +43,7 @@ def check(check_context: CheckContext) -> Iterator[Finding]:
         by_volume[attachment.spec.source.persistent_volume_name].append(attachment)
     pods_of: defaultdict[_Cause, dict[str, Pod]] = defaultdict(dict)
     attachments_of: defaultdict[_Cause, list[str]] = defaultdict(list)
-    for pod in (pod for pod in check_context.all_pods() if pod.volumes):
+    for pod in check_context.pods_with_volumes():
         for cause in _causes(cluster, pod, by_volume):
             pods_of[cause][pod.key] = pod
             attachments_of[cause] += [cause.attachment.ref] if cause.attachment else []
