@@ -45,6 +45,7 @@ class PodsToEvict:
     expires: datetime | None  # when a do-not-disrupt duration runs out
     of_operators: list[Pod]  # those that the table of operators knows
     of_stateful_sets: list[Pod]
+    grace_seconds: int = 0  # the longest
 
 
 class DrainSimulator:
@@ -117,6 +118,8 @@ class DrainSimulator:
         for key in sorted(here):
             if (facts := facts_of(cluster, pod := here[key])).must_leave and not pod.terminating:
                 found.pods.append(pod)
+                if pod.shape.grace_seconds > found.grace_seconds:
+                    found.grace_seconds = pod.shape.grace_seconds
                 if pod.ready:
                     budgets += facts.budgets
                 if not pod.ready or len(facts.budgets) > 1:

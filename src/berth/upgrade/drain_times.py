@@ -41,11 +41,9 @@ class RoomAtRisk(IntEnum):
 class DrainTime(NamedTuple):
     """What one node's drain needs."""
 
-    stopping: float  # the longest grace period of its pods
     seconds: float  # the least for which it holds a slot
     limits: Floats  # a row for each: its number, the disruptions that the node needs, and their seconds in all
     largest_with_volume: Pod | None
-    slow_pod: Pod | None
 
 
 class _Eviction(NamedTuple):
@@ -60,6 +58,7 @@ class DrainTimes:
     def __init__(self, simulator: DrainSimulator, times: Times, pools: Mapping[str, Pool]) -> None:
         """`pools` has each node's pool."""
         self.simulator, self.times, self.pools = simulator, times, pools
+        self._slow_above = times.node * _SLOW_SHARE
         self._spare: dict[Limit, int] = {}  # by workload
         self._numbers: dict[Limit, int] = {}
         self.limits: list[Limit] = []  # by number
@@ -95,18 +94,26 @@ class DrainTimes:
             few = self._few_destinations[pod.key] = {nodes.at(row).name for row in rows}
         return RoomAtRisk.NO if not few else RoomAtRisk.LATER if few <= outdated else RoomAtRisk.NOW
 
+    def stopping(self, node: str) -> int:
+        """The longest grace period of the node's pods."""
+        return self.simulator.to_evict(node).grace_seconds
+
+    def slow_pod(self, node: str) -> Pod | None:
+        to_evict = self.simulator.to_evict(node)
+        return self.slow_pod_among(to_evict.pods) if to_evict.grace_seconds > self._slow_above else None
+
     def slow_pod_among(self, pods: list[Pod]) -> Pod | None:
         """Of those that a drain evicts, the one with the longest grace period, if that adds much to a node's time."""
-        least, cluster = self.times.node * _SLOW_SHARE, self.simulator.cluster
+        least, cluster = self._slow_above, self.simulator.cluster
         slow = [pod for pod in pods if pod.shape.grace_seconds > least and must_leave(cluster, pod)]
         return max(slow, key=lambda pod: (pod.shape.grace_seconds, pod.keeps_its_name), default=None)
 
     def can_wait_for(self, node: str, budget: str, ahead: int) -> bool:
         """Whether the node's drain would take no longer if so many other pods went first under the budget."""
-        pdbs, cluster, estimate = self.simulator.pdbs, self.simulator.cluster, self.of(node)
+        pdbs, cluster, stopping = self.simulator.pdbs, self.simulator.cluster, self.stopping(node)
         pods = (pod for pod in self.simulator.to_evict(node).pods if budget in pdbs.of(pod))
         own = [self._eviction(pod, facts_of(cluster, pod)) for pod in pods]
-        return all((ahead + len(own) - 1) * each.recovery + each.stopping <= estimate.stopping for each in own)
+        return all((ahead + len(own) - 1) * each.recovery + each.stopping <= stopping for each in own)
 
     def destinations(self, pod: Pod) -> NodeBits:
         """The nodes that could take the pod's replacement if they were empty, as first found. None, if only its own."""
@@ -125,7 +132,7 @@ class DrainTimes:
             graces.append(known.stopping)
             for limit in known.limits if pod.ready else ():
                 recoveries[limit].append(known.recovery)
-        stopping, shortest = max(graces, default=0), min(graces, default=0)
+        stopping, shortest = to_evict.grace_seconds, min(graces, default=0)
         rows: list[tuple[int, int, float]] = [(limit, len(each), sum(each)) for limit, each in recoveries.items()]
         in_turns = ((self.limits[limit], each) for limit, each in recoveries.items() if len(each) > 1)
         waiting = max(((len(each) - 1) // self.at_once(limit) * each[0] for limit, each in in_turns), default=0)
@@ -134,8 +141,7 @@ class DrainTimes:
         limits = np.array(rows, np.float64).reshape(-1, 3)
         with_volumes = (pod for pod in to_evict.pods if pod.volumes)
         largest = max(with_volumes, key=lambda pod: (pod.shape.scored_cpu, pod.shape.scored_memory), default=None)
-        slow = self.slow_pod_among(to_evict.pods)
-        return DrainTime(stopping, self.times.node + max(stopping, waiting + shortest), limits, largest, slow)
+        return DrainTime(self.times.node + max(stopping, waiting + shortest), limits, largest)
 
     def _number(self, limit: Limit) -> int:
         if (number := self._numbers.get(limit)) is None:

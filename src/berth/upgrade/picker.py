@@ -188,7 +188,7 @@ class Picker:
     def _budgets_to_wait_for(self, name: str, spent: set[str]) -> set[str]:
         """Those at which the node could wait one turn while its slow pod stops. Only a very slow one is worth it."""
         drains = self._ranking.drains
-        if not (spent and self._strategy.fills_idle_slots and drains.of(name).stopping > drains.times.node):
+        if not (spent and self._strategy.fills_idle_slots and drains.stopping(name) > drains.times.node):
             return set()
         return {key for key in spent if drains.can_wait_for(name, key, ahead=1)}
 

@@ -37,7 +37,7 @@ class SlowPods:
 
     def would_move_twice(self, node: str, fate: Fate, started: Collection[str]) -> bool:
         """Whether the node's pods do not all fit on updated nodes. The slow one may be the last to be placed."""
-        pod, room = self._drains.of(node).slow_pod, self._room
+        pod, room = self._drains.slow_pod(node), self._room
         if fate is Fate.SURGED or not (pod and (destinations := self._drains.destinations(pod))):
             return False
         others, gone_in = room.among(destinations, started), pod.shape.grace_seconds
@@ -69,7 +69,7 @@ class SlowPods:
 
         There are none if a node that could take it has started already, or if they have been asked for before.
         """
-        pod = self._drains.of(node).slow_pod
+        pod = self._drains.slow_pod(node)
         destinations = self._drains.destinations(pod) if pod else 0
         is_new = destinations not in self._asked_for
         self._asked_for.add(destinations)
@@ -80,9 +80,9 @@ class SlowPods:
 
     def had_better_wait(self, node: str, started: Collection[str]) -> bool:
         """Whether another node of the pool will be back in less time than a second move of the slow pod takes."""
-        pools, estimate = self._drains.pools, self._drains.of(node)
-        same_pool = (name for name in started if estimate.slow_pod and pools.get(name) is pools[node])
-        return any(self._room.back_in(name) < estimate.stopping for name in same_pool)
+        pools, stopping = self._drains.pools, self._drains.stopping(node)
+        same_pool = (name for name in started if pools.get(name) is pools[node])
+        return bool(self._drains.slow_pod(node)) and any(self._room.back_in(name) < stopping for name in same_pool)
 
     def quickest_first(self, names: Iterable[str]) -> list[str]:
         return sorted(names, key=self._room.back_in)

@@ -45,7 +45,7 @@ class UpdatedRoom:
 
     def slow_pods(self, started: set[str]) -> list[tuple[float, Pod]]:
         """The slow pod of each of these nodes that has one, with the seconds until it is gone."""
-        new = {name: pod for name in started.difference(self._active) if (pod := self._drains.of(name).slow_pod)}
+        new = {name: pod for name in started.difference(self._active) if (pod := self._drains.slow_pod(name))}
         return [(self._empty_in(name), pod) for name, pod in (self._slow_pods | new).items()]
 
     def back_in(self, node: str) -> float:
@@ -67,7 +67,7 @@ class UpdatedRoom:
     def _empty_in(self, node: str) -> float:
         """Negative if the node is empty already."""
         if (entry := self._active.get(node)) is None:
-            return self._drains.of(node).stopping
+            return self._drains.stopping(node)
         if entry.phase not in _NOT_YET_EMPTY:
             return entry.last_progress - self._now
         if node not in self._stopping:
