@@ -35,30 +35,31 @@ def evicting(answers, work):
     return asyncio.run(run()), [f"{each.method} {each.path.partition('/pods/')[2]}" for each in seen]
 
 
-DRY_RUN, BOTH = "DELETE b", ["PATCH a/status", "DELETE a", "PATCH b/status", "DELETE b"]
+DRY_RUNS = ["PATCH b/status", "DELETE b"]
+BOTH = ["PATCH a/status", "DELETE a", "PATCH b/status", "DELETE b"]
 
 
 def test_a_victim_of_two_pods_is_deleted_once():
-    results, requests = evicting([{}] * 6, lambda evict: asyncio.gather(evict(), evict()))
-    assert (results, sorted(requests)) == ([True, True], sorted([DRY_RUN, DRY_RUN, *BOTH]))
+    results, requests = evicting([{}] * 8, lambda evict: asyncio.gather(evict(), evict()))
+    assert (results, sorted(requests)) == ([True, True], sorted([*DRY_RUNS, *DRY_RUNS, *BOTH]))
 
 
 def test_the_second_pod_deletes_a_victim_that_the_first_could_not():
     refusals = [refusal(403)]
 
     async def refuse_the_first_mark(request):
-        return refusals.pop() if refusals and request.method == "PATCH" else {}
+        return refusals.pop() if refusals and request.path.endswith("/a/status") else {}
 
     results, requests = evicting(
-        [refuse_the_first_mark] * 7, lambda evict: asyncio.gather(evict(), evict(), return_exceptions=True)
+        [refuse_the_first_mark] * 9, lambda evict: asyncio.gather(evict(), evict(), return_exceptions=True)
     )
     assert {getattr(each, "status", each) for each in results} == {403, True}
-    assert sorted(requests) == sorted([DRY_RUN, DRY_RUN, "PATCH a/status", *BOTH])
+    assert sorted(requests) == sorted([*DRY_RUNS, *DRY_RUNS, "PATCH a/status", *BOTH])
 
 
 def test_no_more_victims_are_deleted_once_the_pod_waits_no_more():
-    stopped = evicting([{}] * 3, lambda evict: evict(iter([True, True, False]).__next__))
-    assert stopped == (False, [DRY_RUN, *BOTH[:2]])
+    stopped = evicting([{}] * 4, lambda evict: evict(iter([True, True, False]).__next__))
+    assert stopped == (False, [*DRY_RUNS, *BOTH[:2]])
 
 
 def test_a_victim_counts_against_its_budget_until_it_has_gone():

@@ -40,7 +40,8 @@ class Scene:
         self.way_is_clear = asyncio.Event()
 
     async def handle(self, request):
-        method = "DRY-RUN" if b'"dryRun":["All"]' in await request.read() else request.method
+        is_dry_run = b'"dryRun":["All"]' in await request.read() or request.query.get("dryRun") == "All"
+        method = "DRY-RUN" if is_dry_run else request.method
         self.requests.append(line := f"{method} {request.path.partition('/pods/')[2]}")
         if line == REPORT:
             self.nominations.append((await request.json())["status"]["nominatedNodeName"])
@@ -319,6 +320,29 @@ def test_no_victim_is_deleted_on_a_node_where_another_may_not_be(kept, denial):
             return meanwhile, scene.preempted
 
     assert asyncio.run(run()) == ([], ["a", "b"])
+
+
+@DENIALS
+@pytest.mark.parametrize("kept", "ab")
+def test_no_victim_is_deleted_on_a_node_where_another_may_not_be_marked(kept, denial):
+    async def run():
+        answers = {f"{method} {kept}/status": denial for method in ("PATCH", "DRY-RUN")}
+        answers[f"GET {kept}"] = lambda: stored(uid=kept)
+        async with scheduling(answers, *full_node("n", 1, "a", "b"), *full_node("other", 5, "c")) as scene:
+            while not scene.preempted:
+                await asyncio.sleep(0.005)
+            return await scene.deleted(), "PATCH b/status" in scene.requests
+
+    assert asyncio.run(run()) == (["c"], False)
+
+
+def test_a_single_victim_needs_no_dry_run():
+    async def run():
+        async with scheduling({}, *full_node("n", 5, "a")) as scene:
+            await scene.until("DELETE a")
+            return [each for each in scene.requests if each != REPORT]
+
+    assert asyncio.run(run()) == ["PATCH a/status", "DELETE a"]
 
 
 def test_a_denied_victim_that_leaves_after_all_spares_the_others():

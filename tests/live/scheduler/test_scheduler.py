@@ -176,6 +176,30 @@ def test_a_node_with_a_protected_pod_loses_no_victim_and_another_node_is_chosen(
     assert "deletionTimestamp" not in live.api.get("Pod", "bystander")["metadata"]
 
 
+def test_a_node_with_a_pod_that_may_not_be_marked_loses_no_victim(live):
+    live.api.create(
+        [node(name, "marks", cpu=3) for name in ("marks-1", "marks-2")],
+        make.manifest("scheduling.k8s.io/v1", "PriorityClass", "modest", value=40),
+        [make.pod(name, on="marks-1", cpu=1) for name in ("onlooker", "unmarkable", "witness")],
+    )
+    path = "/api/v1/namespaces/default/pods/unmarkable"
+
+    def dry_run():
+        current = live.api.get("Pod", "unmarkable")
+        del current["metadata"]["resourceVersion"]
+        live.api.call("PUT", f"{path}/status?dryRun=All", current)
+
+    forbid(live, "no-mark", "UPDATE", "pods/status", "object.metadata.name != 'unmarkable'", dry_run)
+    live.api.create(make.pod("dearest", on="marks-2", cpu=3, priorityClassName="modest"))
+    eventually(lambda: live.taints() == {})
+    live.api.create(pod("careful", "marks", cpu=3, priorityClassName="high"))
+    assert node_of(live, "careful") == "marks-2"
+    for name in ("onlooker", "witness"):
+        found = live.api.get("Pod", name)
+        assert "deletionTimestamp" not in found["metadata"]
+        assert "DisruptionTarget" not in str(found["status"])  # so a dry run marks nothing
+
+
 def test_a_refused_binding_gives_its_cpu_back(live):
     live.api.create(pod("banned", "undo", cpu=1))
     dry_run = partial(live.bind, "banned", "single", "?dryRun=All")

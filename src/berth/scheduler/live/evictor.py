@@ -90,6 +90,7 @@ class Evictor:
                 async with self._noting_denial(victim, pod), self.in_flight:
                     if not may_go_on():
                         return False
+                    await self._mark(victim, pod, dry_run=True)
                     await self._send_delete(victim, dryRun=["All"])
             for victim in eviction.victims:
                 async with self._noting_denial(victim, pod):
@@ -184,7 +185,7 @@ class Evictor:
         is_deleted = victim.metadata.uid in self._deleted
         return not is_deleted and self._still_here(victim) and not self._cluster.all(Pod)[victim.key].terminating
 
-    async def _mark(self, victim: Pod, preemptor: Pod) -> None:
+    async def _mark(self, victim: Pod, preemptor: Pod, dry_run: bool = False) -> None:
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
@@ -192,7 +193,7 @@ class Evictor:
             "message": f"{preemptor.shape.spec.scheduler_name}: preempting to accommodate a higher priority pod",
             "lastTransitionTime": timestamp(),
         }
-        await patch_status(self._context.client, victim, {"conditions": [condition]})
+        await patch_status(self._context.client, victim, {"conditions": [condition]}, dry_run)
 
     def _remember(self, pod: Pod, eviction: Eviction) -> None:
         self._forget(pod)

@@ -19,9 +19,10 @@ async def report_unscheduled(client: ApiClient, pod: Pod, reason: str, message: 
     await patch_status(client, pod, status)
 
 
-async def patch_status(client: ApiClient, pod: Pod, status: object) -> None:
+async def patch_status(client: ApiClient, pod: Pod, status: object, dry_run: bool = False) -> None:
     body = {"metadata": {"uid": pod.metadata.uid}, "status": status}
-    await client.send_cheaply("PATCH", f"{object_path(pod)}/status", body, STRATEGIC_MERGE)
+    query = "?dryRun=All" if dry_run else ""
+    await client.send_cheaply("PATCH", f"{object_path(pod)}/status{query}", body, STRATEGIC_MERGE)
 
 
 async def read_unless_deleted(client: ApiClient, pod: Pod) -> Any:
