@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.upgrade.scenes import app, nodes, outcome, steps, zonal_app
+from tests import builders as make
+from tests.upgrade.scenes import app, nodes, outcome, pinned_app, steps, zonal_app
 
 SLOW, ONE = {"terminationGracePeriodSeconds": 1800}, {"maxUnavailable": 1}
 
@@ -63,3 +64,58 @@ def test_a_slow_pod_is_not_evicted_beside_a_budget_that_no_drain_has_spent():
     scene = [nodes("z", "stays"), app("web", "z", budget={"minAvailable": 1}), app("db", "z", **SLOW)]
     result = outcome(scene, only=frozenset("z"))
     assert (result["evictions"], result["failedDrains"], len(result["blocked"])) == ([], [], 1)
+
+
+def own_order(*manifests, **options):
+    """The result of `fastest` as in a large cluster, where no other profile's order can replace its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("berth.upgrade.best_order._MOST_NODES", 0)
+        return outcome(*manifests, **{"cap": 2, "only": frozenset("az")} | options)
+
+
+def with_grace(workload, seconds, **labels):
+    for pod in workload[1]:
+        pod["spec"]["terminationGracePeriodSeconds"] = seconds
+        pod["metadata"]["labels"] |= labels
+    return workload
+
+
+def one_pinned_pod_ahead():
+    ahead = pinned_app("quick", "a", "z", budget=ONE)
+    ahead[1][1]["spec"]["volumes"] = []
+    return [ahead, with_grace(app("other", "a"), 3600), with_grace(app("db", "z"), 400)]
+
+
+LONG_WAITS = {
+    "the slow pod is pinned, and goes last": lambda: [
+        with_grace(app("quick", "a", "z", kind="StatefulSet", budget=ONE), 900),
+        with_grace(pinned_app("db", "z"), 3600),
+    ],
+    "the budget covers a slower workload too": lambda: [
+        with_grace(app("slower", "a", kind="StatefulSet"), 3600, tier="x"),
+        with_grace(app("quick", "z", "stays"), 30, tier="x"),
+        make.budget("tier", {"tier": "x"}, **ONE),
+        with_grace(app("db", "z", kind="StatefulSet"), 400),
+    ],
+    "the pod ahead comes back only with its node": one_pinned_pod_ahead,
+}
+
+
+@pytest.mark.parametrize("cause", LONG_WAITS)
+def test_a_node_does_not_start_early_if_it_would_wait_until_it_is_rolled_back(cause):
+    result = own_order(
+        nodes("a", labels={"berth.dev/upgrade-order": "early"}), nodes("z", "stays"), LONG_WAITS[cause]()
+    )
+    assert (result["failedDrains"], list(steps(result))) == ([], ["a", "z"])
+
+
+def test_a_slow_pod_keeps_its_disruption_while_its_node_waits_for_a_successor():
+    scene = [nodes("a", "z", "stays"), app("db", "a", "z", kind="StatefulSet", budget=ONE, **SLOW)]
+    result = own_order(scene, surge=1, cap=1)
+    assert (result["failedDrains"], result["seconds"]) == ([], 4260)
+
+
+def test_a_slow_pod_that_is_replaced_at_once_does_not_count_on_a_node_that_is_back_later():
+    scene = [nodes(*"abz"), app("db", "z", kind="StatefulSet", **SLOW), app("worker", "z", **SLOW)]
+    result = own_order(scene, only=frozenset("abz"))
+    assert (steps(result)["z"][0], len(result["evictions"])) == (300, 2)

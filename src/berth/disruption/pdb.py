@@ -64,10 +64,17 @@ class PdbTracker:
         cluster = self._cluster
         return Counter([key for pod in pods if pod.ready for key in facts_of(cluster, pod).budgets])
 
+    def pods_under(self, key: str) -> list[Pod]:
+        pods = pods_under(self._cluster, self._cluster.all(PodDisruptionBudget)[key])
+        if not (earlier := self._cluster.earlier_versions(self._depth)):
+            return pods
+        unmoved = [pod for pod in pods if pod.key not in earlier]
+        return unmoved + [pod for pod in earlier.values() if pod and key in self.of(pod)]
+
     def status(self, key: str) -> PdbStatus:
         if key not in self._statuses:
             budget = self._cluster.all(PodDisruptionBudget)[key]
-            pods = self._pods_under(budget)
+            pods = self.pods_under(key)
             self._statuses[key] = status_of(self._cluster, budget, pods)
             self._changed.add(key)
             is_counted = self._is_healthy if self.asked_to_leave else is_healthy
@@ -95,7 +102,7 @@ class PdbTracker:
         cluster, key = self._cluster, (budget.key, test)
         revision = cluster.revision.total()
         if key not in self._counts or self._counts[key][0] != revision:
-            self._counts[key] = revision, sum(test(cluster, pod) for pod in self._pods_under(budget))
+            self._counts[key] = revision, sum(test(cluster, pod) for pod in self.pods_under(budget.key))
         return self._counts[key][1]
 
     def spends(self, pod: Pod) -> bool:
@@ -130,13 +137,6 @@ class PdbTracker:
         if key in self.asked_to_leave:
             self.asked_to_leave.remove(key)
             self._count(self.of(pod) if is_healthy(pod := self._cluster.all(Pod)[key]) else (), 1)
-
-    def _pods_under(self, budget: PodDisruptionBudget) -> list[Pod]:
-        pods = pods_under(self._cluster, budget)
-        if not (earlier := self._cluster.earlier_versions(self._depth)):
-            return pods
-        unmoved = [pod for pod in pods if pod.key not in earlier]
-        return unmoved + [pod for pod in earlier.values() if pod and budget.key in self.of(pod)]
 
     def _is_healthy(self, pod: Pod) -> bool:
         return is_healthy(pod) and pod.key not in self.asked_to_leave

@@ -98,22 +98,23 @@ class DrainTimes:
         """The longest grace period of the node's pods."""
         return self.simulator.to_evict(node).grace_seconds
 
-    def slow_pod(self, node: str) -> Pod | None:
+    def is_slow(self, pod: Pod) -> bool:
+        """Whether the pod's grace period adds much to its node's time."""
+        return pod.shape.grace_seconds > self._slow_above
+
+    def slow_pods(self, node: str) -> list[Pod]:
         to_evict = self.simulator.to_evict(node)
-        return self.slow_pod_among(to_evict.pods) if to_evict.grace_seconds > self._slow_above else None
+        return self.slow_pods_among(to_evict.pods) if to_evict.grace_seconds > self._slow_above else []
 
-    def slow_pod_among(self, pods: list[Pod]) -> Pod | None:
-        """Of those that a drain evicts, the one with the longest grace period, if that adds much to a node's time."""
-        least, cluster = self._slow_above, self.simulator.cluster
-        slow = [pod for pod in pods if pod.shape.grace_seconds > least and must_leave(cluster, pod)]
-        return max(slow, key=lambda pod: (pod.shape.grace_seconds, pod.keeps_its_name), default=None)
+    def slow_pods_among(self, pods: list[Pod]) -> list[Pod]:
+        """Those that a drain would move to another node, slowest first."""
+        cluster, least = self.simulator.cluster, self._slow_above
+        slow = (pod for pod in pods if pod.shape.grace_seconds > least and must_leave(cluster, pod))
+        return sorted(filter(self.destinations, slow), key=lambda pod: -pod.shape.grace_seconds)
 
-    def can_wait_for(self, node: str, budget: str, ahead: int) -> bool:
-        """Whether the node's drain would take no longer if so many other pods went first under the budget."""
-        pdbs, cluster, stopping = self.simulator.pdbs, self.simulator.cluster, self.stopping(node)
-        pods = (pod for pod in self.simulator.to_evict(node).pods if budget in pdbs.of(pod))
-        own = [self._eviction(pod, facts_of(cluster, pod)) for pod in pods]
-        return all((ahead + len(own) - 1) * each.recovery + each.stopping <= stopping for each in own)
+    def recovery(self, pod: Pod) -> int:
+        """The seconds from the eviction of a pod that has not been moved until its replacement is ready."""
+        return self._eviction(pod, facts_of(self.simulator.cluster, pod)).recovery
 
     def destinations(self, pod: Pod) -> NodeBits:
         """The nodes that could take the pod's replacement if they were empty, as first found. None, if only its own."""

@@ -12,6 +12,7 @@ from berth.disruption.policy import Fate
 from berth.disruption.postponed_reservations import PostponedReservations
 from berth.kube.objects.node import ZONE, Node
 from berth.upgrade.context import RolloutContext
+from berth.upgrade.early_starts import EarlyStarts
 from berth.upgrade.ranking import Ranking
 from berth.upgrade.refusals import Refusal, destinations_lacking_room
 from berth.upgrade.slow_pods import SlowPods
@@ -43,6 +44,12 @@ class Picker:
         self._pools = set(context.left.values())
         draining = (name for name, entry in active.items() if entry.phase in (Phase.CORDONING, Phase.DRAINING))
         to_evict = [pod for name in draining if self._has_slots() for pod in context.drain(name).not_evicted()]
+        # A slow pod could otherwise lose its budget to another for so long that its drain is rolled back.
+        surging = (name for name, entry in active.items() if entry.phase is Phase.PROVISIONING)
+        to_evict += filter(
+            ranking.drains.is_slow, (pod for name in surging for pod in self._simulator.to_evict(name).pods)
+        )
+        self._early_starts = EarlyStarts(context, ranking.drains)
         self._promised = self._simulator.pdbs.ready_pods_by_budget(to_evict)  # disruptions that drains still need
         self._promised_pods = context.availability.ready_pods_by_workload(to_evict)
         self._exclusive = {each for entry in context.state.in_progress.values() for each in entry.exclusive_instances}
@@ -171,8 +178,8 @@ class Picker:
         """Makes every check but that of room, which needs a simulation."""
         context, to_evict = self._context, self._simulator.to_evict(name)
         spent = self._spent.intersection(to_evict.by_budget)
-        can_wait = self._budgets_to_wait_for(name, spent)
-        awaited = {key for key in can_wait if self._recovers_in_time(name, key)}
+        can_wait = self._early_starts.can_wait_once(name, spent)
+        awaited = {key for key in can_wait if self._early_starts.recovers_in_time(name, key, self._promised)}
         if not context.may_get_past(to_evict, spent - awaited, self._promised):
             self._skip_nodes_under(() if to_evict.of_operators else spent - can_wait, name)
             return False
@@ -184,21 +191,6 @@ class Picker:
         if self._exclusive and self._exclusive & context.exclusive_instances(name):
             return False
         return not self._is_forbidden(name) and context.workloads_allow_start(name, self._promised_pods)
-
-    def _budgets_to_wait_for(self, name: str, spent: set[str]) -> set[str]:
-        """Those at which the node could wait one turn while its slow pod stops. Only a very slow one is worth it."""
-        drains = self._ranking.drains
-        if not (spent and self._strategy.fills_idle_slots and drains.stopping(name) > drains.times.node):
-            return set()
-        return {key for key in spent if drains.can_wait_for(name, key, ahead=1)}
-
-    def _recovers_in_time(self, name: str, budget: str) -> bool:
-        """Whether only this rollout's drains have spent the budget, and will give it back before it delays the node."""
-        pdbs, availability = self._simulator.pdbs, self._context.availability
-        pods = (pod for pod in self._simulator.to_evict(name).pods if budget in pdbs.of(pod))
-        if not ((allowed := pdbs.allowed(budget)) or any(map(availability.is_short, pods))):
-            return False
-        return self._ranking.drains.can_wait_for(name, budget, ahead=max(self._promised[budget], 0) + (not allowed))
 
     def _note_spent(self, budgets: Iterable[str]) -> None:
         allowed, promised = self._simulator.pdbs.allowed, self._promised
@@ -222,6 +214,7 @@ class Picker:
         for each in filterfalse(self._slots.open, self._pools) if not self._slots.open(pool) else ():
             self._skipped.update(each.members)
         self._zones.add(zone)
+        self._early_starts.down_together |= together
         self._exclusive |= context.exclusive_instances(name)
         self._promised.update(by_budget := self._simulator.to_evict(name).by_budget)
         self._note_spent(by_budget)

@@ -37,13 +37,14 @@ class SlowPods:
 
     def would_move_twice(self, node: str, fate: Fate, started: Collection[str]) -> bool:
         """Whether the node's pods do not all fit on updated nodes. The slow one may be the last to be placed."""
-        pod, room = self._drains.slow_pod(node), self._room
-        if fate is Fate.SURGED or not (pod and (destinations := self._drains.destinations(pod))):
+        room = self._room
+        if fate is Fate.SURGED or not (pods := self._drains.slow_pods(node)):
             return False
-        others, gone_in = room.among(destinations, started), pod.shape.grace_seconds
+        others = room.among(destinations := self._drains.destinations(pods[0]), started)
         leaving = [*others, node]
-        is_any_back = pod.keeps_its_name and any(room.back_in(name) <= gone_in for name in others)
-        if is_any_back and room.suffices(destinations, leaving, gone_in):
+        replaced_in = min(pod.shape.grace_seconds if pod.keeps_its_name else 0 for pod in pods)
+        is_any_back = replaced_in and any(room.back_in(name) <= replaced_in for name in others)
+        if is_any_back and room.suffices(destinations, leaving, replaced_in):
             return False
         if self._failures[destinations] >= _MOST_TRIES or (others and not room.suffices(destinations, leaving, 0)):
             return True
@@ -65,12 +66,11 @@ class SlowPods:
         )
 
     def to_update_first(self, node: str, names: list[str], started: Collection[str]) -> list[str]:
-        """Those of `names` that could take the node's slow pod, quickest first.
+        """Those of `names` that could take the node's slowest pod, quickest first.
 
         There are none if a node that could take it has started already, or if they have been asked for before.
         """
-        pod = self._drains.slow_pod(node)
-        destinations = self._drains.destinations(pod) if pod else 0
+        destinations = self._drains.destinations(self._drains.slow_pods(node)[0])
         is_new = destinations not in self._asked_for
         self._asked_for.add(destinations)
         if not is_new or self._room.among(destinations, started):
@@ -80,9 +80,9 @@ class SlowPods:
 
     def had_better_wait(self, node: str, started: Collection[str]) -> bool:
         """Whether another node of the pool will be back in less time than a second move of the slow pod takes."""
-        pools, stopping = self._drains.pools, self._drains.stopping(node)
+        pools, pods = self._drains.pools, self._drains.slow_pods(node)
         same_pool = (name for name in started if pools.get(name) is pools[node])
-        return bool(self._drains.slow_pod(node)) and any(self._room.back_in(name) < stopping for name in same_pool)
+        return bool(pods) and any(self._room.back_in(name) < pods[0].shape.grace_seconds for name in same_pool)
 
     def quickest_first(self, names: Iterable[str]) -> list[str]:
         return sorted(names, key=self._room.back_in)

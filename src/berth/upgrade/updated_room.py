@@ -39,14 +39,17 @@ class UpdatedRoom:
         return ~self._mask(self._left)
 
     @cached_property
-    def _slow_pods(self) -> dict[str, Pod]:
-        found = {name: self._drains.slow_pod_among(pods) for name, pods in self._pods.items()}
-        return {name: pod for name, pod in found.items() if pod}
+    def _stopping_slowly(self) -> list[tuple[float, Pod]]:
+        return [
+            (max(pod.shape.grace_seconds - self._draining_for(name), 0), pod)
+            for name, pods in self._pods.items()
+            for pod in self._drains.slow_pods_among(pods)
+        ]
 
     def slow_pods(self, started: set[str]) -> list[tuple[float, Pod]]:
-        """The slow pod of each of these nodes that has one, with the seconds until it is gone."""
-        new = {name: pod for name in started.difference(self._active) if (pod := self._drains.slow_pod(name))}
-        return [(self._empty_in(name), pod) for name, pod in (self._slow_pods | new).items()]
+        """The slow pods of these nodes, each with the seconds until it is gone."""
+        new = (pod for name in started.difference(self._active) for pod in self._drains.slow_pods(name))
+        return [*self._stopping_slowly, *((pod.shape.grace_seconds, pod) for pod in new)]
 
     def back_in(self, node: str) -> float:
         """The seconds until the node has been updated."""
@@ -73,7 +76,11 @@ class UpdatedRoom:
         if node not in self._stopping:
             going = (pod for pod in self._pods.get(node, ()) if must_leave(self._cluster, pod))
             self._stopping[node] = max((pod.shape.grace_seconds for pod in going), default=0)
-        return max(self._stopping[node] - (0 if entry.phase is Phase.PROVISIONING else self._now - entry.since), 0)
+        return max(self._stopping[node] - self._draining_for(node), 0)
+
+    def _draining_for(self, node: str) -> float:
+        entry = self._active[node]
+        return 0 if entry.phase is Phase.PROVISIONING else self._now - entry.since
 
     def _mask(self, names: Iterable[str]) -> Mask:
         """Without the nodes that a trial has added since."""
