@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import shlex
 import uuid
 
@@ -12,6 +13,7 @@ from tests.soak.scene import SCHEDULERS
 from tests.soak.server import path_of
 
 _COMPLETE, _WORTH_REPEATING = 0, (1, 3, -9)  # nodes are left, the API server or the Lease was lost, or it was killed
+_GONE = re.compile(r"node (\S+), which no longer exists")
 
 
 class Upgrades:
@@ -24,15 +26,20 @@ class Upgrades:
 
     async def run_while(self, is_wanted):
         """Starts one upgrade after another while they are wanted, and finishes the last."""
-        while is_wanted():
-            name = f"soak-{self.completed}"
-            for attempt in itertools.count():
-                if (status := await self._run(name, log := f"{name}-{attempt}.log")) == _COMPLETE:
-                    break
-                if status not in _WORTH_REPEATING:
-                    self._violations.append(Violation("crash", f"{log} ends with status {status}"))
-                await asyncio.sleep(1)
-            self.completed += 1
+        for number in itertools.takewhile(lambda _: is_wanted(), itertools.count()):
+            self.completed += await self._see_through(f"soak-{number}")
+
+    async def _see_through(self, name):
+        """False if a node vanished during its update. Berth then advises a new name, which the next upgrade has."""
+        for attempt in itertools.count():
+            if (status := await self._run(name, log := f"{name}-{attempt}.log")) == _COMPLETE:
+                return True
+            if status not in _WORTH_REPEATING:
+                self._violations.append(Violation("crash", f"{log} ends with status {status}"))
+            gone = _GONE.search((self._folder / log).read_text())
+            if gone and await self._server.call("GET", path_of("Node", gone[1])) is None:
+                return False
+            await asyncio.sleep(1)
 
     async def _run(self, name, log):
         command = [*self._form.berth, "upgrade", "run", "--name", name, *QUICK, "--kubeconfig", self._kubeconfig]

@@ -92,8 +92,9 @@ class NodeUpdates:
 
     async def _awaited(self, node: str, drivers: tuple[str, ...]) -> str | None:
         """What keeps the node from taking pods. The informer cache may still show it as it was before it went down."""
-        stored = await self._client.read(node_path(node))
-        if stored is None or decode_object(Node, stored).condition("Ready") != "True":
+        if (stored := await self._client.read(node_path(node))) is None:
+            return f"node {node}, which no longer exists, to register again"
+        if decode_object(Node, stored).condition("Ready") != "True":
             return f"node {node} to be ready"
         missing = await missing_drivers(self._client, msgspec.json.decode(stored), drivers)
         return f"these CSI drivers to be back on node {node}: {', '.join(missing)}" if missing else None
