@@ -31,8 +31,9 @@ class Upgrades:
 
     async def _see_through(self, name):
         """False if a node vanished during its update. Berth then advises a new name, which the next upgrade has."""
-        for attempt in itertools.count():
-            if (status := await self._run(name, log := f"{name}-{attempt}.log")) == _COMPLETE:
+        attempts = itertools.count()
+        while True:
+            if (status := await self._run(name, log := f"{name}-{next(attempts)}.log")) == _COMPLETE:
                 return True
             if status not in _WORTH_REPEATING:
                 self._violations.append(Violation("crash", f"{log} ends with status {status}"))

@@ -58,3 +58,16 @@ def test_a_run_that_is_killed_and_resumed_updates_every_drainable_node_while_emp
     )
     assert (least["web"] >= 6, least["db"], least["lonely"], most_cordoned) == (True, 2, 1, 3)
     assert up.marks(stage) == {"main-0": ["cordon"]}
+
+
+def test_a_node_that_vanishes_during_its_update_is_named_and_a_new_name_goes_on_without_it(stage):
+    stage.up(up.pool("main", 2))
+    up.await_nodes(stage, "main")
+    kubectl = [stage.plane.binaries / "kubectl", "--kubeconfig", stage.plane.kubeconfig, "--cache-dir", stage.folder]
+    delete = f'{shlex.join(map(str, kubectl))} delete node "$BERTH_NODE"'
+    flags = ["--updater", "exec", "--exec", delete, "--update-timeout", "5s"]
+    assert up.run(stage, "june", *flags)["phase"] == "failed"
+    (failed,) = up.run(stage, "june", *flags)["blocked"]
+    assert "node main-0, which no longer exists" in failed["reasons"][0]["message"]
+    report = up.run(stage, "july", "--updater", "exec", "--exec", "true", "--no-reboot")
+    assert (report["phase"], report["updated"]) == ("complete", ["main-1"])
