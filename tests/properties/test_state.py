@@ -1,6 +1,7 @@
 """A Cluster's state depends only on which objects it has, never on how they got there."""
 
 import random
+import tracemalloc
 
 import pytest
 
@@ -9,8 +10,9 @@ from berth.cluster.load import newest_timestamp
 from berth.cluster.scheduler_config import Scoring
 from berth.cluster.state import Cluster
 from berth.kube.objects.kinds import KINDS
+from berth.kube.objects.pod import Pod
 from berth.scheduling.engine import evaluate
-from tests.builders import EBS, cluster_of, node_group, stateful_set
+from tests.builders import EBS, cluster_of, node_group, pod, stateful_set, typed
 from tests.properties.observation import observe, versions
 from tests.random_cluster import RandomCluster
 
@@ -61,6 +63,16 @@ def test_adding_a_kind_together_is_as_upserting_each(seed):
     for cluster in (together, singly):
         churn(cluster, objects, probes, random.Random(seed), 100)
     assert observe(together, probes) == observe(singly, probes)
+
+
+def test_adding_pods_needs_little_spare_memory_when_replicas_are_not_side_by_side():
+    pods = typed(*(pod(f"p{number}", on=f"n{number % 50}", cpu=f"{number % 7 + 1}m") for number in range(3000)))
+    cluster, by_key = Cluster(), {found.key: found for found in pods}
+    tracemalloc.start()
+    cluster.add_all(Pod, by_key)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (peak - kept) / len(by_key) < 200
 
 
 @pytest.mark.parametrize("seed", range(25))

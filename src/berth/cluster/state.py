@@ -5,12 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
-import numpy as np
-
 from berth.catalog.instance_type import Catalog
 from berth.cluster.devices.ledger import DeviceLedger
 from berth.cluster.driver_health import drivers_served_by
-from berth.cluster.index.arrays import Ints
 from berth.cluster.index.fill_nodes import fill_nodes
 from berth.cluster.index.gangs import Gangs
 from berth.cluster.index.grouped import Grouped
@@ -121,7 +118,7 @@ class Cluster(Store):
     def _count_all_pods(self) -> None:
         """Indexes the pods that `add_all` has just stored. The nodes look empty meanwhile, so it must not `sync`."""
         all_keys, rows = iter(self.all(Pod)), dict[str, int]()
-        bound_keys, bound, runs = list[str](), list[Pod](), list[tuple[Shape, Ints]]()
+        bound_keys, bound, bound_rows = list[str](), list[Pod](), list[int]()
         for run in self.replica_runs():
             keys, shape, start = list(islice(all_keys, len(run))), run[0].shape, len(bound)
             self.pods.add_keys(run[0].metadata.namespace, keys)
@@ -140,8 +137,8 @@ class Cluster(Store):
                     self._count_pending(key, pod, 1)
             if replicas := bound[start:]:
                 self.occupancy.add_replicas(replicas, its_rows := [rows[pod.node_name] for pod in replicas])
-                runs.append((shape, np.array(its_rows)))
-        fill_nodes(self._nodes.each(slice(None)), bound_keys, bound, runs)
+                bound_rows += its_rows
+        fill_nodes(self._nodes.each(slice(None)), bound_keys, bound, bound_rows)
 
     def delete(self, kind: type[KubeObject], key: str) -> None:
         self._apply(kind, key, None)

@@ -13,30 +13,40 @@ from berth.kube.objects.shape import Shape
 _Amounts = list[tuple[Ints, int]]  # the node rows of some replicas, and what each of them requests
 
 
-def fill_nodes(by_row: Sequence[NodeInfo], keys: list[str], pods: list[Pod], runs: list[tuple[Shape, Ints]]) -> None:
-    """As `NodeInfo.count_pod` for each pod. `runs` has each run of replicas in `pods`: its shape, and nodes' rows.
+def fill_nodes(by_row: Sequence[NodeInfo], keys: list[str], pods: list[Pod], rows: list[int]) -> None:
+    """As `NodeInfo.count_pod` for each pod, which has the key and the node's row at the same position.
 
     It goes node by node, since going from pod to pod would leave the processor's cache at nearly every step.
     """
     if not pods:
         return
-    rows = np.concatenate([its_rows for _, its_rows in runs])
-    order, ends = rows.argsort(kind="stable"), np.bincount(rows, minlength=len(by_row)).cumsum().tolist()
-    shapes = [shape for shape, its_rows in runs for _ in range(len(its_rows))]
+    shapes, all_rows = [pod.shape for pod in pods], np.array(rows)
+    _add_requests(by_row, _rows_by_shape(shapes, rows))
+    order, ends = all_rows.argsort(kind="stable"), np.bincount(all_rows, minlength=len(by_row)).cumsum().tolist()
     keys, pods, shapes = (np.fromiter(each, object)[order].tolist() for each in (keys, pods, shapes))
     for info, start, end in zip(by_row, [0, *ends], ends, strict=False):
         info.pods.update(zip(keys[start:end], pods[start:end], strict=True))
         info.shapes.update(Counter(shapes[start:end]))
+
+
+def _rows_by_shape(shapes: list[Shape], rows: list[int]) -> list[tuple[Shape, Ints]]:
+    by_shape = defaultdict[Shape, list[int]](list)
+    for shape, row in zip(shapes, rows, strict=True):
+        by_shape[shape].append(row)
+    return [(shape, np.array(its_rows)) for shape, its_rows in by_shape.items()]
+
+
+def _add_requests(by_row: Sequence[NodeInfo], shapes: list[tuple[Shape, Ints]]) -> None:
     requested = defaultdict[str, _Amounts](list)
-    for shape, its_rows in runs:
+    for shape, rows in shapes:
         for resource, amount in shape.requests.items():
-            requested[resource].append((its_rows, amount))
+            requested[resource].append((rows, amount))
     for resource, amounts in requested.items():
         for row, total in _sums(amounts, len(by_row)):
             by_row[row].requested[resource] = total
-    for row, total in _sums([(its_rows, shape.scored_cpu) for shape, its_rows in runs], len(by_row)):
+    for row, total in _sums([(rows, shape.scored_cpu) for shape, rows in shapes], len(by_row)):
         by_row[row].scored_cpu = total
-    for row, total in _sums([(its_rows, shape.scored_memory) for shape, its_rows in runs], len(by_row)):
+    for row, total in _sums([(rows, shape.scored_memory) for shape, rows in shapes], len(by_row)):
         by_row[row].scored_memory = total
 
 
