@@ -10,6 +10,7 @@ from tests.upgrade.runs import START, Run
 from tests.upgrade.scenes import CRASHING, app, nodes, outcome, pinned_app
 
 STARTING = {"phase": "Pending", "conditions": []}
+AN_HOUR_TO_STOP = {"terminationGracePeriodSeconds": 3600}
 REPLACEMENTS = {
     "replacement-not-created": lambda name: [],
     "replacement-not-placed": lambda name: replica(name, None),
@@ -67,6 +68,37 @@ def test_a_generous_budget_is_not_used_up_once_a_replacement_is_overdue():
         ("incomplete", {"b": ["replacement-not-created"]}),
         ["replacement-not-created"],
     )
+
+
+def stopping_stateful_pod():
+    """Its node's drain has evicted it at 0 s. It may take an hour to stop, and its budget allows another eviction."""
+    db = app("db", "a", "b", "spare", kind="StatefulSet", budget={"maxUnavailable": 2}, **AN_HOUR_TO_STOP)
+    run = Run(nodes("a", "b", "spare"), db, only=frozenset("a"), times=Times(drain_timeout=600))
+    run.tick()
+    run.terminate(run.tick()[0].pod)
+    run.tick()
+    return run
+
+
+def is_overdue(run, at):
+    run.tick(at)
+    context = run.rollout.context
+    return context.availability.is_overdue(run.state.shortages["StatefulSet/default/db"], context.simulator.now)
+
+
+def test_a_stateful_pod_is_not_overdue_within_its_grace_period():
+    run = stopping_stateful_pod()
+    run.restart()
+    assert [is_overdue(run, at) for at in (3000, 4199, 4200)] == [False, False, True]
+
+
+@pytest.mark.parametrize("gone_at", [10, 3000])
+def test_the_wait_for_a_stateful_replacement_starts_when_the_old_pod_is_gone(gone_at):
+    run = stopping_stateful_pod()
+    run.tick(gone_at)
+    run.remove("default/db-0")
+    run.put(make.pod("db-0", "spare", {"app": "db"}, make.owner("StatefulSet", "db"), CRASHING, **AN_HOUR_TO_STOP))
+    assert [is_overdue(run, gone_at + seconds) for seconds in (0, 599, 600)] == [False, False, True]
 
 
 def test_a_run_that_updates_every_node_is_not_complete_until_the_last_replacement_is_ready():

@@ -86,7 +86,14 @@ def one_pinned_pod_ahead():
     return [ahead, with_grace(app("other", "a"), 3600), with_grace(app("db", "z"), 400)]
 
 
+def slower_replica_ahead():
+    ahead = app("quick", "a", "z", kind="StatefulSet", budget=ONE)
+    ahead[1][0]["spec"]["terminationGracePeriodSeconds"] = 3600
+    return [ahead, with_grace(app("db", "z", kind="StatefulSet"), 400)]
+
+
 LONG_WAITS = {
+    "the replica ahead has a longer grace period": slower_replica_ahead,
     "the slow pod is pinned, and goes last": lambda: [
         with_grace(app("quick", "a", "z", kind="StatefulSet", budget=ONE), 900),
         with_grace(pinned_app("db", "z"), 3600),
@@ -107,6 +114,16 @@ def test_a_node_does_not_start_early_if_it_would_wait_until_it_is_rolled_back(ca
         nodes("a", labels={"berth.dev/upgrade-order": "early"}), nodes("z", "stays"), LONG_WAITS[cause]()
     )
     assert (result["failedDrains"], list(steps(result))) == ([], ["a", "z"])
+
+
+def test_a_drain_is_not_rolled_back_because_another_replica_is_within_its_grace_period():
+    scene = [
+        with_grace(app("quick", "c", "d", "d", "a", kind="StatefulSet"), 200),
+        with_grace(app("web", "d", "b", "d", "c"), 500),
+        with_grace(pinned_app("db", "b", "d", "c", budget={"maxUnavailable": 2}), 3600),
+    ]
+    result = own_order(nodes(*"abcd"), scene, only=frozenset("abcd"))
+    assert (result["failedDrains"], steps(result)["c"]) == ([], (500, 4360, 4660))
 
 
 def test_a_slow_pod_keeps_its_disruption_while_its_node_waits_for_a_successor():

@@ -40,13 +40,14 @@ class Shortage(Struct, rename="camel", omit_defaults=True):
     """A workload that has fewer ready pods than before its pods were evicted."""
 
     before: int  # its ready pods then
-    progress_at: datetime  # when it last gained a ready pod
+    progress_at: datetime  # when it last gained a ready pod, or a replacement first became due
     ready: int  # as last seen
     has_replicas: bool = False  # whether Berth can read its spec.replicas
     unready_before: set[str] = set()  # the UIDs, or else keys, of its pods that were not ready then
     nodes: set[str] = set()  # that its pods were evicted from
     uncreated_since: datetime | None = None
     start_allowance: float = 0  # the seconds that its pods may need to start, on top of any timeout
+    stop_allowance: float = 0  # and to stop, while it has no replacement and gets none until a pod is gone
 
 
 class Availability:
@@ -92,11 +93,13 @@ class Availability:
                 continue
             self._reviewed.add(workload)
             pods, shortage = index.of(workload), self.shortages[workload]
-            if len(pods.ready) > shortage.ready:
+            replacements = len(self._replacements(workload))
+            stopping = 0 if replacements else max((pod.shape.grace_seconds for pod in pods.ending.values()), default=0)
+            if len(pods.ready) > shortage.ready or (shortage.stop_allowance and not stopping):
                 shortage.progress_at = now
-            shortage.ready = len(pods.ready)
+            shortage.ready, shortage.stop_allowance = len(pods.ready), stopping
             not_due = len(pods.ending) + len(pods.ready & asked)
-            lacks_pods = len(self._replacements(workload)) + not_due < missing and not self._creates_in_turn(workload)
+            lacks_pods = replacements + not_due < missing and not self._creates_in_turn(workload)
             shortage.uncreated_since = (shortage.uncreated_since or now) if lacks_pods else None
 
     def forget_uncertain(self) -> None:
@@ -231,8 +234,8 @@ class Availability:
         return shortage.uncreated_since is not None and now - shortage.uncreated_since >= self._refused_after
 
     def is_overdue(self, shortage: Shortage, now: datetime) -> bool:
-        beyond = now - shortage.progress_at - self._timeout
-        return self.is_refused(shortage, now) or beyond.total_seconds() >= shortage.start_allowance
+        beyond = (now - shortage.progress_at - self._timeout).total_seconds()
+        return self.is_refused(shortage, now) or beyond >= shortage.start_allowance + shortage.stop_allowance
 
     def missing_pods(self) -> int:
         """How many ready pods all the workloads together have yet to regain."""

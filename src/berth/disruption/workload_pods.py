@@ -12,7 +12,7 @@ class WorkloadPods:
     def __init__(self) -> None:
         self.ready: set[str] = set()
         self.unready: dict[str, Pod] = {}
-        self.ending: set[str] = set()  # terminating, and replaced only once they are gone
+        self.ending: dict[str, Pod] = {}  # terminating, and replaced only once they are gone
 
     def __len__(self) -> int:
         return len(self.ready) + len(self.unready) + len(self.ending)
@@ -43,7 +43,7 @@ class PodsByWorkload:
         if left := self._workloads.pop(key, "") if old else "":
             pods = self._pods[left]
             pods.ready.discard(key)
-            pods.ending.discard(key)
+            pods.ending.pop(key, None)
             pods.unready.pop(key, None)
         if new and not new.finished:
             is_same = left and old and old.metadata is new.metadata and old.shape is new.shape
@@ -61,7 +61,7 @@ class PodsByWorkload:
         if (pods := self._pods.get(workload)) is None:
             pods = self._pods[workload] = WorkloadPods()
         if is_terminating:
-            pods.ending.add(key)
+            pods.ending[key] = pod
         elif pod.ready:
             pods.ready.add(key)
         else:
