@@ -17,8 +17,9 @@ test: .venv/installed-dev
 test-live: .venv/installed-dev
 	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder -m 'live and not long'
 
+# Here too a file stays on one worker: some tests go on from the state that the one before them left.
 test-long: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 -m long
+	$(BIN)/pytest -q -n 2 --dist loadfile -m long
 
 # Needs root, and starts its kubelets in a user namespace: see docs/real-nodes.md. ARGS go to pytest.
 test-nodes: .venv/installed-dev
