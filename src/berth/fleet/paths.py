@@ -16,13 +16,18 @@ def values_at(found: Any, path: str) -> list[Any]:
     """The values at a dotted path. It passes through lists, since some API versions wrap a block in a list of one."""
     level = [found]
     for step in _steps(path):
-        inner = (each[step] for each in level if isinstance(each, dict) and step in each)
-        level = [item for value in inner for item in (value if isinstance(value, list) else [value])]
+        outer, level = level, []
+        for each in outer:
+            if isinstance(each, dict) and step in each:
+                level += value if isinstance(value := each[step], list) else [value]
     return [value for value in level if value not in (None, "")]
 
 
 def text_at(found: Any, path: str) -> str:
-    return next((value for value in values_at(found, path) if isinstance(value, str)), "")
+    for value in values_at(found, path):
+        if isinstance(value, str):
+            return value
+    return ""
 
 
 def objects_at(found: Any, path: str) -> list[Json]:

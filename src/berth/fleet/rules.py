@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from berth.cluster.index.arrays import Floats, Mask
+from berth.cluster.index.memo import Memo
 from berth.fleet.cause import Cause
 from berth.fleet.colocation import common_location, describe_locations, disagreement
 from berth.fleet.finding import Finding, Located
@@ -39,6 +40,7 @@ class Fleet:
         }
         self.in_region = {name: self.at(sites.__contains__) for name, sites in self.regions.items()}
         self.healthy = self.where(lambda member: not member.unavailable_reason)
+        self._memo = Memo(1024)
 
     def at(self, accepts: Callable[[Site], bool]) -> Mask:
         return np.array([accepts(site) for site in self._sites], dtype=np.bool_)[self._site_of]
@@ -52,9 +54,12 @@ class Fleet:
         return mask
 
     def distances(self, data: Sequence[Located]) -> Floats:
-        measure = self.geography.kilometres
-        totals = [sum(min(measure(site, place.site) for place in each.places) for each in data) for site in self._sites]
-        return np.array(totals, dtype=np.float64)[self._site_of]
+        nearest = (np.min([self._kilometres_to(place.site) for place in each.places], axis=0) for each in data)
+        return sum(nearest, np.zeros(len(self._sites)))[self._site_of]
+
+    def _kilometres_to(self, site: Site) -> Floats:
+        """From each of the members' sites."""
+        return self._memo(site, lambda: np.array([self.geography.kilometres(each, site) for each in self._sites]))
 
 
 class PolicyRules:
