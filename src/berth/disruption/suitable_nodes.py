@@ -1,8 +1,8 @@
 """Remembers the nodes that suit a pod's replacement, whichever other pods they hold."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from operator import is_not
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,10 @@ _LEFT_OUT = frozenset(("NodeResourcesFit", "NodeVolumeLimits", "VolumeMultiAttac
 _FOLLOWED = (Pod, Node, CSINode, PersistentVolume, PersistentVolumeClaim, VolumeAttachment)
 
 
-class _Answer(NamedTuple):
-    nodes: NodeBits
-    as_of: int
+@dataclass(slots=True)
+class _Answer:
+    nodes: NodeBits = 0
+    as_of: int | None = None  # the revision of the nodes; None until it is first worked out
 
 
 class SuitableNodes:
@@ -64,24 +65,19 @@ class SuitableNodes:
         """
         owner = pod.metadata.controller
         key = (pod.shape, owner and owner.kind, owner and owner.name, reach)
-        known = self._answers.get(key)
-        if known is None or (afresh and known.as_of != self._revision):
+        if (known := self._answers.get(key)) is None:
             if (replacement := replacement_for(self._cluster, pod)) is None:
                 return 0
-            known = self._answers[key] = self._current(replacement.pod, reach)
+            rules = self._rules(replacement.pod, reach)  # which many workloads share
+            known = self._answers[key] = self._answers.setdefault(rules or key, _Answer())
+        if known.as_of is None or (afresh and known.as_of != self._revision):
+            if (replacement := replacement_for(self._cluster, pod)) is None:
+                return 0
+            nodes = self._evaluate(replacement.pod)
+            known.nodes, known.as_of = self._distinct.setdefault(nodes, nodes), self._revision
         if (unchanged := self._unchanged.get(known.as_of)) is None:
             unchanged = self._unchanged[known.as_of] = as_bits(self._changed_at <= known.as_of)
         return known.nodes & unchanged
-
-    def _current(self, replacement: Pod, reach: Hashable) -> _Answer:
-        rules = self._rules(replacement, reach)  # which many workloads share
-        known = self._answers.get(rules) if rules else None
-        if known is None or known.as_of != self._revision:
-            nodes = self._evaluate(replacement)
-            known = _Answer(self._distinct.setdefault(nodes, nodes), self._revision)
-            if rules:
-                self._answers[rules] = known
-        return known
 
     def _rules(self, pod: Pod, reach: Hashable) -> Hashable:
         """Equal for pods that the same nodes suit. None if a plugin cannot say what it reads of the pod."""

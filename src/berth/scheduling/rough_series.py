@@ -70,7 +70,9 @@ class RoughSeries:
     def _best(self, candidates: _Candidates, rules: NodeRules, pod: Pod, requests: dict[str, int]) -> NodeInfo | None:
         heap, nodes, size = candidates.heap, self._nodes, self._nodes.size
         penalty = rules.beside_replica * size if pod.metadata.owner_references else 0
-        best, set_aside, with_replica = None, list[int](), list[int]()
+        best = None
+        set_aside: list[int] = []
+        with_replica: list[int] = []
         while heap and len(set_aside) - len(with_replica) <= _MOST_TOO_FULL:
             info = nodes.infos[nodes.names[rank := heap[0] % size]]
             entry = rank - (candidates.points.item(info.row) + spare_share(info) * rules.resource_weight) * size

@@ -10,11 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from berth.cluster.admission.workloads.replacement import replacement_for
+from berth.cluster.admission.workloads.replacement import is_replaced
 from berth.cluster.owners import owner_ref, workload_named
 from berth.cluster.pdb_status import pods_under
 from berth.disruption.availability import spare_without_budget, wanted_replicas
-from berth.disruption.drain import ignores_cordons
+from berth.disruption.drain_facts import facts_of
 from berth.disruption.drain_simulator import DrainSimulator
 from berth.disruption.placeholders import is_placeholder
 from berth.disruption.ready_times import ReadyTimes
@@ -47,7 +47,8 @@ def lower_bound(
     by_pool, by_instance, everywhere = defaultdict(list), defaultdict[str, float](float), []
     for node, pool in updated.items():
         to_evict = simulator.to_evict(node)
-        own = evictions.under_budgets(to_evict.pods) if minds_budgets else ()
+        takes_turns = minds_budgets and len(to_evict.by_budget) < to_evict.by_budget.total()
+        own = evictions.under_budgets(to_evict.pods) if takes_turns else ()
         # A placeholder may be preempted before its node starts.
         stopping = [pod.shape.grace_seconds for pod in to_evict.pods if not is_placeholder(simulator.cluster, pod)]
         duration = times.node + max([*stopping, *map(evictions.seconds, own)], default=0)
@@ -92,7 +93,8 @@ class _Evictions:
         """Those of which not all may be down at once."""
         cluster, pdbs, under = self._cluster, self._simulator.pdbs, defaultdict(list)
         for pod in pods:
-            for key in pdbs.of(pod) if pod.ready and not cluster.operators.of(pod) else ():
+            facts = facts_of(cluster, pod)
+            for key in facts.budgets if pod.ready and not facts.operator else ():
                 under[key].append(pod)
         for key, going in under.items():
             if key not in self._allowed:
@@ -107,8 +109,8 @@ class _Evictions:
         """Likewise, by workload. One with an unready pod is left out, since that pod may make up for another."""
         index, by_workload = PodsByWorkload(self._cluster), defaultdict(list)
         for pod in pods:
-            if not self._simulator.pdbs.of(pod) and (workload := index.workload_of(pod)):
-                by_workload[workload].append(pod)
+            if (facts := facts_of(self._cluster, pod)).workload and not facts.budgets:
+                by_workload[facts.workload].append(pod)
         for workload, going in by_workload.items():
             own, owner = index.of(workload), workload_named(self._cluster, workload)
             wanted = min(len(own), wanted_replicas(owner)) if isinstance(owner, Scalable) else len(own)
@@ -144,9 +146,9 @@ class _Evictions:
 
     def _is_plainly_replaced(self, pod: Pod) -> bool:
         """Whether its controller replaces it after its eviction, with a pod that the cordon keeps off the node."""
-        cluster = self._cluster
-        is_special = cluster.operators.of(pod) or ignores_cordons(cluster, pod) or self._may_start_first(pod)
-        return not is_special and replacement_for(cluster, pod) is not None
+        facts = facts_of(self._cluster, pod)
+        is_special = facts.operator or facts.ignores_cordons or self._may_start_first(pod)
+        return not is_special and (facts.is_sure_to_replace(pod) or is_replaced(self._cluster, pod))
 
     def _may_start_first(self, pod: Pod) -> bool:
         simulator = self._simulator
