@@ -105,6 +105,26 @@ def test_one_that_never_rebooted_the_node_is_repeated_after_the_timeout(scene):
     assert scene.output() == ["begun", "ended"] * 2
 
 
+@pytest.mark.parametrize(
+    ("is_back", "awaited"),
+    [(False, "node n, which was deleted during its update, to register again"), (True, "a new boot ID")],
+)
+def test_a_timeout_says_that_the_node_was_deleted_unless_it_is_back(scene, is_back, awaited):
+    scene.finish()
+
+    async def time_out():
+        await scene.start(reboots=True)
+        await until(lambda: scene.output() and not scene.annotations())
+        stored = scene.api.objects.pop(("nodes", "n"))
+        await until(lambda: "deleted" in scene.updater.timed_out("n"))
+        if is_back:
+            scene.api.put("Node", "n", stored)
+            await until(lambda: "deleted" not in scene.updater.timed_out("n"))
+
+    asyncio.run(time_out())
+    assert scene.updater.timed_out("n") == awaited
+
+
 def test_a_closed_pipe_loses_no_output(scene, monkeypatch):
     def write(_):
         raise BrokenPipeError

@@ -37,6 +37,22 @@ def test_a_degraded_node_is_waited_for_while_its_daemon_retries():
     assert (asyncio.run(scene()), len(said)) == ("n", 1)
 
 
+@pytest.mark.usefixtures("quick_polls")
+def test_an_update_that_fails_because_its_node_was_deleted_says_so():
+    api, answers = FakeApi(make.node("n", meta={"annotations": {f"{MCO}desiredConfig": "new"}})), []
+    state = SimpleNamespace(in_progress={}, successors={})
+    updates = NodeUpdates(api, MachineConfigUpdater(api, {}, print), None, state, lambda: 0, answers.append)
+
+    async def scene():
+        task = asyncio.create_task(updates.update(Update("n", "new", (), None, 60), None))
+        await asyncio.sleep(0)
+        del api.objects["nodes", "n"]
+        await task
+
+    asyncio.run(scene())
+    assert answers == [events.UpdateFailed(0, "n", "node n was deleted during its update")]
+
+
 def running_since(time, ready="True"):
     containers = [{"name": "driver", "state": {"running": {"startedAt": f"2026-01-01T{time}Z"}}}]
     return {"phase": "Running", "conditions": [{"type": "Ready", "status": ready}], "containerStatuses": containers}

@@ -83,12 +83,21 @@ class NodeUpdates:
                     await poll(partial(is_back, successor))
         except TimeoutError:
             cause = f"it timed out waiting for {waiting_for or self._updater.timed_out(node)}"
-        except (UpdateFailedError, ApiError) as error:
+        except UpdateFailedError as error:
             cause = str(error)
+        except ApiError as error:
+            is_gone = error.status == 404 and not self._updater.replaces and await self._is_gone(node)
+            cause = f"node {node} was deleted during its update" if is_gone else str(error)
         else:
             self._answer(events.Updated(self._now(), node))
             return
         self._answer(events.UpdateFailed(self._now(), node, cause))
+
+    async def _is_gone(self, node: str) -> bool:
+        try:
+            return await self._client.read(node_path(node)) is None
+        except ApiError:
+            return False
 
     async def _awaited(self, node: str, drivers: tuple[str, ...]) -> str | None:
         """What keeps the node from taking pods. The informer cache may still show it as it was before it went down."""

@@ -29,6 +29,7 @@ class CommandUpdater(Updater):
         self._running_here = f"{upgrade}@{self._host}"
         self._commands: dict[str, DetachedCommand] = {}
         self._elsewhere: dict[str, str] = {}  # by node, the wait for a command that another machine started
+        self._deleted: set[str] = set()  # nodes that were gone at the last look for their new boot ID
 
     async def needing_update(self, nodes: list[Node]) -> list[Node]:
         try:
@@ -68,6 +69,8 @@ class CommandUpdater(Updater):
         if command.is_running():
             return f"{command}, which goes on running. `berth upgrade abort --kill-exec` ends it"
         command.forget()  # so that the next run repeats it
+        if node in self._deleted:
+            return f"node {node}, which was deleted during its update, to register again"
         return "a new boot ID" if self._reboots else "the update"
 
     async def _see_through(self, node: str, command: DetachedCommand, mark: str, confirm: Confirm) -> str:
@@ -143,4 +146,5 @@ class CommandUpdater(Updater):
 
     async def _has_rebooted(self, node: str, boot_id: str) -> bool:
         stored = await self._client.find(node_path(node))
+        (self._deleted.discard if stored else self._deleted.add)(node)
         return bool(stored and stored["status"]["nodeInfo"]["bootID"] != boot_id)
