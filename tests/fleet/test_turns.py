@@ -53,6 +53,9 @@ def test_long_orders_on_a_member_do_not_hold_up_another_namespace(monkeypatch):
         def __init__(self, *_):
             pass
 
+        def keep_only(self, _):
+            pass
+
         async def carry_out(self, order, _):
             started.append(order.namespace)
             if order.namespace == "greedy":

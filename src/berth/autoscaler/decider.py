@@ -89,6 +89,7 @@ class Autoscaler:
             )
             for group in find_groups(cluster, orders.warnings, now)
         ]
+        self._forget_gone({group.name for group in groups}, now)
         templates = usable_templates(cluster, groups, now, [])
         booting = booting_nodes(cluster, templates, now)
         for group in groups:
@@ -134,6 +135,11 @@ class Autoscaler:
             self._provisioning.back_off(group, refusal, now)
         else:
             self._drift.wrote(group, before, now)
+
+    def _forget_gone(self, groups: set[str], now: datetime) -> None:
+        self._scaled_up = {name: at for name, at in self._scaled_up.items() if name in groups}
+        self._provisioning.keep_only(groups)
+        self._drift.forget_old(now)
 
     def _replace(
         self,

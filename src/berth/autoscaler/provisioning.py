@@ -54,6 +54,12 @@ class ProvisioningTracker:
             _cancel(group, provided, failed, never_created, next(iter(causes.values())), orders)
         return group
 
+    def keep_only(self, groups: set[str]) -> None:
+        """Forgets the other groups. One that comes back has its backoff in its NodeGroup's status."""
+        for by_group in (self._timers, self._failures, self.back_offs):
+            for name in by_group.keys() - groups:
+                del by_group[name]
+
     def _died_booting(self, group: Group, node: Node) -> bool:
         """Such a node takes no pods, but its timer runs on, so that it is removed and its group backed off."""
         since = self._timers[group.name].since.get(node.ref)

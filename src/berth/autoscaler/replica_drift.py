@@ -21,6 +21,10 @@ class ReplicaDrift:
         """Forgets the last write. The next may land with no reply, and restore the very size that that replaced."""
         self._replaced.pop(group, None)
 
+    def forget_old(self, now: datetime) -> None:
+        self._replaced = {name: write for name, write in self._replaced.items() if now - write[1] < _WATCHED_FOR}
+        self._blocked_until = {name: until for name, until in self._blocked_until.items() if now < until}
+
     def blocker(self, group: Group, now: datetime) -> Reason | None:
         """Why the group is left alone, if its target size has gone back to what Berth overwrote."""
         before, moment = self._replaced.get(group.name, (None, now))

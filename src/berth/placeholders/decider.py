@@ -87,6 +87,9 @@ class PlaceholderDecider:
             group.blocked_by(backed_off if now < self._backed_off_until.get(group.name, now) else None)
             for group in find_groups(cluster, None, now)
         ]
+        for name in self._backed_off_until.keys() - {group.name for group in groups}:
+            if self._backed_off_until[name] <= now:
+                del self._backed_off_until[name], self._failures[name]
         with cluster.what_if():
             for pod in [pod for pod in cluster.pending.values() if not is_considered(pod, now)]:
                 cluster.delete(Pod, pod.key)

@@ -5,12 +5,10 @@ import contextlib
 import gc
 import pkgutil
 import time
-from functools import partial
 
 import structlog
 from prometheus_client import Gauge
 
-from berth.cluster.state import Cluster
 from berth.config.run import RunSettings
 from berth.kube.objects.pod import Pod
 from berth.runtime.batching import BatchingSelector
@@ -56,17 +54,15 @@ async def _connect_and_run(name: str, settings: RunSettings, selector: BatchingS
         await _Runner(name, settings, client, selector).run()
 
 
-async def _collect_garbage(cluster: Cluster) -> None:
+async def _collect_garbage() -> None:
     """Collects garbage periodically.
 
-    Python's own trigger counts objects, so it keeps dead connections' buffers for hours. And the cluster keeps the rows
-    of nodes that are gone until its arrays are read, which a replica that stands by may never do.
+    Python's own trigger counts objects, so it keeps dead connections' buffers for hours.
     """
     pause = _COLLECTION_SECONDS
     while True:
         await asyncio.sleep(pause)
         started = time.process_time()
-        cluster.sync_nodes()
         gc.collect()
         pause = max(_COLLECTION_SECONDS, 1000 * (time.process_time() - started))
 
@@ -98,7 +94,7 @@ class _Runner:
             await check_reads(self._client, self._name, self._controller.kinds, self._lease.path if self._lease else "")
             async with asyncio.TaskGroup() as group:
                 # A stop cancels this task alone, so the watches and events outlive the controller's clean-up.
-                for work in (self._cache.run, self._events.run, partial(_collect_garbage, self._cache.cluster)):
+                for work in (self._cache.run, self._events.run, _collect_garbage):
                     group.create_task(work())
                 try:
                     await self._cache.current.wait()

@@ -15,6 +15,7 @@ from berth.scheduling.queue_sort import QueueKey, queue_key
 
 _FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 10.0
+_SPARE_ENTRIES = 1024
 
 
 @dataclass(slots=True)
@@ -96,6 +97,10 @@ class SchedulingQueue:
         self._leave_unschedulable(key, entry)
         entry.queued = True
         heapq.heappush(self._backing_off, (entry.not_before, key))
+        # Only `pop` drops the items of pods that have gone, and it may not reach them, as while a watch is down.
+        if len(self._backing_off) + len(self._active) > 2 * len(self._entries) + _SPARE_ENTRIES:
+            self._backing_off = sorted((each.not_before, name) for name, each in self._entries.items() if each.queued)
+            self._active = []
 
     def _fail(self, key: str, now: float) -> _Entry | None:
         if entry := self._entries.get(key):

@@ -44,7 +44,14 @@ from berth.runtime.released_pods import give_back, release_pod
 _EVICTIONS_AT_ONCE = 8
 _NODES = Counter("berth_autoscaler_nodes", "Changes to replicas.", ["group", "change"])
 _FAILURES = Counter("berth_autoscaler_failed_writes", "Orders that the API server did not take.")
+_series: set[tuple[str, str]] = set()  # the labels that _NODES has; it outlasts a change of leader
 _log = structlog.get_logger()
+
+
+def _remove_series_of_others(groups: dict[str, NodeGroup]) -> None:
+    for labels in [each for each in _series if each[0] not in groups]:
+        _series.remove(labels)
+        _NODES.remove(*labels)
 
 
 class Writer:
@@ -70,6 +77,7 @@ class Writer:
     async def carry_out(self, orders: Orders, groups: dict[str, NodeGroup]) -> None:
         """Makes the writes in turn. One that fails is not tried again here: the next step decides afresh."""
         self._groups, self._being_deleted = dict(groups), set(orders.being_deleted)
+        _remove_series_of_others(groups)
         self._touched = {*orders.soft_taint, *(node.name for node in orders.cordon)}
         saved = {name: await self._try(partial(self._save, name, each)) for name, each in orders.statuses.items()}
         writes = [partial(self._uncordon, each) for each in orders.uncordon]
@@ -176,7 +184,8 @@ class Writer:
 
     def _report_resize(self, group: ProvidedGroup, change: int, why: str) -> None:
         self._resized(group.name, group.target_size, None, datetime.now(UTC))
-        _NODES.labels(group.name, "added" if change > 0 else "removed").inc(abs(change))
+        _series.add(labels := (group.name, "added" if change > 0 else "removed"))
+        _NODES.labels(*labels).inc(abs(change))
         message = f"{group.ref}: {group.target_size} to {group.target_size + change} replicas. {why}"
         self._record_event(self._groups.get(group.name), "ScaledUp" if change > 0 else "ScaledDown", message)
 

@@ -71,6 +71,7 @@ class Replacements:
         self, groups: list[Group], booting: Collection[str], given_up: Collection[str], now: datetime, orders: Orders
     ) -> None:
         """Reads how the replacement stands, and ends it if it has failed. `given_up` are nodes whose drain was."""
+        self._forget_gone_nodes()
         marked = [node for node in self._cluster.all(Node).values() if REPLACING in node.metadata.annotations]
         self._current, self._is_busy = None, bool(marked)
         staying = [
@@ -114,6 +115,12 @@ class Replacements:
             orders.start_replacement = self._start(found, now)
         elif found:
             orders.wake_by(self._next_search)
+
+    def _forget_gone_nodes(self) -> None:
+        nodes = self._cluster.all(Node)
+        self._searched = {name for name in self._searched if name in nodes}
+        for name in [name for name in self._failures if name not in nodes]:
+            del self._failures[name], self._backoff_until[name]
 
     def _search(
         self, groups: list[Group], templates: list[Template], scale_down_plan: ScaleDownPlan, now: datetime

@@ -57,7 +57,7 @@ class Columns:
         self._infos = infos
         self._free: dict[str, Ints] = {}
         self._drivers: dict[str, DriverColumns] = {}
-        self.known_drivers: set[str] = set()  # those that some node lists or has volumes of, or once did
+        self.known_drivers: set[str] = set()  # those that some node lists or has volumes of, or lately did
         self.reported = np.zeros(size, dtype=np.bool_)
         # Pairs of CPU and memory: 100 times what is free under scoring's default requests; what is requested; twice
         # what is allocatable, as divisors. Then the weights that leave out a resource which the node lacks.
@@ -83,6 +83,14 @@ class Columns:
             for info in self._infos.values():
                 columns.write(info)
         return self._drivers[name]
+
+    def forget_unused(self) -> None:
+        """Drops the arrays of the resources and drivers that no node has."""
+        self.known_drivers = {
+            name for info in self._infos.values() for name in (*(info.attach_limits or ()), *info.slots)
+        }
+        self._drivers = {name: each for name, each in self._drivers.items() if name in self.known_drivers}
+        self._free = {name: each for name, each in self._free.items() if name in self._offered}
 
     def write(self, info: NodeInfo) -> None:
         self.write_requests(info)

@@ -64,6 +64,11 @@ class NodeInfo:
         limit, use = self.attach_limits[driver], self.slots.get(driver) or SlotUse()
         return not use.refused and (limit is None or limit - use.taken >= volumes)
 
+    def forget_unused(self) -> None:
+        """Drops the counts that are zero."""
+        self.requested = {name: amount for name, amount in self.requested.items() if amount}
+        self.slots = {driver: use for driver, use in self.slots.items() if use.taken}
+
     def count_csi_plugin(self, key: str, pod: Pod, change: int) -> None:
         if change > 0:
             self.csi_plugins[key] = pod

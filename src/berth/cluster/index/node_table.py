@@ -22,6 +22,7 @@ S = TypeVar("S", bound=np.generic)
 T = TypeVar("T")
 _MAX_LABEL_COLUMNS = 256
 _MAX_UNOFFERED = 16
+_SPARE_NAMES = 64
 
 
 @dataclass(slots=True)
@@ -39,8 +40,9 @@ class NodeTable:
         self.memo = Memo(2048)  # cleared when any node comes, goes, or changes labels, taints, images or features
         self.label_memo = Memo(4096)  # likewise, but not when a node only changes its taints or is cordoned
         self._images: SparseCounters[str] | None = None
-        self._offered: set[str] = set()  # the resources that any node has, or has had
+        self._offered: set[str] = set()  # the resources that any node has, or has lately had
         self._label_keys: set[str] = set()  # likewise
+        self._names_kept = 0  # by the last `forget_unused`
         self._by_row: list[NodeInfo] = []
         self._spare_rows: list[int] = []
         self._stale: dict[NodeInfo, bool] = {}  # whether more than its pods has changed
@@ -138,6 +140,25 @@ class NodeTable:
                 del self.infos[info.name]
                 self._spare_rows.append(info.row)
         self._stale.clear()
+
+    def forget_unused(self) -> None:
+        """Forgets the label keys, resources and drivers that no node has any more, once they may be the majority.
+
+        A process that never ends calls it now and then, outside any what-if.
+        """
+        if self._count_names() <= 2 * self._names_kept + _SPARE_NAMES:
+            return
+        self._label_keys.clear()
+        self._offered.clear()
+        for info in self.infos.values():
+            info.forget_unused()
+            self._label_keys.update(info.node.metadata.labels if info.node else ())
+            self._offered.update(info.allocatable)
+        self.columns.forget_unused()
+        self._names_kept = self._count_names()
+
+    def _count_names(self) -> int:
+        return len(self._label_keys) + len(self._offered) + len(self.columns.known_drivers)
 
     def requests_to_check(self, requests: dict[str, int]) -> dict[str, int]:
         """The requests, with only the first few of those that no node offers. Any one of them rules out every node."""

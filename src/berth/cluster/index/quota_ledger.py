@@ -31,9 +31,13 @@ class _Totals(NamedTuple):
         total = self.terminating if isinstance(found, Pod) and found.terminating else self.staying
         for name, amount in usage_of(found).items():
             total[name] += amount * change
+            if not total[name]:
+                del total[name]
         if isinstance(found, Pod) and found.shape.spec.resource_claims and not found.refusal:
             for key in _templates_of(found):
                 self.generated[key, found.terminating] += change
+                if not self.generated[key, found.terminating]:
+                    del self.generated[key, found.terminating]
 
 
 def _templates_of(pod: Pod) -> list[str]:

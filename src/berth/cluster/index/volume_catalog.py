@@ -53,6 +53,8 @@ class VolumeCatalog:
                 names = [driver.name for driver in found.spec.template.csi_drivers or ()]
         for name in names:
             self._drivers_named[name] += change
+            if not self._drivers_named[name]:
+                del self._drivers_named[name]
 
     def is_named(self, driver: str) -> bool:
         """Whether a CSIDriver, a CSINode, a volume or a node group names this as a CSI driver."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -43,7 +43,7 @@ class Applier:
     def __init__(self, client: ApiClient, may_act: Callable[[], bool]) -> None:
         self._client, self._may_act = client, may_act
         self._resources = Resources(client)
-        self._versions: dict[str, str] = {}  # by path, as last applied
+        self._versions: dict[tuple[str, ...], str] = {}  # by namespace and `identity`, as last applied
         # Taken for each object, first come first served, so that a short order passes a long one.
         self._turn = asyncio.Semaphore(_OBJECTS_AT_ONCE)
 
@@ -57,10 +57,10 @@ class Applier:
         if order.objects:
             async with self._turn:
                 is_enforced = await self._ensure_namespace(order.namespace)
-        for name, wanted in order.objects.items():
+        for name in order.objects:
             try:
                 async with self._turn:
-                    applied = await self._apply(tenant, order, wanted, is_enforced)
+                    applied = await self._apply(tenant, order, name, is_enforced)
                 if cause := why_not_ready(applied):
                     report.unready[name] = cause
                 else:
@@ -78,6 +78,11 @@ class Applier:
             except ApiError as error:
                 report.problems[name] = self._problem(name, error)
         return report
+
+    def keep_only(self, orders: Iterable[Order]) -> None:
+        """Forgets the objects that none of the orders has. A workload may go without its objects being removed."""
+        wanted = {(each.namespace, *identity(name)) for each in orders for name in (*each.objects, *each.kept)}
+        self._versions = {key: version for key, version in self._versions.items() if key in wanted}
 
     def _problem(self, name: str, error: ApiError) -> Cause:
         """Turns an API error into a Cause, or raises it again if it is transient.
@@ -108,7 +113,8 @@ class Applier:
             return False
         return _ENFORCE in found["metadata"].get("labels", {})
 
-    async def _apply(self, tenant: ApiClient, order: Order, wanted: Json, is_enforced: bool) -> Json:
+    async def _apply(self, tenant: ApiClient, order: Order, name: str, is_enforced: bool) -> Json:
+        wanted, key = order.objects[name], (order.namespace, *identity(name))
         kind, metadata = wanted["kind"], wanted["metadata"]
         resource = await self._resources.find(wanted["apiVersion"].rpartition("/")[0], kind, wanted["apiVersion"])
         if resource is None or not resource.namespaced:
@@ -129,7 +135,7 @@ class Applier:
                     )
                 )
         is_applied = stored is not None and stored["metadata"]["annotations"].get(_APPLIED) == digest
-        if stored and is_applied and self._versions.get(path) == stored["metadata"]["resourceVersion"]:
+        if stored and is_applied and self._versions.get(key) == stored["metadata"]["resourceVersion"]:
             return stored
         if not (is_enforced or is_applied) and (fields := baseline_violations(wanted)):
             public = f"a {kind} breaks the baseline Pod Security Standard: {', '.join(fields)}"
@@ -150,7 +156,7 @@ class Applier:
                 answer = await self._patch(tenant, path, body, force="true")
             else:
                 raise
-        self._versions[path] = answer["metadata"]["resourceVersion"]
+        self._versions[key] = answer["metadata"]["resourceVersion"]
         return answer
 
     async def _patch(self, tenant: ApiClient, path: str, body: Json, **query: str) -> Json:
@@ -172,7 +178,6 @@ class Applier:
         resource = await self._resources.find(group, kind)
         if resource and resource.namespaced:
             path = resource.path(order.namespace, name)
-            self._versions.pop(path, None)
             try:
                 stored = await tenant.find(path)
             except ApiError as error:

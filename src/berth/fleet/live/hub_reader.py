@@ -24,6 +24,7 @@ from berth.runtime.informer.watch import list_all
 
 _AT_ONCE = 16
 _WHILE_AWAITED = 2  # seconds between looks at an object that is absent or not ready
+_KEPT_WHILE_DEFERRED = 3600  # seconds; a large namespace always has a workload that waits for its turn
 _NO_RELEASES = {"fieldSelector": "type!=helm.sh/release.v1"}
 _log = structlog.get_logger()
 
@@ -58,7 +59,9 @@ class HubReader:
             await asyncio.gather(*map(self._fetch, due))
         waiting = {key.partition("/")[0] for key in hub.deferred}
         self._fetched = {
-            key: entry for key, entry in self._fetched.items() if key in hub.asked_for or key.namespace in waiting
+            key: entry
+            for key, entry in self._fetched.items()
+            if key in hub.asked_for or (key.namespace in waiting and started < entry[1] + _KEPT_WHILE_DEFERRED)
         }
         hub.unreadable = self._unreadable = self._unreadable & self._fetched.keys()
         return hub

@@ -150,8 +150,11 @@ class Link:
             del running[key]
             self._ordered.set()
 
+        orders = self._orders
         while True:
             self._ordered.clear()
+            if orders is not self._orders:
+                applier.keep_only((orders := self._orders).values())
             now, busy = time.monotonic(), Counter(running.values())
             due = [key for key in self._orders if self._due.get(key, 0) <= now and key not in running]
             for key in sorted(due, key=lambda key: self._due.get(key, 0)):

@@ -67,6 +67,8 @@ async def run_plugin(context: Context, config: ExecConfig, rejected: Login | Non
     key = msgspec.json.encode([config, spec])
     login = _logins.get(key)
     if login is None or login is rejected or time.time() >= login.renew_at:
+        for due in [each for each, known in _logins.items() if time.time() >= known.renew_at]:
+            del _logins[due]  # perhaps of a member cluster that has left the fleet
         try:
             login = _logins[key] = _parse(await plugin_output(config, spec), config)
         except PluginError as error:

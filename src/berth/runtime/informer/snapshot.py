@@ -18,17 +18,27 @@ class ClusterSnapshot:
         self._changes: Changes = {
             (kind, key): found for kind in REGISTRY.kinds for key, found in source.all(kind).items()
         }
+        self._added = set(self._changes)  # those of the changes whose objects the snapshot does not have
 
     def notice(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if found := new or old:
-            self._changes[type(found), found.key] = new
+        """An object that comes and goes between two steps leaves nothing, since the next step may be long in coming."""
+        if (found := new or old) is None:
+            return
+        key = type(found), found.key
+        if old is None and key not in self._changes:
+            self._added.add(key)
+        if new is None and key in self._added:
+            self._added.remove(key)
+            del self._changes[key]
+        else:
+            self._changes[key] = new
 
     def take_changes(self) -> Changes:
         """Returns the changes since the last call.
 
         Call it on the event loop, and pass them to `apply` in the thread.
         """
-        changes, self._changes = self._changes, {}
+        changes, self._changes, self._added = self._changes, {}, set()
         return changes
 
     def apply(self, changes: Changes, listener: Listener | None = None) -> None:
@@ -42,3 +52,4 @@ class ClusterSnapshot:
                 self.cluster.upsert(found)
             if listener and (old or found):
                 listener(old, found)
+        self.cluster.nodes.forget_unused()  # a step with nothing to do may not read `nodes`, and so frees no row
