@@ -74,6 +74,25 @@ def test_a_snapshot_that_is_asked_only_about_a_quota():
     assert growth.found() == {}
 
 
+def test_the_labels_of_pods_that_have_gone_from_under_selectors_that_stay():
+    (source, _, snapshot), labels = watched(), {"app": "web"}
+    cluster, growth = snapshot.cluster, Growth(snapshot.cluster)
+    term = {"labelSelector": {"matchLabels": labels}, "topologyKey": make.HOSTNAME}
+    lasting = make.pod("lasting", "stays", labels, affinity={"podAntiAffinity": {make.REQUIRED: [term]}})
+    service = make.manifest("v1", "Service", "web", spec={"selector": labels})
+    add(source, make.typed(lasting, service, make.budget("web", labels, maxUnavailable=1)))
+    for number in range(ROUNDS):
+        (pod,) = make.typed(make.pod(f"p{number}", "stays", labels))
+        for change in (add, delete):
+            change(source, [pod])
+            snapshot.apply(snapshot.take_changes())
+        ((found, _),) = cluster.occupancy.terms_selecting(pod)
+        assert len(cluster.occupancy.matching_pods(found.query)) == 1
+        assert all(index.matching("default", pod.metadata.labels) for index in (cluster.services, cluster.budgets))
+        growth.note()
+    assert growth.found() == {}
+
+
 def test_a_snapshot_whose_controller_cannot_take_a_step():
     (source, _, snapshot), chance = watched(), random.Random(1)
     for number in range(ROUNDS):

@@ -142,10 +142,7 @@ class NodeTable:
         self._stale.clear()
 
     def forget_unused(self) -> None:
-        """Forgets the label keys, resources and drivers that no node has any more, once they may be the majority.
-
-        A process that never ends calls it now and then, outside any what-if.
-        """
+        """Forgets the label keys, resources and drivers that no node has any more, once they may be the majority."""
         if self._count_names() <= 2 * self._names_kept + _SPARE_NAMES:
             return
         self._label_keys.clear()

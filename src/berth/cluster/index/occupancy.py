@@ -41,6 +41,10 @@ class Occupancy:
         self._matching: OrderedDict[tuple[tuple[PodQuery, ...], bool], _MatchingPods] = OrderedDict()
         self._query_index: SelectorIndex[_MatchingPods] = SelectorIndex()
 
+    @property
+    def selector_indexes(self) -> tuple[SelectorIndex[Term], SelectorIndex[_MatchingPods]]:
+        return self._term_index, self._query_index
+
     def add_replicas(self, pods: list[Pod], rows: list[int]) -> None:
         """As `count_pod` for each of these new pods, which have one shape. Most have only a priority to count."""
         shape = pods[0].shape

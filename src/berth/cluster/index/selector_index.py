@@ -57,6 +57,10 @@ class SelectorIndex(Generic[T]):
         self._answers.setdefault(namespace, {})[id(labels)] = labels, found
         return found
 
+    def forget_if_over(self, answers: int) -> None:
+        if self._remembered > answers:
+            self._forget(None)
+
     def _forget(self, namespace: str | None) -> None:
         if namespace is None:
             self._answers, self._remembered = {}, 0

@@ -8,6 +8,7 @@ import msgspec
 import structlog
 
 from berth.cluster.assumptions import Assumptions
+from berth.cluster.forgetting import forget_gone
 from berth.cluster.state import Cluster
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
@@ -20,7 +21,7 @@ from berth.runtime.informer.optional_kinds import follow_if_served
 from berth.runtime.informer.watch import follow
 
 _OBJECTS_BETWEEN_YIELDS = 200
-_TIDY_SECONDS = 60.0
+_FORGET_SECONDS = 60.0
 _log = structlog.get_logger()
 
 
@@ -45,18 +46,17 @@ class InformerCache:
         while True:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self._follow(kind)) for kind in self._kinds]
-                tasks.append(group.create_task(self._forget_gone_nodes()))
+                tasks.append(group.create_task(self._keep_forgetting()))
                 await self._restart.wait()
                 for task in tasks:
                     task.cancel()
             self._connected.clear()
             self._restart.clear()
 
-    async def _forget_gone_nodes(self) -> None:
-        """A cluster keeps the rows of nodes that are gone until its `nodes` are read, which nothing else may do."""
+    async def _keep_forgetting(self) -> None:
         while True:
-            await asyncio.sleep(_TIDY_SECONDS)
-            self.cluster.nodes.forget_unused()
+            await asyncio.sleep(_FORGET_SECONDS)
+            forget_gone(self.cluster)
 
     async def _follow(self, kind: type[KubeObject]) -> None:
         spec, sink = REGISTRY[kind], _KindSink(self, kind)

@@ -2,6 +2,7 @@
 
 from berth.catalog.file import read_catalog
 from berth.cluster.assumptions import Listener
+from berth.cluster.forgetting import forget_gone
 from berth.cluster.state import Cluster
 from berth.kube.objects.kinds import REGISTRY
 from berth.kube.objects.meta import KubeObject
@@ -52,4 +53,4 @@ class ClusterSnapshot:
                 self.cluster.upsert(found)
             if listener and (old or found):
                 listener(old, found)
-        self.cluster.nodes.forget_unused()  # a step with nothing to do may not read `nodes`, and so frees no row
+        forget_gone(self.cluster)
