@@ -84,10 +84,6 @@ class Cluster(Store):
         self._operators = table
         self.known_of_replicas.clear()
 
-    def sync_nodes(self) -> None:
-        """Brings the nodes' arrays up to date, and frees the rows of nodes that are gone, as reading `nodes` does."""
-        self._nodes.sync()
-
     def node_info(self, name: str) -> NodeInfo | None:
         """One node's pods and attach slots. Unlike `nodes`, this does not bring the arrays up to date."""
         return self._nodes.infos.get(name)
