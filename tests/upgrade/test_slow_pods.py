@@ -126,6 +126,17 @@ def test_a_drain_is_not_rolled_back_because_another_replica_is_within_its_grace_
     assert (result["failedDrains"], steps(result)["c"]) == ([], (500, 4360, 4660))
 
 
+@pytest.mark.parametrize("phase", ["Failed", "Succeeded"])
+def test_a_finished_pod_with_a_volume_does_not_change_an_early_start(phase):
+    meta, status = make.owner("ReplicaSet", "quick"), {"phase": phase, "conditions": []}
+    finished = make.pod("quick-9", "stays", {"app": "quick"}, meta, status, claims=["c"], cpu="7m")
+    slow = [with_grace(app(f"db-{node}", node), 3600) for node in "az"]
+    scene = [nodes("a", "z", "stays"), app("quick", "a", "z", budget=ONE), slow, make.bound("c")]
+    result = own_order(scene, finished)
+    assert steps(result) == steps(own_order(scene))
+    assert steps(result)["z"][0] == 0
+
+
 def test_a_slow_pod_keeps_its_disruption_while_its_node_waits_for_a_successor():
     scene = [nodes("a", "z", "stays"), app("db", "a", "z", kind="StatefulSet", budget=ONE, **SLOW)]
     result = own_order(scene, surge=1, cap=1)

@@ -34,7 +34,7 @@ class EarlyStarts:
         if not ((allowed := pdbs.allowed(budget)) or self._context.availability.is_short(pods[0])):
             return False
         # A workload's pods may differ, as in their grace period, while the workload itself is being updated.
-        one_of_each_shape = {pod.shape: pod for pod in pods}.values()
+        one_of_each_shape = {pod.shape: pod for pod in pods if pod.occupies_node}.values()
         return self._can_wait(node, budget, max(promised[budget], 0) + (not allowed), one_of_each_shape)
 
     def _can_wait(self, node: str, budget: str, ahead: int, others: Iterable[Pod] = ()) -> bool:

@@ -61,8 +61,8 @@ class SlotLedger:
             self._count_volume(info, entry.volumes[0], self.attached, change).refused += change * user.refused_as_full
 
     def volumes_of(self, pod: Pod) -> tuple[VolumeId, ...]:
-        """The volumes that the pod needs attached. The pod must be bound and unfinished, and have volumes."""
-        return self._entries[Pod, pod.key].volumes
+        """The volumes that the pod needs attached, even if it is not running, or a what-if has deleted it."""
+        return (self._entries.get((Pod, pod.key)) or self._resolve(pod)).volumes
 
     def rebook(self, kind: type[KubeObject], key: str) -> None:
         """Counts again the pods and VolumeAttachments that depend on this object.
