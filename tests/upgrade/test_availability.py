@@ -2,6 +2,7 @@
 
 import pytest
 
+from berth.kube.objects.pod import Pod
 from berth.upgrade.instructions import Check, Cordon, Evict, Release
 from berth.upgrade.settings import Caps, Times
 from tests import builders as make
@@ -70,14 +71,19 @@ def test_a_generous_budget_is_not_used_up_once_a_replacement_is_overdue():
     )
 
 
-def stopping_stateful_pod():
-    """Its node's drain has evicted it at 0 s. It may take an hour to stop, and its budget allows another eviction."""
-    db = app("db", "a", "b", "spare", kind="StatefulSet", budget={"maxUnavailable": 2}, **AN_HOUR_TO_STOP)
+def stopping_stateful_pod(on=("a", "b", "spare")):
+    """Node a's drain has evicted it at 0 s. It may take an hour to stop, and its budget allows another eviction."""
+    db = app("db", *on, kind="StatefulSet", budget={"maxUnavailable": 2}, **AN_HOUR_TO_STOP)
     run = Run(nodes("a", "b", "spare"), db, only=frozenset("a"), times=Times(drain_timeout=600))
     run.tick()
     run.terminate(run.tick()[0].pod)
     run.tick()
     return run
+
+
+def crashing_replacement(node, uid):
+    meta = make.owner("StatefulSet", "db") | {"uid": uid}
+    return make.pod("db-0", node, {"app": "db"}, meta, CRASHING, **AN_HOUR_TO_STOP)
 
 
 def is_overdue(run, at):
@@ -97,8 +103,30 @@ def test_the_wait_for_a_stateful_replacement_starts_when_the_old_pod_is_gone(gon
     run = stopping_stateful_pod()
     run.tick(gone_at)
     run.remove("default/db-0")
-    run.put(make.pod("db-0", "spare", {"app": "db"}, make.owner("StatefulSet", "db"), CRASHING, **AN_HOUR_TO_STOP))
+    run.put(crashing_replacement("spare", "first"))
     assert [is_overdue(run, gone_at + seconds) for seconds in (0, 599, 600)] == [False, False, True]
+
+
+@pytest.mark.parametrize("node", ["a", "spare"])
+def test_deleting_a_replacement_that_never_became_ready_leaves_its_workload_overdue(node):
+    run = stopping_stateful_pod()
+    run.remove("default/db-0")
+    run.put(crashing_replacement(node, "first"))
+    assert [is_overdue(run, at) for at in (0, 600)] == [False, True]
+    run.terminate(run.cluster.get(Pod, "default/db-0"))
+    run.restart()
+    assert is_overdue(run, 601)
+    run.remove("default/db-0")
+    assert is_overdue(run, 602)
+    run.put(crashing_replacement(node, "second"))
+    assert is_overdue(run, 603)
+
+
+def test_a_stateful_pod_that_begins_to_stop_later_gets_its_whole_grace_period():
+    run = stopping_stateful_pod(on=("b", "a", "spare"))
+    run.terminate(run.cluster.get(Pod, "default/db-0"))
+    assert not is_overdue(run, 3000)
+    assert [is_overdue(run, at) for at in (7199, 7200)] == [False, True]
 
 
 def test_a_run_that_updates_every_node_is_not_complete_until_the_last_replacement_is_ready():

@@ -47,7 +47,23 @@ class Shortage(Struct, rename="camel", omit_defaults=True):
     nodes: set[str] = set()  # that its pods were evicted from
     uncreated_since: datetime | None = None
     start_allowance: float = 0  # the seconds that its pods may need to start, on top of any timeout
-    stop_allowance: float = 0  # and to stop, while it has no replacement and gets none until a pod is gone
+    # Only for a StatefulSet, which replaces a pod once it is gone. Pods are named as in `unready_before`.
+    never_ready: set[str] = set()  # the replacements that are starting, or were deleted before they had started
+    stopping: dict[str, int] = {}  # its other terminating pods, with their grace periods
+
+    @property
+    def stop_allowance(self) -> int:
+        """The seconds that its pods may need to stop, on top of any timeout, while it has no replacement."""
+        return 0 if self.never_ready else max(self.stopping.values(), default=0)
+
+    def note_stopping(self, replacements: list[Pod], ending: Iterable[Pod], now: datetime) -> None:
+        """While there is no replacement, the wait starts again whenever a pod begins to stop or is gone."""
+        graces = {_identity(pod): pod.shape.grace_seconds for pod in ending}
+        stopping = {pod: seconds for pod, seconds in graces.items() if pod not in self.never_ready}
+        if stopping != self.stopping and not self.never_ready:
+            self.progress_at = now
+        self.stopping = stopping
+        self.never_ready = self.never_ready.intersection(graces).union(map(_identity, replacements))
 
 
 class Availability:
@@ -93,13 +109,14 @@ class Availability:
                 continue
             self._reviewed.add(workload)
             pods, shortage = index.of(workload), self.shortages[workload]
-            replacements = len(self._replacements(workload))
-            stopping = 0 if replacements else max((pod.shape.grace_seconds for pod in pods.ending.values()), default=0)
-            if len(pods.ready) > shortage.ready or (shortage.stop_allowance and not stopping):
+            replacements = self._replacements(workload)
+            if _is_stateful_set(workload):
+                shortage.note_stopping(replacements, pods.ending.values(), now)
+            if len(pods.ready) > shortage.ready:
                 shortage.progress_at = now
-            shortage.ready, shortage.stop_allowance = len(pods.ready), stopping
+            shortage.ready = len(pods.ready)
             not_due = len(pods.ending) + len(pods.ready & asked)
-            lacks_pods = replacements + not_due < missing and not self._creates_in_turn(workload)
+            lacks_pods = len(replacements) + not_due < missing and not self._creates_in_turn(workload)
             shortage.uncreated_since = (shortage.uncreated_since or now) if lacks_pods else None
 
     def forget_uncertain(self) -> None:
@@ -288,7 +305,7 @@ class Availability:
     def _creates_in_turn(self, workload: str) -> bool:
         """By default a StatefulSet creates no pod while another is not ready."""
         pods = self._pods.of(workload)
-        return workload.startswith("StatefulSet/") and bool(pods.unready or pods.ending)
+        return _is_stateful_set(workload) and bool(pods.unready or pods.ending)
 
     def _wanted(self, workload: str) -> int:
         """The workload may have been scaled down or deleted since."""
@@ -325,6 +342,10 @@ class Availability:
             return Reason("replacement-not-ready", message, pod.ref, "Repair the pod.")
         message = f"{state}, because an evicted pod has yet to stop"
         return Reason("replacement-not-created", message, workload, "See what keeps the pod, such as a finalizer.")
+
+
+def _is_stateful_set(workload: str) -> bool:
+    return workload.startswith("StatefulSet/")
 
 
 def _identity(pod: Pod) -> str:
