@@ -14,6 +14,7 @@ from tests.live.stage import csi_node
 
 SEEDS = range(int(os.environ.get("CAPACITY_SEEDS", "9")))
 RULES = ("cpu", "defaults", "spread", "host-spread", "apart", "port", "disks", "quota", "claim-quota")
+BEFORE_PODS = ("Namespace", "LimitRange", "ResourceQuota")
 SAID_BY_SCHEDULER = {"topology-spread": "didn't match pod topology spread constraints"}
 
 
@@ -65,7 +66,11 @@ def test_a_workload_runs_in_full_at_its_capacity_and_lacks_one_pod_beyond_it(sta
     up.await_nodes(stage, "s")
     stage.nodes_settled({node["metadata"]["name"] for seed in SEEDS for node in nodes_of(seed)})
     objects = [each for seed in SEEDS for each in objects_of(seed)]
-    api.create(objects)
+    # The quota controller's first count can miss a pod that was created just before, and then lets one too many in.
+    api.create([each for each in objects if each["kind"] in BEFORE_PODS])
+    for quota in (each["metadata"] for each in objects if each["kind"] == "ResourceQuota"):
+        eventually(lambda quota=quota: api.get("ResourceQuota", "most", namespace=quota["namespace"])["status"]["used"])
+    api.create([each for each in objects if each["kind"] not in BEFORE_PODS])
     kinds = {each["metadata"]["namespace"]: each["kind"] for each in objects if each["metadata"]["name"] == "app"}
 
     def pods(namespace):
